@@ -1,0 +1,1 @@
+"""The compiled fit kernel: columns of numbers and name bytes, with no I/O."""

@@ -1,0 +1,1 @@
+"""fastfit: a kube-scheduler extender for clusters that share GPUs."""

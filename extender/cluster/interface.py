@@ -1,0 +1,94 @@
+"""One list, watch, get and write interface, for a live cluster and for one in memory.
+
+Objects cross it as JSON bytes, so each caller decodes only the fields that it needs.
+"""
+
+from typing import Protocol
+
+from extender.cluster.kinds import Kind
+from extender.model.decoding import Json
+
+
+class ApiError(Exception):
+    """A call failed. `status` is the HTTP status, or 0 when no reply came."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def outcome_unknown(self) -> bool:
+        """Whether a write may have happened, or may yet."""
+        return self.status in (0, 408) or self.status >= 500
+
+
+class Sink(Protocol):
+    """Receives one kind's objects. No method may wait, and none sees a half-read object."""
+
+    def begin_list(self) -> None:
+        """A full list starts, perhaps over again. It shows every write made before this call."""
+
+    def apply(self, raw: Json) -> None:
+        """An object was listed, added or changed. May raise InvalidInputError."""
+
+    def remove(self, raw: Json) -> None:
+        """An object was deleted, or left the field selector."""
+
+    def end_list(self) -> None:
+        """The list is complete: whatever was not applied since `begin_list` is gone."""
+
+
+class Feed(Protocol):
+    """The state of one list-and-watch."""
+
+    @property
+    def synced(self) -> bool:
+        """A full list has been delivered, and the feed has not been out of touch for long since."""
+
+    @property
+    def absent(self) -> bool:
+        """The API server does not serve this kind. The feed then counts as synced and empty."""
+
+    @property
+    def problem(self) -> str:
+        """What is wrong right now, in words and with the fix; empty when nothing is."""
+
+    async def run(self) -> None:
+        """Deliver until cancelled, retrying whatever fails."""
+
+    async def relist(self) -> None:
+        """Return once a list that began after this call has been delivered. Needs `run` running."""
+
+
+class Cluster(Protocol):
+    """Every call raises ApiError on failure. `namespace` is empty for cluster-wide kinds."""
+
+    @property
+    def live(self) -> bool:
+        """False in memory, where no call ever suspends and no kubelet or device plugin acts."""
+
+    def follow(self, kind: Kind, sink: Sink, field_selector: str = "") -> Feed:
+        """In memory the list is delivered at once, and each later write before that write returns."""
+
+    async def get(self, kind: Kind, namespace: str, name: str) -> bytes: ...
+
+    async def list(self, kind: Kind, namespace: str = "", label_selector: str = "") -> list[bytes]:
+        """An empty namespace lists all of them."""
+
+    async def create(self, kind: Kind, namespace: str, body: object) -> bytes: ...
+
+    async def post(self, kind: Kind, namespace: str, name: str, subresource: str, body: object) -> bytes:
+        """Create a subresource, such as a pod's `binding` or `eviction`."""
+
+    async def replace(
+        self, kind: Kind, namespace: str, name: str, body: object, subresource: str = ""
+    ) -> bytes: ...
+
+    async def patch(
+        self, kind: Kind, namespace: str, name: str, body: object, subresource: str = ""
+    ) -> bytes:
+        """A JSON merge patch. `metadata.resourceVersion` and `metadata.uid` in it are preconditions."""
+
+    async def delete(self, kind: Kind, namespace: str, name: str, uid: str = "") -> None: ...
+
+    async def close(self) -> None: ...

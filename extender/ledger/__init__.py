@@ -1,0 +1,1 @@
+"""Who holds what. The only code that touches the kernel's tables."""

@@ -1,0 +1,1 @@
+"""Typed Kubernetes objects, quantities, and what a pod asks for."""

@@ -1,0 +1,15 @@
+"""The error that every layer raises for input that makes no sense."""
+
+
+class InvalidInputError(ValueError):
+    """The message names the cause, and is fit to show to whoever sent the input."""
+
+
+class TooLargeError(InvalidInputError):
+    """The input is past a limit."""
+
+
+def quoted(value: object, limit: int = 60) -> str:
+    """Show a user's value in a message: on one line, and short."""
+    text = repr(value)
+    return text if len(text) <= limit else f"{text[:limit]}..."

@@ -1,0 +1,1 @@
+"""Wires a cluster to the ledger, and owns the background tasks."""

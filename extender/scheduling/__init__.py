@@ -1,0 +1,1 @@
+"""The extender's verbs and the kubelet's verdict."""
