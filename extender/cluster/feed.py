@@ -1,0 +1,243 @@
+"""List and watch one kind on a live cluster, through whatever goes wrong."""
+
+import asyncio
+import logging
+import math
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import msgspec
+
+from extender.cluster.interface import ApiError, Sink
+from extender.cluster.kinds import Kind
+from extender.cluster.transport import RefusedError, Transport, backoff, collection_path, refusal
+from extender.model.errors import InvalidInputError
+
+log = logging.getLogger(__name__)
+
+_SLICE_SECONDS = 0.001
+_MAX_REMEMBERED_COMPLAINTS = 1000
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Times are in seconds."""
+
+    page_size: int = 250
+    call: float = 30.0
+    # A quiet watch proves that it is alive only by ending on time, so watches are short. One that
+    # hangs is noticed and replaced before the feed counts as stale.
+    watch: int = 10
+    watch_grace: float = 5.0
+    stale: float = 30.0
+    relist: float = 1800.0
+    first_backoff: float = 0.25
+    longest_backoff: float = 8.0
+    absent_recheck: float = 2.0
+
+
+class _Event(msgspec.Struct, gc=False):
+    type: str
+    object: msgspec.Raw
+
+
+class _Metadata(msgspec.Struct, rename="camel", gc=False):
+    resource_version: str = ""
+    namespace: str = ""
+    name: str = ""
+
+
+class _Identity(msgspec.Struct, gc=False):
+    metadata: _Metadata
+
+
+_decode_event = msgspec.json.Decoder(_Event).decode
+_decode_identity = msgspec.json.Decoder(_Identity).decode
+
+
+class LiveFeed:
+    def __init__(self, transport: Transport, kind: Kind, sink: Sink, selector: str, tuning: Tuning) -> None:
+        self.absent = False
+        self.problem = ""
+        self._transport = transport
+        self._kind = kind
+        self._sink = sink
+        self._selector = selector
+        self._tuning = tuning
+        self._version = ""  # empty while a list is needed
+        self._heard = -math.inf
+        self._failures = 0
+        self._absences = 0
+        self._reported: set[int] = set()
+        self._complaints: set[str] = set()
+        self._slice_end = 0.0
+        self._relist_at = 0.0
+        self._waiting: list[asyncio.Future[None]] = []
+        self._interrupt: asyncio.Timeout | None = None
+
+    @property
+    def synced(self) -> bool:
+        return time.monotonic() - self._heard < self._tuning.stale
+
+    async def relist(self) -> None:
+        delivered = asyncio.get_running_loop().create_future()
+        self._waiting.append(delivered)
+        if self._interrupt is not None and not self._interrupt.expired():
+            self._interrupt.reschedule(0)
+        await delivered
+
+    async def run(self) -> None:
+        while True:
+            try:
+                if not self._version or self._waiting or time.monotonic() >= self._relist_at:
+                    await self._list()
+                await self._follow()
+            except ApiError as error:
+                await self._recover(error)
+            except Exception as error:
+                # The sink is in an unknown state, which only a whole list can repair.
+                if -1 not in self._reported:
+                    log.exception("following %s failed", self._kind.plural)
+                self._version, self._heard = "", -math.inf
+                await self._recover(ApiError(-1, f"{type(error).__name__}: {error}"))
+
+    async def _list(self) -> None:
+        self._version, answered = "", len(self._waiting)
+        self._sink.begin_list()
+        try:
+            version = await self._deliver_pages()
+        except ApiError as error:
+            # Every cluster serves the core kinds; a 404 for one means that this is no API server.
+            if error.status != 404 or not self._kind.group:
+                raise
+            version = None
+        self._sink.end_list()
+        self._version, self.absent = version or "", version is None
+        self._absences = self._absences + 1 if self.absent else 0
+        self._relist_at = time.monotonic() + self._pause_between_lists()
+        self._heard = time.monotonic()
+        # Only a watch clears a failure otherwise, so one that is always refused still backs off.
+        if self.absent:
+            self._recovered()
+        for waiter in self._waiting[:answered]:
+            if not waiter.done():
+                waiter.set_result(None)
+        del self._waiting[:answered]
+
+    def _pause_between_lists(self) -> float:
+        if not self.absent:
+            return self._tuning.relist * random.uniform(0.9, 1.1)
+        # A CRD most often arrives just after the server, from the same install.
+        return min(self._tuning.absent_recheck * (1 + self._absences // 30), self._tuning.stale / 2)
+
+    async def _deliver_pages(self) -> str:
+        query = {"limit": str(self._tuning.page_size), "fieldSelector": self._selector}
+        while True:
+            page = await self._transport.page(collection_path(self._kind), query, urgent=True)
+            for item in page.items or ():
+                await self._deliver(self._sink.apply, bytes(item))
+            if self.synced:
+                self._heard = time.monotonic()
+            if not page.metadata.next_page:
+                return page.metadata.resource_version
+            query["continue"] = page.metadata.next_page
+
+    async def _follow(self) -> None:
+        """Watch once, or wait out an absence. Ends early when a list is due."""
+        if self._waiting:
+            return
+        try:
+            async with asyncio.timeout(self._relist_at - time.monotonic()) as self._interrupt:
+                await (asyncio.Event().wait() if self.absent else self._watch())
+        except TimeoutError:
+            self._version = ""
+        finally:
+            self._interrupt = None
+
+    async def _watch(self) -> None:
+        # After trouble a short watch shows sooner that all is well again.
+        seconds = 1 if self._failures else self._tuning.watch
+        query = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": str(seconds),
+            "fieldSelector": self._selector,
+        }
+        began, version, partial = time.monotonic(), self._version, bytearray()
+        silence = seconds + self._tuning.watch_grace
+        async with self._transport.stream(collection_path(self._kind), query, silence) as response:
+            # aiohttp's own line reader has a length limit, and objects have none to speak of.
+            async for chunk in response.content.iter_any():
+                partial += chunk
+                if b"\n" in chunk:
+                    *lines, partial = partial.split(b"\n")
+                    for line in filter(None, lines):
+                        await self._handle(line)
+        if partial or (self._version == version and time.monotonic() - began < seconds / 2):
+            raise ApiError(0, f"the API server at {self._transport.server} ended a watch early")
+        self._recovered()
+
+    async def _handle(self, line: bytearray) -> None:
+        event = _decode_event(line)
+        raw = bytes(event.object)
+        if event.type == "ERROR":
+            raise refusal(raw)
+        version = _decode_identity(raw).metadata.resource_version
+        if event.type != "BOOKMARK":
+            await self._deliver(self._sink.remove if event.type == "DELETED" else self._sink.apply, raw)
+        self._version = version
+        self._recovered()
+
+    async def _deliver(self, receive: Callable[[bytes], None], raw: bytes) -> None:
+        try:
+            receive(raw)
+        except InvalidInputError as error:
+            self._complain(raw, error)
+        # Buffered data never makes a read wait, so a burst would otherwise hold the event loop.
+        if time.monotonic() >= self._slice_end:
+            await asyncio.sleep(0)
+            self._slice_end = time.monotonic() + _SLICE_SECONDS
+
+    def _complain(self, raw: bytes, error: InvalidInputError) -> None:
+        metadata = _decode_identity(raw).metadata
+        complaint = f"{self._kind.name} {f'{metadata.namespace}/{metadata.name}'.lstrip('/')}: {error}"
+        if complaint not in self._complaints:
+            if len(self._complaints) >= _MAX_REMEMBERED_COMPLAINTS:
+                self._complaints.clear()
+            self._complaints.add(complaint)
+            log.warning("skipped %s", complaint)
+
+    def _recovered(self) -> None:
+        self._heard = time.monotonic()
+        if self.problem:
+            log.info("following %s again", self._kind.plural)
+            self._reported.clear()
+        self.problem, self._failures = "", 0
+
+    async def _recover(self, error: ApiError) -> None:
+        # The version has expired or is from another history (a restored etcd), or the kind has gone.
+        routine = error.status in (410, 504) or (error.status == 404 and bool(self._kind.group))
+        if routine:
+            self._version = ""
+        if not routine or self._failures:
+            self.problem = self._in_words(error)
+            if error.status not in self._reported:
+                self._reported.add(error.status)
+                log.warning("%s", self.problem)
+        asked = error.retry_after if isinstance(error, RefusedError) else 0.0
+        pause = backoff(self._failures, self._tuning.first_backoff, self._tuning.longest_backoff)
+        self._failures += 1
+        await asyncio.sleep(asked + pause)
+
+    def _in_words(self, error: ApiError) -> str:
+        resource = f"{self._kind.plural}.{self._kind.group}".rstrip(".")
+        fix = {
+            0: "check that it is running, and the kubeconfig's server and certificate-authority",
+            401: "the credentials were refused; log in again or renew the token",
+            403: f"grant this account get, list and watch on {resource} in a ClusterRole",
+            404: "check that the kubeconfig's server is a Kubernetes API server",
+        }.get(error.status, "trying again")
+        return f"cannot follow {resource}: {error}; {fix}"
