@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import random
 from collections.abc import AsyncIterator, Mapping
+from typing import Any
 from urllib.parse import quote, urlencode
 
 import aiohttp
@@ -82,6 +83,27 @@ def refusal(body: bytes, status: int = 0, retry_after: str = "") -> RefusedError
     return RefusedError(status, parsed.message or f"HTTP {status}", wait)
 
 
+class AbruptConnector(aiohttp.TCPConnector):
+    """Drops a connection that aiohttp gives up on, where TLS would wait 30 s for a silent peer."""
+
+    async def connect(self, *args: Any, **kwargs: Any) -> aiohttp.connector.Connection:
+        connection = await super().connect(*args, **kwargs)
+        transport, loop = connection.transport, asyncio.get_running_loop()
+
+        def drop_if_closing() -> None:
+            # Python 3.11's TLS transport raises if it has been closed twice.
+            with contextlib.suppress(AttributeError):
+                if transport is not None and transport.is_closing():
+                    transport.abort()
+
+        # Callbacks run just before aiohttp chooses between the pool and closing.
+        def on_release() -> None:
+            loop.call_soon(drop_if_closing)
+
+        connection.add_callback(on_release)
+        return connection
+
+
 class Transport:
     def __init__(self, credentials: Credentials, call_seconds: float, first_backoff: float) -> None:
         self._credentials = credentials
@@ -90,7 +112,7 @@ class Transport:
         # Ordinary calls queue here and not in the pool, where they would hold up the watches.
         self._slots = asyncio.Semaphore(_MAX_CALLS)
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=AbruptConnector(limit=0),
             # Inflating a page would stall the event loop for longer than decoding it does.
             headers={"Accept": "application/json", "Accept-Encoding": "identity", "User-Agent": "fastfit"},
             cookie_jar=aiohttp.DummyCookieJar(),

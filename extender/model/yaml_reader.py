@@ -63,6 +63,9 @@ def read_yaml(text: str, source: str) -> list[Any]:
         for event in yaml.parse(text, Loader=yaml.CSafeLoader):
             builder.take(event)
     except yaml.MarkedYAMLError as error:
+        # Newer versions of libyaml look ahead, and reach a limit of their own first.
+        if "nesting depth" in (error.problem or ""):
+            raise TooLargeError(f"{source}: nested too deeply (more than {MAX_DEPTH} levels)") from None
         raise InvalidInputError(f"{source}, {_explain(error, text)}") from None
     except yaml.reader.ReaderError as error:
         line = text.encode()[: error.position].count(b"\n") + 1
