@@ -20,7 +20,7 @@ from extender.model.errors import InvalidInputError, quoted
 from extender.model.labels import selects
 from extender.model.objects import LabelSelector, Named
 
-_BY_NAME = {kind.name: kind for kind in vars(kinds).values() if isinstance(kind, Kind)}
+_BY_NAME = {kind.name.lower(): kind for kind in vars(kinds).values() if isinstance(kind, Kind)}
 
 
 class MemoryCluster:
@@ -234,7 +234,18 @@ def _kind_of(obj: Any) -> Kind | None:
     name = obj.get("kind") if isinstance(obj, dict) else None
     if not name or not isinstance(name, str):
         raise InvalidInputError(f"an object has no `kind`: {quoted(obj)}")
-    return find_kind(str(obj["apiVersion"]), name) if obj.get("apiVersion") else _BY_NAME.get(name)
+    meant = _BY_NAME.get(name.strip().lower())
+    if meant is None:
+        return None
+    api_version = str(obj.get("apiVersion") or meant.api_version)
+    kind = find_kind(api_version, name)
+    # No other project defines kinds in these groups, so skipping would hide a slip.
+    if kind is None and api_version.rpartition("/")[0] in ("", meant.group):
+        raise InvalidInputError(
+            f"there is no kind {quoted(name)} in {quoted(api_version)}; "
+            f"write `apiVersion: {meant.api_version}` and `kind: {meant.name}`"
+        )
+    return kind
 
 
 def _identified(kind: Kind, obj: Object, namespace: str) -> Object:

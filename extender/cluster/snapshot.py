@@ -13,9 +13,17 @@ def read_snapshot(path: Path) -> list[dict[str, Any]]:
     """A folder is read with its subfolders, in order of name, less anything hidden."""
     try:
         files = _files_in(path) if path.is_dir() else [path]
-        return [each for file in files for each in read_objects(file.read_bytes(), str(file))]
+        return [each for file in files for each in _objects_in(file)]
     except OSError as error:
         raise InvalidInputError(f"cannot read {error.filename or path}: {error.strerror}") from None
+
+
+def _objects_in(file: Path) -> list[dict[str, Any]]:
+    data = file.read_bytes()
+    # Read as "no pods", a failed export would make every node look free.
+    if not data:
+        raise InvalidInputError(f"{file} is empty; did the command that wrote it fail?")
+    return read_objects(data, str(file))
 
 
 def _files_in(folder: Path) -> list[Path]:

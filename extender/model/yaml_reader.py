@@ -79,6 +79,10 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
     for index in suspects:
         if re.match(r"[ -]*\t", lines[index]):
             return f"line {index + 1}: YAML cannot be indented with tabs; use spaces"
+        if lines[index].startswith("```"):
+            return f"line {index + 1}: this is a Markdown fence; remove it"
+        if any("\N{NO-BREAK SPACE}" in line for line in lines[max(index - 1, 0) : index + 1]):
+            return f"line {index + 1}: there is a no-break space here or just above; use a plain space"
         if "{{" in lines[index]:
             return f"line {index + 1}: {_TEMPLATE_FIX}"
     if error.context_mark and "quoted scalar" in (error.context or ""):

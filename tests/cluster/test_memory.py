@@ -52,6 +52,8 @@ def test_put_skips_other_projects_kinds_and_ignores_a_namespace_on_a_node():
     ("obj", "message"),
     [
         ({"metadata": {"name": "a"}}, "no `kind`"),
+        (pod("a") | {"kind": "pod"}, "write `apiVersion: v1` and `kind: Pod`"),
+        (pod("a") | {"kind": "Deployment"}, "write `apiVersion: apps/v1`"),
         ({"kind": "Pod", "metadata": None}, "no `metadata.name`"),
         ({"kind": "Pod", "metadata": {"name": {}}}, "no `metadata.name`"),
         (pod("a") | {"spec": object()}, "Pod a is not JSON data"),

@@ -24,6 +24,9 @@ def test_errors_name_the_path(tmp_path):
         read_snapshot(tmp_path)
     with pytest.raises(InvalidInputError, match=r"cannot read .*typo\.yaml: No such file"):
         read_snapshot(tmp_path / "typo.yaml")
+    (tmp_path / "bad.yaml").touch()
+    with pytest.raises(InvalidInputError, match=r"bad\.yaml is empty"):
+        read_snapshot(tmp_path)
     (tmp_path / "bad.yaml").write_text("a: 1\na: 2")
     with pytest.raises(InvalidInputError, match=r"bad\.yaml, line 2"):
         read_snapshot(tmp_path)

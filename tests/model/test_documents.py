@@ -75,6 +75,8 @@ def test_templates_meant_for_other_programs_pass():
         ("a:\n  b: 1\n\tc: 1", "line 3: .*tabs; use spaces"),
         ("a:\n    b: 1\n  c: 1", "line 3: .*indentation"),
         ("a: 'open\nb: 1\n", "line 1: .*quotes"),
+        ("```yaml\na: 1", "line 1: .*Markdown fence"),
+        ("a:\N{NO-BREAK SPACE}1\nb: 2", "line 2: .*no-break space"),
         ("a: *missing", "line 1: no anchor 'missing'"),
         ("a: &self [*self]", "line 1: no anchor 'self'"),
         ("<<: 1", "line 1: '<<' merges a mapping"),
