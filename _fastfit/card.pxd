@@ -1,0 +1,74 @@
+# One card, one container's ask, and the rule for whether the first can serve the second.
+
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from _fastfit.codes cimport Code
+
+cdef enum:
+    ALL_CORES = 100
+
+
+cdef struct Card:
+    int32_t memory  # MiB; 0 when the node does not say
+    int32_t cores
+    int32_t slots
+    int32_t free_memory  # negative when overbooked, as the next two may be
+    int32_t free_cores
+    int32_t free_slots
+    int32_t vendor
+    int32_t model
+    int32_t numa  # negative when unknown
+    uint8_t state  # FITS, or the Code for why nobody may have it
+    uint8_t whole  # handed out by count, so a user takes a slot and no chosen share
+    uint8_t owned  # someone has it exclusively
+    uint8_t saturated  # other pods have been promised all of its cores
+
+
+cdef struct Ask:
+    int32_t vendor
+    int32_t count
+    int32_t memory  # MiB on each card; when 0, `percent` of each
+    int32_t percent
+    int32_t cores
+    int32_t minimum  # the least MiB that a card must have in all
+    bint lasting  # false for an init container that ends before the next starts
+
+
+cdef inline int32_t memory_taken(const Card* card, const Ask* ask) noexcept nogil:
+    if card.whole:
+        return card.memory // max(card.slots, 1)
+    if ask.memory:
+        return ask.memory
+    # To the device plugin, 0 MiB means no limit.
+    return max(<int32_t>(<int64_t>card.memory * ask.percent // 100), 1)
+
+
+cdef inline int32_t cores_taken(const Card* card, const Ask* ask) noexcept nogil:
+    return card.cores // max(card.slots, 1) if card.whole else ask.cores
+
+
+cdef inline bint takes_exclusively(const Card* card, const Ask* ask) noexcept nogil:
+    return ask.cores == ALL_CORES and card.cores == ALL_CORES and not card.whole
+
+
+cdef inline int lack_of_room(const Card* card, const Ask* ask) noexcept nogil:
+    if card.memory < ask.minimum:
+        return Code.CARD_TOO_SMALL if card.memory else Code.CARD_SIZE_UNKNOWN
+    if card.free_slots <= 0:
+        return Code.CARD_SLOTS
+    if card.whole:
+        return Code.FITS
+    if card.free_memory < memory_taken(card, ask):
+        return Code.CARD_MEMORY
+    if card.free_cores < ask.cores or card.owned or card.saturated:
+        return Code.CARD_CORES
+    if takes_exclusively(card, ask) and card.free_slots < card.slots:
+        return Code.CARD_NOT_IDLE
+    return Code.FITS
+
+
+cdef inline void take(Card* card, const Ask* ask) noexcept nogil:
+    card.free_memory -= memory_taken(card, ask)
+    card.free_cores -= cores_taken(card, ask)
+    card.free_slots -= 1
+    card.owned |= takes_exclusively(card, ask)

@@ -1,0 +1,40 @@
+# A verdict is one int32: a Code in the low byte, and for some codes a detail above it.
+
+cpdef enum Code:
+    FITS = 0
+    UNKNOWN_NODE
+    CORDONED
+    NODE_NAME
+    TAINT
+    EVICTING_TAINT
+    AFFINITY
+    PORTS
+    INSUFFICIENT  # detail: index among the query's resources
+    EXCEEDS_NODE  # the same, where even the empty node is too small
+    CARDS_UNREADABLE  # detail: row
+    TOO_FEW_CARDS  # detail: how many the node has
+    # Why one card refuses one container, from the farthest miss to the nearest.
+    CARD_PARTITIONED
+    CARD_UNHEALTHY
+    CARD_CORDONED
+    CARD_MODEL
+    CARD_ID
+    CARD_SIZE_UNKNOWN
+    CARD_TOO_SMALL
+    CARD_SLOTS
+    CARD_MEMORY
+    CARD_CORES
+    CARD_NOT_IDLE
+    HOST_MEMORY
+    QUOTA
+    # Why cards that would do one by one do not do together.
+    NUMA
+    CONTAINERS_TOGETHER
+    SEARCH_LIMIT
+
+cpdef enum Policy:
+    BINPACK
+    SPREAD
+
+cdef enum:
+    DETAIL_SHIFT = 8

@@ -1,0 +1,148 @@
+"""The kernel's questions: which nodes fit a pod, and with which cards.
+
+Each takes an overlay: loads that stand in for their rows during that one call.
+"""
+
+from cpython.mem cimport PyMem_Free
+from libc.stdint cimport int32_t, int64_t
+
+from _fastfit.codes cimport DETAIL_SHIFT, Code
+from _fastfit.memory cimport zeroed
+from _fastfit.names cimport Offer
+from _fastfit.query cimport Query
+from _fastfit.rules cimport IS_CORDONED, JUDGED, UNSELECTED, UNTOLERATED, UNTOLERATED_EVICTION, WRONG_NAME
+from _fastfit.scoring cimport score
+from _fastfit.search cimport Search
+from _fastfit.table cimport UNADVERTISED, Column, Entry, Mask, Table
+from _fastfit.verdicts cimport Verdicts
+
+
+def scan(
+    Table table not None, Query query not None, Offer offer not None, list overlay not None, bint scored
+):
+    """Give each offered node its first failure, and with `scored`, each that fits its cost."""
+    if offer.index is not table.name_index:
+        raise ValueError("the offer was made before a node came or went")
+    cdef Verdicts verdicts = Verdicts(offer)
+    cdef Search search = Search(table, query) if query.asks else None
+    cdef Mask mask = table.mask(query.rules)
+    cdef list covered = table.lay_over(overlay)
+    cdef int32_t* lacking = NULL
+    cdef Py_ssize_t at
+    cdef int32_t row
+    cdef int verdict
+    try:
+        lacking = <int32_t*>zeroed(table.size * sizeof(int32_t))
+        # Backwards, so that the first resource that is short has the last word.
+        for at in reversed(range(len(query.resources))):
+            mark_short(table, query, at, 0, table.size, lacking)
+        for at in range(offer.count):
+            row = offer.spans[at].row
+            verdict = Code.UNKNOWN_NODE if row < 0 else first_failure(table, query, mask, row, lacking[row])
+            if verdict == Code.FITS and search is not None:
+                verdict = search.judge(row, False)
+            verdicts.codes[at] = verdict
+            verdicts.fitting += verdict == Code.FITS
+        if scored:
+            score(table, query, mask, verdicts)
+    finally:
+        PyMem_Free(lacking)
+        table.restore(covered)
+    return verdicts
+
+
+def assign(Table table not None, Query query not None, str name, list overlay not None):
+    """Return one node's first failure, and when there is none, the cards for each ask."""
+    if name not in table.row_of:
+        return Code.UNKNOWN_NODE, ()
+    cdef int32_t row = table.row_of[name], lacking = 0
+    cdef Search search = Search(table, query) if query.asks else None
+    cdef list covered = table.lay_over(overlay)
+    cdef int verdict
+    try:
+        for at in reversed(range(len(query.resources))):
+            mark_short(table, query, at, row, 1, &lacking)
+        verdict = first_failure(table, query, table.mask(query.rules), row, lacking)
+        if verdict or search is None:
+            return verdict, ()
+        verdict = search.judge(row, True)
+        return verdict, () if verdict else search.chosen(row)
+    finally:
+        table.restore(covered)
+
+
+def failures(Table table not None, Query query not None, str name, list overlay not None):
+    """Return all of one node's failures: resources, then rules and ports, then cards."""
+    if name not in table.row_of:
+        return [Code.UNKNOWN_NODE]
+    cdef int32_t row = table.row_of[name], lacking
+    cdef int breaches = breaches_at(table, query, table.mask(query.rules), row)
+    cdef list covered = table.lay_over(overlay), found = []
+    try:
+        for at in range(len(query.resources)):
+            lacking = 0
+            mark_short(table, query, at, row, 1, &lacking)
+            found.append(lacking)
+        found.append(Code.AFFINITY if breaches & UNSELECTED else 0)
+        found.append(Code.NODE_NAME if breaches & WRONG_NAME else 0)
+        found.append(Code.PORTS if ports_clash(table, query, row) else 0)
+        found.append(Code.EVICTING_TAINT if breaches & UNTOLERATED_EVICTION else 0)
+        found.append(Code.TAINT if breaches & UNTOLERATED else 0)
+        found.append(Code.CORDONED if breaches & IS_CORDONED else 0)
+        if query.asks:
+            found.append(Search(table, query).judge(row, False))
+    finally:
+        table.restore(covered)
+    return [verdict for verdict in found if verdict]
+
+
+cdef inline int first_failure(Table table, Query query, Mask mask, int32_t row, int32_t lacking) except -1:
+    """Everything but cards, in kube-scheduler's order."""
+    cdef int breaches = breaches_at(table, query, mask, row)
+    if breaches != JUDGED:
+        if breaches & IS_CORDONED:
+            return Code.CORDONED
+        if breaches & WRONG_NAME:
+            return Code.NODE_NAME
+        return Code.TAINT if breaches & UNTOLERATED else Code.AFFINITY
+    if len(query.ports) and ports_clash(table, query, row):
+        return Code.PORTS
+    return lacking
+
+
+cdef inline int breaches_at(Table table, Query query, Mask mask, int32_t row) except -1:
+    if not mask.breaches[row]:
+        mask.breaches[row] = query.rules.breaches((<Entry>table.entries[row]).traits)
+    return mask.breaches[row]
+
+
+cdef bint ports_clash(Table table, Query query, int32_t row) except -1:
+    for used_protocol, used_port, used_address in (<Entry>table.entries[row]).load.ports:
+        for protocol, port, address in query.ports:
+            if port == used_port and protocol == used_protocol:
+                if address == used_address or address == "0.0.0.0" or used_address == "0.0.0.0":
+                    return True
+    return False
+
+
+cdef int mark_short(
+    Table table, Query query, int32_t index, Py_ssize_t first, Py_ssize_t count, int32_t* verdicts
+) except -1:
+    """Overwrite the verdict of each of `count` rows that lacks one resource."""
+    cdef int64_t amount
+    cdef bint optional
+    name, amount, optional = query.resources[index]
+    cdef Column column = table.columns.get(name)
+    cdef int32_t insufficient = Code.INSUFFICIENT | index << DETAIL_SHIFT
+    cdef int32_t exceeds = Code.EXCEEDS_NODE | index << DETAIL_SHIFT
+    cdef Py_ssize_t at
+    if column is None:
+        for at in range(0 if optional else count):
+            verdicts[at] = exceeds
+        return 0
+    cdef const int64_t* free = column.free + first
+    cdef const int64_t* allocatable = column.allocatable + first
+    for at in range(count):
+        if free[at] < amount and not (optional and allocatable[at] == UNADVERTISED):
+            verdicts[at] = exceeds if allocatable[at] < amount else insufficient
+    return 0

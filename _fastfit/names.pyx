@@ -1,0 +1,168 @@
+"""Node names as JSON bytes, matched to rows without making a Python object for each."""
+
+import json
+
+from cpython.mem cimport PyMem_Free
+from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.string cimport memchr, memcmp, memcpy
+
+from _fastfit.memory cimport zeroed
+
+cdef object encode_string = json.encoder.encode_basestring_ascii
+
+
+cdef class Offer:
+    """The nodes that a request asks about, in its order. It is valid until a node comes or goes."""
+
+    def __dealloc__(self):
+        PyMem_Free(self.spans)
+
+    def __len__(self):
+        return self.count
+
+    def __contains__(self, str name not None):
+        cdef bytes quoted = encode_string(name).encode("ascii")
+        cdef int32_t row = self.index.find(quoted, len(quoted))
+        cdef Py_ssize_t at
+        for at in range(self.count if row >= 0 else 0):
+            if self.spans[at].row == row:
+                return True
+        return False
+
+    def names(self):
+        return [self.name(at) for at in range(self.count)]
+
+    cdef str name(self, Py_ssize_t at):
+        cdef Span span = self.spans[at]
+        cdef const char* start = self.text + span.start
+        if memchr(start, b"\\", span.size) != NULL:
+            return json.loads(start[:span.size])
+        return start[1:span.size - 1].decode("ascii")
+
+
+cdef class NameIndex:
+    """An open-addressing table from name to row. It never changes; a new set of nodes gets a new one."""
+
+    def __cinit__(self, dict rows not None):
+        cdef list quoted = [encode_string(name).encode("ascii") for name in rows]
+        cdef uint32_t start = 0, size, slot
+        cdef int32_t row
+        self.text = b"".join(quoted)
+        self.mask = (1 << (2 * <object>len(rows)).bit_length()) - 1
+        self.slots = <Span*>zeroed((<size_t>self.mask + 1) * sizeof(Span))
+        self.all_spans = <Span*>zeroed(len(rows) * sizeof(Span))
+        for name, row in zip(quoted, rows.values()):
+            size = len(name)
+            slot = spread(name, size) & self.mask
+            while self.slots[slot].size:
+                slot = (slot + 1) & self.mask
+            self.slots[slot] = self.all_spans[self.count] = Span(start, size, row)
+            self.count += 1
+            start += size
+            self.rows = max(self.rows, row + 1)
+
+    def __dealloc__(self):
+        PyMem_Free(self.slots)
+        PyMem_Free(self.all_spans)
+
+    def everyone(self):
+        cdef Offer offer = self.new_offer(self.text, self.count)
+        memcpy(offer.spans, self.all_spans, self.count * sizeof(Span))
+        offer.count = self.count
+        return offer
+
+    def of_names(self, names):
+        """Make an offer from any strings. A repeated name counts once."""
+        cdef list quoted = [encode_string(name).encode("ascii") for name in dict.fromkeys(names)]
+        cdef Offer offer = self.new_offer(b"".join(quoted), len(quoted))
+        cdef uint32_t start = 0, size
+        for name in quoted:
+            size = len(name)
+            offer.spans[offer.count] = Span(start, size, self.find(offer.text + start, size))
+            offer.count += 1
+            start += size
+        return offer
+
+    def of_json(self, raw):
+        """Make an offer from a JSON array of distinct, plain node names.
+
+        Return None for anything else, valid or not: the caller then uses a real parser and `of_names`.
+        """
+        cdef Py_ssize_t length = len(raw)
+        # Each known node comes at most once, and takes at least three bytes.
+        cdef Offer offer = self.new_offer(raw, min(self.rows, length // 3))
+        cdef const char* end = offer.text + length
+        cdef const char* at = skip_space(offer.text, end)
+        cdef const char* close
+        cdef bytearray seen_rows = bytearray(self.rows)
+        cdef char* seen = seen_rows
+        cdef int32_t row
+        cdef uint32_t size
+        if at == end or at[0] != b"[":
+            return None
+        at = skip_space(at + 1, end)
+        while at < end and at[0] == b'"':
+            close = <const char*>memchr(at + 1, b'"', end - at - 1)
+            if close == NULL:
+                return None
+            size = close + 1 - at
+            # Only whole, valid strings are in the index, so a hit needs no look at escapes or encoding.
+            row = self.find(at, size)
+            if row < 0 or seen[row] or close + 1 == end:
+                return None
+            seen[row] = 1
+            offer.spans[offer.count] = Span(at - offer.text, size, row)
+            offer.count += 1
+            at = skip_space(close + 1, end)
+            if at == end or at[0] != b",":
+                break
+            at = skip_space(at + 1, end)
+            if at < end and at[0] != b'"':
+                return None
+        if at == end or at[0] != b"]" or skip_space(at + 1, end) != end:
+            return None
+        return offer
+
+    cdef Offer new_offer(self, text, Py_ssize_t most):
+        cdef Offer offer = Offer.__new__(Offer)
+        if len(text) >= 1 << 31:
+            raise OverflowError("node names take 2 GiB or more")
+        offer.index = self
+        offer.view = text
+        offer.text = <const char*>&offer.view[0] if len(text) else <const char*>b""
+        offer.spans = <Span*>zeroed(most * sizeof(Span))
+        return offer
+
+    cdef int32_t find(self, const char* name, uint32_t size) noexcept:
+        cdef const char* text = self.text
+        cdef uint32_t slot = spread(name, size) & self.mask
+        while self.slots[slot].size:
+            if self.slots[slot].size == size and memcmp(text + self.slots[slot].start, name, size) == 0:
+                return self.slots[slot].row
+            slot = (slot + 1) & self.mask
+        return -1
+
+
+cdef inline const char* skip_space(const char* at, const char* end) noexcept:
+    while at < end and <unsigned char>at[0] <= 32 and at[0] in b" \n\r\t":
+        at += 1
+    return at
+
+
+cdef inline uint32_t spread(const char* name, uint32_t size) noexcept:
+    cdef uint64_t word = 0, state = size
+    cdef uint32_t at = 0
+    if size < 8:
+        memcpy(&word, name, size)
+    else:
+        while at + 8 < size:
+            memcpy(&word, name + at, 8)
+            state = mix(state ^ word)
+            at += 8
+        memcpy(&word, name + size - 8, 8)
+    return <uint32_t>mix(mix(state ^ word))
+
+
+cdef inline uint64_t mix(uint64_t state) noexcept:
+    state *= 0x9E3779B97F4A7C15ULL
+    return state ^ (state >> 32)

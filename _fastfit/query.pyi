@@ -1,0 +1,29 @@
+from collections.abc import Callable
+
+from _fastfit.codes import Policy
+from _fastfit.rules import Rules
+
+class Query:
+    resources: tuple[tuple[str, int, bool], ...]
+    rules: Rules
+    def __init__(
+        self,
+        # Name, amount above 0, and whether to skip it on a node that does not advertise it.
+        resources: tuple[tuple[str, int, bool], ...],
+        rules: Rules,
+        *,
+        # Protocol, port, address.
+        ports: tuple[tuple[str, int, str], ...] = (),
+        # In start order: vendor, cards, MiB, percent, cores, least card size, and whether it keeps running.
+        asks: tuple[tuple[str, int, int, int, int, int, bool], ...] = (),
+        allows_model: Callable[[str], bool] | None = None,
+        allowed_ids: frozenset[str] | None = None,
+        denied_ids: frozenset[str] | None = None,
+        same_numa: bool = False,
+        node_policy: Policy = ...,
+        card_policy: Policy = ...,
+        # The pod holds these cards already, so neighbours that came later and took all cores do not bar it.
+        promised: bool = False,
+        memory_quota: int | None = None,
+        cores_quota: int | None = None,
+    ) -> None: ...

@@ -1,0 +1,46 @@
+"""One pod's demands, in the kernel's terms."""
+
+from libc.stdint cimport INT64_MAX
+
+from _fastfit.codes cimport Policy
+from _fastfit.rules cimport Rules
+
+
+cdef class Query:
+    """See query.pyi for the arguments."""
+
+    def __cinit__(
+        self,
+        tuple resources not None,
+        Rules rules not None,
+        *,
+        tuple ports not None = (),
+        tuple asks not None = (),
+        allows_model=None,
+        frozenset allowed_ids=None,
+        frozenset denied_ids=None,
+        bint same_numa=False,
+        int node_policy=Policy.BINPACK,
+        int card_policy=Policy.SPREAD,
+        bint promised=False,
+        memory_quota=None,
+        cores_quota=None,
+    ):
+        self.resources = resources
+        self.rules = rules
+        self.ports = ports
+        self.asks = asks
+        self.allows_model = allows_model
+        self.allowed_ids = allowed_ids
+        self.denied_ids = denied_ids
+        self.same_numa = same_numa
+        self.node_policy = node_policy
+        self.card_policy = card_policy
+        self.promised = promised
+        self.memory_quota = INT64_MAX if memory_quota is None else max(memory_quota, 0)
+        self.cores_quota = INT64_MAX if cores_quota is None else max(cores_quota, 0)
+        for name, amount, _ in resources:
+            if name == "cpu":
+                self.host_cpu = amount
+            elif name == "memory":
+                self.host_memory = amount

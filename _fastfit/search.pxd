@@ -1,0 +1,53 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from _fastfit.card cimport Ask, Card
+from _fastfit.query cimport Query
+from _fastfit.table cimport Column, Table
+
+
+cdef struct Peak:
+    int64_t memory
+    int64_t cores
+
+
+@cython.final
+cdef class Search:
+    cdef Table table
+    cdef Query query
+    cdef Column host_memory
+    cdef Ask* asks
+    cdef int32_t ask_count
+    cdef int32_t* lasting  # indices of the asks that run side by side, largest first
+    cdef int32_t lasting_count
+    cdef uint8_t* model_allowed
+    cdef bint by_id
+    cdef bint limited
+    cdef int64_t steps_left_in_all
+
+    # The rest describes the node in hand. Each array has room for the table's widest node.
+    cdef int32_t width
+    cdef int32_t count
+    cdef Card* start  # usable cards, before this pod
+    cdef Card* now  # the same, with the lasting asks chosen so far
+    cdef Card* early  # the same, while an init container runs
+    cdef int32_t* origin  # each one's place on the node
+    cdef int64_t* keys
+    cdef Peak* peaks
+    cdef int32_t* picks  # `width` places for each ask
+    cdef int64_t host_room
+    cdef int64_t steps_left
+    cdef int obstacle
+
+    cdef int judge(self, int32_t row, bint choose) except -1
+    cdef tuple chosen(self, int32_t row)
+    cdef int refusal(self, const Card* card, const Ask* ask, int32_t row, int32_t at) except -1
+    cdef int shortage(self, const Ask* ask, int32_t row) except -1
+    cdef int gather(self, int32_t row) except -1
+    cdef int64_t preference(self, const Card* card, const Ask* ask) noexcept
+    cdef bint pick(self, int32_t index, const Card* cards) noexcept
+    cdef bint choose_greedily(self) noexcept
+    cdef bint could_hold_all(self) noexcept
+    cdef bint explore(self, int32_t depth, int32_t taken, int32_t first) noexcept
+    cdef bint repeats(self, int32_t first, int32_t at) noexcept
+    cdef bint finish(self) noexcept

@@ -1,0 +1,358 @@
+"""Finds cards on one node for every container of a pod."""
+
+from cpython.mem cimport PyMem_Free
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t
+from libc.string cimport memcmp, memcpy, memset
+
+from _fastfit.card cimport Ask, Card, cores_taken, lack_of_room, memory_taken, take
+from _fastfit.codes cimport DETAIL_SHIFT, Code, Policy
+from _fastfit.memory cimport zeroed
+from _fastfit.query cimport Query
+from _fastfit.table cimport Entry, Row, Table, share
+
+cdef enum:
+    # A step tries one card for one container. Once a request has spent its own allowance,
+    # each further node gets only a few, so that one hard pod cannot stall the server.
+    STEPS_PER_NODE = 200000
+    STEPS_PER_REQUEST = 4000000
+    STEPS_WHEN_SPENT = 500
+    # `explore` recurses once for each card that it picks.
+    DEEPEST = 4096
+    MIB_SHIFT = 20
+
+
+cdef class Search:
+    """Scratch space for one query. The table's nodes must not change while it is in use."""
+
+    def __cinit__(self, Table table not None, Query query not None):
+        cdef int32_t at
+        self.table, self.query = table, query
+        self.host_memory = table.columns.get("memory")
+        self.by_id = query.allowed_ids is not None or query.denied_ids is not None
+        self.limited = query.memory_quota != INT64_MAX or query.cores_quota != INT64_MAX
+        self.steps_left_in_all = STEPS_PER_REQUEST
+        self.ask_count = len(query.asks)
+        self.asks = <Ask*>zeroed(self.ask_count * sizeof(Ask))
+        for at, (vendor, count, memory, percent, cores, minimum, lasting) in enumerate(query.asks):
+            vendor = table.vendors.get(vendor, -1)
+            self.asks[at] = Ask(vendor, count, memory, percent, cores, minimum, lasting)
+        self.lasting = <int32_t*>zeroed(self.ask_count * sizeof(int32_t))
+        # Large asks first fail soonest, and sorting puts equal asks side by side.
+        for _, at in sorted([(ask[2:5] + ask[:2], at) for at, ask in enumerate(query.asks)], reverse=True):
+            if self.asks[at].lasting:
+                self.lasting[self.lasting_count] = at
+                self.lasting_count += 1
+        if query.allows_model is not None:
+            self.model_allowed = <uint8_t*>zeroed(len(table.models))
+            for model, at in table.models.items():
+                self.model_allowed[at] = query.allows_model(model)
+        self.width = table.widest
+        self.start = <Card*>zeroed(3 * self.width * sizeof(Card))
+        self.now, self.early = self.start + self.width, self.start + 2 * self.width
+        self.origin = <int32_t*>zeroed(self.width * sizeof(int32_t))
+        self.keys = <int64_t*>zeroed(self.width * sizeof(int64_t))
+        self.peaks = <Peak*>zeroed(self.width * sizeof(Peak))
+        self.picks = <int32_t*>zeroed(<size_t>self.width * self.ask_count * sizeof(int32_t))
+
+    def __dealloc__(self):
+        PyMem_Free(self.asks)
+        PyMem_Free(self.lasting)
+        PyMem_Free(self.model_allowed)
+        PyMem_Free(self.start)
+        PyMem_Free(self.origin)
+        PyMem_Free(self.keys)
+        PyMem_Free(self.peaks)
+        PyMem_Free(self.picks)
+
+    cdef int judge(self, int32_t row, bint choose) except -1:
+        """Return the verdict on the row's cards. With `choose`, a fit leaves its cards for `chosen`."""
+        cdef const Row* node = &self.table.rows[row]
+        cdef int32_t at
+        cdef int verdict
+        cdef int64_t allowance
+        cdef bint found
+        if node.unreadable:
+            return Code.CARDS_UNREADABLE | row << DETAIL_SHIFT
+        self.host_room = INT64_MAX
+        if node.unified:
+            self.host_room = 0 if self.host_memory is None else max(self.host_memory.free[row], 0)
+            self.host_room = max(self.host_room - self.query.host_memory, 0) >> MIB_SHIFT
+        for at in range(self.ask_count):
+            verdict = self.shortage(&self.asks[at], row)
+            if verdict:
+                return verdict
+        if self.ask_count == 1 and not choose:
+            if self.asks[0].count == 1 or not (self.limited or node.unified or self.query.same_numa):
+                return Code.FITS
+        self.gather(row)
+        self.obstacle = Code.CONTAINERS_TOGETHER
+        if self.query.same_numa and self.ask_count == 1:
+            self.obstacle = Code.NUMA
+        if self.choose_greedily():
+            return Code.FITS
+        if not self.could_hold_all():
+            return self.obstacle
+        if <int64_t>self.ask_count * self.count > DEEPEST:
+            return Code.SEARCH_LIMIT
+        allowance = max(min(<int64_t>STEPS_PER_NODE, self.steps_left_in_all), <int64_t>STEPS_WHEN_SPENT)
+        self.steps_left = allowance
+        memcpy(self.now, self.start, self.count * sizeof(Card))
+        found = self.explore(0, 0, 0)
+        self.steps_left_in_all -= allowance - self.steps_left
+        if found:
+            return Code.FITS
+        return self.obstacle if self.steps_left > 0 else Code.SEARCH_LIMIT
+
+    cdef tuple chosen(self, int32_t row):
+        """For each ask, its cards as (id, MiB, cores), in the node's order."""
+        cdef list card_ids = (<Entry>self.table.entries[row]).card_ids
+        cdef const Ask* ask
+        cdef int32_t index, at, nth
+        cdef list result = [], cards
+        for index in range(self.ask_count):
+            ask, cards = &self.asks[index], []
+            for at in sorted([self.picks[index * self.width + nth] for nth in range(ask.count)]):
+                cards.append((
+                    card_ids[self.origin[at]],
+                    memory_taken(&self.start[at], ask),
+                    cores_taken(&self.start[at], ask),
+                ))
+            result.append(tuple(cards))
+        return tuple(result)
+
+    cdef int refusal(self, const Card* card, const Ask* ask, int32_t row, int32_t at) except -1:
+        """Say why a card cannot serve an ask, or with no ask, why the pod may not use it at all."""
+        cdef Card unsaturated
+        cdef int code
+        if card.state:
+            return card.state
+        if self.model_allowed != NULL and not self.model_allowed[card.model]:
+            return Code.CARD_MODEL
+        if self.by_id and not allows_id(self.query, (<Entry>self.table.entries[row]).card_ids[at]):
+            return Code.CARD_ID
+        if ask == NULL:
+            return Code.FITS
+        if self.query.promised:
+            unsaturated = card[0]
+            unsaturated.saturated = False
+            card = &unsaturated
+        code = lack_of_room(card, ask)
+        if code or not (self.limited or self.host_room != INT64_MAX):
+            return code
+        if (ask.minimum if card.whole else memory_taken(card, ask)) > self.host_room:
+            return Code.HOST_MEMORY
+        if memory_taken(card, ask) > self.query.memory_quota:
+            return Code.QUOTA
+        return Code.QUOTA if cores_taken(card, ask) > self.query.cores_quota else Code.FITS
+
+    cdef int shortage(self, const Ask* ask, int32_t row) except -1:
+        """Judge one ask alone. The reason is that of the last card needed, nearest misses first."""
+        cdef const Row* node = &self.table.rows[row]
+        cdef const Card* cards = self.table.cards + node.first_card
+        cdef int32_t at, fitting = 0, misses = 0
+        cdef int code, nearest = 0
+        for at in range(node.card_count):
+            if cards[at].vendor != ask.vendor:
+                continue
+            code = self.refusal(&cards[at], ask, row, at)
+            if code:
+                self.keys[misses] = code
+                misses += 1
+                nearest = max(nearest, code)
+            else:
+                fitting += 1
+                if fitting == ask.count:
+                    return Code.FITS
+        if fitting + misses < ask.count:
+            return Code.TOO_FEW_CARDS | (fitting + misses) << DETAIL_SHIFT
+        while ask.count > 1:
+            for at in range(misses):
+                fitting += self.keys[at] == nearest
+            if fitting >= ask.count:
+                break
+            nearest -= 1
+        return nearest
+
+    cdef int gather(self, int32_t row) except -1:
+        cdef const Row* node = &self.table.rows[row]
+        cdef const Card* cards = self.table.cards + node.first_card
+        cdef int32_t at
+        self.count = 0
+        for at in range(node.card_count):
+            if not self.refusal(&cards[at], NULL, row, at):
+                self.start[self.count], self.origin[self.count] = cards[at], at
+                self.start[self.count].saturated &= not self.query.promised
+                self.count += 1
+        return 0
+
+    cdef int64_t preference(self, const Card* card, const Ask* ask) noexcept:
+        """Lower is better. Fullness counts slots, cores and memory alike, with the ask on the card."""
+        cdef int64_t fullness = (
+            share(card.slots - card.free_slots + 1, card.slots)
+            + share(<int64_t>card.cores - card.free_cores + cores_taken(card, ask), card.cores)
+            + share(<int64_t>card.memory - card.free_memory + memory_taken(card, ask), card.memory)
+        )
+        return fullness if self.query.card_policy == Policy.SPREAD else -fullness
+
+    cdef bint pick(self, int32_t index, const Card* cards) noexcept:
+        """Give one ask the cards with the lowest keys among those that can serve it."""
+        cdef const Ask* ask = &self.asks[index]
+        cdef int32_t* picks = self.picks + index * self.width
+        cdef bint together = self.query.same_numa and ask.count > 1
+        cdef int32_t at, best, taken = 0
+        for at in range(self.count):
+            if not serves(&cards[at], ask) or (together and cards[at].numa < 0):
+                self.keys[at] = INT64_MAX
+        while taken < ask.count:
+            best = -1
+            for at in range(self.count):
+                if together and taken and cards[at].numa != cards[picks[0]].numa:
+                    continue
+                if self.keys[at] < (INT64_MAX if best < 0 else self.keys[best]):
+                    best = at
+            if best >= 0:
+                picks[taken], self.keys[best] = best, INT64_MAX
+                taken += 1
+            elif together and taken:
+                taken = 0  # That NUMA node is too small, and its cards are now struck out.
+            else:
+                return False
+        return True
+
+    cdef bint choose_greedily(self) noexcept:
+        cdef int32_t depth, index, at
+        memcpy(self.now, self.start, self.count * sizeof(Card))
+        for depth in range(self.lasting_count):
+            index = self.lasting[depth]
+            for at in range(self.count):
+                self.keys[at] = self.preference(&self.now[at], &self.asks[index])
+            if not self.pick(index, self.now):
+                return False
+            for at in range(self.asks[index].count):
+                take(&self.now[self.picks[index * self.width + at]], &self.asks[index])
+        return self.finish()
+
+    cdef bint could_hold_all(self) noexcept:
+        """A cheap bound: all free memory and all free slots against all that is asked."""
+        cdef int64_t memory = 0, slots = 0
+        cdef int32_t at
+        cdef bint any_whole = False
+        for at in range(self.count):
+            memory += max(self.start[at].free_memory, 0)
+            slots += max(self.start[at].free_slots, 0)
+            any_whole |= self.start[at].whole
+        for at in range(self.ask_count):
+            if self.asks[at].lasting:
+                memory -= <int64_t>self.asks[at].memory * self.asks[at].count
+                slots -= self.asks[at].count
+        return slots >= 0 and (memory >= 0 or any_whole)
+
+    cdef bint explore(self, int32_t depth, int32_t taken, int32_t first) noexcept:
+        """Try every way on from here, but for those that mirror one already tried."""
+        if depth == self.lasting_count:
+            return self.finish()
+        cdef const Ask* ask = &self.asks[self.lasting[depth]]
+        cdef int32_t* picks = self.picks + self.lasting[depth] * self.width
+        cdef bint together = self.query.same_numa and ask.count > 1
+        cdef bint twin
+        cdef int32_t at
+        cdef Card before
+        if taken == ask.count:
+            twin = (
+                depth + 1 < self.lasting_count
+                and self.lasting_count == self.ask_count
+                and memcmp(ask, &self.asks[self.lasting[depth + 1]], sizeof(Ask)) == 0
+            )
+            return self.explore(depth + 1, 0, picks[0] if twin else 0)
+        for at in range(first, self.count - (ask.count - taken) + 1):
+            if self.steps_left <= 0:
+                return False
+            self.steps_left -= 1
+            before = self.now[at]
+            if not serves(&before, ask) or self.repeats(first, at):
+                continue
+            if together and (before.numa < 0 or (taken and before.numa != self.now[picks[0]].numa)):
+                continue
+            picks[taken] = at
+            take(&self.now[at], ask)
+            if self.explore(depth, taken + 1, at + 1):
+                return True
+            self.now[at] = before
+        return False
+
+    cdef bint repeats(self, int32_t first, int32_t at) noexcept:
+        """Whether an earlier candidate is in just the same state, so that this one can do no better."""
+        cdef int32_t other
+        # An init container sees only some of what the pod took, so then only untouched cards are alike.
+        cdef bint history = self.lasting_count < self.ask_count
+        if history and self.now[at].free_slots != self.start[at].free_slots:
+            return False
+        for other in range(first, at):
+            if memcmp(&self.now[other], &self.now[at], sizeof(Card)) == 0:
+                if not history or self.now[other].free_slots == self.start[other].free_slots:
+                    return True
+        return False
+
+    cdef bint finish(self) noexcept:
+        """With the lasting asks placed, place each init container, and check the pod's total."""
+        cdef int64_t memory = 0, cores = 0, on_host = 0
+        cdef int32_t index, at, nth
+        cdef const Ask* ask
+        cdef Card* card
+        memset(self.peaks, 0, self.count * sizeof(Peak))
+        for at in range(self.count):
+            raise_peak(&self.peaks[at], &self.start[at], &self.now[at], NULL)
+        memcpy(self.early, self.start, self.count * sizeof(Card))
+        for index in range(self.ask_count if self.lasting_count < self.ask_count else 0):
+            ask = &self.asks[index]
+            if not ask.lasting:
+                # Cards that the pod holds anyway come first, since a card is charged its peak.
+                for at in range(self.count):
+                    card = &self.early[at]
+                    self.keys[at] = self.preference(card, ask) + (1LL << 30) * max(
+                        <int64_t>self.start[at].free_memory - card.free_memory + memory_taken(card, ask)
+                        - self.peaks[at].memory,
+                        0,
+                    )
+                if not self.pick(index, self.early):
+                    return False
+            for nth in range(ask.count):
+                at = self.picks[index * self.width + nth]
+                if ask.lasting:
+                    take(&self.early[at], ask)
+                else:
+                    raise_peak(&self.peaks[at], &self.start[at], &self.early[at], ask)
+        for index in range(self.ask_count):
+            # Nothing limits a user of a whole card, so the host is charged what it says that it needs.
+            if self.start[self.picks[index * self.width]].whole:
+                on_host += <int64_t>self.asks[index].minimum * self.asks[index].count
+        for at in range(self.count):
+            memory += self.peaks[at].memory
+            cores += self.peaks[at].cores
+            on_host += 0 if self.start[at].whole else self.peaks[at].memory
+        if on_host > self.host_room:
+            self.obstacle = Code.HOST_MEMORY
+        elif memory > self.query.memory_quota or cores > self.query.cores_quota:
+            self.obstacle = Code.QUOTA
+        else:
+            return True
+        return False
+
+
+cdef inline bint serves(const Card* card, const Ask* ask) noexcept:
+    return card.vendor == ask.vendor and lack_of_room(card, ask) == Code.FITS
+
+
+cdef inline void raise_peak(Peak* peak, const Card* start, const Card* now, const Ask* extra) noexcept:
+    cdef int64_t memory = <int64_t>start.free_memory - now.free_memory
+    cdef int64_t cores = <int64_t>start.free_cores - now.free_cores
+    if extra != NULL:
+        memory += memory_taken(now, extra)
+        cores += cores_taken(now, extra)
+    peak.memory, peak.cores = max(peak.memory, memory), max(peak.cores, cores)
+
+
+cdef bint allows_id(Query query, str card_id) except -1:
+    if query.denied_ids is not None and card_id in query.denied_ids:
+        return False
+    return query.allowed_ids is None or card_id in query.allowed_ids

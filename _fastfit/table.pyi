@@ -1,0 +1,33 @@
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from _fastfit.names import NameIndex
+from _fastfit.rules import Traits
+
+# Id, vendor, model, MiB, cores, slots, NUMA node, state (a Code), handed out whole.
+_Card: TypeAlias = tuple[str, str, str, int, int, int, int, int, bool]
+
+class Load: ...
+
+class Table:
+    @property
+    def index(self) -> NameIndex: ...
+    def name_at(self, row: int) -> str: ...
+    def set_node(
+        self,
+        traits: Traits,
+        allocatable: dict[str, int],
+        cards: Sequence[_Card],
+        unreadable: bool,
+        unified: bool,
+    ) -> None: ...
+    def remove_node(self, name: str) -> None: ...
+    def set_locked(self, name: str, locked: bool) -> None: ...
+    def make_load(
+        self,
+        name: str,
+        used: dict[str, int],
+        ports: tuple[tuple[str, int, str], ...],
+        card_use: dict[str, tuple[int, int, int, bool]],
+    ) -> Load: ...
+    def set_load(self, load: Load) -> None: ...

@@ -1,0 +1,258 @@
+"""The columns: one row per node, one array per resource, and every card in one array beside them."""
+
+from cpython.mem cimport PyMem_Free
+from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t, uint8_t
+from libc.string cimport memcpy
+
+from _fastfit.card cimport Card
+from _fastfit.memory cimport grown, zeroed
+from _fastfit.names cimport NameIndex
+from _fastfit.rules cimport Rules, Traits
+
+cdef enum:
+    MASKS_KEPT = 256
+
+
+cdef class Column:
+    def __dealloc__(self):
+        PyMem_Free(self.allocatable)
+        PyMem_Free(self.free)
+
+    cdef int grow(self, Py_ssize_t capacity) except -1:
+        cdef Py_ssize_t row
+        self.allocatable = <int64_t*>grown(self.allocatable, self.capacity * 8, capacity * 8)
+        self.free = <int64_t*>grown(self.free, self.capacity * 8, capacity * 8)
+        for row in range(self.capacity, capacity):
+            self.allocatable[row] = UNADVERTISED
+        self.capacity = capacity
+        return 0
+
+
+cdef class Mask:
+    """What one set of rules makes of each row, filled in as rows are asked about."""
+
+    def __cinit__(self, Py_ssize_t capacity):
+        self.breaches = <uint8_t*>zeroed(capacity)
+        self.groups = <int32_t*>zeroed(capacity * sizeof(int32_t))
+        self.group_ids = {}
+
+    def __dealloc__(self):
+        PyMem_Free(self.breaches)
+        PyMem_Free(self.groups)
+
+
+cdef class Entry:
+    """The part of a row that is made of Python objects. Setting the node again makes a new one."""
+
+
+cdef class Load:
+    """What is left of one node under some set of charges, ready to be copied into its row."""
+
+    def __dealloc__(self):
+        PyMem_Free(self.free)
+        PyMem_Free(self.cards)
+
+
+cdef class Table:
+    def __cinit__(self):
+        self.entries = []
+        self.row_of = {}
+        self.spare_rows = []
+        self.columns = {}
+        self.vendors = {}
+        self.models = {}
+        self.masks = {}
+
+    def __dealloc__(self):
+        PyMem_Free(self.rows)
+        PyMem_Free(self.cards)
+
+    @property
+    def index(self):
+        if self.name_index is None:
+            self.name_index = NameIndex(self.row_of)
+        return self.name_index
+
+    def name_at(self, Py_ssize_t row):
+        if not 0 <= row < self.size or self.entries[row] is None:
+            raise IndexError(row)
+        return (<Entry>self.entries[row]).traits.name
+
+    def set_node(
+        self, Traits traits not None, dict allocatable not None, cards, bint unreadable, bint unified
+    ):
+        """Add or replace a node. It is empty until it is given a load."""
+        cdef int32_t at = self.claim_row(traits.name)
+        cdef Row* row = &self.rows[at]
+        cdef Entry entry = Entry.__new__(Entry)
+        cdef Column column
+        cdef Card* card
+        entry.traits, entry.row, entry.allocatable = traits, at, allocatable
+        entry.columns, entry.card_ids = [], []
+        self.entries[at] = entry
+        self.discouraged += traits.discouraged
+        for resource, amount in allocatable.items():
+            column = self.columns.get(resource)
+            if column is None:
+                column = self.columns[resource] = Column.__new__(Column)
+                column.grow(self.capacity)
+            column.allocatable[at] = amount
+            entry.columns.append(column)
+        self.make_room_for_cards(row, len(cards))
+        row.unreadable, row.unified = unreadable, unified
+        card = self.cards + row.first_card
+        for card_id, vendor, model, memory, cores, slots, numa, state, whole in cards:
+            card.vendor = self.vendors.setdefault(vendor, len(self.vendors))
+            card.model = self.models.setdefault(model, len(self.models))
+            card.memory, card.cores, card.slots, card.numa = memory, cores, slots, numa
+            card.state, card.whole = state, whole
+            entry.card_ids.append(card_id)
+            row.card_count += 1
+            card += 1
+        self.set_load(self.make_load(traits.name, {}, (), {}))
+
+    def remove_node(self, str name):
+        row = self.row_of.pop(name)
+        self.clear_row(row)
+        self.rows[<int32_t>row].locked = False
+        self.spare_rows.append(row)
+        self.name_index = None
+
+    def set_locked(self, str name, bint locked):
+        """A locked node loses ties."""
+        self.rows[<int32_t>self.row_of[name]].locked = locked
+
+    def make_load(self, str name, dict used not None, tuple ports not None, dict card_use not None):
+        """`card_use` maps a card's id to its used MiB, cores and slots, and whether it is owned."""
+        cdef Entry entry = self.entries[self.row_of[name]]
+        cdef Row* row = &self.rows[entry.row]
+        cdef Load load = Load.__new__(Load)
+        cdef Py_ssize_t at = 0
+        cdef Card* card
+        load.entry, load.ports = entry, ports
+        load.free = <int64_t*>zeroed(len(entry.columns) * 8)
+        for resource, amount in entry.allocatable.items():
+            load.free[at] = max(amount - used.get(resource, 0), -INT64_MAX)
+            at += 1
+        load.cards = <Card*>zeroed(row.card_count * sizeof(Card))
+        for at in range(row.card_count):
+            card = &load.cards[at]
+            card[0] = self.cards[row.first_card + at]
+            memory, cores, slots, owned = card_use.get(entry.card_ids[at], (0, 0, 0, False))
+            card.free_memory = card.memory - <int32_t>min(memory, INT32_MAX)
+            card.free_cores = card.cores - <int32_t>min(cores, INT32_MAX)
+            card.free_slots = card.slots - <int32_t>min(slots, INT32_MAX)
+            card.owned = owned
+            card.saturated = card.cores > 0 and card.free_cores <= 0
+        summarize(load, row.card_count)
+        return load
+
+    def set_load(self, Load load not None):
+        self.lay_over([load])
+
+    cdef list lay_over(self, list overlay):
+        """Write loads into their rows, and return the ones that they cover."""
+        cdef Load load
+        cdef list covered = []
+        for load in overlay:
+            if load is None or load.entry.row >= self.size or self.entries[load.entry.row] is not load.entry:
+                raise ValueError("a load was made for a node that has changed since")
+        for load in overlay:
+            covered.append(load.entry.load)
+            self.write(load)
+        return covered
+
+    cdef void restore(self, list covered) noexcept:
+        for load in reversed(covered):
+            self.write(<Load>load)
+
+    cdef void write(self, Load load) noexcept:
+        cdef Entry entry = load.entry
+        cdef Row* row = &self.rows[entry.row]
+        cdef Py_ssize_t at
+        for at in range(len(entry.columns)):
+            (<Column>entry.columns[at]).free[entry.row] = load.free[at]
+        if row.card_count:
+            memcpy(self.cards + row.first_card, load.cards, row.card_count * sizeof(Card))
+        row.fullness, row.free_gpu = load.fullness, load.free_gpu
+        entry.load = load
+
+    cdef Mask mask(self, Rules rules):
+        # The dict is kept in order of use, so its first key is the one to drop.
+        cdef Mask mask = self.masks.pop(rules.key, None)
+        if mask is None or len(mask.group_ids) > 2 * self.capacity:
+            mask = Mask(self.capacity)
+        if len(self.masks) >= MASKS_KEPT:
+            del self.masks[next(iter(self.masks))]
+        self.masks[rules.key] = mask
+        return mask
+
+    cdef int32_t claim_row(self, str name) except -1:
+        cdef Py_ssize_t capacity = max(2 * self.capacity, 16)
+        if name in self.row_of:
+            self.clear_row(self.row_of[name])
+            return self.row_of[name]
+        if not self.spare_rows:
+            if self.size == self.capacity:
+                self.rows = <Row*>grown(self.rows, self.capacity * sizeof(Row), capacity * sizeof(Row))
+                for column in self.columns.values():
+                    (<Column>column).grow(capacity)
+                self.masks.clear()
+                self.capacity = capacity
+            self.spare_rows.append(self.size)
+            self.entries.append(None)
+            self.size += 1
+        self.name_index = None
+        return self.row_of.setdefault(name, self.spare_rows.pop())
+
+    cdef int clear_row(self, int32_t row) except -1:
+        cdef Entry entry = self.entries[row]
+        cdef Column column
+        cdef Mask mask
+        for column in entry.columns:
+            column.allocatable[row], column.free[row] = UNADVERTISED, 0
+        for mask in self.masks.values():
+            mask.breaches[row] = mask.groups[row] = 0
+        self.discouraged -= entry.traits.discouraged
+        self.rows[row].card_count = 0
+        self.entries[row] = None
+        # Breaks the cycle between an entry and its load.
+        entry.load = None
+        return 0
+
+    cdef int make_room_for_cards(self, Row* row, int32_t count) except -1:
+        cdef Py_ssize_t capacity = 2 * (self.cards_used + count)
+        self.widest = max(self.widest, count)
+        if count <= row.card_capacity:
+            return 0
+        if self.cards_used + count > self.cards_capacity:
+            self.cards = <Card*>grown(self.cards, self.cards_capacity * sizeof(Card), capacity * sizeof(Card))
+            self.cards_capacity = capacity
+        row.first_card, row.card_capacity = self.cards_used, count
+        self.cards_used += count
+        return 0
+
+
+cdef void summarize(Load load, int32_t count) noexcept:
+    cdef int64_t memory = 0, cores = 0, slots = 0, free_memory = 0, free_cores = 0, free_slots = 0
+    cdef const Card* card
+    cdef int32_t at
+    for at in range(count):
+        card = &load.cards[at]
+        if card.state:
+            continue
+        memory += card.memory
+        cores += card.cores
+        slots += card.slots
+        free_memory += max(card.free_memory, 0)
+        free_cores += max(card.free_cores, 0)
+        free_slots += max(card.free_slots, 0)
+        if card.whole:
+            load.free_gpu += share(max(card.free_slots, 0), card.slots)
+        elif card.free_slots > 0 and not card.saturated:
+            load.free_gpu += share(max(card.free_memory, 0), card.memory)
+    load.fullness = (
+        share(memory - free_memory, memory)
+        + share(cores - free_cores, cores)
+        + share(slots - free_slots, slots)
+    )
