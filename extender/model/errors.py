@@ -1,4 +1,4 @@
-"""The error that every layer raises for input that makes no sense."""
+"""The errors that any layer may raise, and that the edges turn into replies."""
 
 
 class InvalidInputError(ValueError):
@@ -7,6 +7,10 @@ class InvalidInputError(ValueError):
 
 class TooLargeError(InvalidInputError):
     """The input is past a limit."""
+
+
+class UnavailableError(Exception):
+    """This replica may not grant capacity right now. The message says why."""
 
 
 def quoted(value: object, limit: int = 60) -> str:

@@ -1,0 +1,45 @@
+"""A card, whatever its vendor and wherever it was read from."""
+
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+State = Literal["ready", "unhealthy", "cordoned", "partitioned"]
+
+# No card comes near these. They keep sums far inside the kernel's integers.
+MAX_MEMORY_MIB = 4_000_000
+MAX_CARDS = 100_000
+ALL_CORES = 100
+
+
+class Card(Struct, frozen=True, gc=False):
+    id: str
+    # The resource that counts cards of this kind, such as nvidia.com/gpu.
+    resource: str
+    model: str
+    # MiB; 0 when the node does not say.
+    memory: int
+    cores: int
+    slots: int
+    # Negative when unknown.
+    numa: int = -1
+    state: State = "ready"
+    mode: str = ""
+    # The node's plugin picks the card itself and limits nothing, so only counting works.
+    whole: bool = False
+
+    @property
+    def time_sliced(self) -> bool:
+        return self.whole and self.slots > 1
+
+
+class Share(NamedTuple):
+    """One container's part of one card."""
+
+    card: str
+    memory: int
+    cores: int
+
+
+# The shares of each container that has any, in start order.
+Assignment = tuple[tuple[Share, ...], ...]

@@ -1,0 +1,132 @@
+"""Each node's charges, kept in step with the kernel's table."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+
+from _fastfit.codes import Code
+from _fastfit.rules import Traits
+from _fastfit.table import Load, Table
+from extender.gpu.cards import Card
+from extender.ledger.records import NodeRecord, PodRecord
+from extender.ledger.tally import NO_GPU, Charge, GpuTotal, Tally, charge_for, tally
+
+MODE_MARK = "\0"
+_EMPTY = Tally({}, (), {}, {})
+_STATE_CODES = {
+    "ready": Code.FITS,
+    "unhealthy": Code.CARD_UNHEALTHY,
+    "cordoned": Code.CARD_CORDONED,
+    "partitioned": Code.CARD_PARTITIONED,
+}
+
+
+@dataclass(slots=True)
+class Account:
+    # None while pods name a node that does not exist. Their charges wait for it.
+    node: NodeRecord | None = None
+    # By owner: a pod's UID, or a slot's key.
+    charges: dict[str, Charge] = field(default_factory=dict)
+    tally: Tally = _EMPTY
+    # Changes whenever the node or a charge does, and never repeats.
+    version: int = 0
+
+
+class Books:
+    """A change only marks its node. `settle` recomputes the marked rows from their charges."""
+
+    def __init__(self, quota_resource: str) -> None:
+        self.table = Table()
+        self.accounts: dict[str, Account] = {}
+        self.nodes: dict[str, NodeRecord] = {}
+        self.namespaces: dict[str, GpuTotal] = {}
+        self.guests: frozenset[str] = frozenset()
+        self._quota_resource = quota_resource
+        self._unsettled: set[str] = set()
+        self._versions = count(1)
+
+    def set_node(self, node: NodeRecord) -> None:
+        traits = Traits(
+            node.name, node.labels, tuple((t.key, t.value, t.effect) for t in node.taints), node.cordoned
+        )
+        cards = [_card_row(card) for card in node.cards]
+        self.table.set_node(traits, node.allocatable, cards, bool(node.problem), node.unified)
+        self.nodes[node.name] = node
+        self._reprice(node.name, node)
+
+    def remove_node(self, name: str) -> None:
+        self.table.remove_node(name)
+        del self.nodes[name]
+        self._reprice(name, None)
+
+    @contextmanager
+    def visited_by(self, guests: Mapping[str, NodeRecord]) -> Iterator[None]:
+        """Guests are empty, even if pods name them."""
+        for node in guests.values():
+            self.set_node(node)
+        self.guests = frozenset(guests)
+        try:
+            yield
+        finally:
+            self.guests = frozenset()
+            for name in guests:
+                self.remove_node(name)
+
+    def charge(self, owner: str, pod: PodRecord) -> None:
+        account = self._touch(pod.node)
+        account.charges[owner] = charge_for(pod, account.node)
+
+    def restate(self, owner: str, pod: PodRecord) -> None:
+        """Swap in a newer record that is charged just like the old one."""
+        charges = self.accounts[pod.node].charges
+        charges[owner] = Charge(pod, charges[owner].uses)
+
+    def refund(self, owner: str, node: str) -> None:
+        del self._touch(node).charges[owner]
+
+    def settle(self, most: int | None = None) -> bool:
+        """Recompute up to `most` rows, and return whether that was all."""
+        for _ in range(len(self._unsettled) if most is None else min(most, len(self._unsettled))):
+            name = self._unsettled.pop()
+            account = self.accounts[name]
+            before, account.tally = account.tally, _EMPTY
+            if account.node is not None:
+                account.tally, load = self.weigh(account.node, account.charges)
+                self.table.set_load(load)
+            elif not account.charges:
+                del self.accounts[name]
+            if before.namespaces != account.tally.namespaces:
+                _shift_totals(self.namespaces, before, account.tally)
+        return not self._unsettled
+
+    def weigh(self, node: NodeRecord, charges: Mapping[str, Charge]) -> tuple[Tally, Load]:
+        total = tally(node, {} if node.name in self.guests else charges, self._quota_resource)
+        return total, self.table.make_load(node.name, total.requested, total.ports, total.cards)
+
+    def _reprice(self, name: str, node: NodeRecord | None) -> None:
+        account = self._touch(name)
+        account.node = node
+        account.charges = {owner: charge_for(pod, node) for owner, (pod, _) in account.charges.items()}
+
+    def _touch(self, name: str) -> Account:
+        account = self.accounts.get(name) or self.accounts.setdefault(name, Account())
+        account.version = next(self._versions)
+        self._unsettled.add(name)
+        return account
+
+
+def _shift_totals(totals: dict[str, GpuTotal], before: Tally, after: Tally) -> None:
+    for namespace in before.namespaces.keys() | after.namespaces.keys():
+        old, new = before.namespaces.get(namespace, NO_GPU), after.namespaces.get(namespace, NO_GPU)
+        memory, cores = totals.pop(namespace, NO_GPU)
+        total = GpuTotal(memory + new.memory - old.memory, cores + new.cores - old.cores)
+        if total != NO_GPU:
+            totals[namespace] = total
+
+
+def _card_row(card: Card) -> tuple[str, str, str, int, int, int, int, int, bool]:
+    # Pods filter on model and mode, so the kernel numbers each pair as one model.
+    model = f"{card.model}{MODE_MARK}{card.mode}"
+    state = _STATE_CODES[card.state]
+    return card.id, card.resource, model, card.memory, card.cores, card.slots, card.numa, state, card.whole

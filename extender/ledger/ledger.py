@@ -1,0 +1,167 @@
+"""Who holds what: nodes, pods, holds and quotas."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from extender.ledger.books import Books
+from extender.ledger.holds import Holds
+from extender.ledger.overlay import Overlay
+from extender.ledger.quotas import Quotas
+from extender.ledger.records import NodeLock, NodeRecord, PodRecord, read_node, read_node_lock, read_pod
+from extender.ledger.shapes import Shapes
+from extender.ledger.tally import NO_GPU, GpuTotal, Tally
+from extender.model.errors import InvalidInputError
+from extender.model.objects import Node, Pod, ResourceQuota
+from extender.settings.gpu import GpuSettings
+
+
+class Ledger:
+    """Each `apply` returns whether it was news, and changes nothing if it raises InvalidInputError.
+
+    Listeners run in the middle of a change. They note what happened, and ask or change nothing.
+    """
+
+    def __init__(self, settings: GpuSettings, clock: Callable[[], float] = time.time) -> None:
+        self.settings = settings
+        self.clock = clock
+        self.books = Books(settings.resources.count)
+        self.holds = Holds(self.books, clock, self._freed)
+        self.quotas = Quotas(settings)
+        self.locks: dict[str, NodeLock] = {}
+        self.pods: dict[str, PodRecord] = {}
+        self.pending: dict[str, PodRecord] = {}
+        # Called with a node that may have more room, or with "" when a quota changed.
+        self.on_room: list[Callable[[str], None]] = []
+        # Called with a node's name on each of its events.
+        self.on_node: list[Callable[[str], None]] = []
+        # Called with a pod's old and new record; one is None when it came or went.
+        self.on_pod: list[Callable[[PodRecord | None, PodRecord | None], None]] = []
+        self._by_name: dict[str, dict[str, PodRecord]] = {}
+        self._shapes = Shapes(settings)
+
+    @property
+    def nodes(self) -> Mapping[str, NodeRecord]:
+        return self.books.nodes
+
+    def pods_in(self, namespace: str) -> Mapping[str, PodRecord]:
+        """By name."""
+        return self._by_name.get(namespace, {})
+
+    def tally(self, node: str) -> Tally:
+        """What is used of a node, holds included."""
+        self.refresh()
+        return self.books.accounts[node].tally
+
+    def gpu_used(self, namespace: str) -> GpuTotal:
+        """At real size, holds included."""
+        self.refresh()
+        return self.books.namespaces.get(namespace, NO_GPU)
+
+    def overlay(self) -> Overlay:
+        return Overlay(self.books)
+
+    def refresh(self) -> None:
+        self.holds.expire()
+        self.books.settle()
+
+    def read(self, pod: Pod) -> PodRecord:
+        """Read a pod that is to be placed, without recording it."""
+        record = read_pod(pod, self._shapes, placing=True)
+        if record.shape.problem:
+            raise InvalidInputError(f"pod {record.full_name}: {record.shape.problem}")
+        return record
+
+    def apply_node(self, node: Node) -> bool:
+        record, lock = read_node(node, self.settings), read_node_lock(node)
+        changed = record != self.nodes.get(record.name)
+        if changed:
+            self.books.set_node(record)
+            self._freed(record.name)
+        self.locks[record.name] = lock
+        self.books.table.set_locked(record.name, lock.lock is not None)
+        for listener in self.on_node:
+            listener(record.name)
+        return changed
+
+    def remove_node(self, name: str) -> bool:
+        if name not in self.nodes:
+            return False
+        self.books.remove_node(name)
+        del self.locks[name]
+        for listener in self.on_node:
+            listener(name)
+        return True
+
+    def apply_pod(self, pod: Pod) -> bool:
+        if pod.finished:
+            return self.remove_pod(pod.uid)
+        if not pod.metadata.name:
+            raise InvalidInputError("a pod has no metadata.name")
+        old = self.pods.get(pod.uid)
+        if old is not None and old.version and old.version == pod.metadata.resource_version:
+            return False
+        new = read_pod(pod, self._shapes)
+        namesake = self.pods_in(new.namespace).get(new.name)
+        if namesake is not None and namesake.uid != new.uid:
+            self.remove_pod(namesake.uid)
+        self._replace(old, new)
+        return old is None or not old.charges_like(new)
+
+    def remove_pod(self, uid: str) -> bool:
+        self.holds.release(uid)
+        old = self.pods.get(uid)
+        if old is not None:
+            self._replace(old, None)
+        return old is not None
+
+    def apply_quota(self, quota: ResourceQuota) -> bool:
+        return self._quota_changed(self.quotas.apply(quota))
+
+    def remove_quota(self, namespace: str, name: str) -> bool:
+        return self._quota_changed(self.quotas.remove(namespace, name))
+
+    @contextmanager
+    def visited_by(self, nodes: Sequence[Node]) -> Iterator[None]:
+        """Show the kernel, for one question with no await in it, those of `nodes` that the ledger lacks."""
+        guests = {
+            n.metadata.name: read_node(n, self.settings) for n in nodes if n.metadata.name not in self.nodes
+        }
+        with self.books.visited_by(guests):
+            yield
+
+    def _replace(self, old: PodRecord | None, new: PodRecord | None) -> None:
+        if old is not None:
+            self._unlist(old)
+        if new is not None:
+            self.pods[new.uid] = self._by_name.setdefault(new.namespace, {})[new.name] = new
+            if not new.node:
+                self.pending[new.uid] = new
+        if old and new and new.node and old.charges_like(new):
+            self.books.restate(new.uid, new)
+        else:
+            if old and old.node:
+                self.books.refund(old.uid, old.node)
+                self._freed(old.node)
+            if new and new.node:
+                self.holds.redeem(new)
+                self.books.charge(new.uid, new)
+        for listener in self.on_pod:
+            listener(old, new)
+
+    def _unlist(self, pod: PodRecord) -> None:
+        del self.pods[pod.uid]
+        self.pending.pop(pod.uid, None)
+        names = self._by_name[pod.namespace]
+        del names[pod.name]
+        if not names:
+            del self._by_name[pod.namespace]
+
+    def _quota_changed(self, changed: bool) -> bool:
+        if changed:
+            self._freed("")
+        return changed
+
+    def _freed(self, node: str) -> None:
+        for listener in self.on_room:
+            listener(node)

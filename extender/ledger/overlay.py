@@ -1,0 +1,85 @@
+"""What-if: charges added and removed in private, for the length of a question."""
+
+from dataclasses import dataclass, field
+
+from _fastfit.table import Load
+from extender.ledger.books import Books
+from extender.ledger.records import PodRecord
+from extender.ledger.tally import NO_GPU, Charge, GpuTotal, Tally, charge_for
+
+
+@dataclass(slots=True)
+class _Change:
+    # By owner; None removes that owner's charge.
+    pods: dict[str, PodRecord | None] = field(default_factory=dict)
+    # The account's version when `weighed` was worked out.
+    version: int = 0
+    weighed: tuple[Tally, Load] | None = None
+
+
+class Overlay:
+    """It lies over the ledger as that is at each question, so it may be kept across an await."""
+
+    def __init__(self, books: Books) -> None:
+        self._books = books
+        self._changes: dict[str, _Change] = {}
+
+    def add(self, owner: str, pod: PodRecord) -> None:
+        """Charge a placed pod, instead of whatever that owner has on the node."""
+        self._change(pod.node).pods[owner] = pod
+
+    def remove(self, owner: str, node: str) -> None:
+        self._change(node).pods[owner] = None
+
+    def undo(self, owner: str, node: str) -> None:
+        """Take back an `add` or a `remove`."""
+        change = self._change(node)
+        change.pods.pop(owner, None)
+        if not change.pods:
+            del self._changes[node]
+
+    def copy(self) -> "Overlay":
+        twin = Overlay(self._books)
+        for node, change in self._changes.items():
+            twin._changes[node] = _Change(dict(change.pods), change.version, change.weighed)
+        return twin
+
+    def charges(self, node: str) -> dict[str, Charge]:
+        account = self._books.accounts[node]
+        charges = dict(account.charges)
+        for owner, pod in self._changes[node].pods.items() if node in self._changes else ():
+            if pod is None:
+                charges.pop(owner, None)
+            else:
+                charges[owner] = charge_for(pod, account.node)
+        return charges
+
+    def tally(self, node: str) -> Tally:
+        self._books.settle()
+        return self._weigh(node)[0] if node in self._changes else self._books.accounts[node].tally
+
+    def gpu_used(self, namespace: str) -> GpuTotal:
+        self._books.settle()
+        memory, cores = self._books.namespaces.get(namespace, NO_GPU)
+        for node in self._changes.keys() & self._books.nodes.keys():
+            old = self._books.accounts[node].tally.namespaces.get(namespace, NO_GPU)
+            new = self._weigh(node)[0].namespaces.get(namespace, NO_GPU)
+            memory, cores = memory + new.memory - old.memory, cores + new.cores - old.cores
+        return GpuTotal(memory, cores)
+
+    def loads(self, only: str | None = None) -> list[Load]:
+        """For the kernel. A question about one node needs only that node's."""
+        nodes = self._changes if only is None else [only] if only in self._changes else []
+        return [self._weigh(node)[1] for node in nodes if node in self._books.nodes]
+
+    def _weigh(self, node: str) -> tuple[Tally, Load]:
+        change, version = self._changes[node], self._books.accounts[node].version
+        if change.weighed is None or change.version != version:
+            change.weighed = self._books.weigh(self._books.nodes[node], self.charges(node))
+            change.version = version
+        return change.weighed
+
+    def _change(self, node: str) -> _Change:
+        change = self._changes.setdefault(node, _Change())
+        change.weighed = None
+        return change

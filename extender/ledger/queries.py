@@ -1,0 +1,76 @@
+"""Turns a shape into the kernel's terms."""
+
+from _fastfit.codes import Policy
+from _fastfit.query import Query
+from _fastfit.rules import Rules
+from extender.gpu.asks import share_resources
+from extender.gpu.cards import Assignment
+from extender.ledger.books import MODE_MARK
+from extender.ledger.quotas import NO_LIMIT, GpuLimit
+from extender.ledger.shapes import Shape
+from extender.model.objects import NodeTerm, PodSpec
+from extender.model.requests import is_extended
+from extender.settings.gpu import GpuSettings
+
+_Requirements = tuple[tuple[str, str, tuple[str, ...]], ...]
+_FIRST = {"pods": 0, "cpu": 1, "memory": 2, "ephemeral-storage": 3}
+
+
+def build_query(
+    shape: Shape,
+    settings: GpuSettings,
+    room: GpuLimit = NO_LIMIT,
+    promised: Assignment = (),
+    as_kubelet: bool = False,
+) -> Query:
+    """`room` is what is left of the quota. With `promised`, only those cards are tried."""
+    wishes = shape.wishes
+    optional = share_resources(settings)
+    resources = tuple(
+        (name, shape.requests[name], name in optional or (as_kubelet and is_extended(name)))
+        for name in sorted(shape.requests, key=lambda name: (_FIRST.get(name, len(_FIRST)), name))
+    )
+    return Query(
+        resources,
+        _rules(shape.spec),
+        ports=shape.ports,
+        asks=tuple(
+            (a.resource, a.count, a.memory, a.percent, a.cores, a.minimum, a.lasting) for a in shape.asks
+        ),
+        allows_model=(lambda model: wishes.allows(*model.rsplit(MODE_MARK, 1))) if wishes.picky else None,
+        allowed_ids=frozenset(share.card for shares in promised for share in shares)
+        or wishes.use_ids
+        or None,
+        denied_ids=wishes.avoid_ids or None,
+        same_numa=wishes.same_numa,
+        node_policy=Policy[wishes.node_policy.upper()],
+        card_policy=Policy[wishes.card_policy.upper()],
+        promised=bool(promised),
+        memory_quota=room.memory,
+        cores_quota=room.cores,
+    )
+
+
+def _rules(spec: PodSpec) -> Rules:
+    affinity = spec.affinity
+    required = affinity.node_affinity.required
+    soft_terms = affinity.pod_affinity.preferred + affinity.pod_anti_affinity.preferred
+    keys = {each.pod_affinity_term.topology_key for each in soft_terms}
+    keys |= {
+        c.topology_key for c in spec.topology_spread_constraints if c.when_unsatisfiable == "ScheduleAnyway"
+    }
+    return Rules(
+        spec.node_name,
+        tuple(spec.node_selector.items()),
+        None if required is None else tuple(map(_term, required.node_selector_terms)),
+        tuple((each.key, each.operator, each.value, each.effect) for each in spec.tolerations),
+        tuple(_term(each.preference) for each in affinity.node_affinity.preferred),
+        tuple(sorted(keys)),
+    )
+
+
+def _term(term: NodeTerm) -> tuple[_Requirements, _Requirements]:
+    return (
+        tuple((each.key, each.operator, each.values) for each in term.match_expressions),
+        tuple((each.key, each.operator, each.values) for each in term.match_fields),
+    )

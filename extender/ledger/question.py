@@ -1,0 +1,99 @@
+"""Asks the kernel about one pod. Every part that decides a fit comes through here."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from _fastfit import fit
+from _fastfit.names import Offer as Offer
+from _fastfit.query import Query
+from _fastfit.verdicts import Verdicts as Verdicts
+from extender.gpu.cards import Assignment, Share
+from extender.ledger.ledger import Ledger
+from extender.ledger.overlay import Overlay
+from extender.ledger.queries import build_query
+from extender.ledger.quotas import NO_LIMIT, GpuLimit
+from extender.ledger.reasons import Reason, describe
+from extender.ledger.records import PodRecord
+from extender.model.decoding import decode
+
+Names = Iterable[str] | msgspec.Raw
+
+
+def make_offer(ledger: Ledger, names: Names | None = None) -> Offer:
+    """From strings, from a JSON array, or of all nodes. It is valid until a node comes or goes."""
+    index = ledger.books.table.index
+    if names is None:
+        return index.everyone()
+    if isinstance(names, msgspec.Raw):
+        offer = index.of_json(names)
+        return index.of_names(decode(names, list[str], "NodeNames")) if offer is None else offer
+    return index.of_names(names)
+
+
+class Question:
+    """Valid until the next await. The pod never competes with its own hold or its own charge."""
+
+    def __init__(
+        self, ledger: Ledger, pod: PodRecord, overlay: Overlay | None = None, as_kubelet: bool = False
+    ) -> None:
+        ledger.refresh()
+        self.pod = pod
+        self.overlay = ledger.overlay() if overlay is None else overlay.copy()
+        self._ledger = ledger
+        self._as_kubelet = as_kubelet
+        own = hold.pod if (hold := ledger.holds.get(pod.uid)) else ledger.pods.get(pod.uid)
+        if own is not None and own.node:
+            self.overlay.remove(pod.uid, own.node)
+        self._room = NO_LIMIT if as_kubelet else self._quota_room()
+        self._query = self._build()
+
+    @property
+    def has_preferences(self) -> bool:
+        return self._query.rules.has_preferences
+
+    def scan(self, offer: Offer, scored: bool = False) -> Verdicts:
+        return fit.scan(self._ledger.books.table, self._query, offer, self.overlay.loads(), scored)
+
+    def assign(self, node: str, promised: Assignment = ()) -> PodRecord | Reason:
+        """Return the pod as placed on that node, or why it does not fit.
+
+        Cards that it was `promised` there are kept if they still serve.
+        """
+        table, loads = self._ledger.books.table, self.overlay.loads(node)
+        verdict, cards = fit.assign(table, self._build(promised) if promised else self._query, node, loads)
+        if verdict and promised:
+            verdict, cards = fit.assign(table, self._query, node, loads)
+        if verdict:
+            return self.reason(verdict)
+        obeyed = {card.resource for card in self._ledger.nodes[node].cards if not card.whole}
+        asks = zip(self.pod.shape.asks, cards, strict=True)
+        chosen = tuple(
+            tuple(Share(*share) for share in shares) for ask, shares in asks if ask.resource in obeyed
+        )
+        return self.pod.placed(node, chosen)
+
+    def failures(self, node: str) -> list[Reason]:
+        """Every reason, in the kubelet's order."""
+        verdicts = fit.failures(self._ledger.books.table, self._query, node, self.overlay.loads(node))
+        return [self.reason(verdict) for verdict in verdicts]
+
+    def reason(self, verdict: int) -> Reason:
+        books = self._ledger.books
+        return describe(
+            verdict, self.pod.shape, self._query, lambda row: books.nodes[books.table.name_at(row)].problem
+        )
+
+    def _build(self, promised: Assignment = ()) -> Query:
+        return build_query(self.pod.shape, self._ledger.settings, self._room, promised, self._as_kubelet)
+
+    def _quota_room(self) -> GpuLimit:
+        limit = self._ledger.quotas.limit(self.pod.namespace)
+        counted = self._ledger.settings.resources.count
+        if limit == NO_LIMIT or all(ask.resource != counted for ask in self.pod.shape.asks):
+            return NO_LIMIT
+        used = self.overlay.gpu_used(self.pod.namespace)
+        return GpuLimit(
+            None if limit.memory is None else limit.memory - used.memory,
+            None if limit.cores is None else limit.cores - used.cores,
+        )

@@ -1,0 +1,67 @@
+"""The kernel's codes as fixed text. A message with a live number in it makes kube-scheduler spin."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from _fastfit.codes import Code, split
+from _fastfit.query import Query
+from extender.ledger.shapes import Shape
+
+
+class Reason(NamedTuple):
+    # One word that programs and metrics can match on.
+    name: str
+    text: str
+    # Whether kube-scheduler's own preemption may cure it.
+    resolvable: bool = False
+    # For a shortage of a node's resource, which one.
+    resource: str = ""
+    # The node's cards are the cause.
+    about_cards: bool = False
+
+
+def _cards(name: str, text: str) -> Reason:
+    return Reason(name, f"{name}: {text}", about_cards=True)
+
+
+_FIXED = {
+    Code.UNKNOWN_NODE: Reason("UnknownNode", "node(s) unknown to fastfit"),
+    Code.CORDONED: Reason("NodeUnschedulable", "node(s) were unschedulable"),
+    Code.NODE_NAME: Reason("NodeName", "node(s) didn't match the requested node name"),
+    Code.TAINT: Reason("TaintToleration", "node(s) had untolerated taint(s)"),
+    Code.EVICTING_TAINT: Reason("NoExecuteTaint", "node(s) had taints that the pod didn't tolerate"),
+    Code.AFFINITY: Reason("NodeAffinity", "node(s) didn't match Pod's node affinity/selector"),
+    Code.PORTS: Reason("NodePorts", "node(s) didn't have free ports for the requested pod ports", True),
+    Code.CARD_PARTITIONED: _cards("CardInMigMode", "fastfit does not place pods on MIG cards"),
+    Code.CARD_UNHEALTHY: _cards("CardNotHealth", "GPU is unhealthy"),
+    Code.CARD_CORDONED: _cards("CardCordoned", "GPU is cordoned"),
+    Code.CARD_MODEL: _cards("CardTypeMismatch", "GPU type or mode not allowed"),
+    Code.CARD_ID: _cards("CardUuidMismatch", "GPU UUID not allowed"),
+    Code.CARD_SIZE_UNKNOWN: _cards("CardMemoryUnknown", "node does not report its GPU memory"),
+    Code.CARD_TOO_SMALL: _cards("CardTooSmall", "GPU memory of a card is less than asked"),
+    Code.CARD_SLOTS: _cards("CardTimeSlicingExhausted", "no free GPU slot"),
+    Code.CARD_MEMORY: _cards("CardInsufficientMemory", "too little free GPU memory"),
+    Code.CARD_CORES: _cards("CardInsufficientCore", "too few free GPU cores"),
+    Code.CARD_NOT_IDLE: _cards("ExclusiveDeviceAllocateConflict", "no idle GPU"),
+    Code.HOST_MEMORY: _cards("UnifiedMemoryInsufficient", "too little host memory for the GPU share"),
+    Code.QUOTA: _cards("ResourceQuotaNotFit", "over the namespace's GPU quota"),
+    Code.NUMA: _cards("NumaNotFit", "too few free GPUs on one NUMA node"),
+    Code.CONTAINERS_TOGETHER: _cards(
+        "CardsInsufficientForPod", "too little GPU memory, cores or slots for all containers"
+    ),
+    Code.SEARCH_LIMIT: _cards("SearchLimitReached", "gave up looking for GPUs for so many containers"),
+}
+
+
+def describe(verdict: int, shape: Shape, query: Query, problem_at: Callable[[int], str]) -> Reason:
+    code, detail = split(verdict)
+    if code in (Code.INSUFFICIENT, Code.EXCEEDS_NODE):
+        resource = query.resources[detail][0]
+        text = "Too many pods" if resource == "pods" else f"Insufficient {resource}"
+        return Reason("Insufficient", text, code == Code.INSUFFICIENT, resource)
+    if code == Code.CARDS_UNREADABLE:
+        return _cards("CardsUnreadable", problem_at(detail))
+    if code == Code.TOO_FEW_CARDS:
+        needed = next(ask.count for ask in shape.asks if ask.count > detail)
+        return _cards("NodeInsufficientDevice", f"needs {needed} card{'s' * (needed > 1)}, has {detail}")
+    return _FIXED[code]

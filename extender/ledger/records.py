@@ -1,0 +1,164 @@
+"""The flat records that the ledger keeps of pods and nodes."""
+
+from functools import lru_cache
+
+import msgspec
+from msgspec import Struct
+
+from extender.gpu.allocation import read_assignment
+from extender.gpu.cards import Assignment, Card
+from extender.gpu.inventory import read_inventory
+from extender.gpu.lock import LOCK, Lock, read_lock
+from extender.ledger.shapes import Shape, Shapes
+from extender.model.errors import InvalidInputError
+from extender.model.objects import Node, Pod, Taint
+from extender.model.requests import counts
+from extender.model.sharing import shared
+from extender.settings.gpu import GpuSettings
+
+_GROUP_LABELS = ("scheduling.x-k8s.io/pod-group", "pod-group.scheduling.sigs.k8s.io")
+_CRITICAL_CLASSES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+_pack = msgspec.msgpack.Encoder(order="deterministic").encode
+
+
+class PodRecord(Struct, frozen=True, gc=False):
+    """A pod that has not finished. With a node, it is a charge on that node."""
+
+    uid: str
+    namespace: str
+    name: str
+    version: str
+    shape: Shape
+    node: str = ""
+    cards: Assignment = ()
+    inits_done: bool = False
+    priority: int = 0
+    scheduler: str = ""
+    created: str = ""
+    packed_labels: bytes = _pack({})
+    terminating: bool = False
+    running: bool = False
+    # No condition is false.
+    sound: bool = False
+    # Its scheduler tried, and set PodScheduled to false.
+    turned_away: bool = False
+    # Defined on the node, not through the API.
+    static: bool = False
+    # Starts together with others, or not at all.
+    in_group: bool = False
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """Shared between pods, so read it and do not change it."""
+        return _unpack(self.packed_labels)
+
+    def placed(self, node: str, cards: Assignment) -> "PodRecord":
+        return msgspec.structs.replace(self, node=node, cards=cards)
+
+    def charges_like(self, other: "PodRecord") -> bool:
+        return (self.node, self.cards, self.inits_done, self.namespace, self.shape) == (
+            other.node,
+            other.cards,
+            other.inits_done,
+            other.namespace,
+            other.shape,
+        )
+
+
+class NodeRecord(Struct, frozen=True, gc=False):
+    """All that fitting depends on. The lock and the version change more often, and are kept apart."""
+
+    name: str
+    labels: dict[str, str]
+    taints: tuple[Taint, ...]
+    cordoned: bool
+    allocatable: dict[str, int]
+    cards: tuple[Card, ...]
+    unified: bool
+    # Why its cards could not be read.
+    problem: str
+
+
+class NodeLock(Struct, frozen=True, gc=False):
+    lock: Lock | None
+    # The node's resourceVersion, which a write to the lock must name.
+    version: str
+
+
+def read_pod(pod: Pod, shapes: Shapes, placing: bool = False) -> PodRecord:
+    """With `placing`, the pod is read as unbound even if it names a node: that name is then a constraint."""
+    meta, spec, status = pod.metadata, pod.spec, pod.status
+    node = "" if placing else shared(spec.node_name)
+    try:
+        shape = shapes.of(pod, placing=not node)
+    except (InvalidInputError, OverflowError, UnicodeEncodeError) as error:
+        raise InvalidInputError(f"pod {pod.namespace}/{meta.name}: {error}") from None
+    false = [each for each in status.conditions if each.status == "False"]
+    return PodRecord(
+        uid=pod.uid,
+        namespace=shared(pod.namespace),
+        name=meta.name,
+        version=meta.resource_version,
+        shape=shape,
+        node=node,
+        cards=read_assignment(meta.annotations, node) if node and shape.asks else (),
+        inits_done=bool(node and shape.asks) and _inits_done(pod),
+        priority=_CRITICAL_CLASSES.get(spec.priority_class_name, 0)
+        if spec.priority is None
+        else spec.priority,
+        scheduler=shared(spec.scheduler_name or "default-scheduler"),
+        created=meta.creation_timestamp or "",
+        packed_labels=shared(_pack(meta.labels)),
+        terminating=meta.deletion_timestamp is not None,
+        running=status.phase == "Running",
+        sound=not false,
+        turned_away=bool(false) and any(each.type == "PodScheduled" for each in false),
+        static="kubernetes.io/config.mirror" in meta.annotations
+        or meta.annotations.get("kubernetes.io/config.source", "api") != "api",
+        in_group=bool(spec.scheduling_group.pod_group_name)
+        or not meta.labels.keys().isdisjoint(_GROUP_LABELS),
+    )
+
+
+def read_node(node: Node, settings: GpuSettings) -> NodeRecord:
+    meta, status = node.metadata, node.status
+    if not meta.name:
+        raise InvalidInputError("a node has no metadata.name")
+    # The API server defaults allocatable to capacity.
+    amounts = status.capacity if status.allocatable is None else status.allocatable
+    allocatable = {shared(k): v for k, v in counts(amounts, f"node {meta.name}: allocatable").items()}
+    cards, unified, problem = read_inventory(meta, allocatable, settings)
+    labels = {shared(key): shared(value) for key, value in meta.labels.items()}
+    return NodeRecord(
+        shared(meta.name),
+        labels,
+        node.spec.taints,
+        node.spec.unschedulable,
+        allocatable,
+        cards,
+        unified,
+        problem,
+    )
+
+
+def read_node_lock(node: Node) -> NodeLock:
+    return NodeLock(read_lock(node.metadata.annotations.get(LOCK)), node.metadata.resource_version)
+
+
+@lru_cache(maxsize=4096)
+def _unpack(labels: bytes) -> dict[str, str]:
+    return msgspec.msgpack.decode(labels, type=dict[str, str])
+
+
+def _inits_done(pod: Pod) -> bool:
+    inits = {each.name for each in pod.spec.init_containers if not each.is_sidecar}
+    succeeded = {
+        each.name
+        for each in pod.status.init_container_statuses
+        if each.state.terminated and each.state.terminated.exit_code == 0
+    }
+    return bool(inits) and inits <= succeeded

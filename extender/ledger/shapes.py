@@ -1,0 +1,94 @@
+"""A shape is all that placing or charging a pod depends on. Pods that are alike share one."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from extender.gpu import wishes
+from extender.gpu.asks import Ask, impossible_asks, read_asks
+from extender.gpu.wishes import Wishes
+from extender.model.errors import InvalidInputError
+from extender.model.objects import Pod, PodSpec
+from extender.model.requests import HostPort, effective_request, host_ports, qos_class
+from extender.settings.gpu import GpuSettings
+
+_KEPT = 4096
+_fingerprint = msgspec.msgpack.Encoder().encode
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    # Millicores and whole units, with 1 under "pods".
+    requests: dict[str, int]
+    ports: tuple[HostPort, ...]
+    asks: tuple[Ask, ...]
+    qos: int
+    # Equal shapes are those that are charged alike, so the rest is left out of comparisons.
+    containers: int = field(compare=False)
+    wishes: Wishes = field(compare=False)
+    # The constraints on where it goes. Blank for a bound pod; has no containers, and only claimed volumes.
+    spec: PodSpec = field(compare=False)
+    # Why it can never be placed; empty for a sound pod.
+    problem: str = field(compare=False)
+
+
+class Shapes:
+    """Reads shapes, and remembers the most recent ones."""
+
+    def __init__(self, settings: GpuSettings) -> None:
+        self._settings = settings
+        self._known: dict[bytes, Shape] = {}
+
+    def of(self, pod: Pod, placing: bool) -> Shape:
+        """Raise InvalidInputError for a bad quantity. Without `placing`, constraints are dropped."""
+        spec, status, annotations = pod.spec, pod.status, pod.metadata.annotations
+        constraints = _constraints(spec) if placing else _NO_CONSTRAINTS
+        resizing = [
+            (each.name, each.resources, each.allocated_resources)
+            for each in status.container_statuses + status.init_container_statuses
+            if each.resources and spec.node_name
+        ]
+        key = _fingerprint(
+            (
+                (spec.containers, spec.init_containers, spec.resources, spec.overhead, spec.host_network),
+                constraints,
+                resizing
+                and (resizing, [c.reason for c in status.conditions if c.type == "PodResizePending"]),
+                annotations and [annotations.get(key) for key in wishes.KEYS],
+            )
+        )
+        shape = self._known.pop(key, None) or self._read(pod, constraints)
+        if len(self._known) >= _KEPT:
+            del self._known[next(iter(self._known))]
+        self._known[key] = shape
+        return shape
+
+    def _read(self, pod: Pod, constraints: PodSpec) -> Shape:
+        spec, annotations = pod.spec, pod.metadata.annotations
+        requests = effective_request(pod) | {"pods": 1}
+        problems = list(impossible_asks(spec, self._settings))
+        try:
+            minimum = wishes.minimum_card_memory(annotations)
+        except InvalidInputError as error:
+            minimum = 0
+            problems.append(str(error))
+        if not spec.containers:
+            problems.append("the pod has no containers in spec.containers")
+        return Shape(
+            requests=requests,
+            ports=host_ports(spec),
+            asks=read_asks(spec, self._settings, minimum),
+            qos=qos_class(spec),
+            containers=len(spec.init_containers) + len(spec.containers),
+            wishes=wishes.read_wishes(annotations, self._settings),
+            spec=constraints,
+            problem="; ".join(problems),
+        )
+
+
+_NO_CONSTRAINTS = PodSpec()
+
+
+def _constraints(spec: PodSpec) -> PodSpec:
+    volumes = tuple(each for each in spec.volumes if each.persistent_volume_claim or each.ephemeral)
+    return msgspec.structs.replace(spec, containers=(), init_containers=(), volumes=volumes)

@@ -1,0 +1,107 @@
+"""Adds up one node's charges."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from extender.gpu.cards import Card
+from extender.gpu.usage import Use, shared_use
+from extender.ledger.records import NodeRecord, PodRecord
+from extender.model.quantity import MIB
+from extender.model.requests import HostPort
+
+
+class GpuTotal(NamedTuple):
+    memory: int = 0
+    cores: int = 0
+
+
+NO_GPU = GpuTotal()
+
+
+class Charge(NamedTuple):
+    pod: PodRecord
+    # Its use of the node's shared cards, worked out once.
+    uses: tuple[tuple[str, Use], ...] = ()
+
+
+class Tally(NamedTuple):
+    requested: dict[str, int]
+    ports: tuple[HostPort, ...]
+    # By card id: MiB, cores, slots, and whether someone has it exclusively.
+    cards: dict[str, tuple[int, int, int, bool]]
+    # What counts against each namespace's GPU quota.
+    namespaces: dict[str, GpuTotal]
+
+
+def charge_for(pod: PodRecord, node: NodeRecord | None) -> Charge:
+    if node is None or not pod.shape.asks:
+        return Charge(pod)
+    cards = {card.id: card for card in node.cards if not card.whole}
+    resource = next((card.resource for card in cards.values()), None)
+    asks = [ask for ask in pod.shape.asks if ask.resource == resource]
+    return Charge(pod, tuple(shared_use(asks, pod.cards, pod.inits_done, cards).items()) if asks else ())
+
+
+def card_users(node: NodeRecord, charges: Mapping[str, Charge]) -> Iterator[tuple[str, str, Use]]:
+    """Yield the owner, the card's id and the use, for each use of each card."""
+    for owner, charge in charges.items():
+        for card, use in charge.uses:
+            yield owner, card, use
+    for resource in {card.resource: None for card in node.cards if card.whole}:
+        yield from _whole_card_users([card for card in node.cards if card.resource == resource], charges)
+
+
+def tally(node: NodeRecord, charges: Mapping[str, Charge], quota_resource: str) -> Tally:
+    requested: dict[str, int] = {}
+    ports: list[HostPort] = []
+    for pod, _ in charges.values():
+        shape = pod.shape
+        ports += shape.ports
+        for resource, amount in shape.requests.items():
+            requested[resource] = requested.get(resource, 0) + amount
+    cards: dict[str, tuple[int, int, int, bool]] = {}
+    by_owner: dict[str, list[Use]] = {}
+    under_quota = {card.id for card in node.cards if card.resource == quota_resource}
+    for owner, card, use in card_users(node, charges):
+        was = cards.get(card)
+        cards[card] = (was[0] + use[0], was[1] + use[1], was[2] + use[2], was[3] or use[3]) if was else use
+        if card in under_quota:
+            by_owner.setdefault(owner, []).append(use)
+    namespaces: dict[str, GpuTotal] = {}
+    for owner, uses in by_owner.items():
+        pod = charges[owner].pod
+        memory, cores = namespaces.get(pod.namespace, NO_GPU)
+        for use in uses if len(uses) == 1 else _really_held(pod, uses):
+            memory, cores = memory + use[0], cores + use[1]
+        namespaces[pod.namespace] = GpuTotal(memory, cores)
+    if node.unified and (on_host := _memory_on_host(node, charges)):
+        requested["memory"] = requested.get("memory", 0) + on_host
+    return Tally(requested, tuple(sorted(ports)), cards, namespaces)
+
+
+def _really_held(pod: PodRecord, uses: list[Use]) -> list[Use]:
+    """A pod that is charged on every card still has only as many as it asked for."""
+    return sorted(uses, reverse=True)[: sum(ask.count for ask in pod.shape.asks)]
+
+
+def _whole_card_users(cards: list[Card], charges: Mapping[str, Charge]) -> Iterator[tuple[str, str, Use]]:
+    """Nobody knows which card the plugin gave whom, so deal the slots out in a fixed order."""
+    resource = cards[0].resource
+    slots = (card for turn in range(cards[0].slots) for card in cards if turn < card.slots)
+    for owner in sorted(owner for owner, charge in charges.items() if charge.pod.shape.asks):
+        running = peak = 0
+        for ask in charges[owner].pod.shape.asks:
+            if ask.resource == resource:
+                peak = max(peak, running + ask.count)
+                running += ask.count if ask.lasting else 0
+        for _, card in zip(range(peak), slots, strict=False):
+            yield owner, card.id, Use(card.memory // card.slots, card.cores // card.slots, 1)
+
+
+def _memory_on_host(node: NodeRecord, charges: Mapping[str, Charge]) -> int:
+    counted = {card.resource for card in node.cards if card.whole}
+    total = 0
+    for pod, uses in charges.values():
+        total += sum(use.memory for use in _really_held(pod, [use for _, use in uses]))
+        total += sum(ask.minimum * ask.count for ask in pod.shape.asks if ask.resource in counted)
+    return total * MIB

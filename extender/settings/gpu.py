@@ -1,0 +1,31 @@
+"""The `gpu` block: how pods ask for cards, and how cards are chosen."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from extender.settings.section import Section
+
+ResourceName = Annotated[str, Meta(pattern=r"^[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*$")]
+PolicyName = Literal["binpack", "spread"]
+
+
+class ResourceNames(Section, frozen=True):
+    count: ResourceName = "nvidia.com/gpu"
+    memory: ResourceName = "nvidia.com/gpumem"
+    memory_percentage: ResourceName = "nvidia.com/gpumem-percentage"
+    cores: ResourceName = "nvidia.com/gpucores"
+    priority: ResourceName = "nvidia.com/priority"
+
+
+class GpuSettings(Section, frozen=True):
+    resources: ResourceNames = ResourceNames()
+    # MiB for a container that names no memory; 0 is the whole card.
+    default_memory: Annotated[int, Meta(ge=0, le=4_000_000)] = 0
+    default_cores: Annotated[int, Meta(ge=0, le=100)] = 0
+    # Cards for a container that names memory or cores but no count.
+    default_count: Annotated[int, Meta(ge=1, le=1024)] = 1
+    # MiB in one unit of the memory resource.
+    memory_factor: Annotated[int, Meta(ge=1, le=1 << 20)] = 1
+    node_policy: PolicyName = "binpack"
+    card_policy: PolicyName = "spread"
