@@ -15,7 +15,7 @@ lint: .venv/.built-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/cython-lint _fastfit
+	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint _fastfit
 	$(BIN)/lint-imports
 
 bench: .venv/.built-dev

@@ -43,3 +43,7 @@ _ALL = {(kind.group, kind.name): kind for kind in list(globals().values()) if is
 def find_kind(api_version: str, name: str) -> Kind | None:
     """Kinds match by API group, so another project's `Node` or `Job` is not taken for the real one."""
     return _ALL.get((api_version.rpartition("/")[0], name))
+
+
+def kind_named(name: str) -> Kind | None:
+    return next((kind for kind in _ALL.values() if kind.name.lower() == name.lower()), None)

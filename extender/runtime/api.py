@@ -1,0 +1,137 @@
+"""The Python API: a cluster in memory, with no server and no event loop."""
+
+import time
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from extender.cluster.kinds import Kind, kind_named
+from extender.cluster.memory import MemoryCluster
+from extender.cluster.snapshot import read_snapshot
+from extender.ledger.question import Offer, make_offer
+from extender.ledger.records import PodRecord
+from extender.model.decoding import convert
+from extender.model.errors import InvalidInputError, quoted
+from extender.model.objects import Pod
+from extender.runtime.runtime import Runtime
+from extender.scheduling.scheduler import Decision
+from extender.scheduling.views import view_node
+from extender.settings import Settings
+
+T = TypeVar("T")
+Object = Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    # In the order in which they were offered.
+    nodes: list[str]
+    # Why each node that does not fit does not.
+    failed: dict[str, str]
+
+
+class Fastfit:
+    """Objects are Kubernetes manifests as dicts. Instances share nothing, and none is thread-safe.
+
+    Input that makes no sense raises InvalidInputError, and changes nothing.
+    """
+
+    def __init__(self, *, settings: Object | None = None, clock: Callable[[], float] = time.time) -> None:
+        """`settings` has the form of the settings file. `clock` returns seconds, and times the holds."""
+        self._cluster = MemoryCluster(clock)
+        self._runtime = Runtime(self._cluster, convert(dict(settings or {}), Settings, "settings"), clock)
+        self._core = self._runtime.core
+
+    @classmethod
+    def load(
+        cls,
+        source: str | PathLike[str] | Iterable[Object],
+        *,
+        settings: Object | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> "Fastfit":
+        """Start from a snapshot file or folder, or from objects."""
+        instance = cls(settings=settings, clock=clock)
+        for each in read_snapshot(Path(source)) if isinstance(source, str | PathLike) else source:
+            instance.apply(each)
+        return instance
+
+    def apply(self, obj: Object) -> None:
+        """Create or replace an object, status included. Unknown kinds are skipped."""
+        self._cluster.put(dict(obj) if isinstance(obj, Mapping) else obj)
+
+    def delete(self, kind: str, name: str, namespace: str = "default") -> bool:
+        """Return whether the object was there. Deleting a pod that is only held ends its hold."""
+        known = self._kind(kind)
+        dropped = self._cluster.drop(known, namespace, name)
+        filtered, _ = (
+            self._core.binder.recent.find(namespace, name, "") if known.name == "Pod" else (None, None)
+        )
+        if filtered is None:
+            return dropped
+        self._core.binder.recent.forget(filtered)
+        self._core.ledger.remove_pod(filtered.uid)
+        return True
+
+    def filter(self, pod: Object, nodes: Iterable[str] | None = None) -> Result:
+        """Return every node that fits, among `nodes` or among all. Nothing is charged."""
+        return _result(self._core.scheduler.filter(self._read(pod), self._offer(nodes)))
+
+    def place(self, pod: Object, nodes: Iterable[str] | None = None) -> str | None:
+        """Return the best node, or None, and hold it for 30 seconds or until `bind`."""
+        return self._core.scheduler.place(self._read(pod), self._offer(nodes)).best()
+
+    def bind(self, pod: Object, node: str) -> list[str]:
+        """Check the node again and bind the pod, creating it if need be. Return the ids of its cards.
+
+        Raises BindError if it does not fit there, or is bound elsewhere.
+        """
+        record = self._read(pod)
+        if not record.name:
+            raise InvalidInputError("a pod needs a metadata.name to be bound")
+        run_now(self._core.binder.bind(record.namespace, record.name, record.uid, node))
+        bound = self._core.ledger.pods.get(record.uid)
+        return [share.card for shares in (bound.cards if bound else ()) for share in shares]
+
+    def nodes(self) -> list[dict[str, Any]]:
+        """Each node and its cards, as `GET /v1/nodes` gives them."""
+        ledger = self._core.ledger
+        return [msgspec.to_builtins(view_node(ledger, name)) for name in sorted(ledger.nodes)]
+
+    def _read(self, manifest: Object) -> PodRecord:
+        pod = convert(manifest, Pod, "pod")
+        record = self._core.ledger.read(pod)
+        self._core.binder.recent.remember(record, pod)
+        return record
+
+    def _offer(self, nodes: Iterable[str] | None) -> Offer:
+        if isinstance(nodes, str):
+            raise InvalidInputError("nodes: expected a list of names, not one name")
+        return make_offer(
+            self._core.ledger, None if nodes is None else convert(list(nodes), list[str], "nodes")
+        )
+
+    @staticmethod
+    def _kind(name: str) -> Kind:
+        if (kind := kind_named(name)) is None:
+            raise InvalidInputError(f"unknown kind {quoted(name)}; write it like Pod or Node")
+        return kind
+
+
+def run_now(call: Coroutine[Any, Any, T]) -> T:
+    """Finish a call on a cluster in memory. It never suspends, so it needs no event loop."""
+    try:
+        call.send(None)
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+    call.close()
+    raise RuntimeError("a call on a cluster in memory tried to wait")
+
+
+def _result(decision: Decision) -> Result:
+    return Result(decision.nodes(), {node: reason.text for node, reason in decision.failures().items()})

@@ -1,0 +1,116 @@
+"""Carry listed and watched objects into the ledger. A relist works in place, and frees what vanished."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable
+from typing import Generic, TypeVar
+
+from extender.ledger.holds import Hold
+from extender.ledger.ledger import Ledger
+from extender.model.decoding import Json, decode
+from extender.model.objects import Metadata, Named, Node, Pod, ResourceQuota
+
+Key = TypeVar("Key", bound=Hashable)
+
+# Rows recomputed with each event. More than one, so that a backlog shrinks.
+_ROWS_PER_EVENT = 2
+
+
+class LedgerSink(ABC, Generic[Key]):
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._unseen: set[Key] | None = None
+        self._listed_before = False
+        # Objects that a later list showed to differ from the ledger.
+        self.drift = 0
+
+    def begin_list(self) -> None:
+        self._unseen = set(self._keys())
+
+    def apply(self, raw: Json) -> None:
+        key, changed = self._apply(raw)
+        if self._unseen is not None:
+            self._unseen.discard(key)
+            self.drift += changed and self._listed_before
+        # The first list touches each node many times, so its rows are recomputed once, at the end.
+        if self._listed_before:
+            self._ledger.books.settle(_ROWS_PER_EVENT)
+
+    def remove(self, raw: Json) -> None:
+        self._remove(self._key(decode(raw, Named, "deleted object").metadata))
+        self._ledger.books.settle(_ROWS_PER_EVENT)
+
+    def end_list(self) -> None:
+        for key in self._unseen or ():
+            self.drift += self._remove(key)
+        self._unseen, self._listed_before = None, True
+
+    @abstractmethod
+    def _keys(self) -> Iterable[Key]: ...
+
+    @abstractmethod
+    def _key(self, meta: Metadata) -> Key: ...
+
+    @abstractmethod
+    def _apply(self, raw: Json) -> tuple[Key, bool]: ...
+
+    @abstractmethod
+    def _remove(self, key: Key) -> bool: ...
+
+
+class NodeSink(LedgerSink[str]):
+    def _keys(self) -> Iterable[str]:
+        return self._ledger.nodes
+
+    def _key(self, meta: Metadata) -> str:
+        return meta.name
+
+    def _apply(self, raw: Json) -> tuple[str, bool]:
+        node = decode(raw, Node, "node")
+        return node.metadata.name, self._ledger.apply_node(node)
+
+    def _remove(self, key: str) -> bool:
+        return self._ledger.remove_node(key)
+
+
+class PodSink(LedgerSink[str]):
+    _landed: Iterable[Hold] = ()
+
+    def begin_list(self) -> None:
+        super().begin_list()
+        # These pods are bound, so this list shows them, unless they have also gone while nobody watched.
+        self._landed = [hold for hold in self._ledger.holds if hold.confirmed]
+
+    def end_list(self) -> None:
+        super().end_list()
+        for hold in self._landed:
+            if self._ledger.holds.get(hold.owner) is hold:
+                self._ledger.holds.release(hold.owner)
+        self._landed = ()
+
+    def _keys(self) -> Iterable[str]:
+        return self._ledger.pods
+
+    def _key(self, meta: Metadata) -> str:
+        return meta.uid
+
+    def _apply(self, raw: Json) -> tuple[str, bool]:
+        pod = decode(raw, Pod, "pod")
+        return pod.uid, self._ledger.apply_pod(pod)
+
+    def _remove(self, key: str) -> bool:
+        return self._ledger.remove_pod(key)
+
+
+class QuotaSink(LedgerSink[tuple[str, str]]):
+    def _keys(self) -> Iterable[tuple[str, str]]:
+        return self._ledger.quotas.keys()
+
+    def _key(self, meta: Metadata) -> tuple[str, str]:
+        return meta.namespace, meta.name
+
+    def _apply(self, raw: Json) -> tuple[tuple[str, str], bool]:
+        quota = decode(raw, ResourceQuota, "quota")
+        return self._key(quota.metadata), self._ledger.apply_quota(quota)
+
+    def _remove(self, key: tuple[str, str]) -> bool:
+        return self._ledger.remove_quota(*key)

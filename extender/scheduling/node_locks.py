@@ -1,0 +1,123 @@
+"""Takes HAMi's node lock for one bind at a time, and waits for the device plugin to give it back."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from extender.cluster.interface import ApiError, Cluster
+from extender.cluster.kinds import NODE
+from extender.gpu.lock import LOCK, Lock, write_lock
+from extender.ledger.ledger import Ledger
+from extender.ledger.records import NodeLock, PodRecord, read_node_lock
+from extender.model.decoding import decode
+from extender.model.objects import Node
+from extender.scheduling.fence import fence
+
+log = logging.getLogger(__name__)
+
+# A waiter is woken by the watch. This only bounds the harm of a watch that lags, and notices expiry.
+_LOOK_AGAIN_SECONDS = 2
+
+
+class NodeLocks:
+    def __init__(self, cluster: Cluster, ledger: Ledger, expiry_seconds: float) -> None:
+        self._cluster = cluster
+        self._ledger = ledger
+        self._expiry_seconds = expiry_seconds
+        self._queues: dict[str, asyncio.Lock] = {}
+        self._queued: Counter[str] = Counter()
+        self._changed: dict[str, asyncio.Event] = {}
+        # The version of each node that our last write replaced. While the watch shows it, it is behind.
+        self._replaced: dict[str, str] = {}
+        ledger.on_node.append(self._node_changed)
+        ledger.on_pod.append(self._pod_changed)
+
+    @asynccontextmanager
+    async def turn(self, node: str) -> AsyncIterator[None]:
+        """Binds to one node go in the order in which they came."""
+        queue = self._queues.setdefault(node, asyncio.Lock())
+        self._queued[node] += 1
+        try:
+            async with queue:
+                yield
+        finally:
+            self._queued[node] -= 1
+            if not self._queued[node]:
+                del self._queued[node], self._queues[node]
+                self._changed.pop(node, None)
+
+    async def acquire(self, pod: PodRecord) -> None:
+        """Write the lock on the pod's node, however long that takes. Call it during that node's turn."""
+        node = pod.node
+        changed = self._changed.setdefault(node, asyncio.Event())
+        seen = self._ledger.locks.get(node)
+        while True:
+            changed.clear()
+            seen = seen or await self._fetch(node)
+            if seen.version != self._replaced.get(node) and await self._is_free(seen.lock, pod):
+                if await self._write(node, seen, write_lock(self._ledger.clock(), pod.namespace, pod.name)):
+                    return
+                seen = None
+                continue
+            seen = None
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_LOOK_AGAIN_SECONDS):
+                    await changed.wait()
+                seen = self._ledger.locks.get(node)
+
+    async def release(self, pod: PodRecord) -> None:
+        """Undo `acquire` for a pod that is surely not bound. On failure, the next bind reclaims it."""
+        try:
+            while True:
+                seen = await self._fetch(pod.node)
+                ours = seen.lock is not None and seen.lock[1:] == (pod.namespace, pod.name)
+                if not ours or await self._write(pod.node, seen, None):
+                    return
+        except ApiError as error:
+            log.warning("could not unlock node %s: %s", pod.node, error)
+
+    async def _is_free(self, lock: Lock | None, pod: PodRecord) -> bool:
+        if lock is None or lock[1:] == (pod.namespace, pod.name):
+            return True
+        if abs(self._ledger.clock() - lock.taken) > self._expiry_seconds:
+            return True
+        if not (lock.namespace and lock.name):
+            return False
+        known = self._ledger.pods_in(lock.namespace).get(lock.name)
+        if known is not None and known.node:
+            # The kubelet asks for all of a pod's cards before it starts any container.
+            return known.node != pod.node or known.running
+        hold = self._ledger.holds.get(known.uid) if known else None
+        if hold is not None and hold.confirmed:
+            return hold.pod.node != pod.node
+        # Its bind was cut off, perhaps with another process, and the Binding may still be on its way.
+        owner = await fence(self._cluster, lock.namespace, lock.name)
+        return owner is None or owner.finished or owner.spec.node_name != pod.node
+
+    async def _fetch(self, node: str) -> NodeLock:
+        return read_node_lock(decode(await self._cluster.get(NODE, "", node), Node, f"node {node}"))
+
+    async def _write(self, node: str, seen: NodeLock, value: str | None) -> bool:
+        patch = {"metadata": {"resourceVersion": seen.version, "annotations": {LOCK: value}}}
+        try:
+            written = decode(await self._cluster.patch(NODE, "", node, patch), Node, f"node {node}")
+        except ApiError as error:
+            if error.status == 409:
+                return False
+            raise
+        # Writing the same lock again within a second changes nothing, and so replaces nothing.
+        if written.metadata.resource_version != seen.version:
+            self._replaced[node] = seen.version
+        return True
+
+    def _node_changed(self, node: str) -> None:
+        if node not in self._ledger.nodes:
+            self._replaced.pop(node, None)
+        if changed := self._changed.get(node):
+            changed.set()
+
+    def _pod_changed(self, old: PodRecord | None, new: PodRecord | None) -> None:
+        if old is not None and (new is None or new.running) and (changed := self._changed.get(old.node)):
+            changed.set()

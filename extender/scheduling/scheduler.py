@@ -1,0 +1,133 @@
+"""The verbs that decide and do no I/O: filter, place, prioritize, preempt, and bind's recheck."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from extender.ledger.holds import Hold
+from extender.ledger.ledger import Ledger
+from extender.ledger.question import Offer, Question, Verdicts, make_offer
+from extender.ledger.reasons import Reason
+from extender.ledger.records import PodRecord
+
+PROVISIONAL_SECONDS = 30
+# kube-scheduler may wait this long between filter and bind, for a volume or for the rest of a gang.
+PATIENT_SECONDS = 600
+
+
+class Decision(NamedTuple):
+    question: Question
+    verdicts: Verdicts
+    # When set, the answer is this node alone, whatever else fits.
+    only: str | None = None
+    # The pod as it is now held.
+    held: PodRecord | None = None
+
+    def nodes(self) -> list[str]:
+        return self.verdicts.passed() if self.only is None else [self.only]
+
+    def best(self) -> str | None:
+        """Only for a result of `place`."""
+        return self.only or self.verdicts.best()
+
+    def failures(self) -> dict[str, Reason]:
+        failed = self.verdicts.failed()
+        reasons = {verdict: self.question.reason(verdict) for verdict in set(failed.values())}
+        return {node: reasons[verdict] for node, verdict in failed.items()}
+
+
+class Scheduler:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        # The reserved slots that a pod may take, best first. Whoever makes reservations sets this.
+        self.slots_for: Callable[[PodRecord], Iterable[Hold]] = lambda pod: ()
+        # Called with each result of filter and place, while it is still valid.
+        self.on_decision: list[Callable[[Decision], None]] = []
+
+    def filter(self, pod: PodRecord, offer: Offer) -> Decision:
+        """Every node that fits, with no charge."""
+        if steered := self._steer(pod, offer):
+            return self._announce(steered[0])
+        question = Question(self._ledger, pod)
+        return self._announce(Decision(question, question.scan(offer)))
+
+    def place(self, pod: PodRecord, offer: Offer) -> Decision:
+        """Hold the best node. Answer with it alone, unless kube-scheduler has something to add."""
+        if steered := self._steer(pod, offer):
+            decision, placed, slot = steered
+            return self._announce(decision._replace(held=self._hold(placed, slot)))
+        question = Question(self._ledger, pod)
+        verdicts = question.scan(offer, scored=True)
+        best = verdicts.best()
+        if best is None:
+            if (stale := self._ledger.holds.get(pod.uid)) and stale.kind == "provisional":
+                self._ledger.holds.release(pod.uid)
+            return self._announce(Decision(question, verdicts))
+        chosen = question.assign(best)
+        assert isinstance(chosen, PodRecord), "the scan and the assignment apply the same rules"
+        alone = bool(pod.shape.asks) and not (question.has_preferences or verdicts.divided)
+        return self._announce(Decision(question, verdicts, best if alone else None, self._hold(chosen)))
+
+    def prioritize(self, pod: PodRecord, offer: Offer) -> Verdicts:
+        return Question(self._ledger, pod).scan(offer, scored=True)
+
+    def preempt(self, pod: PodRecord, victims: Mapping[str, Sequence[str]]) -> list[str]:
+        """Return the nodes on which the pod would fit once the pods with those UIDs are gone."""
+        useful = []
+        for node, uids in victims.items():
+            overlay = self._ledger.overlay()
+            for uid in uids:
+                overlay.remove(uid, node)
+            if isinstance(Question(self._ledger, pod, overlay).assign(node), PodRecord):
+                useful.append(node)
+        return useful
+
+    def commit(self, pod: PodRecord, node: str) -> Hold | Reason:
+        """Check the node again and, in the same step, charge it with a hold that never expires."""
+        holds = self._ledger.holds
+        for slot in self._slots(pod):
+            if slot.pod.node == node and (taken := self._in_slot(pod, slot)):
+                return holds.put(pod.uid, taken[1], "binding", slot=slot)
+        question = Question(self._ledger, pod)
+        own = holds.get(pod.uid)
+        placed = question.assign(node, own.pod.cards if own and own.pod.node == node else ())
+        return placed if isinstance(placed, Reason) else holds.put(pod.uid, placed, "binding")
+
+    def _steer(self, pod: PodRecord, offer: Offer) -> tuple[Decision, PodRecord, Hold] | None:
+        for slot in self._slots(pod):
+            node = slot.pod.node
+            if node in offer and (taken := self._in_slot(pod, slot)):
+                question, placed = taken
+                return Decision(question, question.scan(make_offer(self._ledger, [node])), node), placed, slot
+        return None
+
+    def _slots(self, pod: PodRecord) -> Iterable[Hold]:
+        self._ledger.refresh()
+        if (own := self._ledger.holds.get(pod.uid)) and own.slot:
+            yield own.slot
+        yield from (slot for slot in self.slots_for(pod) if not slot.lent_to)
+
+    def _in_slot(self, pod: PodRecord, slot: Hold) -> tuple[Question, PodRecord] | None:
+        overlay = self._ledger.overlay()
+        overlay.remove(slot.owner, slot.pod.node)
+        question = Question(self._ledger, pod, overlay)
+        placed = question.assign(slot.pod.node, slot.pod.cards)
+        return (question, placed) if isinstance(placed, PodRecord) else None
+
+    def _hold(self, pod: PodRecord, slot: Hold | None = None) -> PodRecord | None:
+        ledger = self._ledger
+        own, known = ledger.holds.get(pod.uid), ledger.pods.get(pod.uid)
+        # A Binding may still land, or has: neither gives way to a guess.
+        if (own and own.kind == "binding") or (known and known.node):
+            return None
+        if not pod.uid or pod.node in ledger.books.guests:
+            return None
+        patient = pod.in_group or pod.shape.spec.volumes or pod.shape.spec.resource_claims
+        ledger.holds.put(
+            pod.uid, pod, "provisional", PATIENT_SECONDS if patient else PROVISIONAL_SECONDS, slot
+        )
+        return pod
+
+    def _announce(self, decision: Decision) -> Decision:
+        for listener in self.on_decision:
+            listener(decision)
+        return decision

@@ -1,0 +1,155 @@
+"""The routes that kube-scheduler calls.
+
+It throws away the body of any reply but a 200, so a request that parses gets its failure in `Error`.
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import msgspec
+from msgspec import Raw
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from extender.ledger.question import Offer, make_offer
+from extender.ledger.records import PodRecord
+from extender.model.decoding import decode
+from extender.model.errors import InvalidInputError, UnavailableError
+from extender.model.objects import Node, Pod
+from extender.runtime.core import Core
+from extender.scheduling.binding import BindError
+from extender.scheduling.scheduler import Decision
+from extender.server import wire
+from extender.server.replies import reply, runtime_of
+
+T = TypeVar("T")
+
+# Past this many nodes, /place names only a few for each reason: long lists slow kube-scheduler down.
+_LARGE_OFFER = 100
+_FEW = 5
+_ALL = sys.maxsize
+
+
+def answer_filter(core: Core, args: wire.FilterRequest, placing: bool) -> wire.FilterReply:
+    try:
+        core.gate.check()
+        pod = _read_pod(core, args.pod)
+        with _offered(core, args) as (offer, whole):
+            decision = core.scheduler.place(pod, offer) if placing else core.scheduler.filter(pod, offer)
+            answer = _passed(decision, whole)
+            if not (placing and decision.verdicts.fitting):
+                most = _FEW if placing and len(offer) > _LARGE_OFFER else _ALL
+                answer.failed_nodes, answer.failed_and_unresolvable_nodes = _failed(decision, most)
+            return answer
+    except (InvalidInputError, UnavailableError) as error:
+        return wire.FilterReply(error=str(error))
+
+
+def answer_prioritize(core: Core, args: wire.FilterRequest) -> bytes:
+    core.gate.check()
+    pod = _read_pod(core, args.pod)
+    with _offered(core, args) as (offer, _):
+        return core.scheduler.prioritize(pod, offer).scores_json()
+
+
+def answer_preempt(core: Core, args: wire.PreemptRequest) -> wire.PreemptReply:
+    core.gate.check()
+    pod = _read_pod(core, args.pod)
+    candidates = args.node_name_to_meta_victims or {
+        node: wire.MetaVictims(
+            [wire.MetaPod(decode(raw, Pod, "victim").uid) for raw in each.pods or ()], each.violations
+        )
+        for node, each in (args.node_name_to_victims or {}).items()
+    }
+    uids = {node: [victim.uid for victim in each.pods or ()] for node, each in candidates.items()}
+    return wire.PreemptReply({node: candidates[node] for node in core.scheduler.preempt(pod, uids)})
+
+
+async def bind(request: Request) -> Response:
+    async def hang_up() -> None:
+        # The body has been read, so the next message is the disconnect.
+        await request.receive()
+
+    try:
+        args = _parse(await request.body(), wire.BindRequest)
+    except InvalidInputError as error:
+        return reply(wire.ErrorReply(str(error)), 400)
+    if not (args.pod_name and args.node):
+        return reply(wire.ErrorReply(f"the request has no {'Node' if args.pod_name else 'PodName'}"))
+    binder = runtime_of(request).core.binder
+    try:
+        await binder.bind(args.pod_namespace or "default", args.pod_name, args.pod_uid, args.node, hang_up)
+    except BindError as error:
+        return reply(wire.ErrorReply(str(error)))
+    return reply(wire.ErrorReply())
+
+
+def _route(path: str, into: type[T], answer: Callable[[Core, T], object]) -> Route:
+    async def endpoint(request: Request) -> Response:
+        try:
+            return reply(answer(runtime_of(request).core, _parse(await request.body(), into)))
+        except InvalidInputError as error:
+            return reply(wire.ErrorReply(str(error)), 400)
+        except UnavailableError as error:
+            return reply(wire.ErrorReply(str(error)), 503)
+
+    return Route(path, endpoint, methods=["POST"], name=path.lstrip("/"))
+
+
+def _parse(body: bytes, into: type[T]) -> T:
+    try:
+        return msgspec.json.decode(body, type=into)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InvalidInputError(f"the request is not valid extender JSON: {error}") from None
+
+
+def _read_pod(core: Core, raw: Raw) -> PodRecord:
+    if raw == wire.NULL:
+        raise InvalidInputError("the request has no Pod")
+    pod = decode(raw, Pod, "Pod")
+    record = core.ledger.read(pod)
+    core.binder.recent.remember(record, pod)
+    return record
+
+
+@contextmanager
+def _offered(core: Core, args: wire.FilterRequest) -> Iterator[tuple[Offer, dict[str, Raw] | None]]:
+    """Yield the nodes to judge and, if they came whole, each one's JSON."""
+    if args.node_names != wire.NULL and (args.nodes is None or not args.nodes.items):
+        yield make_offer(core.ledger, args.node_names), None
+        return
+    if args.nodes is None:
+        raise InvalidInputError("the request has neither NodeNames nor Nodes")
+    items = args.nodes.items or []
+    nodes = [decode(raw, Node, f"Nodes.items[{index}]") for index, raw in enumerate(items)]
+    whole = {node.metadata.name: raw for node, raw in zip(nodes, items, strict=True)}
+    with core.ledger.visited_by(nodes):
+        yield make_offer(core.ledger, whole), whole
+
+
+def _passed(decision: Decision, whole: dict[str, Raw] | None) -> wire.FilterReply:
+    if whole is not None:
+        return wire.FilterReply(nodes=wire.NodeList([whole[name] for name in decision.nodes()]))
+    names = decision.verdicts.passed_json() if decision.only is None else msgspec.json.encode([decision.only])
+    return wire.FilterReply(node_names=Raw(names))
+
+
+def _failed(decision: Decision, most_per_reason: int) -> tuple[Raw, Raw]:
+    def word(verdict: int) -> tuple[bytes, bool]:
+        reason = decision.question.reason(verdict)
+        return msgspec.json.encode(reason.text), reason.resolvable
+
+    resolvable, unresolvable = decision.verdicts.failed_json(word, most_per_reason)
+    return Raw(resolvable), Raw(unresolvable)
+
+
+ROUTES = [
+    _route("/filter", wire.FilterRequest, lambda core, args: answer_filter(core, args, placing=False)),
+    _route("/place", wire.FilterRequest, lambda core, args: answer_filter(core, args, placing=True)),
+    _route("/prioritize", wire.FilterRequest, answer_prioritize),
+    Route("/bind", bind, methods=["POST"]),
+    _route("/preempt", wire.PreemptRequest, answer_preempt),
+]
