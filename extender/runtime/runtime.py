@@ -4,8 +4,13 @@ import time
 from collections.abc import Callable
 
 from extender.cluster.interface import Cluster
+from extender.runtime.apps import Apps
 from extender.runtime.core import Core
 from extender.runtime.leadership import Leadership
+from extender.runtime.monitoring import Monitoring
+from extender.runtime.pod_webhook import PodWebhook
+from extender.runtime.pools import Pools
+from extender.runtime.waiting import Waiting
 from extender.settings import Settings
 
 
@@ -13,3 +18,8 @@ class Runtime:
     def __init__(self, cluster: Cluster, settings: Settings, clock: Callable[[], float] = time.time) -> None:
         self.core = Core(cluster, settings, clock)
         self.leadership = Leadership(self.core)
+        self.monitoring = Monitoring(self.core)
+        self.webhook = PodWebhook(self.core)
+        self.waiting = Waiting(self.core)
+        self.apps = Apps(self.core, self.webhook)
+        self.pools = Pools(self.core)

@@ -3,12 +3,15 @@
 from starlette.applications import Starlette
 
 from extender.runtime.runtime import Runtime
-from extender.server import health, nodes, verbs
+from extender.server import apps, health, nodes, page, pods, pools, verbs
 from extender.server.replies import ERROR_HANDLERS
 
 
 def make_app(runtime: Runtime) -> Starlette:
     # Routes are tried in order, so the hot ones come first.
-    app = Starlette(routes=[*verbs.ROUTES, *health.ROUTES, *nodes.ROUTES], exception_handlers=ERROR_HANDLERS)
+    app = Starlette(
+        routes=[route for part in (verbs, health, nodes, pods, apps, pools, page) for route in part.ROUTES],
+        exception_handlers=ERROR_HANDLERS,
+    )
     app.state.runtime = runtime
     return app

@@ -2,17 +2,29 @@
 
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, field
 
+from extender.settings.apps import AppSettings
 from extender.settings.gpu import GpuSettings
+from extender.settings.preemption import PreemptionSettings
+from extender.settings.render import Overcommit, RenderSettings
 from extender.settings.scheduling import SchedulingSettings
 from extender.settings.section import Section
+from extender.settings.server import LeadershipSettings, ServerSettings
+from extender.settings.webhook import WebhookSettings
 
 
 class Settings(Section, frozen=True):
     scheduler_name: Annotated[str, Meta(pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")] = "fastfit"
     gpu: GpuSettings = GpuSettings()
     scheduling: SchedulingSettings = SchedulingSettings()
+    preemption: PreemptionSettings = field(default_factory=PreemptionSettings)
+    webhook: WebhookSettings = field(default_factory=WebhookSettings)
+    apps: AppSettings = field(default_factory=AppSettings)
+    overcommit: Overcommit = field(default_factory=Overcommit)
+    render: RenderSettings = field(default_factory=RenderSettings)
+    server: ServerSettings = field(default_factory=ServerSettings)
+    leadership: LeadershipSettings = field(default_factory=LeadershipSettings)
 
     @property
     def scheduler_names(self) -> tuple[str, ...]:

@@ -1,0 +1,79 @@
+"""The AdmissionReview envelope that every webhook speaks."""
+
+import base64
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Struct, field
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from extender.model.errors import InvalidInputError
+from extender.runtime.runtime import Runtime
+from extender.server.replies import reply, runtime_of
+
+
+class GroupKind(Struct):
+    group: str = ""
+    kind: str = ""
+
+
+class User(Struct):
+    username: str = ""
+
+
+class Review(Struct, rename="camel"):
+    uid: str
+    kind: GroupKind = field(default_factory=GroupKind)
+    sub_resource: str = ""
+    operation: str = "CREATE"
+    namespace: str = ""
+    name: str = ""
+    user_info: User = field(default_factory=User)
+    object: dict[str, Any] | None = None
+    old_object: dict[str, Any] | None = None
+    dry_run: bool = False
+
+
+class Ruling(NamedTuple):
+    # Why the request is refused; empty allows it.
+    refusal: str = ""
+    # JSON Patch operations.
+    patch: tuple[dict[str, Any], ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+class _Envelope(Struct):
+    request: Review
+
+
+def webhook(path: str, rule: Callable[[Runtime, Review], Awaitable[Ruling]]) -> Route:
+    """InvalidInputError from `rule` refuses the request. UnavailableError leaves it to the failure policy."""
+
+    async def endpoint(request: Request) -> Response:
+        try:
+            review = msgspec.json.decode(await request.body(), type=_Envelope).request
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise InvalidInputError(f"not an AdmissionReview: {error}") from None
+        try:
+            ruling = await rule(runtime_of(request), review)
+        except InvalidInputError as error:
+            ruling = Ruling(refusal=str(error))
+        answer = {"uid": review.uid} | _answer(ruling)
+        return reply({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": answer})
+
+    return Route(path, endpoint, methods=["POST"], name=path)
+
+
+def _answer(ruling: Ruling) -> dict[str, object]:
+    answer: dict[str, object] = {"allowed": not ruling.refusal}
+    if ruling.warnings:
+        answer["warnings"] = ruling.warnings
+    if ruling.refusal:
+        answer["status"] = {"code": 403, "message": ruling.refusal}
+    elif ruling.patch:
+        answer["patchType"] = "JSONPatch"
+        answer["patch"] = base64.b64encode(msgspec.json.encode(ruling.patch)).decode()
+    return answer

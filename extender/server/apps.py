@@ -1,0 +1,5 @@
+"""Routes for apps and rendering, and the workload webhook."""
+
+from starlette.routing import Route
+
+ROUTES: list[Route] = []
