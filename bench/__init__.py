@@ -1,0 +1,1 @@
+"""Benchmarks. `make bench` runs all that need no peer."""
