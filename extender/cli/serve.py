@@ -1,12 +1,15 @@
 """`fastfit serve`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from extender.cli import options
 from extender.model.errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from extender.settings import Settings
 
 _TRY = """
 Ask where a pod that needs 10 GiB on one card fits:
@@ -27,47 +30,58 @@ def serve(
     snapshot: options.Snapshot = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
-    listen: Annotated[str, Option(help="Port 0 picks a free port.", metavar="HOST:PORT")] = "127.0.0.1:8888",
+    listen: Annotated[
+        str | None,
+        Option(help="On loopback. Default: 127.0.0.1:8888. Port 0 picks a free port.", metavar="HOST:PORT"),
+    ] = None,
+    tls_listen: Annotated[
+        str | None, Option(help="Also serve HTTPS, which checks credentials.", metavar="HOST:PORT")
+    ] = None,
+    cert_dir: Annotated[str | None, Option(help="Holds tls.crt, tls.key and ca.crt.", metavar="PATH")] = None,
+    log_format: Annotated[str | None, Option(help="text or json.", metavar="FORMAT")] = None,
     config: options.Config = None,
 ) -> None:
     """Serve the extender and its API."""
-    import logging
-
     import uvloop
+
+    from extender.runtime.configuration import load_settings
+    from extender.runtime.logs import set_up_logging
+    from extender.runtime.sources import DEMO
 
     if sum(map(bool, (demo, snapshot, kubeconfig or context))) > 1:
         raise InvalidInputError("give only one of --demo, --snapshot and --kubeconfig")
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("uvicorn").setLevel(logging.WARNING)
+    flags = {
+        "--listen": ("server.listen", listen),
+        "--tls-listen": ("server.tlsListen", tls_listen),
+        "--cert-dir": ("server.certDir", cert_dir),
+        "--log-format": ("server.logFormat", log_format),
+    }
+    settings = load_settings(config, flags)
+    set_up_logging(settings.server)
     try:
-        uvloop.run(_serve(demo, snapshot, kubeconfig, context, listen, config))
+        uvloop.run(_serve(settings, demo, DEMO if demo else snapshot, kubeconfig, context))
     except KeyboardInterrupt:
         return
 
 
 async def _serve(
-    demo: bool,
-    snapshot: Path | None,
-    kubeconfig: Path | None,
-    context: str | None,
-    listen: str,
-    config: Path | None,
+    settings: "Settings", demo: bool, snapshot: Path | None, kubeconfig: Path | None, context: str | None
 ) -> None:
-    from extender.runtime.configuration import load_settings
-    from extender.runtime.runtime import Runtime
-    from extender.runtime.sources import DEMO, open_cluster
-    from extender.server import serve as server
-    from extender.server.app import make_app
+    import logging
 
-    settings = load_settings(config)
-    cluster = await open_cluster(DEMO if demo else snapshot, kubeconfig, context)
+    from extender.runtime.runtime import Runtime
+    from extender.runtime.sources import open_cluster
+    from extender.server import serve as server
+
+    def announce(url: str, tls_url: str) -> None:
+        line = f"fastfit is listening on {url}" + (f" and {tls_url}" if tls_url else "")
+        if settings.server.log_format == "json":
+            logging.getLogger(__name__).info("%s", line)
+        else:
+            print(line + ("\n" + _TRY.format(url=url) if demo else ""), flush=True)
+
+    cluster = await open_cluster(snapshot, kubeconfig, context)
     try:
-        runtime = Runtime(cluster, settings)
-        with server.open_socket(listen) as listener:
-            url = server.url_of(listener)
-            print(
-                f"fastfit is listening on {url}" + ("\n" + _TRY.format(url=url) if demo else ""), flush=True
-            )
-            await server.serve(runtime, make_app(runtime), listener)
+        await server.serve(Runtime(cluster, settings), announce)
     finally:
         await cluster.close()

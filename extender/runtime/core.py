@@ -124,7 +124,7 @@ class Core:
 
     async def _warm_up(self) -> None:
         await until(lambda: all(feed.synced for _, feed in self._needed))
-        while not self.ledger.books.settle(_ROWS_PER_SLICE):
+        while not self.ledger.books.settle(_ROWS_PER_SLICE):  # noqa: ASYNC110 (slices, not a wait)
             await asyncio.sleep(0)
         self._warm = True
 

@@ -1,59 +1,42 @@
-"""Runs the application and the runtime's tasks on one event loop."""
+"""Runs the listeners and the runtime's tasks on one event loop."""
 
 import asyncio
 import gc
-import socket
-from contextlib import suppress
+import signal
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
 
-import uvicorn
-from starlette.types import ASGIApp
-
-from extender.model.errors import InvalidInputError, quoted
+from extender.runtime.certificates import Certificates
 from extender.runtime.runtime import Runtime
-
-# Longer than kube-scheduler keeps an idle connection. If the server closes first, calls fail with EOF.
-_KEEP_ALIVE_SECONDS = 120
-_BACKLOG = 4096
+from extender.server.app import make_app
+from extender.server.listeners import Server, open_loopback, open_socket, url_of
 
 
-def open_socket(listen: str) -> socket.socket:
-    host, _, port = listen.rpartition(":")
-    if not (host and port.isascii() and port.isdigit() and int(port) < 1 << 16):
-        raise InvalidInputError(f"--listen: {quoted(listen)} is not an address like 127.0.0.1:8888")
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host.strip("[]"), int(port)), family=family, backlog=_BACKLOG)
-    except OSError as error:
-        raise InvalidInputError(
-            f"cannot listen on {listen}: {error.strerror}; choose another with --listen"
-        ) from None
-
-
-def url_of(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-async def serve(runtime: Runtime, app: ASGIApp, listener: socket.socket) -> None:
-    """Until SIGINT or SIGTERM."""
-    config = uvicorn.Config(
-        app,
-        http="httptools",
-        lifespan="off",
-        log_config=None,
-        access_log=False,
-        server_header=False,
-        proxy_headers=False,
-        backlog=_BACKLOG,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=3,
-    )
-    # What is loaded by now lives as long as the process, so no collection need ever walk it.
-    gc.freeze()
-    background = asyncio.create_task(runtime.core.run())
-    try:
-        await uvicorn.Server(config).serve([listener])
-    finally:
+async def serve(runtime: Runtime, announce: Callable[[str, str], None]) -> None:
+    """Until SIGINT or SIGTERM. `announce` is given the plain URL, and the TLS one or ""."""
+    settings, app = runtime.core.settings.server, make_app(runtime)
+    with ExitStack() as stack:
+        plain = stack.enter_context(open_loopback(settings.listen))
+        servers, tls_url = {Server(app): plain}, ""
+        if settings.tls_listen:
+            certificates = Certificates()
+            certificates.read(Path(settings.cert_dir))
+            runtime.core.tasks.append(lambda: certificates.follow(Path(settings.cert_dir)))
+            tls = stack.enter_context(open_socket(settings.tls_listen, "--tls-listen"))
+            servers[Server(app, certificates)], tls_url = tls, url_of(tls, "https")
+        stopping = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+        announce(url_of(plain), tls_url)
+        gc.freeze()
+        background = asyncio.create_task(runtime.core.run())
+        async with asyncio.TaskGroup() as group:
+            for server, listener in servers.items():
+                group.create_task(server.serve([listener]))
+            await stopping.wait()
+            for server in servers:
+                server.should_exit = True
         background.cancel()
         with suppress(asyncio.CancelledError):
             await background

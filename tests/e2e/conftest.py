@@ -3,6 +3,7 @@
 import pytest
 
 from tests.e2e.control_plane import ControlPlane
+from tests.e2e.device_plugin import DevicePlugin
 from tests.e2e.processes import release_ports
 from tests.e2e.programs import Programs
 
@@ -35,3 +36,9 @@ def start(control_plane, tmp_path):
     programs = Programs(control_plane, tmp_path)
     yield programs
     programs.close()
+
+
+@pytest.fixture
+def plugin(control_plane):
+    with DevicePlugin(control_plane) as stand_in:
+        yield stand_in

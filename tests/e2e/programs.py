@@ -1,12 +1,16 @@
 """The programs that a test starts around the API server. All end with the test."""
 
+import base64
 import re
 import subprocess
 import sys
+from functools import cached_property
 from pathlib import Path
 
 import httpx
 
+from extender.runtime.issuing import issue, new_authority
+from tests.e2e.api import ApiFailure, trusting
 from tests.e2e.control_plane import ControlPlane
 from tests.e2e.fault_proxy import FaultProxy
 from tests.e2e.processes import ROOT, TIMEOUT, Process, free_port, tool, wait_until
@@ -15,7 +19,7 @@ _FASTFIT = [sys.executable, "-m", "extender"]
 
 
 class Fastfit(Process):
-    """`fastfit serve`. `http` is a client for it."""
+    """`fastfit serve`. `http` is a client for it. With TLS it also has `tls_url` and `cert_dir`."""
 
     def __init__(self, name: str, arguments: list, folder: Path) -> None:
         super().__init__(name, [*_FASTFIT, "serve", *arguments, "--listen", "127.0.0.1:0"], folder)
@@ -30,6 +34,21 @@ class Fastfit(Process):
             timeout=TIMEOUT,
             trust_env=False,
             limits=httpx.Limits(max_keepalive_connections=0),
+        )
+
+    def client_config(self, path: str) -> dict:
+        """For a webhook served at `path`."""
+        authority = base64.b64encode((self.cert_dir / "ca.crt").read_bytes()).decode()
+        return {"url": self.tls_url + path, "caBundle": authority}
+
+    def https(self, token: str = "") -> httpx.Client:
+        """A client for the TLS port, to use in a `with`."""
+        return httpx.Client(
+            base_url=self.tls_url,
+            verify=trusting(self.cert_dir / "ca.crt"),
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+            timeout=TIMEOUT,
+            trust_env=False,
         )
 
     def ready(self) -> bool:
@@ -55,20 +74,82 @@ class Programs:
         self._closers = []
 
     def fastfit(
-        self, config: str = "", *, kubeconfig: Path | None = None, arguments=(), wait: bool = True
+        self,
+        config: str = "",
+        *,
+        kubeconfig: Path | None = None,
+        arguments=(),
+        wait: bool = True,
+        tls: bool = False,
     ) -> Fastfit:
         """`config` is the text of a settings file."""
         name = self._name("fastfit")
         arguments = ["--kubeconfig", kubeconfig or self._control_plane.kubeconfig, *arguments]
         if config:
             arguments += ["--config", self._write(name, config)]
+        if tls:
+            address = f"127.0.0.1:{free_port()}"
+            arguments += ["--tls-listen", address, "--cert-dir", self.cert_dir]
         server = Fastfit(name, arguments, self._folder)
+        if tls:
+            server.tls_url, server.cert_dir = f"https://{address}", self.cert_dir
         self._closers.append(server.kill)
         server.find_url()
         self._closers.append(server.http.close)
         if wait:
             wait_until(server.ready, "fastfit to be ready")
         return server
+
+    @cached_property
+    def authority(self):
+        return new_authority()
+
+    @cached_property
+    def cert_dir(self) -> Path:
+        """Shared by all of this test's replicas."""
+        folder = self._folder / "fastfit-certificates"
+        folder.mkdir()
+        issue(self.authority, ["fastfit.test", "127.0.0.1"]).write(folder)
+        return folder
+
+    def webhooks(self, server: Fastfit, kind: str, webhooks: list[dict]) -> None:
+        """Register "Mutating" or "Validating" webhooks, and return once the API server calls them.
+
+        Each has a `path` on `server`, which was started with `tls=True`, or its own `clientConfig`.
+        """
+        api, name = self._control_plane.api, self._name("webhooks")
+        self._closers.append(lambda: None)
+        # The API server loads a configuration whole, so when this entry acts, so do the others.
+        canary = {
+            "name": "canary.fastfit.dev",
+            "path": "/no-such-webhook",
+            "objectSelector": {"matchLabels": {"canary": name}},
+            "rules": [
+                {
+                    "apiGroups": [""],
+                    "apiVersions": ["v1"],
+                    "resources": ["configmaps"],
+                    "operations": ["CREATE"],
+                }
+            ],
+        }
+        complete = [
+            {"admissionReviewVersions": ["v1"], "sideEffects": "None"}
+            | ({"clientConfig": server.client_config(each["path"])} if "path" in each else {})
+            | {key: value for key, value in each.items() if key != "path"}
+            for each in (*webhooks, canary)
+        ]
+        api.create({"kind": f"{kind}WebhookConfiguration", "metadata": {"name": name}, "webhooks": complete})
+
+        def refused() -> bool:
+            probe = {"metadata": {"name": "canary", "labels": {"canary": name}}}
+            try:
+                api.request("POST", "/api/v1/namespaces/default/configmaps", probe, dryRun="All")
+            except ApiFailure as failure:
+                return "canary.fastfit.dev" in str(failure)
+            return False
+
+        wait_until(refused, "the API server to call the webhooks")
 
     def scheduler_config(self, url: str, *arguments: str) -> str:
         """What `fastfit scheduler-config` prints for an extender at `url`."""
