@@ -182,7 +182,7 @@ def pods_on(index, count=30, gpu_pods=10, version="1"):
 
 
 def arrivals(count, seed=0, prefix="new"):
-    """Varied GPU pods: usual and arbitrary shares, whole cards, several cards, and a selector now and then."""
+    """Varied GPU pods: usual and arbitrary shares, percentages, two cards, and a selector now and then."""
     rng = random.Random(seed)
     for number in range(count):
         draw, gpu = rng.random(), {"nvidia.com/gpu": "1"}

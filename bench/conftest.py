@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import *  # noqa: F403 - the same isolation from any real cluster
-from tests.e2e.conftest import *  # noqa: F403 - the control plane's fixtures
+from tests.conftest import _no_default_cluster  # noqa: F401
+from tests.e2e.conftest import _shared_control_plane, api, control_plane, start  # noqa: F401
 
 FIGURES = pytest.StashKey[list]()
 

@@ -40,6 +40,8 @@ class Scheduler:
         self._ledger = ledger
         # The reserved slots that a pod may take, best first. Whoever makes reservations sets this.
         self.slots_for: Callable[[PodRecord], Iterable[Hold]] = lambda pod: ()
+        # The other slots that do not count against a pod that takes this one.
+        self.set_aside: Callable[[Hold], Iterable[Hold]] = lambda slot: ()
         # Called with each result of filter and place, while it is still valid.
         self.on_decision: list[Callable[[Decision], None]] = []
 
@@ -108,7 +110,8 @@ class Scheduler:
 
     def _in_slot(self, pod: PodRecord, slot: Hold) -> tuple[Question, PodRecord] | None:
         overlay = self._ledger.overlay()
-        overlay.remove(slot.owner, slot.pod.node)
+        for each in (slot, *self.set_aside(slot)):
+            overlay.remove(each.owner, each.pod.node)
         question = Question(self._ledger, pod, overlay)
         placed = question.assign(slot.pod.node, slot.pod.cards)
         return (question, placed) if isinstance(placed, PodRecord) else None

@@ -1,0 +1,166 @@
+"""A slow, obvious model of the kernel's rules, over plain manifests. It is also the benchmark's baseline.
+
+It borrows from the product only the reading of a pod's request and asks, which have tests of their own.
+"""
+
+import itertools
+import json
+import re
+from collections import Counter
+
+from extender.gpu.asks import read_asks
+from extender.model.decoding import convert
+from extender.model.objects import Pod
+from extender.model.requests import counts, effective_request, host_ports
+from extender.settings.gpu import GpuSettings
+
+SHARE_RESOURCES = {f"nvidia.com/{name}" for name in ("gpumem", "gpumem-percentage", "gpucores")}
+
+
+class Wanted:
+    def __init__(self, manifest):
+        pod = convert(manifest, Pod, "pod")
+        self.spec = manifest["spec"]
+        self.annotations = manifest["metadata"].get("annotations", {})
+        self.requests = effective_request(pod) | {"pods": 1}
+        self.ports = host_ports(pod.spec)
+        self.asks = read_asks(pod.spec, GpuSettings())
+
+
+class Machine:
+    def __init__(self, manifest):
+        meta = manifest["metadata"]
+        self.name, self.labels, self.spec = meta["name"], meta.get("labels", {}), manifest.get("spec", {})
+        self.allocatable = counts(manifest["status"]["allocatable"], "node")
+        self.cards = json.loads(meta.get("annotations", {}).get("hami.io/node-nvidia-register", "[]"))
+        self.used = Counter()
+        self.ports = []
+        # By card id, the (MiB, cores) of each container on it.
+        self.users = {card["id"]: [] for card in self.cards}
+
+    def run(self, manifest):
+        """Its annotation must be truthful, and it must have no init containers with cards."""
+        wanted = Wanted(manifest)
+        self.used.update(wanted.requests)
+        self.ports += wanted.ports
+        written = wanted.annotations.get("hami.io/vgpu-devices-allocated", "")
+        for card, memory, cores in re.findall(r"([^,:;]+),NVIDIA,(\d+),(\d+)", written):
+            self.users[card].append((int(memory), int(cores)))
+
+
+def build(nodes, pods):
+    machines = {each["metadata"]["name"]: Machine(each) for each in nodes}
+    for each in pods:
+        machines[each["spec"]["nodeName"]].run(each)
+    return machines
+
+
+def filter_nodes(machines, wanted, names):
+    return [name for name in names if why_not(machines[name], wanted) is None]
+
+
+def why_not(machine, wanted):
+    spec, tolerations = wanted.spec, wanted.spec.get("tolerations", [])
+    cordon = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+    if machine.spec.get("unschedulable") and not tolerated(cordon, tolerations):
+        return "cordon"
+    if spec.get("nodeName", machine.name) != machine.name:
+        return "name"
+    for taint in machine.spec.get("taints", []):
+        if taint["effect"] != "PreferNoSchedule" and not tolerated(taint, tolerations):
+            return "taint"
+    if not selected(machine, spec):
+        return "affinity"
+    for ours, theirs in itertools.product(wanted.ports, machine.ports):
+        if ours[:2] == theirs[:2] and (ours[2] == theirs[2] or "0.0.0.0" in (ours[2], theirs[2])):
+            return "ports"
+    for name, amount in wanted.requests.items():
+        checked = name in machine.allocatable or name not in SHARE_RESOURCES
+        if checked and amount > machine.allocatable.get(name, 0) - machine.used[name]:
+            return "resources"
+    if wanted.asks and not any(is_sound(machine, wanted, choice) for choice in choices(machine, wanted)):
+        return "cards"
+    return None
+
+
+def tolerated(taint, tolerations):
+    return any(
+        each.get("key", "") in ("", taint["key"])
+        and each.get("effect", "") in ("", taint["effect"])
+        and (each.get("operator") == "Exists" or each.get("value", "") == taint.get("value", ""))
+        for each in tolerations
+    )
+
+
+def selected(machine, spec):
+    if any(machine.labels.get(key) != value for key, value in spec.get("nodeSelector", {}).items()):
+        return False
+    required = (
+        spec.get("affinity", {}).get("nodeAffinity", {}).get("requiredDuringSchedulingIgnoredDuringExecution")
+    )
+    return required is None or any(matches(machine, term) for term in required["nodeSelectorTerms"])
+
+
+def matches(machine, term):
+    results = [holds(machine.labels.get(each["key"]), each) for each in term.get("matchExpressions", [])]
+    results += [
+        len(each["values"]) == 1 and holds(machine.name, each) for each in term.get("matchFields", [])
+    ]
+    return bool(results) and all(results)
+
+
+def holds(value, requirement):
+    operator, values = requirement["operator"], requirement.get("values", [])
+    if operator in ("In", "NotIn"):
+        return bool(values) and (value in values) == (operator == "In")
+    if operator in ("Exists", "DoesNotExist"):
+        return not values and (value is not None) == (operator == "Exists")
+    if len(values) != 1 or not values[0].isdigit() or not re.fullmatch(r"[-+]?\d+", value or ""):
+        return False
+    return int(value) > int(values[0]) if operator == "Gt" else int(value) < int(values[0])
+
+
+def choices(machine, wanted):
+    """Every way to give each container its number of distinct cards, among those that the pod may use."""
+    cards = [card for card in machine.cards if is_allowed(card, wanted.annotations)]
+    return itertools.product(*(itertools.combinations(cards, ask.count) for ask in wanted.asks))
+
+
+def is_allowed(card, annotations):
+    use, avoid = annotations.get("nvidia.com/use-gputype"), annotations.get("nvidia.com/nouse-gpuuuid", "")
+    return (
+        card.get("health", False)
+        and card.get("mode") != "mig"
+        and (not use or use.upper() in card["type"].upper())
+        and card["id"] not in avoid.split(",")
+    )
+
+
+def is_sound(machine, wanted, choice):
+    """Start the containers in order, and see that each has room when it starts."""
+    running = {}
+    for ask, cards in zip(wanted.asks, choice, strict=True):
+        if (
+            wanted.annotations.get("nvidia.com/numa-bind")
+            and len({card.get("numa", 0) for card in cards}) > 1
+        ):
+            return False
+        for card in cards:
+            share = ask.memory or max(card["devmem"] * ask.percent // 100, 1), ask.cores
+            others, own = machine.users[card["id"]], running.setdefault(card["id"], [])
+            if not has_room(card, others, [*own, share]):
+                return False
+            if ask.lasting:
+                own.append(share)
+    return True
+
+
+def has_room(card, others, own):
+    everyone = others + own
+    exclusive = card["devcore"] == 100 and any(cores == 100 for _, cores in everyone)
+    return (
+        len(everyone) <= (1 if exclusive else card["count"])
+        and sum(memory for memory, _ in everyone) <= card["devmem"]
+        and sum(cores for _, cores in everyone) <= card["devcore"]
+        and sum(cores for _, cores in others) < card["devcore"]
+    )

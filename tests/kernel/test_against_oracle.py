@@ -1,0 +1,122 @@
+import itertools
+import random
+
+from hypothesis import given, settings
+
+from extender import Fastfit
+from extender.ledger.question import Question, make_offer
+from extender.ledger.records import PodRecord
+from tests.kernel import oracle, strategies
+from tests.manifests import card, container, node, pod, record, runtime_with
+
+KINDS = {
+    "NodeUnschedulable": "cordon",
+    "NodeName": "name",
+    "TaintToleration": "taint",
+    "NodeAffinity": "affinity",
+    "NodePorts": "ports",
+    "Insufficient": "resources",
+}
+
+
+def compare(nodes, pods, new):
+    """The scan, the single-node check and the model agree, and what is assigned is sound."""
+    ledger = runtime_with(*nodes, *pods).core.ledger
+    question = Question(ledger, record(ledger, new))
+    machines, wanted = oracle.build(nodes, pods), oracle.Wanted(new)
+    failed = question.scan(make_offer(ledger)).failed()
+    assert question.scan(make_offer(ledger), scored=True).failed() == failed
+    for name, machine in machines.items():
+        assigned = question.assign(name)
+        if isinstance(assigned, PodRecord):
+            assert (name in failed, oracle.why_not(machine, wanted), question.failures(name)) == (
+                False,
+                None,
+                [],
+            )
+            by_id = {each["id"]: each for each in machine.cards}
+            choice = tuple(tuple(by_id[share.card] for share in shares) for shares in assigned.cards)
+            assert not wanted.asks or choice in oracle.choices(machine, wanted)
+            assert oracle.is_sound(machine, wanted, choice)
+        else:
+            assert assigned == question.reason(failed[name])
+            assert KINDS.get(assigned.name, "cards") == oracle.why_not(machine, wanted)
+            assert assigned.name != "SearchLimitReached"
+    return len(machines) - len(failed)
+
+
+@settings(max_examples=250)
+@given(strategies.plain_clusters(), strategies.plain_pods)
+def test_node_predicates_agree(cluster, new):
+    compare(*cluster, new)
+
+
+@settings(max_examples=400)
+@given(strategies.gpu_clusters(), strategies.gpu_pods)
+def test_cards_agree(cluster, new):
+    compare(*cluster, new)
+
+
+def test_tight_packings_agree():
+    """Here the containers nearly fill the cards, so a greedy choice often fails where another works."""
+    rng, fitting, rounds = random.Random(1), 0, 400
+    for _ in range(rounds):
+        sizes = [rng.choice([8, 10, 10, 12]) for _ in range(3)]
+        cards = [card(f"g{n}", size, index=n, numa=rng.randrange(2)) for n, size in enumerate(sizes)]
+        apps = [
+            container(rng.randrange(3, 8), gpu=rng.choice([1, 1, 1, 2])) for _ in range(rng.randrange(3, 6))
+        ]
+        inits = [container(4, sidecar=True), container(rng.randrange(6, 12))] if rng.random() < 0.3 else []
+        wishes = {"hami.io/gpu-scheduler-policy": rng.choice(["binpack", "spread", ""])}
+        wishes |= {"nvidia.com/numa-bind": "true"} if rng.random() < 0.2 else {}
+        fitting += compare([node("n", cards)], [], pod("new", *apps, inits=inits, annotations=wishes))
+    assert rounds / 4 < fitting < rounds * 3 / 4
+
+
+def test_five_containers_on_eight_distinct_cards_are_searched_in_full():
+    # Only the four largest cards take a 60, and none takes two; the total would suffice.
+    fit = Fastfit.load([node("n", [50, 51, 52, 53, 100, 101, 102, 103])])
+    five = [container(60 + n) for n in range(5)]
+    assert fit.filter(pod("p", *five)).failed["n"].startswith("CardsInsufficientForPod")
+    assert fit.filter(pod("p", *five[:4], container(53))).nodes == ["n"]
+
+
+def test_a_search_that_runs_out_says_so():
+    fit = Fastfit.load([node("n", list(range(1000, 1016)))])
+    crowd = [container(size) for size in itertools.islice(itertools.count(510), 17)]
+    assert fit.filter(pod("p", *crowd)).failed["n"].startswith("SearchLimitReached")
+
+
+def test_nothing_is_capped():
+    labels = {f"key-{n}": f"value-{n}" for n in range(2000)}
+    dongles = {f"example.com/dongle-{n}": "2" for n in range(300)}
+    fit = Fastfit.load([node("small", [1000]), node("big", [1000] * 300, labels, allocatable=dongles)])
+    wide = pod("p", container(600, gpu=300, **dongles), nodeSelector=labels)
+    assert fit.filter(wide).nodes == ["big"]
+    assert len(set(fit.bind(wide, "big"))) == 300
+    assert fit.filter(pod("q", container(**{"example.com/dongle-299": 1}))).nodes == []
+
+
+def test_masks_follow_label_changes_and_outlive_the_cache():
+    fit = Fastfit.load([node("n", labels={"zone": "a"})])
+    in_a = pod("p", nodeSelector={"zone": "a"})
+    assert fit.filter(in_a).nodes == ["n"]
+    fit.apply(node("n", labels={"zone": "b"}))
+    assert fit.filter(in_a).nodes == []
+    for number in range(300):
+        fit.apply(node(f"m{number}", labels={"zone": str(number)}))
+        assert fit.filter(pod("q", nodeSelector={"zone": str(number)})).nodes == [f"m{number}"]
+    fit.delete("Node", "m0")
+    fit.apply(node("reused-row", labels={"zone": "a"}))
+    assert fit.filter(in_a).nodes == ["reused-row"]
+    assert fit.filter(pod("q", nodeSelector={"zone": "0"})).nodes == []
+
+
+def test_huge_amounts_saturate_instead_of_wrapping():
+    hogs = [pod(f"hog{n}", container(memory="8Ei", cpu="1e30"), on="n") for n in range(3)]
+    fit = Fastfit.load([node("n"), *hogs])
+    small = pod("p", container(cpu="1"))
+    assert fit.filter(small).failed == {"n": "Insufficient cpu"}
+    for each in hogs:
+        fit.delete("Pod", each["metadata"]["name"])
+    assert fit.filter(small).nodes == ["n"]
