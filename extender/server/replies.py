@@ -1,19 +1,35 @@
 """JSON in and out, and the form of an error under /v1."""
 
+from http import HTTPStatus
 from typing import TypeVar
 
 import msgspec
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
 from extender.cluster.interface import ApiError
 from extender.model.decoding import decode
-from extender.model.errors import InvalidInputError, TooLargeError, UnavailableError
+from extender.model.errors import InvalidInputError, TooLargeError, UnavailableError, quoted
 from extender.runtime.runtime import Runtime
 
 T = TypeVar("T")
 
 _encode = msgspec.json.Encoder().encode
+
+
+class Refusal(msgspec.Struct):
+    code: int
+    reason: str
+    message: str
+
+
+class UnauthorizedError(Exception):
+    """The caller is not known."""
+
+
+class ForbiddenError(Exception):
+    """The caller is known, and may not do this."""
 
 
 def runtime_of(request: Request) -> Runtime:
@@ -32,10 +48,16 @@ def reply(content: object, status: int = 200) -> Response:
 
 
 def refusal(status: int, reason: str, message: str) -> Response:
-    return reply({"code": status, "reason": reason, "message": message}, status)
+    # A lone surrogate, which a message may quote, cannot be written as JSON.
+    response = reply(Refusal(status, reason, message.encode(errors="replace").decode()), status)
+    if status == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    return response
 
 
 _ERRORS: dict[type[Exception], tuple[int, str]] = {
+    UnauthorizedError: (401, "Unauthorized"),
+    ForbiddenError: (403, "Forbidden"),
     TooLargeError: (413, "TooLarge"),
     InvalidInputError: (422, "InvalidRequest"),
     UnavailableError: (503, "Unavailable"),
@@ -43,9 +65,22 @@ _ERRORS: dict[type[Exception], tuple[int, str]] = {
 }
 
 
-async def _refuse(request: Request, error: Exception) -> Response:
+REFUSALS = tuple(_ERRORS)
+
+
+def refusal_for(error: Exception) -> Response:
+    """For one of REFUSALS."""
     status, reason = next(answer for kind, answer in _ERRORS.items() if isinstance(error, kind))
     return refusal(status, reason, str(error))
 
 
-ERROR_HANDLERS = dict.fromkeys(_ERRORS, _refuse)
+async def _refuse(request: Request, error: Exception) -> Response:
+    if not isinstance(error, HTTPException):
+        return refusal_for(error)
+    message = f"{error.detail}: {request.method} {quoted(request.scope['path'])}; see /openapi.json"
+    response = refusal(error.status_code, HTTPStatus(error.status_code).phrase.replace(" ", ""), message)
+    response.headers.update(error.headers or {})
+    return response
+
+
+ERROR_HANDLERS = dict.fromkeys((*_ERRORS, HTTPException), _refuse)

@@ -1,0 +1,107 @@
+"""/openapi.json, from the Structs that the routes read and write."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from importlib.metadata import version
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from extender.server import wire
+from extender.server.replies import Refusal, reply
+
+Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
+
+
+class Operation(NamedTuple):
+    summary: str
+    request: object = None
+    replies: Mapping[int, object] = {}
+
+
+_OPERATIONS: dict[object, Operation] = {}
+_VERBS = {
+    "/filter": Operation("Every node that fits.", wire.FilterRequest, {200: wire.FilterReply}),
+    "/place": Operation("Hold the best node.", wire.FilterRequest, {200: wire.FilterReply}),
+    "/prioritize": Operation("Rank nodes from 0 to 10.", wire.FilterRequest, {200: list[dict[str, Any]]}),
+    "/bind": Operation("Check again, charge and bind.", wire.BindRequest, {200: wire.ErrorReply}),
+    "/preempt": Operation("Keep the victims that help.", wire.PreemptRequest, {200: wire.PreemptReply}),
+}
+VERB_PATHS = frozenset(_VERBS)
+
+
+def documented(
+    summary: str, request: object = None, replies: Mapping[int, object] | None = None
+) -> Callable[[Endpoint], Endpoint]:
+    """Note an endpoint's request type, and its reply type for each status."""
+
+    def note(endpoint: Endpoint) -> Endpoint:
+        _OPERATIONS[endpoint] = Operation(summary, request, replies or {})
+        return endpoint
+
+    return note
+
+
+def describe(routes: Sequence[Route]) -> dict[str, Any]:
+    """Webhooks, probes and the page are left out: no client is written against them."""
+    operations = [
+        (route, _VERBS.get(route.path) or _OPERATIONS.get(route.endpoint) or Operation(route.name))
+        for route in routes
+        if route.path in _VERBS or route.path.startswith("/v1/")
+    ]
+    mentioned = (kind for _, each in operations for kind in (each.request, *each.replies.values()))
+    kinds = list(dict.fromkeys((Refusal, wire.ErrorReply, *filter(None, mentioned))))
+    references, components = msgspec.json.schema_components(
+        kinds, ref_template="#/components/schemas/{name}", schema_hook=lambda kind: {}
+    )
+    schemas = dict(zip(kinds, references, strict=True))
+    paths: dict[str, dict[str, Any]] = {}
+    for route, operation in operations:
+        for method in sorted((route.methods or set()) - {"HEAD"}):
+            paths.setdefault(route.path_format, {})[method.lower()] = _entry(route, operation, schemas)
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "fastfit", "version": version("kube-fastfit")},
+        "paths": paths,
+        "components": {
+            "schemas": components,
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
+        # The loopback port needs none.
+        "security": [{"token": []}, {}],
+    }
+
+
+def _entry(route: Route, operation: Operation, schemas: Mapping[object, Any]) -> dict[str, Any]:
+    def content(kind: object) -> dict[str, Any]:
+        return {"content": {"application/json": {"schema": schemas[kind]}}} if kind else {}
+
+    responses = {
+        str(status): {"description": "Yes." if status < 400 else "No, and why."} | content(kind)
+        for status, kind in (operation.replies or {200: None}).items()
+    }
+    refusal = wire.ErrorReply if route.path in _VERBS else Refusal
+    entry: dict[str, Any] = {
+        "summary": operation.summary,
+        "parameters": [
+            {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+            for name in re.findall(r"\{(\w+)\}", route.path_format)
+        ],
+        "responses": responses | {"default": {"description": "The request was refused."} | content(refusal)},
+    }
+    if operation.request:
+        entry["requestBody"] = {"required": True} | content(operation.request)
+    return entry
+
+
+async def _document(request: Request) -> Response:
+    state = request.app.state
+    if not hasattr(state, "openapi"):
+        state.openapi = msgspec.json.encode(describe(request.app.routes))
+    return reply(state.openapi)
+
+
+ROUTES = [Route("/openapi.json", _document)]
