@@ -4,4 +4,5 @@ from extender.settings.section import Section
 
 
 class PreemptionSettings(Section, frozen=True):
-    pass
+    # Whether fastfit evicts pods of lower priority for a pod that is short of GPU memory or cores.
+    enabled: bool = False

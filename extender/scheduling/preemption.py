@@ -1,0 +1,164 @@
+"""Plans a preemption: the node, and the pods to evict from it. It writes nothing."""
+
+from collections import Counter
+from collections.abc import Container, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec import field
+
+from extender.ledger.ledger import Ledger
+from extender.ledger.question import Question, make_offer
+from extender.ledger.records import PodRecord
+from extender.model.labels import selects
+from extender.model.objects import LabelSelector, Metadata, Shaped
+from extender.scheduling.pace import Pace
+from extender.scheduling.victims import Victim, bound_pods, cheapest_victims, cost, placed_without
+
+# Nodes with a plan that are compared, the most promising first.
+_COMPARED = 32
+
+
+class _BudgetSpec(Shaped, frozen=True):
+    selector: LabelSelector | None = None
+
+
+class _BudgetStatus(Shaped, frozen=True):
+    observed_generation: int = 0
+    disruptions_allowed: int = 0
+
+
+class DisruptionBudget(Shaped, frozen=True):
+    metadata: Metadata = field(default_factory=Metadata)
+    spec: _BudgetSpec = _BudgetSpec()
+    status: _BudgetStatus = _BudgetStatus()
+
+
+class Budgets:
+    """Says whether the Eviction API would let all of some pods go."""
+
+    def __init__(self, budgets: Iterable[DisruptionBudget]) -> None:
+        self._by_namespace: dict[str, list[DisruptionBudget]] = {}
+        for each in budgets:
+            self._by_namespace.setdefault(each.metadata.namespace, []).append(each)
+
+    def allow(self, victims: Sequence[Victim]) -> bool:
+        taken: Counter[tuple[str, str]] = Counter()
+        for pod, *_ in victims:
+            budgets = self._by_namespace.get(pod.namespace, ())
+            covering = [each for each in budgets if selects(each.spec.selector, pod.labels)]
+            # The API server refuses to evict a pod that two budgets cover.
+            if len(covering) > 1:
+                return False
+            for each in covering:
+                key = pod.namespace, each.metadata.name
+                taken[key] += 1
+                current = each.status.observed_generation >= each.metadata.generation
+                if not current or taken[key] > each.status.disruptions_allowed:
+                    return False
+        return True
+
+
+class Plan(NamedTuple):
+    node: str
+    victims: list[Victim]
+    # UIDs of the node's pods that are on their way out already.
+    leaving: list[str]
+
+    @property
+    def gone(self) -> list[str]:
+        return [*self.leaving, *(each.pod.uid for each in self.victims)]
+
+
+def may_preempt(pod: PodRecord) -> bool:
+    """kube-scheduler preempts for pods without GPUs. Room for one member of a group would not start it."""
+    spec = pod.shape.spec
+    return bool(pod.shape.asks) and not (
+        spec.preemption_policy == "Never" or spec.scheduling_gates or pod.in_group or pod.terminating
+    )
+
+
+class Planner:
+    """`evicted` pods count as leaving before the watch shows it, and `spared` ones are never chosen."""
+
+    def __init__(
+        self, ledger: Ledger, budgets: Budgets, evicted: Container[str] = (), spared: Container[str] = ()
+    ) -> None:
+        self._ledger = ledger
+        self._budgets = budgets
+        self._evicted = evicted
+        self._spared = spared
+        self._pace = Pace()
+
+    async def plan(self, pod: PodRecord, nodes: Mapping[str, Sequence[str]]) -> Plan | None:
+        """`nodes` pass kube-scheduler's filters, each once the pods with the UIDs listed for it are gone."""
+        ranked = []
+        for node in nodes:
+            await self._pace()
+            if (promise := self._promise(pod, node)) is not None:
+                ranked.append((promise, node))
+        plans = []
+        for _, node in sorted(ranked):
+            await self._pace()
+            if plan := await self._plan_on(pod, node, nodes[node]):
+                plans.append(plan)
+                if not plan.victims or len(plans) == _COMPARED:
+                    break
+        return min(plans, key=lambda plan: cost(plan.victims), default=None)
+
+    async def plan_without_victims(self, pod: PodRecord) -> Plan | None:
+        """Find room that is free, or that will be once the pods that are leaving have gone."""
+        ledger = self._ledger
+        if free := Question(ledger, pod).scan(make_offer(ledger), scored=True).best():
+            return Plan(free, [], [])
+        for node, account in list(ledger.books.accounts.items()):
+            await self._pace()
+            leaving = [owner for owner, (other, _) in account.charges.items() if self._is_leaving(other)]
+            if leaving and placed_without(ledger, pod, node, leaving):
+                return Plan(node, [], leaving)
+        return None
+
+    def _promise(self, pod: PodRecord, node: str) -> tuple[float, int] | None:
+        """Rank a node by its cheapest GPU pod, then its largest. None when nobody could leave it."""
+        account = self._ledger.books.accounts.get(node)
+        if account is None or account.node is None or not account.node.cards:
+            return None
+        best = None
+        for other, uses in account.charges.values():
+            if self._is_leaving(other):
+                return float("-inf"), 0
+            if other.priority < pod.priority:
+                rank = other.priority if uses else pod.priority, -uses[0][1].memory if uses else 0
+                best = rank if best is None else min(best, rank)
+        return best
+
+    async def _plan_on(self, pod: PodRecord, node: str, required: Sequence[str]) -> Plan | None:
+        residents = bound_pods(self._ledger, node)
+        leaving = [each.pod.uid for each in residents if self._is_leaving(each.pod)]
+        staying = [each for each in residents if not self._is_leaving(each.pod)]
+        forced = [each for each in staying if each.pod.uid in required]
+        if not all(self._may_evict(pod, each) for each in forced) or not self._budgets.allow(forced):
+            return None
+        victims = await cheapest_victims(
+            self._ledger,
+            pod,
+            node,
+            [each for each in staying if each.pod.uid not in required and self._may_evict(pod, each)],
+            [*leaving, *required],
+            self._pace,
+            lambda victims: self._budgets.allow([*forced, *victims]),
+        )
+        return None if victims is None else Plan(node, forced + victims, leaving)
+
+    def _is_leaving(self, pod: PodRecord) -> bool:
+        return pod.terminating or pod.uid in self._evicted
+
+    def _may_evict(self, preemptor: PodRecord, victim: Victim) -> bool:
+        pod = victim.pod
+        # Evicting a pod that the preemptor must run beside would make the node useless to it.
+        terms = preemptor.shape.spec.affinity.pod_affinity.required
+        return (
+            pod.priority < preemptor.priority
+            and not (pod.static or pod.in_group or pod.uid in self._spared)
+            and not any(selects(term.label_selector, pod.labels) for term in terms)
+            and self._budgets.allow([victim])
+        )

@@ -1,0 +1,177 @@
+"""The pods that fastfit turned away, and which of them are worth another try."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from extender.ledger.ledger import Ledger
+from extender.ledger.overlay import Overlay
+from extender.ledger.question import Question, make_offer
+from extender.ledger.quotas import NO_LIMIT
+from extender.ledger.records import PodRecord
+from extender.scheduling.pace import Pace
+from extender.scheduling.scheduler import Decision, Scheduler
+
+# How long the room that a pod was woken for is not offered to others.
+ANSWER_SECONDS = 3
+# kube-scheduler itself tries again after five minutes.
+_LONGEST_REST_SECONDS = 240
+# A filter call may come before the watch shows its pod.
+_UNSEEN_SECONDS = 60
+
+
+@dataclass(slots=True)
+class _Waiter:
+    pod: PodRecord
+    # Room up to this serial number is known to be of no use to it.
+    since: int
+    came: float
+    # The pod on the node that it was last woken for, until it is known whether that helped.
+    woken_for: PodRecord | None = None
+    rests_until: float = 0
+    # Wakes in a row that left the room unused, for a reason that only kube-scheduler knows.
+    futile: int = 0
+
+
+class Waiters:
+    """A pod is woken only for room that came after its last try, and only as many pods as that room takes."""
+
+    def __init__(self, ledger: Ledger, scheduler: Scheduler) -> None:
+        self._ledger = ledger
+        self._scheduler = scheduler
+        self._waiters: dict[str, _Waiter] = {}
+        self._serial = 0
+        # When each node last gained room, oldest first. "" stands for all nodes.
+        self._rooms: dict[str, int] = {}
+        # Wakes allowed beyond what fits. It doubles while woken pods leave the room unused, so that
+        # pods which cannot use it do not keep it from those behind them for long.
+        self._surplus = 0
+        ledger.on_room.append(self._note_room)
+        scheduler.on_decision.append(self._note_decision)
+
+    def __len__(self) -> int:
+        return len(self._waiters)
+
+    def __contains__(self, uid: str) -> bool:
+        return uid in self._waiters
+
+    def adopt(self, pods: Iterable[PodRecord]) -> None:
+        """For pods that an earlier process turned away. Room may have come at any time since."""
+        now = self._ledger.clock()
+        for pod in pods:
+            self._waiters.setdefault(pod.uid, _Waiter(pod, 0, now))
+        self._note_room("")
+
+    def not_woken(self, uid: str) -> None:
+        """The write failed, so the pod is due again after its rest."""
+        if waiter := self._waiters.get(uid):
+            waiter.since = 0
+
+    async def due(self, most: int) -> list[PodRecord]:
+        """Return the pods to wake now, most important first, and count them as woken."""
+        pace, now, serial = Pace(), self._ledger.clock(), self._serial
+        taken = await self._review(now, pace)
+        waiters = [each for each in self._waiters.values() if each.since < serial and each.rests_until <= now]
+        waiters.sort(key=lambda each: (-each.pod.priority, each.pod.created))
+        oldest = min((each.since for each in waiters), default=serial)
+        rooms = dict(self._rooms) if waiters else {}
+        recent = [node for node, stamp in rooms.items() if stamp > oldest]
+        # By kind of pod: the nodes that fit it, oldest room first, and whether woken pods have filled them.
+        fitting: dict[tuple[int, str], list[str]] = {}
+        filled: set[tuple[int, str]] = set()
+        woken: list[PodRecord] = []
+        for waiter in waiters:
+            await pace()
+            if len(woken) == most:
+                return woken
+            pod = waiter.pod
+            kind = id(pod.shape), pod.namespace
+            # Under a quota, a pod that leaves one node makes room on all.
+            capped = self._ledger.quotas.limit(pod.namespace) != NO_LIMIT
+            if kind not in fitting:
+                offer = make_offer(self._ledger, None if capped or rooms.get("", 0) > oldest else recent)
+                passed = Question(self._ledger, pod).scan(offer).passed()
+                fitting[kind] = sorted(passed, key=lambda node: rooms.get(node, 0))
+            nodes = fitting[kind]
+            first = 0
+            if not capped and rooms.get("", 0) <= waiter.since:
+                first = bisect_right(nodes, waiter.since, key=lambda node: rooms.get(node, 0))
+            placed = self._own_room(pod)
+            if placed is None and first == len(nodes):
+                waiter.since = max(waiter.since, serial)
+                continue
+            if placed is None and kind not in filled:
+                placed = self._take(pod, nodes[first:], taken)
+            if placed is None:
+                filled.add(kind)
+                if not self._surplus:
+                    continue
+                self._surplus -= 1
+                placed = pod.placed(nodes[-1], ())
+            waiter.since, waiter.woken_for = max(waiter.since, serial), placed
+            waiter.rests_until = now + ANSWER_SECONDS
+            woken.append(pod)
+        if not filled:
+            self._surplus = 0
+        return woken
+
+    def _note_room(self, node: str) -> None:
+        if self._waiters:
+            self._serial += 1
+            self._rooms.pop(node, None)
+            self._rooms[node] = self._serial
+
+    def _note_decision(self, decision: Decision) -> None:
+        pod = decision.question.pod
+        if decision.verdicts.fitting:
+            self._waiters.pop(pod.uid, None)
+        elif waiter := self._waiters.get(pod.uid):
+            waiter.pod, waiter.since = pod, self._serial
+        elif pod.uid:
+            self._waiters[pod.uid] = _Waiter(pod, self._serial, self._ledger.clock())
+
+    async def _review(self, now: float, pace: Pace) -> Overlay:
+        """Forget pods that wait no more, judge earlier wakes, and return the room that is spoken for."""
+        ledger, taken = self._ledger, self._ledger.overlay()
+        for uid, waiter in list(self._waiters.items()):
+            known = ledger.pods.get(uid)
+            if (known.node or known.terminating) if known else now - waiter.came > _UNSEEN_SECONDS:
+                self._waiters.pop(uid, None)
+            elif known is None:
+                waiter.rests_until = now + 1
+            elif waiter.woken_for is None:
+                continue
+            elif now < waiter.rests_until:
+                if ledger.holds.get(uid) is None:
+                    taken.add(uid, waiter.woken_for)
+            else:
+                unused = isinstance(Question(ledger, waiter.pod).assign(waiter.woken_for.node), PodRecord)
+                waiter.woken_for, waiter.futile = None, waiter.futile + 1 if unused else 0
+                if unused:
+                    self._surplus += 2
+                    waiter.rests_until = now + min(2 ** min(waiter.futile, 8), _LONGEST_REST_SECONDS)
+                await pace()
+        if not self._waiters:
+            self._rooms.clear()
+        return taken
+
+    def _own_room(self, pod: PodRecord) -> PodRecord | None:
+        """Room that is held for this pod, or for its app, and that it could take now."""
+        own = self._ledger.holds.get(pod.uid)
+        for hold in [own] if own else self._scheduler.slots_for(pod):
+            if not hold.lent_to:
+                overlay = self._ledger.overlay()
+                overlay.remove(hold.owner, hold.pod.node)
+                placed = Question(self._ledger, pod, overlay).assign(hold.pod.node)
+                if isinstance(placed, PodRecord):
+                    return placed
+        return None
+
+    def _take(self, pod: PodRecord, nodes: list[str], taken: Overlay) -> PodRecord | None:
+        question = Question(self._ledger, pod, taken)
+        best = question.scan(make_offer(self._ledger, nodes), scored=True).best()
+        placed = None if best is None else question.assign(best)
+        if not isinstance(placed, PodRecord):
+            return None
+        taken.add(pod.uid, placed)
+        return placed
