@@ -44,6 +44,8 @@ class Scheduler:
         self.set_aside: Callable[[Hold], Iterable[Hold]] = lambda slot: ()
         # Called with each result of filter and place, while it is still valid.
         self.on_decision: list[Callable[[Decision], None]] = []
+        # Called with the pod, kube-scheduler's victims by node, and the nodes where they are enough.
+        self.on_preempt: list[Callable[[PodRecord, Mapping[str, Sequence[str]], list[str]], None]] = []
 
     def filter(self, pod: PodRecord, offer: Offer) -> Decision:
         """Every node that fits, with no charge."""
@@ -74,6 +76,8 @@ class Scheduler:
 
     def preempt(self, pod: PodRecord, victims: Mapping[str, Sequence[str]]) -> list[str]:
         """Return the nodes on which the pod would fit once the pods with those UIDs are gone."""
+        if (own := self._ledger.holds.get(pod.uid)) and own.kind == "reserved":
+            return []  # fastfit is already making room for it.
         useful = []
         for node, uids in victims.items():
             overlay = self._ledger.overlay()
@@ -81,6 +85,8 @@ class Scheduler:
                 overlay.remove(uid, node)
             if isinstance(Question(self._ledger, pod, overlay).assign(node), PodRecord):
                 useful.append(node)
+        for listener in self.on_preempt:
+            listener(pod, victims, useful)
         return useful
 
     def commit(self, pod: PodRecord, node: str) -> Hold | Reason:

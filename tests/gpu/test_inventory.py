@@ -27,7 +27,8 @@ def refusal(fit, manifest):
         '[{"id":"b","index":1,"count":5,"devmem":15360,"devcore":100,"numa":1},'
         '{"id":"a","count":10,"devmem":24576,"devcore":100,"health":true,"unheard-of":1}]',
         "a,10,24576,100,NVIDIA-NVIDIA A10,0,true:b,5,15360,100,NVIDIA-Tesla T4,1,false:",
-        "b,5,15360,100,NVIDIA-Tesla T4,1,false,1,hami-core:a,10,24576,100,NVIDIA-NVIDIA A10,0,true,0,hami-core:",
+        "b,5,15360,100,NVIDIA-Tesla T4,1,false,1,hami-core:"
+        "a,10,24576,100,NVIDIA-NVIDIA A10,0,true,0,hami-core:",
     ],
 )
 def test_every_encoding(text):

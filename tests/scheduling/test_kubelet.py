@@ -44,7 +44,8 @@ def test_failures_come_in_the_kubelets_order():
         ),
         (
             "UnexpectedAdmissionError",
-            "Allocate failed due to CardTooSmall: GPU memory of a card is less than asked, which is unexpected",
+            "Allocate failed due to CardTooSmall: GPU memory of a card is less than asked, "
+            "which is unexpected",
         ),
     ]
 
