@@ -62,7 +62,7 @@ class _Deployment(Shaped, frozen=True):
 
 
 def import_settings(documents: Sequence[Any]) -> Imported:
-    """From HAMi's device ConfigMap or the file in it and, if that is there too, its scheduler's Deployment."""
+    """From HAMi's device ConfigMap, or the file in it, and its scheduler's Deployment if given."""
     objects = list(_flattened(documents))
     nvidia = _nvidia_block(objects)
     settings: dict[str, Any] = {"gpu": {}}

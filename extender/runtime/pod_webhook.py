@@ -1,5 +1,6 @@
 """Applies the pod mutation with what the cluster says about the pod's namespace."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 
 from extender.cluster.interface import ApiError
@@ -10,6 +11,8 @@ from extender.model.decoding import convert, decode
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Metadata, Named
 from extender.runtime.core import Core
+
+_NAME = re.compile(r"[a-z0-9][-a-z0-9]{0,62}")
 
 
 class PodWebhook:
@@ -48,7 +51,7 @@ class PodWebhook:
 
     async def _fetched(self, namespace: str) -> Metadata:
         """A chart creates its namespace and its pods at once, so the pod may come before the watch."""
-        if namespace and self._namespaces.get("", namespace) is None:
+        if _NAME.fullmatch(namespace) and self._namespaces.get("", namespace) is None:
             try:
                 return decode(
                     await self._core.cluster.get(NAMESPACE, "", namespace), Named, "namespace"
@@ -71,8 +74,8 @@ class PodWebhook:
             for need, most, unit in zip(needs, limit, ("MiB of GPU memory", "GPU cores"), strict=True):
                 if most is not None and need > most:
                     raise InvalidInputError(
-                        f"the pod needs {need} {unit}, but the ResourceQuota of namespace {namespace} "
-                        f"allows {most} in all; ask for less, or raise the quota"
+                        f"the pod needs {need} {unit}, more than the ResourceQuota of namespace {namespace} "
+                        "allows in all; ask for less, or raise the quota"
                     )
             if ask.lasting:
                 memory, cores = needs

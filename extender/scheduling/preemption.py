@@ -91,6 +91,9 @@ class Planner:
 
     async def plan(self, pod: PodRecord, nodes: Mapping[str, Sequence[str]]) -> Plan | None:
         """`nodes` pass kube-scheduler's filters, each once the pods with the UIDs listed for it are gone."""
+        offer = make_offer(self._ledger, [node for node in nodes if not nodes[node]])
+        if free := Question(self._ledger, pod).scan(offer, scored=True).best():
+            return Plan(free, [], [])
         ranked = []
         for node in nodes:
             await self._pace()
@@ -124,9 +127,10 @@ class Planner:
             return None
         best = None
         for other, uses in account.charges.values():
-            if self._is_leaving(other):
+            leaving = self._is_leaving(other)
+            if leaving and uses:
                 return float("-inf"), 0
-            if other.priority < pod.priority:
+            if leaving or other.priority < pod.priority:
                 rank = other.priority if uses else pod.priority, -uses[0][1].memory if uses else 0
                 best = rank if best is None else min(best, rank)
         return best

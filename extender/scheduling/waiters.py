@@ -9,6 +9,7 @@ from extender.ledger.overlay import Overlay
 from extender.ledger.question import Question, make_offer
 from extender.ledger.quotas import NO_LIMIT
 from extender.ledger.records import PodRecord
+from extender.scheduling.own_room import in_own_room
 from extender.scheduling.pace import Pace
 from extender.scheduling.scheduler import Decision, Scheduler
 
@@ -41,7 +42,7 @@ class Waiters:
         self._scheduler = scheduler
         self._waiters: dict[str, _Waiter] = {}
         self._serial = 0
-        # When each node last gained room, oldest first. "" stands for all nodes.
+        # When each node last gained room. "" stands for all nodes.
         self._rooms: dict[str, int] = {}
         # Wakes allowed beyond what fits. It doubles while woken pods leave the room unused, so that
         # pods which cannot use it do not keep it from those behind them for long.
@@ -96,7 +97,7 @@ class Waiters:
             first = 0
             if not capped and rooms.get("", 0) <= waiter.since:
                 first = bisect_right(nodes, waiter.since, key=lambda node: rooms.get(node, 0))
-            placed = self._own_room(pod)
+            placed = in_own_room(self._ledger, self._scheduler, pod)
             if placed is None and first == len(nodes):
                 waiter.since = max(waiter.since, serial)
                 continue
@@ -118,7 +119,6 @@ class Waiters:
     def _note_room(self, node: str) -> None:
         if self._waiters:
             self._serial += 1
-            self._rooms.pop(node, None)
             self._rooms[node] = self._serial
 
     def _note_decision(self, decision: Decision) -> None:
@@ -154,18 +154,6 @@ class Waiters:
         if not self._waiters:
             self._rooms.clear()
         return taken
-
-    def _own_room(self, pod: PodRecord) -> PodRecord | None:
-        """Room that is held for this pod, or for its app, and that it could take now."""
-        own = self._ledger.holds.get(pod.uid)
-        for hold in [own] if own else self._scheduler.slots_for(pod):
-            if not hold.lent_to:
-                overlay = self._ledger.overlay()
-                overlay.remove(hold.owner, hold.pod.node)
-                placed = Question(self._ledger, pod, overlay).assign(hold.pod.node)
-                if isinstance(placed, PodRecord):
-                    return placed
-        return None
 
     def _take(self, pod: PodRecord, nodes: list[str], taken: Overlay) -> PodRecord | None:
         question = Question(self._ledger, pod, taken)

@@ -1,10 +1,35 @@
 """Routes about one pod: explain, and the mutating webhook."""
 
+from typing import Any
+
+from msgspec import Struct
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
 from extender.gpu.webhook_rules import PATH
-from extender.model.decoding import tidy
+from extender.model.decoding import convert, tidy
+from extender.model.objects import Pod
+from extender.runtime.explaining import explain_pod
 from extender.runtime.runtime import Runtime
+from extender.scheduling.explain import Explanation
+from extender.server.access import authorize
 from extender.server.admission_review import Review, Ruling, webhook
 from extender.server.json_patch import json_patch
+from extender.server.openapi import documented
+from extender.server.replies import read_body, reply, runtime_of
+
+
+class ExplainRequest(Struct, forbid_unknown_fields=True):
+    # A Pod, from the cluster or as a manifest.
+    pod: dict[str, Any]
+
+
+@documented("Say why a pod does or does not fit.", request=ExplainRequest, replies={200: Explanation})
+async def explain(request: Request) -> Response:
+    pod = (await read_body(request, ExplainRequest)).pod
+    sees = await authorize(request, "read", convert(pod, Pod, "pod").namespace)
+    return reply(await explain_pod(runtime_of(request), pod, sees))
 
 
 async def review_pod(runtime: Runtime, review: Review) -> Ruling:
@@ -17,4 +42,4 @@ async def review_pod(runtime: Runtime, review: Review) -> Ruling:
     return Ruling(patch=tuple(json_patch(tidy(review.object), mutation.pod)), warnings=mutation.warnings)
 
 
-ROUTES = [webhook(PATH, review_pod)]
+ROUTES = [Route("/v1/pods/explain", explain, methods=["POST"]), webhook(PATH, review_pod)]

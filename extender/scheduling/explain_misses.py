@@ -1,0 +1,214 @@
+"""The numbers behind a reason: what the pod needs, and what the nearest nodes have."""
+
+from collections.abc import Callable, Iterator, Sequence
+from heapq import nlargest
+from typing import NamedTuple
+
+from msgspec import Struct, structs
+
+from extender.gpu.asks import Ask
+from extender.gpu.cards import Card
+from extender.ledger.ledger import Ledger
+from extender.ledger.overlay import Overlay
+from extender.ledger.question import Question
+from extender.ledger.quotas import NO_LIMIT
+from extender.ledger.reasons import Reason
+from extender.ledger.records import PodRecord
+from extender.ledger.tally import card_users
+from extender.model.quantity import MIB, spell_count
+from extender.scheduling.pace import Pace
+
+# Whether names from a namespace may be shown.
+Sees = Callable[[str], bool]
+
+_NEAREST = 3
+_NAMED = 3
+_IDLE = (0, 0, 0, False)
+_CARD_MEMORY = ("CardInsufficientMemory", "CardsInsufficientForPod", "NumaNotFit")
+
+
+class Miss(Struct, frozen=True, rename="camel"):
+    node: str
+    reason: str
+    message: str
+    # Quantities. A card's memory is in MiB, with no suffix.
+    needed: str
+    available: str
+    card: str = ""
+    # As namespace/name, without those that the caller may not see.
+    held_by: tuple[str, ...] = ()
+
+
+class _Reading(NamedTuple):
+    available: int
+    needed: int
+    node: str
+    card: str = ""
+
+
+def name_pods(pods: Sequence[PodRecord], sees: Sees) -> str:
+    visible = [pod.full_name for pod in pods if sees(pod.namespace)]
+    names, hidden = visible[:_NAMED], len(pods) - len(visible)
+    if len(visible) > _NAMED:
+        names.append(f"{len(pods) - _NAMED} more")
+    elif hidden:
+        names.append("a pod in another namespace" if hidden == 1 else f"{hidden} pods in other namespaces")
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def holders(ledger: Ledger, overlay: Overlay, node: str, card: str) -> list[PodRecord]:
+    """The largest first."""
+    charges = overlay.charges(node)
+    users = [(-use.memory, owner) for owner, at, use in card_users(ledger.nodes[node], charges) if at == card]
+    return [charges[owner].pod for owner in dict.fromkeys(owner for _, owner in sorted(users))]
+
+
+class Misses:
+    """`overlay` leaves out the pod's own hold."""
+
+    def __init__(self, ledger: Ledger, pod: PodRecord, overlay: Overlay, sees: Sees, pace: Pace) -> None:
+        self._ledger = ledger
+        self._pod = pod
+        self._overlay = overlay
+        self._sees = sees
+        self._pace = pace
+        self._ask = max(pod.shape.asks, key=lambda a: (a.percent, a.memory, a.count, a.cores), default=None)
+        self._allowed: dict[tuple[str, str], bool] = {}
+
+    async def nearest(self, reason: Reason, nodes: Sequence[str]) -> list[Miss]:
+        """Empty for a reason that has no numbers."""
+        if reason.name == "ResourceQuotaNotFit":
+            return list(self._over_quota(reason, nodes[0]))
+        readings = []
+        for node in nodes:
+            await self._pace()
+            if node in self._ledger.nodes:
+                reading = self._read(reason, node)
+                if reading is None:
+                    return []
+                readings.append(reading)
+        best = nlargest(_NEAREST, readings, key=lambda each: each.available - each.needed)
+        return [
+            self._worded(reason, each, first=each is best[0])
+            for each in best
+            if each.node in self._ledger.nodes
+        ]
+
+    def _read(self, reason: Reason, name: str) -> _Reading | None:
+        node, ask = self._ledger.nodes[name], self._ask
+        if reason.resource:
+            used = self._overlay.tally(name).requested.get(reason.resource, 0) if reason.resolvable else 0
+            free = max(node.allocatable.get(reason.resource, 0) - used, 0)
+            return _Reading(free, self._pod.shape.requests[reason.resource], name)
+        if ask is None or not reason.about_cards:
+            return None
+        cards = [card for card in node.cards if self._may_use(card, ask)]
+        if not cards:
+            return None
+        tally = self._overlay.tally(name)
+        if reason.name == "UnifiedMemoryInsufficient":
+            free = max(node.allocatable.get("memory", 0) - tally.requested.get("memory", 0), 0)
+            share = ask.minimum if cards[0].whole else ask.memory_on(cards[0])
+            return _Reading(free, self._pod.shape.requests.get("memory", 0) + ask.count * share * MIB, name)
+        if reason.name == "CardTooSmall":
+            rows = [(card.memory - ask.minimum, ask.minimum, card.id) for card in cards]
+        elif reason.name in _CARD_MEMORY:
+            rows = [
+                (card.memory - tally.cards.get(card.id, _IDLE)[0] - need, need, card.id)
+                for card in cards
+                for need in [ask.memory or ask.memory_on(card)]
+            ]
+        elif reason.name == "CardInsufficientCore":
+            need = max(ask.cores, 1)
+            rows = [
+                (0 - need if use[3] else card.cores - use[1] - need, need, card.id)
+                for card in cards
+                for use in [tally.cards.get(card.id, _IDLE)]
+                if card.memory - use[0] >= ask.memory_on(card)
+            ]
+        elif reason.name == "CardTimeSlicingExhausted":
+            rows = [(card.slots - tally.cards.get(card.id, _IDLE)[2] - 1, 1, card.id) for card in cards]
+        elif reason.name == "ExclusiveDeviceAllocateConflict":
+            rows = [(-tally.cards.get(card.id, _IDLE)[2], 0, card.id) for card in cards]
+        else:
+            return None
+        if not rows:
+            return _Reading(0, 1, name)
+        # With several cards to find, the last of them is the one that falls short.
+        spare, need, card = sorted(rows, reverse=True)[: ask.count][-1]
+        return _Reading(spare + need, need, name, card)
+
+    def _may_use(self, card: Card, ask: Ask) -> bool:
+        wishes = self._pod.shape.wishes
+        if card.resource != ask.resource or card.state != "ready" or card.id in wishes.avoid_ids:
+            return False
+        if wishes.picky and (card.model, card.mode) not in self._allowed:
+            self._allowed[card.model, card.mode] = wishes.allows(card.model, card.mode)
+        return (not wishes.use_ids or card.id in wishes.use_ids) and (
+            not wishes.picky or self._allowed[card.model, card.mode]
+        )
+
+    def _worded(self, reason: Reason, reading: _Reading, first: bool) -> Miss:
+        available, needed, node, card = reading
+        count = self._ask.count if self._ask else 1
+        cards = "one card" if count == 1 else f"each of {count} cards"
+        have, need = str(max(available, 0)), str(needed)
+        found, holding = ("the most free is" if first else "free is"), bool(card)
+        if reason.resource or reason.name == "UnifiedMemoryInsufficient":
+            resource = reason.resource or "memory"
+            have, need = spell_count(resource, available), spell_count(resource, needed)
+            wants = f"needs {need} of {reason.resource or 'host memory, with its GPU share'}"
+            if reason.resource and not reason.resolvable:
+                found = "the most that a node has is" if first else "allocatable is"
+        elif reason.name == "CardTooSmall":
+            wants, found, holding = (
+                f"needs {need} MiB on {cards}",
+                "the largest has" if first else "size is",
+                False,
+            )
+        elif reason.name == "CardInsufficientCore":
+            wants = f"needs {need} free core{'s' * (needed > 1)} on {cards}"
+        elif reason.name == "CardTimeSlicingExhausted":
+            wants = f"needs a free slot on {cards}"
+        elif reason.name == "ExclusiveDeviceAllocateConflict":
+            have, wants, found = str(-available), f"needs {cards} to itself", "containers in the way:"
+        elif reason.name == "CardInsufficientMemory":
+            wants = f"needs {need} MiB on {cards}"
+        else:
+            together = "on one NUMA node" if reason.name == "NumaNotFit" else "beside its other containers"
+            wants = f"needs {need} MiB on {cards}, {together}"
+        users = holders(self._ledger, self._overlay, node, card) if holding else []
+        message = f"{wants}; {found} {have} on {node}{f'/{card}' if card else ''}"
+        if users:
+            message += f", held by {name_pods(users, self._sees)}"
+        visible = tuple(pod.full_name for pod in users if self._sees(pod.namespace))
+        return Miss(node, reason.name, message, need, have, card, visible)
+
+    def _over_quota(self, reason: Reason, node: str) -> Iterator[Miss]:
+        pod = self._pod
+        limit, used = self._ledger.quotas.limit(pod.namespace), self._overlay.gpu_used(pod.namespace)
+        needs = quota_needed(self._ledger, pod, node, self._overlay)
+        if limit == NO_LIMIT or needs is None:
+            return
+        for need, most, taken, unit in zip(needs, limit, used, ("MiB", "GPU cores"), strict=True):
+            if most is not None and need > most - taken:
+                left = max(most - taken, 0)
+                message = (
+                    f"needs {need} {unit}; the quota of namespace {pod.namespace} has {left} of {most} left"
+                )
+                yield Miss(node, reason.name, message, str(need), str(left))
+
+
+def quota_needed(ledger: Ledger, pod: PodRecord, node: str, overlay: Overlay) -> tuple[int, int] | None:
+    """Return the MiB and cores that the pod would use on the node, or None if it would not fit anyway."""
+    placed = Question(ledger, without_quota(pod), overlay).assign(node)
+    if not isinstance(placed, PodRecord):
+        return None
+    trial = overlay.copy()
+    trial.add(pod.uid, placed)
+    return trial.gpu_used(placed.namespace)
+
+
+def without_quota(pod: PodRecord) -> PodRecord:
+    """No quota is in a namespace without a name."""
+    return structs.replace(pod, namespace="")
