@@ -1,6 +1,7 @@
 """List and watch one kind on a live cluster, through whatever goes wrong."""
 
 import asyncio
+import contextlib
 import logging
 import math
 import random
@@ -61,12 +62,15 @@ class LiveFeed:
     def __init__(self, transport: Transport, kind: Kind, sink: Sink, selector: str, tuning: Tuning) -> None:
         self.absent = False
         self.problem = ""
+        self.drift = 0
         self._transport = transport
         self._kind = kind
         self._sink = sink
         self._selector = selector
         self._tuning = tuning
         self._version = ""  # empty while a list is needed
+        # While a watch runs beside a list: the objects that it has delivered.
+        self._newer: set[tuple[str, str]] | None = None
         self._heard = -math.inf
         self._failures = 0
         self._absences = 0
@@ -80,6 +84,14 @@ class LiveFeed:
     @property
     def synced(self) -> bool:
         return time.monotonic() - self._heard < self._tuning.stale
+
+    @property
+    def lag(self) -> float:
+        return time.monotonic() - self._heard
+
+    @property
+    def version(self) -> str:
+        return self._version
 
     async def relist(self) -> None:
         delivered = asyncio.get_running_loop().create_future()
@@ -104,16 +116,18 @@ class LiveFeed:
                 await self._recover(ApiError(-1, f"{type(error).__name__}: {error}"))
 
     async def _list(self) -> None:
+        in_step = bool(self._version) and self.synced
         self._version, answered = "", len(self._waiting)
         self._sink.begin_list()
         try:
-            version = await self._deliver_pages()
+            version = await self._deliver_pages(in_step)
         except ApiError as error:
+            self._version = ""
             # Every cluster serves the core kinds; a 404 for one means that this is no API server.
             if error.status != 404 or not self._kind.group:
                 raise
             version = None
-        self._sink.end_list()
+        self._counting_drift(lambda _: self._sink.end_list(), b"")
         self._version, self.absent = version or "", version is None
         self._absences = self._absences + 1 if self.absent else 0
         self._relist_at = time.monotonic() + self._pause_between_lists()
@@ -132,17 +146,52 @@ class LiveFeed:
         # A CRD most often arrives just after the server, from the same install.
         return min(self._tuning.absent_recheck * (1 + self._absences // 30), self._tuning.stale / 2)
 
-    async def _deliver_pages(self) -> str:
+    async def _deliver_pages(self, in_step: bool) -> str:
+        """Return the version to watch from.
+
+        A long list must not hide the pods that others bind meanwhile, since grants go on. So a feed
+        that was in step watches from the list's version while the later pages come.
+        """
         query = {"limit": str(self._tuning.page_size), "fieldSelector": self._selector}
-        while True:
-            page = await self._transport.page(collection_path(self._kind), query, urgent=True)
-            for item in page.items or ():
-                await self._deliver(self._sink.apply, bytes(item))
-            if self.synced:
-                self._heard = time.monotonic()
-            if not page.metadata.next_page:
-                return page.metadata.resource_version
-            query["continue"] = page.metadata.next_page
+        watching: asyncio.Task[None] | None = None
+        try:
+            while True:
+                page = await self._transport.page(collection_path(self._kind), query, urgent=True)
+                if in_step and page.metadata.next_page and watching is None:
+                    self._version, self._newer = page.metadata.resource_version, set()
+                    watching = asyncio.create_task(self._watch_beside_list())
+                for item in page.items or ():
+                    await self._deliver(self._apply_listed, bytes(item))
+                if not page.metadata.next_page:
+                    break
+                query["continue"] = page.metadata.next_page
+        finally:
+            self._newer = None
+            if watching is not None:
+                watching.cancel()
+                await asyncio.wait([watching])
+        if watching is not None and not watching.cancelled():
+            watching.result()
+        return self._version or page.metadata.resource_version
+
+    async def _watch_beside_list(self) -> None:
+        # After a failure, the watch that follows the list takes up from the same version.
+        with contextlib.suppress(ApiError):
+            while True:
+                await self._watch()
+
+    def _apply_listed(self, raw: bytes) -> None:
+        if self._newer:
+            metadata = _decode_identity(raw).metadata
+            if (metadata.namespace, metadata.name) in self._newer:
+                return
+        self._counting_drift(self._sink.apply, raw)
+
+    def _counting_drift(self, receive: Callable[[bytes], None], raw: bytes) -> None:
+        """A sink counts all news that comes during a list. Only the list's own is drift."""
+        before = getattr(self._sink, "drift", 0)
+        receive(raw)
+        self.drift += getattr(self._sink, "drift", 0) - before
 
     async def _follow(self) -> None:
         """Watch once, or wait out an absence. Ends early when a list is due."""
@@ -152,7 +201,7 @@ class LiveFeed:
             async with asyncio.timeout(self._relist_at - time.monotonic()) as self._interrupt:
                 await (asyncio.Event().wait() if self.absent else self._watch())
         except TimeoutError:
-            self._version = ""
+            self._relist_at = -math.inf
         finally:
             self._interrupt = None
 
@@ -185,10 +234,12 @@ class LiveFeed:
         raw = bytes(event.object)
         if event.type == "ERROR":
             raise refusal(raw)
-        version = _decode_identity(raw).metadata.resource_version
+        metadata = _decode_identity(raw).metadata
         if event.type != "BOOKMARK":
+            if self._newer is not None:
+                self._newer.add((metadata.namespace, metadata.name))
             await self._deliver(self._sink.remove if event.type == "DELETED" else self._sink.apply, raw)
-        self._version = version
+        self._version = metadata.resource_version
         self._recovered()
 
     async def _deliver(self, receive: Callable[[bytes], None], raw: bytes) -> None:

@@ -53,6 +53,18 @@ class Feed(Protocol):
     def problem(self) -> str:
         """What is wrong right now, in words and with the fix; empty when nothing is."""
 
+    @property
+    def lag(self) -> float:
+        """Seconds since the feed was last known to be current."""
+
+    @property
+    def version(self) -> str:
+        """The resourceVersion that has been delivered, or empty."""
+
+    @property
+    def drift(self) -> int:
+        """Objects that later lists showed to differ from the sink, if the sink counts them."""
+
     async def run(self) -> None:
         """Deliver until cancelled, retrying whatever fails."""
 
@@ -66,6 +78,10 @@ class Cluster(Protocol):
     @property
     def live(self) -> bool:
         """False in memory, where no call ever suspends and no kubelet or device plugin acts."""
+
+    @property
+    def writing(self) -> bool:
+        """Some write has been sent and not answered."""
 
     def follow(self, kind: Kind, sink: Sink, field_selector: str = "") -> Feed:
         """In memory the list is delivered at once, and each later write before that write returns."""

@@ -28,6 +28,11 @@ class LiveCluster:
     def __init__(self, credentials: Credentials, tuning: Tuning) -> None:
         self._tuning = tuning
         self._transport = Transport(credentials, tuning.call, tuning.first_backoff)
+        self._writes = 0
+
+    @property
+    def writing(self) -> bool:
+        return self._writes > 0
 
     @property
     def server(self) -> str:
@@ -82,8 +87,16 @@ class LiveCluster:
         await self._transport.close()
 
     async def _call(self, method: str, kind: Kind, path: str, body: object = None) -> bytes:
-        # A lease that waited behind a burst of binds would be lost.
-        return await self._transport.call(method, path, body=body, urgent=kind == LEASE)
+        self._writes += method != "GET"
+        try:
+            # A lease that waited behind a burst of binds would be lost.
+            return await self._transport.call(method, path, body=body, urgent=kind == LEASE)
+        except ApiError as error:
+            if error.status == 403 and " cannot " in str(error) and "in API group" in str(error):
+                raise ApiError(403, f"{error}; add that verb and resource to this account's role") from None
+            raise
+        finally:
+            self._writes -= method != "GET"
 
     async def _pages(self, path: str, label_selector: str) -> builtins.list[bytes]:
         query = {"limit": str(self._tuning.page_size), "labelSelector": label_selector}
@@ -98,6 +111,8 @@ class LiveCluster:
 
 class ReadOnlyCluster:
     """Every write raises ApiError with status 403 and reaches nothing."""
+
+    writing = False
 
     def __init__(self, inner: Cluster) -> None:
         self._inner = inner

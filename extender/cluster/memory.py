@@ -27,6 +27,7 @@ class MemoryCluster:
     """Field selectors are ignored. With no kubelet to wait for, a deleted pod goes at once."""
 
     live = False
+    writing = False
 
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         self._clock = clock
@@ -219,6 +220,9 @@ class _MemoryFeed:
     synced = True
     absent = False
     problem = ""
+    lag = 0.0
+    version = ""
+    drift = 0
 
     def __init__(self, deliver_list: Callable[[], None]) -> None:
         self._deliver_list = deliver_list

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
@@ -27,6 +28,7 @@ T = TypeVar("T", bound=HasMetadata)
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _POLL_SECONDS = 0.02
 _RETRY_SECONDS = 1
+_WATCH_SECONDS = 0.5
 _EXPIRY_SECONDS = 0.5
 _ROWS_PER_SLICE = 20
 
@@ -98,13 +100,19 @@ class Core:
     async def until_ready(self) -> None:
         await until(lambda: not self.gate.why_not_ready())
 
-    async def catch_up(self, relist: bool) -> None:
+    @property
+    def pods_version(self) -> str:
+        return self._pods.version
+
+    async def catch_up(self, relist: bool, pods_version: str = "") -> None:
         """Make sure that the ledger shows every bind of an earlier process. Call before the first grant.
 
         Without `relist`, the ledger's own first lists must have begun after that process stopped granting.
+        A process that saw all of its binds through hands on its `pods_version`, which spares the long lists.
         """
         await self.until_ready()
-        if relist:
+        spared = (POD, NODE) if await self._pods_reach(pods_version) else ()
+        if relist and not spared:
             await self._nodes.relist()
         while True:
             try:
@@ -113,8 +121,18 @@ class Core:
             except ApiError as error:
                 log.warning("cannot settle the binds of an earlier process yet: %s", error)
                 await asyncio.sleep(_RETRY_SECONDS)
-        if relist or behind:
-            await asyncio.gather(*(feed.relist() for kind, feed in self._needed if relist or kind == POD))
+        due = [
+            feed
+            for kind, feed in self._needed
+            if (relist and kind not in (NODE, *spared)) or (behind and kind == POD)
+        ]
+        await asyncio.gather(*(feed.relist() for feed in due))
+
+    async def _pods_reach(self, version: str) -> bool:
+        def reached() -> bool:
+            return self._pods.version.isdecimal() and int(self._pods.version) >= int(version)
+
+        return version.isdecimal() and await until(reached, _WATCH_SECONDS)
 
     def _why_not_whole(self) -> str:
         for kind, feed in self._needed:
@@ -134,10 +152,14 @@ class Core:
             self.ledger.holds.expire()
 
 
-async def until(condition: Callable[[], bool]) -> None:
-    """Polls, because no one event covers feeds and clocks."""
-    while not condition():  # noqa: ASYNC110
+async def until(condition: Callable[[], bool], seconds: float = math.inf) -> bool:
+    """Return whether it came true in time. Polls, because no one event covers feeds and clocks."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() >= deadline:
+            return False
         await asyncio.sleep(_POLL_SECONDS)
+    return True
 
 
 async def _keep_running(task: Callable[[], Awaitable[None]]) -> None:

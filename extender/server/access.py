@@ -1,15 +1,99 @@
-"""Who may do what under /v1."""
+"""Who may do what. The loopback port is the operator's; on the TLS port Kubernetes decides."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from starlette.datastructures import Headers
 from starlette.requests import Request
+from starlette.types import Scope
+
+from extender.model.errors import quoted
+from extender.runtime.core import Core
+from extender.runtime.reviews import CHANGE, READ, SCRAPE, Reviews, User
+from extender.server.openapi import VERB_PATHS
+from extender.server.replies import ForbiddenError, UnauthorizedError, runtime_of
 
 Action = Literal["read", "change"]
 # Whether names from a namespace may be shown to the caller.
 Sees = Callable[[str], bool]
 
+# Kubernetes cannot list a user's namespaces. Up to this many, each is asked about.
+MOST_NAMESPACES = 200
+_ACCOUNT = "system:serviceaccount:"
+_PROBES = ("/healthz", "/readyz")
+
+
+class Tenant(NamedTuple):
+    user: User
+    reviews: Reviews
+
+
+class Doorkeeper:
+    """Lets a request into the TLS port, or raises. Make it before `Core.run`."""
+
+    def __init__(self, core: Core) -> None:
+        self._live = core.cluster.live
+        self._reviews = Reviews(core)
+        # Asking for the mirror has it followed, for `authorize`.
+        self._namespaces = core.namespaces
+
+    async def admit(self, scope: Scope) -> None:
+        """Leaves the caller in the request's state: a Tenant, or None for the operator."""
+        path, state = scope["path"], scope["state"]
+        # Neither the kubelet nor the API server sends credentials.
+        if path in _PROBES or path.startswith("/webhooks/"):
+            return
+        if path in VERB_PATHS:
+            if not state["client"]:
+                raise UnauthorizedError("on this port, the extender verbs need a client certificate")
+            return
+        authorization = Headers(scope=scope).get("authorization")
+        # A peer has passed on a call to its own loopback port. It forwards no other without a token.
+        if authorization is None and state["client"] == "peer":
+            state["caller"] = None
+            return
+        user = await self._user(authorization or "")
+        if path == "/metrics" and not await self._reviews.allows(user, SCRAPE):
+            raise ForbiddenError(f"{user.username} may not {SCRAPE}; grant that as a nonResourceURL")
+        state["caller"] = Tenant(user, self._reviews)
+
+    async def _user(self, authorization: str) -> User:
+        scheme, _, token = authorization.partition(" ")
+        if scheme.lower() != "bearer" or not token.strip():
+            raise UnauthorizedError("send a Kubernetes token, as `Authorization: Bearer TOKEN`")
+        if not self._live:
+            raise UnauthorizedError("there is no cluster to check a token with; use the loopback port")
+        if (user := await self._reviews.whose(token.strip())) is None:
+            raise UnauthorizedError("the cluster does not accept this token")
+        return user
+
 
 async def authorize(request: Request, action: Action, *namespaces: str) -> Sees:
     """Raise unless the caller may do this in each namespace. With none, any known caller may."""
-    return lambda namespace: True
+    state = request.scope.get("state", {})
+    if "client" in state and "caller" not in state:
+        raise UnauthorizedError("this route has no known caller")
+    tenant: Tenant | None = state.get("caller")
+    if tenant is None:
+        return lambda namespace: True
+    user, reviews = tenant
+    right = READ if action == "read" else CHANGE
+    # Looked at first, so that an administrator who names many namespaces costs one review.
+    if namespaces and not await reviews.allows(user, right):
+        for namespace in dict.fromkeys(namespaces):
+            if not await reviews.allows(user, right, namespace):
+                raise ForbiddenError(f"{user.username} may not {right} in namespace {quoted(namespace)}")
+    if await reviews.allows(user, READ):
+        return lambda namespace: True
+    visible = {*namespaces} or await reviews.where(user, READ, _likely_namespaces(request, user))
+    return visible.__contains__
+
+
+def _likely_namespaces(request: Request, user: User) -> set[str]:
+    likely = set(request.query_params.getlist("namespace")[:MOST_NAMESPACES])
+    if user.username.startswith(_ACCOUNT):
+        likely.add(user.username.removeprefix(_ACCOUNT).partition(":")[0])
+    known = runtime_of(request).core.namespaces.objects
+    if len(known) <= MOST_NAMESPACES:
+        likely.update(name for _, name in known)
+    return likely - {""}

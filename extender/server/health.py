@@ -1,7 +1,7 @@
-"""Probes."""
+"""Probes and metrics."""
 
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from extender.server.replies import runtime_of
@@ -12,8 +12,14 @@ async def alive(request: Request) -> Response:
 
 
 async def ready(request: Request) -> Response:
-    obstacle = runtime_of(request).core.gate.why_not_granting()
+    obstacle = runtime_of(request).leadership.why_not_serving()
     return PlainTextResponse(obstacle or "ok", 503 if obstacle else 200)
 
 
-ROUTES = [Route("/healthz", alive), Route("/readyz", ready)]
+async def metrics(request: Request) -> Response:
+    runtime = runtime_of(request)
+    text = runtime.monitoring.scrape(runtime.leadership.leading, runtime.leadership.terms)
+    return StreamingResponse(text, media_type="text/plain; version=0.0.4")
+
+
+ROUTES = [Route("/healthz", alive), Route("/readyz", ready), Route("/metrics", metrics)]

@@ -10,7 +10,9 @@ from starlette.routing import Route
 
 from extender.model.objects import Pod
 from extender.scheduling import kubelet
-from extender.scheduling.views import view_node
+from extender.scheduling.views import NodeView, view_node
+from extender.server.access import Sees, authorize
+from extender.server.openapi import documented
 from extender.server.replies import read_body, reply, runtime_of
 
 _NODES_PER_SLICE = 10
@@ -21,20 +23,35 @@ class AdmitRequest(Struct, forbid_unknown_fields=True):
     node: str
 
 
+class Nodes(Struct):
+    nodes: list[NodeView]
+
+
+@documented("Each node and its cards. Only pods that the caller may list are named.", replies={200: Nodes})
 async def list_nodes(request: Request) -> Response:
+    sees = await authorize(request, "read")
     core = runtime_of(request).core
     core.gate.check_ready()
     views = []
     for index, name in enumerate(sorted(core.ledger.nodes), 1):
         if name in core.ledger.nodes:
-            views.append(msgspec.Raw(msgspec.json.encode(view_node(core.ledger, name))))
+            views.append(msgspec.Raw(msgspec.json.encode(_as_seen(view_node(core.ledger, name), sees))))
         if index % _NODES_PER_SLICE == 0:
             await asyncio.sleep(0)
     return reply({"nodes": views})
 
 
+def _as_seen(view: NodeView, sees: Sees) -> NodeView:
+    for card in view.cards:
+        for names in (card.pods, card.held_by):
+            names[:] = [name for name in names if sees(name.partition("/")[0])]
+    return view
+
+
+@documented("The kubelet's verdict on a pod.", request=AdmitRequest, replies={200: kubelet.Admission})
 async def admit_pod(request: Request) -> Response:
     args = await read_body(request, AdmitRequest)
+    await authorize(request, "read", args.pod.namespace)
     core = runtime_of(request).core
     core.gate.check_ready()
     return reply(kubelet.admit(core.ledger, core.ledger.read(args.pod), args.node))

@@ -10,6 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from extender.model.objects import Node, Pod
 from extender.server import wire
 from extender.server.replies import Refusal, reply
 
@@ -22,13 +23,42 @@ class Operation(NamedTuple):
     replies: Mapping[int, object] = {}
 
 
+# The verbs' own Structs keep these parts as bytes, which a schema cannot describe.
+class NodeList(msgspec.Struct):
+    items: list[Node] | None = None
+
+
+class ExtenderArgs(msgspec.Struct, rename="pascal"):
+    pod: Pod
+    nodes: NodeList | None = None
+    node_names: list[str] | None = None
+
+
+class FilterResult(msgspec.Struct, rename="pascal"):
+    nodes: NodeList | None
+    node_names: list[str] | None
+    failed_nodes: dict[str, str]
+    failed_and_unresolvable_nodes: dict[str, str]
+    error: str
+
+
+class HostPriority(msgspec.Struct, rename="pascal"):
+    host: str
+    score: int
+
+
+class PreemptionArgs(msgspec.Struct, rename="pascal"):
+    pod: Pod
+    node_name_to_meta_victims: dict[str, wire.MetaVictims] | None = None
+
+
 _OPERATIONS: dict[object, Operation] = {}
 _VERBS = {
-    "/filter": Operation("Every node that fits.", wire.FilterRequest, {200: wire.FilterReply}),
-    "/place": Operation("Hold the best node.", wire.FilterRequest, {200: wire.FilterReply}),
-    "/prioritize": Operation("Rank nodes from 0 to 10.", wire.FilterRequest, {200: list[dict[str, Any]]}),
+    "/filter": Operation("Every node that fits.", ExtenderArgs, {200: FilterResult}),
+    "/place": Operation("Hold the best node.", ExtenderArgs, {200: FilterResult}),
+    "/prioritize": Operation("Rank nodes from 0 to 10.", ExtenderArgs, {200: list[HostPriority]}),
     "/bind": Operation("Check again, charge and bind.", wire.BindRequest, {200: wire.ErrorReply}),
-    "/preempt": Operation("Keep the victims that help.", wire.PreemptRequest, {200: wire.PreemptReply}),
+    "/preempt": Operation("Keep the victims that help.", PreemptionArgs, {200: wire.PreemptReply}),
 }
 VERB_PATHS = frozenset(_VERBS)
 

@@ -24,6 +24,8 @@ class ServerSettings(Section, frozen=True):
     webhook_configuration: ObjectName = ""
     # Where the Secret and the Lease are.
     namespace: ObjectName = ""
+    # HAMi's metric names, for existing dashboards. "both" adds its legacy names.
+    hami_metrics: Literal["none", "current", "both"] = "current"
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 

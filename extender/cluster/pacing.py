@@ -1,0 +1,22 @@
+"""Cuts long work into slices, so that filter calls never wait long."""
+
+import asyncio
+import time
+
+_SLICE_SECONDS = 0.001
+
+
+class Pacer:
+    """Without a running event loop, as in the Python API, or when it is not `active`, it never suspends."""
+
+    def __init__(self, active: bool = True) -> None:
+        self._due = time.perf_counter() + _SLICE_SECONDS
+        try:
+            self._active = active and bool(asyncio.get_running_loop())
+        except RuntimeError:
+            self._active = False
+
+    async def breathe(self) -> None:
+        if self._active and time.perf_counter() >= self._due:
+            await asyncio.sleep(0)
+            self._due = time.perf_counter() + _SLICE_SECONDS

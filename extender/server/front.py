@@ -1,0 +1,121 @@
+"""What every request passes before its route: access, limits, forwarding and timing.
+
+Plain ASGI, because kube-scheduler waits for it on every pod.
+"""
+
+from time import perf_counter
+
+from starlette.requests import ClientDisconnect
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from extender.model.errors import UnavailableError
+from extender.runtime.runtime import Runtime
+from extender.server import limits, wire
+from extender.server.access import Doorkeeper
+from extender.server.forwarding import FORWARDED, Forwarder
+from extender.server.guard import check_loopback
+from extender.server.openapi import VERB_PATHS
+from extender.server.replies import REFUSALS, refusal_for, reply
+
+# These need no leader, and must work while there is none.
+_LOCAL = frozenset({"/healthz", "/readyz", "/metrics", "/openapi.json", "/webhooks/pods"})
+# kube-scheduler shows a failure only if it comes in a 200.
+_WITH_ERROR_FIELD = frozenset({"/filter", "/place", "/bind"})
+
+
+class Front:
+    """With a doorkeeper it is the TLS port's; without one, the loopback port's."""
+
+    def __init__(
+        self,
+        app: ASGIApp,
+        runtime: Runtime,
+        forwarder: Forwarder | None = None,
+        doorkeeper: Doorkeeper | None = None,
+    ) -> None:
+        self._app = app
+        self._leadership = runtime.leadership
+        self._metrics = runtime.monitoring.metrics
+        self._timers = {path: self._metrics.verb_seconds.labels(path[1:]).observe for path in VERB_PATHS}
+        self._forwarder = forwarder
+        self._doorkeeper = doorkeeper
+        self._intake = limits.Intake()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        began, path, headers = perf_counter(), scope["path"], dict(scope["headers"])
+        timer, leadership = self._timers.get(path), self._leadership
+        try:
+            if self._doorkeeper is None:
+                check_loopback(scope, headers)
+            else:
+                await self._doorkeeper.admit(scope)
+            limit = limits.VERB_BYTES if timer else _limit_for(path)
+            if int(headers.get(b"content-length", 0)) > limit:
+                raise limits.too_large(limit)
+            if timer and not (
+                leadership.leader_url or leadership.draining or b"transfer-encoding" in headers
+            ):
+                await self._app(scope, receive, send)
+                timer(perf_counter() - began)
+                return
+            body = await self._intake.read(receive, limit)
+            if not timer:
+                limits.check_shape(body)
+            response = None if path in _LOCAL else await self._elsewhere(scope, headers, body, receive)
+        except ClientDisconnect:
+            return
+        except REFUSALS as error:
+            if isinstance(error, UnavailableError) and path in _WITH_ERROR_FIELD:
+                response = reply(wire.ErrorReply(str(error)))
+            else:
+                response = refusal_for(error)
+            self._metrics.refusals.labels(type(error).__name__.removesuffix("Error")).inc()
+        if response is not None:
+            await response(scope, receive, send)
+        elif timer:
+            await self._app(scope, _replay(body, receive), send)
+            timer(perf_counter() - began)
+        else:
+            await self._answer(scope, _replay(body, receive), send, began)
+
+    async def _elsewhere(
+        self, scope: Scope, headers: dict[bytes, bytes], body: bytes, receive: Receive
+    ) -> Response | None:
+        """None leaves the call to this replica, whose gate refuses any grant that it may not make."""
+        if self._leadership.draining:
+            raise UnavailableError(self._leadership.why_not_serving())
+        if self._forwarder is None or FORWARDED in headers:
+            return None
+        response = await self._forwarder.forward(scope, body, receive)
+        if response is not None:
+            self._metrics.forwarded.inc()
+        return response
+
+    async def _answer(self, scope: Scope, receive: Receive, send: Send, began: float) -> None:
+        status = 500
+
+        async def noting(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            await self._app(scope, receive, noting)
+        finally:
+            # The template, since a path holds tenants' names and has no bound.
+            route = getattr(scope.get("route"), "path", "other")
+            self._metrics.request_seconds.labels(route, str(status)).observe(perf_counter() - began)
+
+
+def _limit_for(path: str) -> int:
+    return limits.WEBHOOK_BYTES if path.startswith("/webhooks/") else limits.API_BYTES
+
+
+def _replay(body: bytes, receive: Receive) -> Receive:
+    unread = [body]
+
+    async def again() -> Message:
+        return {"type": "http.request", "body": unread.pop()} if unread else await receive()
+
+    return again
