@@ -1,8 +1,103 @@
-"""Wires the pool controller to a cluster."""
+"""Wires the pool controller to a cluster, and answers questions about live pools."""
 
+from collections.abc import Callable
+from typing import Any
+
+from extender.cluster.kinds import CLAIM, POOL, RESOURCE_QUOTA, Kind
+from extender.model.errors import InvalidInputError, UnavailableError
+from extender.model.objects import Named
+from extender.pools import guards, statuses, usage
+from extender.pools.controller import Controller
+from extender.pools.metrics import PoolMetrics
+from extender.pools.objects import Claim, Pool, Quota
+from extender.pools.report import ClaimReport, PoolReport, report
+from extender.pools.steps import Steps, in_slices
+from extender.pools.store import Address, Store
+from extender.pools.survey import choose_pools, survey
+from extender.pools.uninstall import timestamp
 from extender.runtime.core import Core
+from extender.runtime.mirror import Mirror
+
+Sees = Callable[[str], bool]
 
 
 class Pools:
+    """Answers are worked out when asked, so they need neither a task to have run nor an event loop."""
+
     def __init__(self, core: Core) -> None:
         self._core = core
+        self.store = store = Store(core.ledger, core.namespaces.objects, core.cluster.live)
+        self.controller = Controller(
+            core.cluster, store, core.events, self._version_of, core.gate.why_not_granting, core.clock
+        )
+        self._mirrors: dict[Kind, Mirror[Any]] = {
+            POOL: Mirror(Pool),
+            CLAIM: Mirror(Claim),
+            RESOURCE_QUOTA: Mirror(Quota),
+        }
+        self._mirrors[POOL].on_change.append(store.pool_changed)
+        self._mirrors[CLAIM].on_change.append(store.claim_changed)
+        self._mirrors[RESOURCE_QUOTA].on_change.append(store.quota_changed)
+        self.controller.feeds = [core.follow(kind, mirror) for kind, mirror in self._mirrors.items()]
+        core.namespaces.on_change.append(self._namespace_changed)
+        core.tasks.append(self.controller.run)
+        core.registry.register(PoolMetrics(store))
+
+    async def get(self, name: str, sees: Sees = lambda _: True) -> PoolReport | None:
+        """The pool's queue as it stands, with the claims of the namespaces that the caller `sees`."""
+        self._check_ready()
+        pool = self.store.pools.get(name)
+        return (await in_slices(self._reports([pool], sees)))[0] if pool else None
+
+    async def all(self, sees: Sees = lambda _: True) -> list[PoolReport]:
+        self._check_ready()
+        return await in_slices(self._reports([pool for _, pool in sorted(self.store.pools.items())], sees))
+
+    async def check_pool(self, old: Pool | None, new: Pool) -> list[str]:
+        """Return warnings, or raise InvalidInputError to refuse the change."""
+        return await in_slices(guards.check_pool(self.store, old, new))
+
+    async def check_claim(self, old: Claim | None, new: Claim | None) -> list[str]:
+        """Return warnings, or raise InvalidInputError to refuse the change."""
+        self._check_ready()
+        return await in_slices(guards.check_claim(self.store, old, new))
+
+    def _reports(self, pools: list[Pool], sees: Sees) -> Steps[list[PoolReport]]:
+        now, reports = timestamp(self._core.clock()), []
+        choices = yield from choose_pools(self.store)
+        capacity = (yield from usage.capacity(self._core.ledger)) if pools else {}
+        for pool in pools:
+            name, writer = pool.metadata.name, self.controller.writer
+            newcomers = [claim for claim, chosen, _ in choices if chosen == name]
+            try:
+                found = yield from survey(self.store, pool, writer.unsettled(name), newcomers)
+            except InvalidInputError as error:
+                status = statuses.broken_pool_status(pool.status, str(error), now)
+                reports.append(PoolReport(name, allocation=status.allocation, conditions=status.conditions))
+                continue
+            result = yield from report(name, found.ordering, found.selected, sees)
+            errors = {where: error for where, error in writer.errors(name).items() if sees(where)}
+            result.conditions = statuses.pool_conditions(found, capacity, errors, now)
+            result.claims += [
+                ClaimReport(each.namespace, each.metadata.name, message=statuses.not_selected(name, each))
+                for each in sorted(found.outsiders, key=lambda each: each.full_name)
+                if sees(each.namespace)
+            ]
+            reports.append(result)
+        return reports
+
+    def _check_ready(self) -> None:
+        self._core.gate.check_ready()
+        for kind, feed in zip(self._mirrors, self.controller.feeds, strict=True):
+            if not feed.synced:
+                raise UnavailableError(
+                    f"pools are not ready: {feed.problem or f'still listing {kind.plural}'}"
+                )
+
+    def _version_of(self, address: Address) -> str:
+        kind, namespace, name = address
+        known = self._mirrors[kind].get(namespace, name)
+        return str(known.metadata.resource_version) if known else ""
+
+    def _namespace_changed(self, old: Named | None, new: Named | None) -> None:
+        self.controller.look_at_all()

@@ -1,5 +1,66 @@
 """Routes for pools and claims, and their webhooks."""
 
+from msgspec import Struct
+from starlette.requests import Request
+from starlette.responses import Response
 from starlette.routing import Route
 
-ROUTES: list[Route] = []
+from extender.model.decoding import convert
+from extender.model.errors import quoted
+from extender.pools.objects import Claim, Pool
+from extender.pools.report import OrderRequest, PoolReport, order_claims
+from extender.pools.steps import in_slices
+from extender.pools.webhook_rules import CLAIM_PATH, POOL_PATH
+from extender.runtime.runtime import Runtime
+from extender.server.access import authorize
+from extender.server.admission_review import Review, Ruling, webhook
+from extender.server.openapi import documented
+from extender.server.replies import Refusal, read_body, refusal, reply, runtime_of
+
+
+class PoolList(Struct):
+    pools: list[PoolReport]
+
+
+@documented("Order claims on a pool, with no cluster.", request=OrderRequest, replies={200: PoolReport})
+async def order(request: Request) -> Response:
+    await authorize(request, "read")
+    return reply(await in_slices(order_claims(await read_body(request, OrderRequest))))
+
+
+@documented("List the live pools, each with its queue.", replies={200: PoolList})
+async def list_pools(request: Request) -> Response:
+    sees = await authorize(request, "read")
+    return reply(PoolList(await runtime_of(request).pools.all(sees)))
+
+
+@documented("Get a live pool and its queue.", replies={200: PoolReport, 404: Refusal})
+async def get_pool(request: Request) -> Response:
+    sees, name = await authorize(request, "read"), request.path_params["name"]
+    found = await runtime_of(request).pools.get(name, sees)
+    return reply(found) if found else refusal(404, "NotFound", f"there is no pool {quoted(name)}")
+
+
+async def review_pool(runtime: Runtime, review: Review) -> Ruling:
+    if review.sub_resource or review.object is None:
+        return Ruling()
+    old = convert(review.old_object, Pool, "pool") if review.old_object else None
+    return Ruling(warnings=tuple(await runtime.pools.check_pool(old, convert(review.object, Pool, "pool"))))
+
+
+async def review_claim(runtime: Runtime, review: Review) -> Ruling:
+    if review.sub_resource:
+        return Ruling()
+    old, new = (
+        convert(each, Claim, "claim") if each else None for each in (review.old_object, review.object)
+    )
+    return Ruling(warnings=tuple(await runtime.pools.check_claim(old, new)))
+
+
+ROUTES = [
+    Route("/v1/claims/order", order, methods=["POST"]),
+    Route("/v1/pools", list_pools),
+    Route("/v1/pools/{name}", get_pool),
+    webhook(POOL_PATH, review_pool),
+    webhook(CLAIM_PATH, review_claim),
+]

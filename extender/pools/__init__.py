@@ -1,0 +1,1 @@
+"""Resource pools: claim ordering, which is pure, and the controller around it."""

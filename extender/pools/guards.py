@@ -1,0 +1,119 @@
+"""Which changes to pools and claims are refused. Each check raises InvalidInputError, or returns warnings."""
+
+from extender.gpu.cards import MAX_MEMORY_MIB
+from extender.model.errors import InvalidInputError
+from extender.model.quantity import UNIT, family_of
+from extender.pools import amounts, usage
+from extender.pools.amounts import Amounts, add_to, beyond
+from extender.pools.cover import cover
+from extender.pools.objects import Claim, Pool
+from extender.pools.steps import Steps
+from extender.pools.store import Store
+from extender.pools.survey import charged
+from extender.pools.terms import check_live, read_terms, read_wants
+
+
+def check_pool(store: Store, old: Pool | None, new: Pool) -> Steps[list[str]]:
+    # A pool that got in while the webhook was down must still be able to lose its finalizer.
+    if old is not None and old.spec == new.spec:
+        return []
+    hard = read_terms(new).hard
+    check_live(new)
+    claimed: Amounts = {}
+    for grants in old.status.claims.values() if old else ():
+        for grant in grants:
+            add_to(claimed, amounts.read(grant.claims, "pool status.claims"))
+            yield
+    before = old.quota.hard if old else {}
+    lowered = beyond(amounts.read({k: v for k, v in before.items() if k in claimed}, "spec.quota.hard"), hard)
+    if over := {name: claimed[name] for name in beyond(claimed, hard) if name in lowered}:
+        raise InvalidInputError(
+            f"pool {new.metadata.name} cannot shrink below what is claimed: {amounts.listed(over)}; "
+            "shrink or delete claims first"
+        )
+    return _warnings(store, new, hard)
+
+
+def check_claim(store: Store, old: Claim | None, new: Claim | None) -> Steps[list[str]]:
+    """`old` is None for a creation, and `new` for a deletion."""
+    changed = new is not None and (old is None or old.spec != new.spec)
+    warnings = _check_spec(store, old, new) if new is not None and changed else []
+    if old is None or (pool := store.pools.get(old.pool)) is None or pool.metadata.deletion_timestamp:
+        return warnings
+    if new is None:
+        action = "deleted"
+    elif new.asks_release and not old.asks_release:
+        action = "released"
+    elif new.spec.pool not in ("", old.pool):
+        action = "moved to another pool"
+    elif changed:
+        action = "shrunk"
+    else:
+        return warnings
+    held = yield from _held_in_use(store, pool, old)
+    if not held or (new is not None and action == "shrunk" and not _shrinks(old, new, held)):
+        return warnings
+    raise InvalidInputError(
+        f"claim {old.full_name} cannot be {action}: its {amounts.listed(held)} is in use by "
+        f"{usage.users(store.ledger, old.namespace, held)}"
+    )
+
+
+def _shrinks(old: Claim, new: Claim, held: Amounts) -> bool:
+    """Taking back a request to grow gives up nothing that is held."""
+    return old.spec.claim != new.spec.claim and bool(beyond(held, read_wants(new)))
+
+
+def _check_spec(store: Store, old: Claim | None, new: Claim) -> list[str]:
+    wants = read_wants(new)
+    pool = store.pools.get(new.spec.pool)
+    if pool is None:
+        return [f"there is no pool {new.spec.pool} yet"] if new.spec.pool else []
+    # Warnings, since the pool may be changed to suit by the same `kubectl apply`.
+    name = pool.metadata.name
+    warnings = [f"pool {name} has no {each}" for each in sorted(wants.keys() - pool.quota.hard.keys())]
+    if old is None and not store.selects(pool, new.namespace):
+        warnings.append(f"pool {name} does not select namespace {new.namespace}")
+    return warnings
+
+
+def _held_in_use(store: Store, pool: Pool, claim: Claim) -> Steps[Amounts]:
+    """Worked out now, because the Bound condition may be a moment old."""
+    name, namespace = pool.metadata.name, claim.namespace
+    try:
+        terms = read_terms(pool)
+    except InvalidInputError:
+        return {}
+    # Anyone can send a review. Only one that knows the claim's UID is told the namespace's pods.
+    if not store.selects(pool, namespace) or (store.live and not claim.metadata.uid):
+        return {}
+    quotas, claims = store.quotas_in(name, namespace), store.claims.get(name, {})
+    used, _ = yield from usage.measure(
+        store, terms, namespace, quotas, (yield from charged(pool, namespace)), False
+    )
+    holdings: list[Amounts] = []
+    own = None
+    for grant in pool.status.claims.get(namespace, ()):
+        holder = claims.get((namespace, grant.name))
+        if grant.name == claim.metadata.name and grant.is_for(claim.metadata):
+            own = len(holdings)
+        if own == len(holdings) or (holder and grant.is_for(holder.metadata)):
+            holdings.append(amounts.read(grant.claims, "pool status.claims"))
+        yield
+    picked = yield from cover(beyond(used, terms.defaults), holdings)
+    return holdings[own] if own is not None and own in picked else {}
+
+
+def _warnings(store: Store, pool: Pool, hard: Amounts) -> list[str]:
+    memory, cores = keys = usage.gpu_keys(store.ledger)
+    warnings = []
+    if hard.get(memory, 0) > MAX_MEMORY_MIB * UNIT and family_of(pool.quota.hard[memory]) == "binary":
+        warnings.append(f"{memory} counts in the unit that pods use, not in bytes; write it with no suffix")
+    if (memory in hard or cores in hard) and (pool.quota.scopes or pool.quota.scope_selector):
+        warnings.append("scopes do not narrow GPU memory and cores: every pod of a namespace counts")
+    for key in keys:
+        bare = key.removeprefix("limits.")
+        warnings += [
+            f"the scheduler enforces {key}, not {each}" for each in (bare, f"requests.{bare}") if each in hard
+        ]
+    return warnings

@@ -1,0 +1,159 @@
+"""Pools, claims and their quotas as the API has them. Capsule's objects decode as the same types."""
+
+from typing import Any
+
+from msgspec import field
+
+from extender.model.labels import selects
+from extender.model.objects import LabelSelector, Metadata, Requirement, Shaped
+from extender.pools.amounts import Written
+
+FINALIZER = "fastfit.dev/pool"
+POOL_LABEL = "fastfit.dev/pool"
+RELEASE_KEYS = ("fastfit.dev/release", "projectcapsule.dev/release")
+
+
+class Condition(Shaped, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: str = ""
+
+
+class Selector(Shaped, frozen=True):
+    match_labels: dict[str, str] | None = None
+    match_expressions: tuple[Requirement, ...] | None = None
+
+    def selects(self, labels: dict[str, str]) -> bool:
+        """As in Capsule, `matchLabels: {}` selects every namespace and a bare `{}` none."""
+        if self.match_labels is None and self.match_expressions is None:
+            return False
+        return selects(LabelSelector(self.match_labels or {}, self.match_expressions or ()), labels)
+
+
+class QuotaSpec(Shaped, frozen=True):
+    hard: Written = field(default_factory=dict)
+    scopes: tuple[str, ...] = ()
+    scope_selector: dict[str, Any] | None = None
+
+
+class QuotaStatus(Shaped, frozen=True):
+    hard: Written = field(default_factory=dict)
+    used: Written = field(default_factory=dict)
+
+
+class Quota(Shaped, frozen=True):
+    metadata: Metadata = field(default_factory=Metadata)
+    spec: QuotaSpec = field(default_factory=QuotaSpec)
+    status: QuotaStatus = field(default_factory=QuotaStatus)
+
+
+class PoolConfig(Shaped, frozen=True):
+    ordered_queue: bool = False
+    defaults_zero: bool = False
+    delete_bound_resources: bool = False
+
+
+class PoolSpec(Shaped, frozen=True):
+    selectors: tuple[Selector, ...] = ()
+    quota: QuotaSpec | None = None
+    defaults: Written = field(default_factory=dict)
+    config: PoolConfig = PoolConfig()
+
+
+class Grant(Shaped, frozen=True):
+    """What a pool has given to one claim."""
+
+    name: str = ""
+    uid: str = ""
+    claims: Written = field(default_factory=dict)
+
+    def is_for(self, claim: Metadata) -> bool:
+        """A claim made again under the same name is another claim. Manifests have no UID to tell by."""
+        return self.uid == claim.uid if self.uid and claim.uid else self.name == claim.name
+
+
+class Retained(Shaped, frozen=True):
+    """What a namespace is charged beyond its claims."""
+
+    amounts: Written = field(default_factory=dict)
+    # For a namespace that has left the pool: when the last pod that counts was created.
+    pods_until: str | None = None
+
+
+class Allocation(Shaped, frozen=True, omit_defaults=False):
+    hard: Written = field(default_factory=dict)
+    used: Written = field(default_factory=dict)
+    available: Written = field(default_factory=dict)
+
+
+class Exhaustion(Shaped, frozen=True, omit_defaults=False):
+    available: str | int | float = "0"
+    requesting: str | int | float = "0"
+
+
+class PoolStatus(Shaped, frozen=True):
+    observed_generation: int = 0
+    namespace_count: int | None = None
+    claim_count: int | None = None
+    waiting_count: int | None = None
+    namespaces: tuple[str, ...] = ()
+    # By namespace, each in queue order. This is the only record of who has what.
+    claims: dict[str, tuple[Grant, ...]] = field(default_factory=dict)
+    retained: dict[str, Retained] = field(default_factory=dict)
+    allocation: Allocation = field(default_factory=Allocation)
+    exhaustions: dict[str, Exhaustion] = field(default_factory=dict)
+    conditions: tuple[Condition, ...] = ()
+
+
+class Pool(Shaped, frozen=True):
+    metadata: Metadata = field(default_factory=Metadata)
+    spec: PoolSpec = field(default_factory=PoolSpec)
+    status: PoolStatus = field(default_factory=PoolStatus)
+
+    @property
+    def quota(self) -> QuotaSpec:
+        return self.spec.quota or QuotaSpec()
+
+
+class ClaimSpec(Shaped, frozen=True):
+    pool: str = ""
+    claim: Written | None = None
+
+
+class PoolReference(Shaped, frozen=True):
+    name: str = ""
+    uid: str = ""
+
+
+class ClaimStatus(Shaped, frozen=True):
+    observed_generation: int = 0
+    pool: PoolReference = PoolReference()
+    allocated: Written = field(default_factory=dict)
+    position: int = 0
+    conditions: tuple[Condition, ...] = ()
+
+
+class Claim(Shaped, frozen=True):
+    metadata: Metadata = field(default_factory=Metadata)
+    spec: ClaimSpec = ClaimSpec()
+    status: ClaimStatus = field(default_factory=ClaimStatus)
+
+    @property
+    def namespace(self) -> str:
+        return self.metadata.namespace or "default"
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.namespace}/{self.metadata.name}"
+
+    @property
+    def pool(self) -> str:
+        """`kubectl replace` blanks a pool that was chosen for the claim, and must not move it."""
+        return self.spec.pool or self.status.pool.name
+
+    @property
+    def asks_release(self) -> bool:
+        notes = self.metadata.annotations
+        return bool(notes) and any(notes.get(key, "").lower() == "true" for key in RELEASE_KEYS)

@@ -1,0 +1,129 @@
+"""Gathers a live pool's claims and consumption, and orders them. Writes nothing."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+from extender.model.errors import InvalidInputError
+from extender.pools import amounts, usage
+from extender.pools.amounts import Amounts, add_to, beyond
+from extender.pools.objects import Claim, Pool, Quota
+from extender.pools.ordering import Ordering, order
+from extender.pools.steps import Steps
+from extender.pools.store import Store
+from extender.pools.terms import check_live, queue_key, read_terms, read_wants
+
+# For namespaces and grants. etcd takes 1.5 MiB by default; the rest is for the spec and `retained`.
+STATUS_BYTES = 1280 * 1024
+
+
+@dataclass
+class Survey:
+    pool: Pool
+    ordering: Ordering
+    # Sorted.
+    selected: list[str]
+    # Claims from namespaces that the pool does not select.
+    outsiders: list[Claim]
+    quotas: dict[str, list[Quota]]
+    used: dict[str, Amounts]
+    # By namespace that has left, when the last pod that still counts was created.
+    pods_until: dict[str, str]
+
+    def freeing(self, namespace: str) -> bool:
+        """Whether the namespace is still charged for something that it neither claims nor uses."""
+        need = beyond(self.used.get(namespace, {}), self.ordering.terms.defaults)
+        unclaimed = beyond(need, self.ordering.claimed.get(namespace, {}))
+        return bool(beyond(self.ordering.retained.get(namespace, {}), unclaimed))
+
+
+def survey(
+    store: Store, pool: Pool, unsettled: Collection[str] = (), newcomers: Iterable[Claim] = ()
+) -> Steps[Survey]:
+    """`unsettled` are the namespaces with a write to their quota that the store does not show yet."""
+    name, terms = pool.metadata.name, read_terms(pool)
+    check_live(pool)
+    claims = [*store.claims.get(name, {}).values(), *newcomers]
+    quotas: dict[str, list[Quota]] = {}
+    for quota in list(store.quotas.get(name, {}).values()):
+        quotas.setdefault(quota.metadata.namespace, []).append(quota)
+        yield
+    candidates = {namespace for _, namespace in store.namespaces}
+    if not store.live:
+        candidates |= {*pool.status.namespaces, *(each.namespace for each in claims)}
+    selected: set[str] = set()
+    for namespace in candidates:
+        if store.selects(pool, namespace):
+            selected.add(namespace)
+        yield
+    used: dict[str, Amounts] = {}
+    lingering: dict[str, Amounts] = {}
+    pods_until: dict[str, str] = {}
+    for namespace in selected | pool.status.claims.keys() | pool.status.retained.keys():
+        before, own = (yield from charged(pool, namespace)), quotas.get(namespace, [])
+        if namespace in selected:
+            steps = usage.measure(store, terms, namespace, own, before, namespace in unsettled)
+            used[namespace], lingering[namespace] = yield from steps
+        else:
+            until = retained.pods_until if (retained := pool.status.retained.get(namespace)) else None
+            left = usage.left_behind(store.ledger, terms, namespace, own, before, until)
+            lingering[namespace], pods_until[namespace] = yield from left
+        yield
+    members: list[Claim] = []
+    outsiders: list[Claim] = []
+    for claim in claims:
+        (members if claim.namespace in selected else outsiders).append(claim)
+        yield
+    space = STATUS_BYTES - sum(2 * len(each) + len('"","":[],') for each in selected)
+    ordering = yield from order(pool, members, used, lingering, space)
+    return Survey(pool, ordering, sorted(selected), outsiders, quotas, used, pods_until)
+
+
+def charged(pool: Pool, namespace: str) -> Steps[Amounts]:
+    """What the pool's status has down for a namespace."""
+    retained = pool.status.retained.get(namespace)
+    total = amounts.read(retained.amounts, "pool status.retained") if retained else {}
+    for grant in pool.status.claims.get(namespace, ()):
+        add_to(total, amounts.read(grant.claims, "pool status.claims"))
+        yield
+    return total
+
+
+def choose_pools(store: Store) -> Steps[list[tuple[Claim, str, str]]]:
+    """For each claim that names no pool: the pool to use, or else why there is none.
+
+    Of the pools that select its namespace and have its resources: the last by name with room, or the first.
+    """
+    pools = [pool for _, pool in sorted(store.pools.items()) if not pool.metadata.deletion_timestamp]
+    sizes = dict(_sizes(pools))
+    choices: list[tuple[Claim, str, str]] = []
+    queue: list[tuple[str, Claim, Amounts]] = []
+    for claim in list(store.claims.get("", {}).values()):
+        try:
+            queue.append((queue_key(claim), claim, read_wants(claim)))
+        except InvalidInputError as error:
+            choices.append((claim, "", str(error)))
+        yield
+    for _, claim, wants in sorted(queue, key=lambda each: each[0]):
+        able = [
+            pool.metadata.name
+            for pool in pools
+            if pool.metadata.name in sizes
+            and wants.keys() <= pool.quota.hard.keys()
+            and store.selects(pool, claim.namespace)
+        ]
+        if roomy := [name for name in able if not beyond(wants, sizes[name])]:
+            sizes[roomy[-1]] = beyond(sizes[roomy[-1]], wants)
+        none = f"no pool selects namespace {claim.namespace} and has {', '.join(sorted(wants)) or 'room'}"
+        choices.append((claim, (roomy[-1:] or able)[0], "") if able else (claim, "", none))
+        yield
+    return choices
+
+
+def _sizes(pools: list[Pool]) -> Iterator[tuple[str, Amounts]]:
+    """What each sound pool has left."""
+    for pool in pools:
+        try:
+            taken = amounts.read(pool.status.allocation.used, "pool status")
+            yield pool.metadata.name, beyond(read_terms(pool).hard, taken)
+        except InvalidInputError:
+            continue

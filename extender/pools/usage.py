@@ -1,0 +1,135 @@
+"""What namespaces consume and what the cluster has, in the keys of a ResourceQuota."""
+
+from collections.abc import Sequence
+
+from extender.ledger.ledger import Ledger
+from extender.ledger.records import PodRecord
+from extender.model import quantity
+from extender.model.quantity import MILLI, UNIT
+from extender.pools.amounts import Amounts, Written, add_to
+from extender.pools.objects import Quota
+from extender.pools.steps import Steps
+from extender.pools.store import Store
+from extender.pools.terms import Terms
+
+_PODS_NAMED = 5
+
+
+def gpu_keys(ledger: Ledger) -> tuple[str, str]:
+    """Memory and cores."""
+    names = ledger.settings.resources
+    return f"limits.{names.memory}", f"limits.{names.cores}"
+
+
+def measure(
+    store: Store, terms: Terms, namespace: str, quotas: Sequence[Quota], charged: Amounts, unsettled: bool
+) -> Steps[tuple[Amounts, Amounts]]:
+    """Return what a selected namespace uses, and how much of what it was `charged` cannot be freed yet.
+
+    Nothing is freed while its use is unknown or a quota may still admit it: `unsettled` says that one
+    is being written.
+    """
+    used: Amounts = {}
+    lingering: Amounts = {}
+    for name in terms.hard.keys() | charged.keys():
+        meters = [each for each in quotas if name in each.spec.hard]
+        before, default = charged.get(name, 0), terms.defaults.get(name, 0)
+        if not meters and not before:
+            continue
+        size = _reported(store.ledger, namespace, name, meters)
+        if size is None:
+            pods = list(store.ledger.pods_in(namespace).values())
+            size = (yield from _at_most(pods, name)) if _of_pods(name) else None if store.live else 0
+            # A quota's scopes may leave some of these pods out.
+            size = size and min(size, before + default)
+        if size is not None:
+            used[name] = size
+        # Admission goes by the status, which follows the spec. In memory nothing makes it follow.
+        limits = [each.spec.hard for each in quotas] + [each.status.hard for each in quotas if store.live]
+        allowed = (_largest(limits, name) or 0) - default
+        lingering[name] = before if size is None or unsettled else min(before, allowed)
+    return used, lingering
+
+
+def left_behind(
+    ledger: Ledger, terms: Terms, namespace: str, quotas: Sequence[Quota], charged: Amounts, until: str | None
+) -> Steps[tuple[Amounts, str]]:
+    """For a namespace that has left: what the pods it had then still take, and when the last was made."""
+    pods = [each for each in ledger.pods_in(namespace).values() if until is None or each.created <= until]
+    lingering: Amounts = {}
+    for name, before in charged.items():
+        if _of_pods(name) and any(_consumes(ledger, pod, name) for pod in pods):
+            size = _reported(ledger, namespace, name, quotas)
+            size = (yield from _at_most(pods, name)) if size is None else size
+            lingering[name] = before if size is None else min(before, size - terms.defaults.get(name, 0))
+    return lingering, until or max((pod.created for pod in pods), default="")
+
+
+def users(ledger: Ledger, namespace: str, held: Amounts) -> str:
+    """Name what keeps a claim in use."""
+    pods = ledger.pods_in(namespace).values()
+    names = sorted(pod.name for pod in pods if any(_consumes(ledger, pod, name) for name in held))
+    if not names:
+        return f"a reservation or other objects in namespace {namespace}"
+    more = f" and {len(names) - _PODS_NAMED} more" if len(names) > _PODS_NAMED else ""
+    return f"{'pods' if len(names) > 1 else 'pod'} {', '.join(names[:_PODS_NAMED])}{more}"
+
+
+def capacity(ledger: Ledger) -> Steps[Amounts]:
+    """What the nodes have in all, by the names that nodes use, and under the two GPU keys."""
+    allocatable: Amounts = {}
+    memory = cores = 0
+    for node in list(ledger.nodes.values()):
+        add_to(allocatable, node.allocatable)
+        for card in node.cards:
+            if card.resource == ledger.settings.resources.count:
+                memory, cores = memory + card.memory, cores + card.cores
+        yield
+    total = {name: count * (MILLI if name == "cpu" else UNIT) for name, count in allocatable.items()}
+    sizes = memory // ledger.settings.memory_factor * UNIT, cores * UNIT
+    return total | dict(zip(gpu_keys(ledger), sizes, strict=True))
+
+
+def capacity_for(key: str, total: Amounts) -> int | None:
+    """None for a key that nodes put no bound on, such as storage or a CPU limit."""
+    return total.get(key) if key.startswith("limits.") or not _of_pods(key) else total.get(_requested(key), 0)
+
+
+def _reported(ledger: Ledger, namespace: str, name: str, quotas: Sequence[Quota]) -> int | None:
+    memory, cores = gpu_keys(ledger)
+    if name == memory:
+        return -(-ledger.gpu_used(namespace).memory // ledger.settings.memory_factor) * UNIT
+    if name == cores:
+        return ledger.gpu_used(namespace).cores * UNIT
+    return _largest([each.status.used for each in quotas], name)
+
+
+def _largest(lists: list[Written], name: str) -> int | None:
+    return max((quantity.parse(each[name]) for each in lists if name in each), default=None)
+
+
+def _at_most(pods: list[PodRecord], key: str) -> Steps[int | None]:
+    """The ledger knows what pods request, but not their limits."""
+    if key.startswith("limits."):
+        return None if pods else 0
+    name, count = _requested(key), 0
+    for pod in pods:
+        count += pod.shape.requests.get(name, 0)
+        yield
+    return count * (MILLI if name == "cpu" else UNIT)
+
+
+def _consumes(ledger: Ledger, pod: PodRecord, key: str) -> bool:
+    if key in gpu_keys(ledger):
+        return bool(pod.shape.asks)
+    # A container with a limit has a request too.
+    return _requested(key.removeprefix("limits.")) in pod.shape.requests
+
+
+def _requested(key: str) -> str:
+    return key.removeprefix("requests.").removeprefix("count/")
+
+
+def _of_pods(key: str) -> bool:
+    plain = key in ("cpu", "memory", "ephemeral-storage", "pods", "count/pods")
+    return plain or (key.startswith(("requests.", "limits.", "hugepages-")) and key != "requests.storage")
