@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
@@ -17,7 +18,7 @@ from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
 from extender.model.errors import InvalidInputError, UnavailableError
 from extender.model.objects import Pod
-from extender.scheduling.binding import BindError, BindingWriter, HangUp
+from extender.scheduling.binding import BindError, BindingWriter, Caller, HangUp
 from extender.scheduling.fence import fence, fetch_pod
 from extender.scheduling.node_locks import NodeLocks
 from extender.scheduling.recent import RecentPods
@@ -47,10 +48,9 @@ class Binder:
         self._scheduler = scheduler
         self._events = events
         self._check_gate = check_gate
-        locks = NodeLocks(cluster, ledger, settings.node_lock_seconds)
-        self._writer = BindingWriter(
-            cluster, ledger, locks, settings.bind_timeout_seconds * _SHARE_OF_TIMEOUT
-        )
+        self._wait_seconds = settings.bind_timeout_seconds * _SHARE_OF_TIMEOUT
+        self._locks = NodeLocks(cluster, ledger, settings.node_lock_seconds, check_gate)
+        self._writer = BindingWriter(cluster, ledger, self._locks)
         # By namespace and name; each is set when that pod's bind ends.
         self._under_way: dict[tuple[str, str], asyncio.Event] = {}
         ledger.on_pod.append(self._pod_changed)
@@ -59,9 +59,10 @@ class Binder:
         self, namespace: str, name: str, uid: str, node: str, hang_up: HangUp | None = None
     ) -> None:
         """Return only if the pod is bound to that node, else raise BindError. Asking again is safe."""
+        caller = Caller(time.monotonic() + self._wait_seconds, hang_up)
         async with self._alone(namespace, name):
             try:
-                await self._bind(namespace, name, uid, node, hang_up)
+                await self._bind(namespace, name, uid, node, caller)
             except (ApiError, InvalidInputError, UnavailableError) as error:
                 raise BindError(str(error)) from error
 
@@ -77,7 +78,7 @@ class Binder:
         """
         behind = False
         for lock in [seen.lock for seen in self._ledger.locks.values()]:
-            if lock is None or not (lock.namespace and lock.name):
+            if lock is None or self._locks.void(lock) or not (lock.namespace and lock.name):
                 continue
             known = self._ledger.pods_in(lock.namespace).get(lock.name)
             if known is None or not known.node:
@@ -90,15 +91,17 @@ class Binder:
         while True:
             await asyncio.sleep(_SETTLE_EVERY_SECONDS)
             for hold in self._ledger.holds:
-                if (hold.pod.namespace, hold.pod.name) in self._under_way:
+                if not _unsettled(hold) or (hold.pod.namespace, hold.pod.name) in self._under_way:
                     continue
                 async with self._alone(hold.pod.namespace, hold.pod.name):
                     try:
                         await self._settle(hold.owner)
+                    except UnavailableError:
+                        break
                     except (ApiError, InvalidInputError) as error:
                         log.warning("the bind of %s is still unsettled: %s", hold.pod.full_name, error)
 
-    async def _bind(self, namespace: str, name: str, uid: str, node: str, hang_up: HangUp | None) -> None:
+    async def _bind(self, namespace: str, name: str, uid: str, node: str, caller: Caller) -> None:
         self._check_gate()
         pod, unsaved = await self._find(namespace, name, uid)
         await self._settle(pod.uid)
@@ -109,7 +112,7 @@ class Binder:
         hold = self._commit(pod, node)
         if unsaved is not None and isinstance(self._cluster, MemoryCluster):
             self._cluster.put(_manifest(unsaved))
-        await self._writer.write(hold, lambda: self._commit(pod, node), hang_up)
+        await self._writer.write(hold, lambda: self._commit(pod, node), caller)
         self._warn(hold.pod)
 
     async def _find(self, namespace: str, name: str, uid: str) -> tuple[PodRecord, Pod | None]:
@@ -132,7 +135,8 @@ class Binder:
 
     async def _settle(self, uid: str) -> None:
         hold = self._ledger.holds.get(uid)
-        if hold is not None and hold.kind == "binding" and not hold.confirmed:
+        if hold is not None and _unsettled(hold):
+            self._check_gate()
             await self._writer.settle(hold)
 
     def _bound_to(self, uid: str) -> str:
@@ -176,6 +180,11 @@ class Binder:
     def _pod_changed(self, old: PodRecord | None, new: PodRecord | None) -> None:
         if (pod := new or old) and (new is None or new.node):
             self.recent.forget(pod)
+            self._writer.stop_waiting(pod.uid)
+
+
+def _unsettled(hold: Hold) -> bool:
+    return hold.kind == "binding" and not hold.confirmed
 
 
 def _manifest(pod: Pod) -> dict[str, object]:

@@ -1,8 +1,10 @@
 """The writes of one bind. Its hold is released only when the pod is surely not bound."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import NamedTuple
 
 from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import POD
@@ -13,8 +15,8 @@ from extender.ledger.holds import Hold
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.model.decoding import decode
-from extender.model.objects import Named, Pod
-from extender.scheduling.fence import fence, fetch_pod
+from extender.model.objects import Metadata, Named, Pod
+from extender.scheduling.fence import FENCE, fence, fetch_pod
 from extender.scheduling.node_locks import NodeLocks
 
 # Resolves when the caller has stopped waiting.
@@ -27,42 +29,56 @@ class BindError(Exception):
     """The pod is not known to be bound to that node. The message says why."""
 
 
+class Caller(NamedTuple):
+    """How long a bind may wait for the node lock."""
+
+    # By time.monotonic.
+    deadline: float
+    hang_up: HangUp | None
+
+
 class BindingWriter:
-    def __init__(self, cluster: Cluster, ledger: Ledger, locks: NodeLocks, lock_wait_seconds: float) -> None:
+    def __init__(self, cluster: Cluster, ledger: Ledger, locks: NodeLocks) -> None:
         self._cluster = cluster
         self._ledger = ledger
         self._locks = locks
-        self._lock_wait_seconds = lock_wait_seconds
+        # By UID, the binds that wait for a node lock.
+        self._waits: dict[str, asyncio.Timeout] = {}
 
-    async def write(self, hold: Hold, recheck: Callable[[], Hold], hang_up: HangUp | None) -> None:
-        """`recheck` runs last before the Binding is sent, and returns the hold to send, or raises."""
+    async def write(self, hold: Hold, recheck: Callable[[], Hold], caller: Caller) -> None:
+        """`recheck` runs last before each Binding is sent, and returns the hold to send, or raises."""
         pod = hold.pod
         async with AsyncExitStack() as turn:
             locking = False
             try:
-                version = await self._label(pod)
+                seen = await self._label(pod)
                 if self._needs_lock(pod):
-                    async with self._patience(pod.node, hang_up):
+                    async with self._patience(hold, caller):
                         await turn.enter_async_context(self._locks.turn(pod.node))
                         locking = True
                         await self._locks.acquire(pod)
-                if self._ledger.holds.get(pod.uid) is not hold:
-                    raise BindError(f"pod {pod.full_name} was deleted, or bound by another, during its bind")
+                self._check_held(hold)
                 hold = recheck()
             except Exception:
                 await self._abandon(hold, unlock=locking)
                 raise
-            await self._send(hold, version)
+            await self._send(hold, seen, recheck)
+
+    def stop_waiting(self, uid: str) -> None:
+        """End that pod's wait for a node lock, if it has one."""
+        if (wait := self._waits.get(uid)) and not wait.expired():
+            wait.reschedule(0)
 
     async def settle(self, hold: Hold) -> str:
         """Learn what became of a Binding, and return the pod's node. If this raises, the hold stays."""
         return await self._conclude(hold, await fence(self._cluster, hold.pod.namespace, hold.pod.name))
 
-    async def _send(self, hold: Hold, version: str) -> None:
-        pod = hold.pod
+    async def _send(self, hold: Hold, known: Metadata, recheck: Callable[[], Hold]) -> None:
+        pod, version = hold.pod, known.resource_version
         for retries_left in reversed(range(_CONFLICT_RETRIES)):
             try:
-                await self._cluster.post(POD, pod.namespace, pod.name, "binding", self._body(pod, version))
+                body = self._body(hold.pod, version)
+                await self._cluster.post(POD, pod.namespace, pod.name, "binding", body)
             except ApiError as error:
                 failure = error
             else:
@@ -73,8 +89,14 @@ class BindingWriter:
                 break
             seen = await fetch_pod(self._cluster, pod.namespace, pod.name) if failure.status == 409 else None
             # A conflict may only mean that someone, often kube-scheduler, wrote to the pod meanwhile.
-            if retries_left and seen and _merely_newer(seen, pod, version):
+            if retries_left and seen and _merely_newer(seen, pod, version) and not _fenced(seen, pod, known):
                 version = seen.metadata.resource_version
+                try:
+                    self._check_held(hold)
+                    hold = recheck()
+                except Exception:
+                    await self._abandon(hold, unlock=self._needs_lock(pod))
+                    raise
                 continue
             node = await self._conclude(hold, seen)
             break
@@ -92,8 +114,13 @@ class BindingWriter:
             self._ledger.holds.put(
                 pod.uid, pod.placed(node, cards), "binding", slot=hold.slot
             ).confirmed = True
-        await self._abandon(hold, unlock=node != pod.node and self._needs_lock(pod))
+        served = seen.finished or seen.metadata.annotations.get(allocation.BIND_PHASE) == "success"
+        await self._abandon(hold, unlock=(node != pod.node or served) and self._needs_lock(pod))
         return node
+
+    def _check_held(self, hold: Hold) -> None:
+        if self._ledger.holds.get(hold.owner) is not hold:
+            raise BindError(f"pod {hold.pod.full_name} was deleted, or bound by another, during its bind")
 
     async def _abandon(self, hold: Hold, unlock: bool) -> None:
         if self._ledger.holds.get(hold.owner) is hold:
@@ -101,17 +128,17 @@ class BindingWriter:
         if unlock:
             await self._locks.release(hold.pod)
 
-    async def _label(self, pod: PodRecord) -> str:
-        """Write the label, which a Binding cannot carry. Return the version that the Binding must name."""
+    async def _label(self, pod: PodRecord) -> Metadata:
+        """Write the label, which a Binding cannot carry. The Binding must name the version returned."""
         label = allocation.monitor_label(pod.node) if pod.cards else {}
         if label.items() - pod.labels.items():
             patch = {"metadata": {"uid": pod.uid, "labels": label}}
             raw = await self._cluster.patch(POD, pod.namespace, pod.name, patch)
-        elif pod.version:
-            return pod.version
+        elif pod.version and not pod.cards:
+            return Metadata(resource_version=pod.version)
         else:
             raw = await self._cluster.get(POD, pod.namespace, pod.name)
-        return decode(raw, Named, f"pod {pod.full_name}").metadata.resource_version
+        return decode(raw, Named, f"pod {pod.full_name}").metadata
 
     def _body(self, pod: PodRecord, version: str) -> dict[str, object]:
         metadata: dict[str, object] = {"name": pod.name, "uid": pod.uid, "resourceVersion": version}
@@ -130,22 +157,29 @@ class BindingWriter:
         return [ask for ask in pod.shape.asks if ask.resource == self._ledger.settings.resources.count]
 
     @asynccontextmanager
-    async def _patience(self, node: str, hang_up: HangUp | None) -> AsyncIterator[None]:
+    async def _patience(self, hold: Hold, caller: Caller) -> AsyncIterator[None]:
         async def notice(hang_up: HangUp) -> None:
             await hang_up()
-            if not deadline.expired():
-                deadline.reschedule(0)
+            self.stop_waiting(hold.owner)
 
+        self._check_held(hold)
+        listener = None if caller.hang_up is None else asyncio.create_task(notice(caller.hang_up))
         try:
-            async with asyncio.timeout(self._lock_wait_seconds) as deadline:
-                listener = None if hang_up is None else asyncio.create_task(notice(hang_up))
-                try:
-                    yield
-                finally:
-                    if listener is not None:
-                        listener.cancel()
+            async with asyncio.timeout(caller.deadline - time.monotonic()) as self._waits[hold.owner]:
+                yield
         except TimeoutError:
+            self._check_held(hold)
+            node = hold.pod.node
             raise BindError(f"node {node} stayed locked ({LOCK}); is its device plugin running?") from None
+        finally:
+            del self._waits[hold.owner]
+            if listener is not None:
+                listener.cancel()
+
+
+def _fenced(seen: Pod, pod: PodRecord, known: Metadata) -> bool:
+    """Whoever shut our Binding out counts on its never landing, and may have taken the lock and the cards."""
+    return bool(pod.cards) and seen.metadata.annotations.get(FENCE) != known.annotations.get(FENCE)
 
 
 def _merely_newer(seen: Pod, pod: PodRecord, version: str) -> bool:

@@ -28,8 +28,9 @@ async def fence(cluster: Cluster, namespace: str, name: str) -> Pod | None:
         if pod is None or pod.spec.node_name:
             return pod
         version = pod.metadata.resource_version
-        # The value differs from any earlier one, or the patch would change nothing and move nothing.
-        patch = {"metadata": {"resourceVersion": version, "annotations": {FENCE: version}}}
+        # The value must differ from the one there, or the patch would change nothing and move nothing.
+        mark = f"{version}+" if pod.metadata.annotations.get(FENCE) == version else version
+        patch = {"metadata": {"resourceVersion": version, "annotations": {FENCE: mark}}}
         try:
             return decode(await cluster.patch(POD, namespace, name, patch), Pod, f"pod {namespace}/{name}")
         except ApiError as error:

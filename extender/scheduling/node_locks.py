@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
+import re
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
 from extender.cluster.interface import ApiError, Cluster
@@ -12,6 +13,7 @@ from extender.gpu.lock import LOCK, Lock, write_lock
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import NodeLock, PodRecord, read_node_lock
 from extender.model.decoding import decode
+from extender.model.errors import InvalidInputError, UnavailableError
 from extender.model.objects import Node
 from extender.scheduling.fence import fence
 
@@ -19,10 +21,14 @@ log = logging.getLogger(__name__)
 
 # A waiter is woken by the watch. This only bounds the harm of a watch that lags, and notices expiry.
 _LOOK_AGAIN_SECONDS = 2
+_NAME = re.compile(r"[a-z0-9][-a-z0-9.]*")
 
 
 class NodeLocks:
-    def __init__(self, cluster: Cluster, ledger: Ledger, expiry_seconds: float) -> None:
+    def __init__(
+        self, cluster: Cluster, ledger: Ledger, expiry_seconds: float, check_gate: Callable[[], None]
+    ) -> None:
+        self._check_gate = check_gate
         self._cluster = cluster
         self._ledger = ledger
         self._expiry_seconds = expiry_seconds
@@ -31,6 +37,8 @@ class NodeLocks:
         self._changed: dict[str, asyncio.Event] = {}
         # The version of each node that our last write replaced. While the watch shows it, it is behind.
         self._replaced: dict[str, str] = {}
+        # The pod for which we last locked each node. A lock has no UID, and names are used again.
+        self._owners: dict[str, PodRecord] = {}
         ledger.on_node.append(self._node_changed)
         ledger.on_pod.append(self._pod_changed)
 
@@ -58,6 +66,7 @@ class NodeLocks:
             seen = seen or await self._fetch(node)
             if seen.version != self._replaced.get(node) and await self._is_free(seen.lock, pod):
                 if await self._write(node, seen, write_lock(self._ledger.clock(), pod.namespace, pod.name)):
+                    self._owners[node] = pod
                     return
                 seen = None
                 continue
@@ -75,24 +84,31 @@ class NodeLocks:
                 ours = seen.lock is not None and seen.lock[1:] == (pod.namespace, pod.name)
                 if not ours or await self._write(pod.node, seen, None):
                     return
-        except ApiError as error:
+        except (ApiError, InvalidInputError, UnavailableError) as error:
             log.warning("could not unlock node %s: %s", pod.node, error)
 
+    def void(self, lock: Lock) -> bool:
+        """Whether it has expired, or names what no pod can be called."""
+        misnamed = any(name and not _NAME.fullmatch(name) for name in lock[1:])
+        return misnamed or abs(self._ledger.clock() - lock.taken) > self._expiry_seconds
+
     async def _is_free(self, lock: Lock | None, pod: PodRecord) -> bool:
-        if lock is None or lock[1:] == (pod.namespace, pod.name):
-            return True
-        if abs(self._ledger.clock() - lock.taken) > self._expiry_seconds:
+        if lock is None or self.void(lock) or lock[1:] == (pod.namespace, pod.name):
             return True
         if not (lock.namespace and lock.name):
             return False
         known = self._ledger.pods_in(lock.namespace).get(lock.name)
-        if known is not None and known.node:
+        uid = known.uid if known else ""
+        if (ours := self._owners.get(pod.node)) and lock[1:] == (ours.namespace, ours.name):
+            uid = ours.uid
+        if known is not None and known.uid == uid and known.node:
             # The kubelet asks for all of a pod's cards before it starts any container.
             return known.node != pod.node or known.running
-        hold = self._ledger.holds.get(known.uid) if known else None
+        hold = self._ledger.holds.get(uid)
         if hold is not None and hold.confirmed:
             return hold.pod.node != pod.node
         # Its bind was cut off, perhaps with another process, and the Binding may still be on its way.
+        self._check_gate()
         owner = await fence(self._cluster, lock.namespace, lock.name)
         return owner is None or owner.finished or owner.spec.node_name != pod.node
 
@@ -100,6 +116,7 @@ class NodeLocks:
         return read_node_lock(decode(await self._cluster.get(NODE, "", node), Node, f"node {node}"))
 
     async def _write(self, node: str, seen: NodeLock, value: str | None) -> bool:
+        self._check_gate()
         patch = {"metadata": {"resourceVersion": seen.version, "annotations": {LOCK: value}}}
         try:
             written = decode(await self._cluster.patch(NODE, "", node, patch), Node, f"node {node}")
@@ -115,6 +132,7 @@ class NodeLocks:
     def _node_changed(self, node: str) -> None:
         if node not in self._ledger.nodes:
             self._replaced.pop(node, None)
+            self._owners.pop(node, None)
         if changed := self._changed.get(node):
             changed.set()
 

@@ -65,6 +65,7 @@ class DevicePlugin:
         self._resource = resource
         self._admitted: set[str] = set()
         self._deleted: set[str] = set()
+        self._ended: set[str] = set()
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._working = asyncio.Event()
         self._working.set()
@@ -144,11 +145,15 @@ class DevicePlugin:
                         event = msgspec.json.decode(line)
                         if event["type"] in ("ADDED", "MODIFIED"):
                             self._notice(event["object"])
+                        elif event["type"] == "DELETED":
+                            self._ended.add(event["object"]["metadata"]["uid"])
             except (aiohttp.ClientError, OSError, RefusedError, msgspec.DecodeError):
                 await asyncio.sleep(_RETRY_SECONDS)
 
     def _notice(self, pod: dict) -> None:
         meta = pod["metadata"]
+        if pod["status"]["phase"] in ("Succeeded", "Failed"):
+            self._ended.add(meta["uid"])
         if "deletionTimestamp" in meta:
             if self.finish_deletions and meta["uid"] not in self._deleted:
                 self._deleted.add(meta["uid"])
@@ -169,6 +174,8 @@ class DevicePlugin:
         status = running_status(pod)
         async with self._turns[node]:
             await self._working.wait()
+            if pod["metadata"]["uid"] in self._ended:
+                return
             began = time.perf_counter()
             try:
                 for container, count in self._requests(pod):
@@ -210,12 +217,13 @@ class DevicePlugin:
                 raise RefusedError("device number not matched")
             if unknown := [each.uuid for each in devices if each.uuid not in _uuids(node)]:
                 raise RefusedError(f"unknown device {unknown[0]!r}")  # In truth, the runtime refuses it.
-            left = _encode(segments)
-            await self._call("PATCH", _path(pod), {"metadata": {"annotations": {TO_ALLOCATE: left}}})
+            erased = {"metadata": {"annotations": {TO_ALLOCATE: _encode(segments)}}}
+            await self._call("PATCH", _path(pod), erased)
         except RefusedError:
             await self._finish(node_name, pod, "failed")
             raise
-        if "NVIDIA" not in left:
+        refreshed = await self._unless_gone("GET", _path(pod))
+        if refreshed and "NVIDIA" not in _annotations(refreshed).get(TO_ALLOCATE, ""):
             await self._finish(node_name, pod, "success")
         return devices
 
