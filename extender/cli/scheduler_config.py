@@ -30,6 +30,7 @@ def scheduler_config(
     from extender.scheduling import profile
 
     settings = load_settings(config)
+    url = profile.checked_url(url)
     credentials = str(kubeconfig.absolute()) if kubeconfig else None
     if merge is None:
         result = profile.own_config(url, settings, credentials)

@@ -1,11 +1,11 @@
 """The KubeSchedulerConfiguration that sends pods through fastfit."""
 
+from copy import deepcopy
 from typing import Any
 from urllib.parse import urlsplit
 
 from extender.gpu.asks import share_resources
 from extender.gpu.counted import OTHER_RESOURCES
-from extender.model.decoding import tidy
 from extender.model.errors import InvalidInputError, quoted
 from extender.settings import Settings
 
@@ -15,6 +15,12 @@ _API_VERSION = "kubescheduler.config.k8s.io/v1"
 _KIND = "KubeSchedulerConfiguration"
 # High enough that fastfit's ranking outweighs all built-in scores together.
 _WEIGHT = 100
+_DECIDING = {
+    "filterVerb": "place",
+    "prioritizeVerb": "prioritize",
+    "preemptVerb": "preempt",
+    "weight": _WEIGHT,
+}
 
 
 def own_config(url: str, settings: Settings, kubeconfig: str | None = None) -> Config:
@@ -27,7 +33,8 @@ def own_config(url: str, settings: Settings, kubeconfig: str | None = None) -> C
         "leaderElection": {"leaderElect": True, "resourceName": f"{settings.scheduler_name}-scheduler"},
         "percentageOfNodesToScore": 100,
         "profiles": [_profile(name, settings) for name in settings.scheduler_names],
-        "extenders": _extenders(url, settings, {}),
+        # Bind has an entry of its own, because only it may wait long.
+        "extenders": [_entry(url) | _DECIDING | {"httpTimeout": "10s"}, _entry(url) | _binding(settings)],
     }
 
 
@@ -37,19 +44,20 @@ def overwritten_resources(config: Config) -> list[str]:
     Once an extender sets `ignoredByScheduler`, kube-scheduler replaces each profile's list with that one.
     """
     kept = {
-        each.get("name")
+        str(each.get("name"))
         for extender in config["extenders"]
         for each in _blocks(extender, "managedResources")
         if each.get("ignoredByScheduler")
     }
-    return [
+    lost = [
         name
         for profile in config["profiles"]
         for plugin in _blocks(profile, "pluginConfig")
         if plugin.get("name") == "NodeResourcesFit" and isinstance(plugin.get("args"), dict)
-        for name in plugin["args"].get("ignoredResources", ())
+        for name in _names(plugin["args"], "ignoredResources")
         if name not in kept
     ]
+    return list(dict.fromkeys(lost))
 
 
 def merged_config(theirs: object, url: str, settings: Settings, kubeconfig: str | None = None) -> Config:
@@ -61,8 +69,9 @@ def merged_config(theirs: object, url: str, settings: Settings, kubeconfig: str 
     counted = dict.fromkeys((settings.gpu.resources.count, *OTHER_RESOURCES))
     shares = share_resources(settings.gpu)
     managed = [{"name": name, "ignoredByScheduler": name in shares} for name in (*counted, *shares)]
-    ours = _extenders(url, settings, {"managedResources": managed})
-    prefix = ours[0]["urlPrefix"]
+    # One entry serves all verbs here, since kube-scheduler lets only one manage a resource.
+    ours = _entry(url) | _DECIDING | _binding(settings) | {"managedResources": managed}
+    prefix = ours["urlPrefix"]
     others = [
         each for each in config.get("extenders", []) if str(each.get("urlPrefix")).rstrip("/") != prefix
     ]
@@ -72,14 +81,22 @@ def merged_config(theirs: object, url: str, settings: Settings, kubeconfig: str 
                 f"the extender at {quoted(each.get('urlPrefix'))} already has a bindVerb; kube-scheduler "
                 "allows one binder, and fastfit must be it, so remove that extender or its bindVerb"
             )
+        for resource in _blocks(each, "managedResources"):
+            if resource.get("name") in (*counted, *shares):
+                raise InvalidInputError(
+                    f"the extender at {quoted(each.get('urlPrefix'))} manages {resource['name']}; "
+                    "kube-scheduler allows one extender for each resource, so take it off that one's list"
+                )
     # With no profile listed, kube-scheduler runs the default one; and a lone profile may leave out its name.
     profiles = config.get("profiles") or [{}]
     for profile in profiles:
         profile.setdefault("schedulerName", "default-scheduler")
-    if all(profile["schedulerName"] != settings.scheduler_name for profile in profiles):
-        profiles.append({"schedulerName": settings.scheduler_name, "percentageOfNodesToScore": 100})
+    for name in settings.scheduler_names:
+        if all(profile["schedulerName"] != name for profile in profiles):
+            # A copy, because all profiles must sort their queue with the same plugin and arguments.
+            profiles.append(deepcopy(profiles[0]) | {"schedulerName": name, "percentageOfNodesToScore": 100})
     config.setdefault("percentageOfNodesToScore", 100)
-    return config | {"profiles": profiles, "extenders": others + ours}
+    return config | {"profiles": profiles, "extenders": [*others, ours]}
 
 
 def _profile(name: str, settings: Settings) -> Config:
@@ -87,22 +104,24 @@ def _profile(name: str, settings: Settings) -> Config:
     return {"schedulerName": name, "pluginConfig": [{"name": "NodeResourcesFit", "args": ignored}]}
 
 
-def _extenders(url: str, settings: Settings, scope: Config) -> list[Config]:
-    """Bind has an entry of its own, because only it may wait long."""
+def checked_url(url: str) -> str:
+    """Return it as a prefix to which kube-scheduler can add a verb."""
     try:
         parts = urlsplit(url)
         sound = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
         sound = False
-    if not sound:
+    if not sound or any(mark in "?#" or mark.isspace() for mark in url):
         raise InvalidInputError(f"--url: {quoted(url)} is not a URL like http://127.0.0.1:8888")
-    common = {"urlPrefix": url.rstrip("/"), "nodeCacheCapable": True, "ignorable": False}
-    deciding = {"filterVerb": "place", "prioritizeVerb": "prioritize", "preemptVerb": "preempt"}
-    timeout = f"{settings.scheduling.bind_timeout_seconds}s"
-    return [
-        common | deciding | {"weight": _WEIGHT, "httpTimeout": "10s"} | scope,
-        common | {"bindVerb": "bind", "httpTimeout": timeout} | scope,
-    ]
+    return url.rstrip("/")
+
+
+def _entry(url: str) -> Config:
+    return {"urlPrefix": checked_url(url), "nodeCacheCapable": True, "ignorable": False}
+
+
+def _binding(settings: Settings) -> Config:
+    return {"bindVerb": "bind", "httpTimeout": f"{settings.scheduling.bind_timeout_seconds}s"}
 
 
 def _checked(theirs: object) -> Config:
@@ -111,7 +130,7 @@ def _checked(theirs: object) -> Config:
         _KIND,
     ):
         raise InvalidInputError(f"expected one {_KIND} of {_API_VERSION}")
-    config: Config = tidy(theirs)
+    config: Config = _without_nulls(theirs)
     _blocks(config, "profiles")
     _blocks(config, "extenders")
     if not isinstance(config.get("clientConnection", {}), dict):
@@ -124,3 +143,16 @@ def _blocks(holder: Config, key: str) -> list[Config]:
     if not isinstance(blocks, list) or not all(isinstance(each, dict) for each in blocks):
         raise InvalidInputError(f"`{key}` must be a list of blocks")
     return blocks
+
+
+def _names(holder: Config, key: str) -> list[str]:
+    names = holder.get(key, [])
+    if not isinstance(names, list) or not all(isinstance(each, str) for each in names):
+        raise InvalidInputError(f"`{key}` must be a list of names")
+    return names
+
+
+def _without_nulls(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _without_nulls(value) for key, value in data.items() if value is not None}
+    return [_without_nulls(each) for each in data] if isinstance(data, list) else data

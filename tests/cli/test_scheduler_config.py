@@ -1,0 +1,54 @@
+import sys
+
+import pytest
+import yaml
+
+from extender.cli.main import main
+
+HEADER = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, theirs=None):
+        if theirs is not None:
+            (tmp_path / "theirs.yaml").write_text(theirs)
+            arguments += ("--merge", "theirs.yaml")
+        monkeypatch.setattr(sys, "argv", ["fastfit", "scheduler-config", *arguments])
+        with pytest.raises(SystemExit) as exit_:
+            main()
+        return exit_.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_it_prints_plain_yaml_with_an_absolute_kubeconfig(command, tmp_path):
+    code, out, err = command("--kubeconfig", "admin.conf")
+    assert (code, err, "&" in out) == (0, "", False)
+    assert yaml.safe_load(out)["clientConnection"]["kubeconfig"] == str(tmp_path / "admin.conf")
+
+
+def test_warnings_stay_out_of_the_configuration(command):
+    fit = (
+        "profiles: [{pluginConfig: [{name: NodeResourcesFit, args: {ignoredResources: [example.com/foo]}}]}]"
+    )
+    code, out, err = command(theirs=HEADER + fit)
+    assert (code, len(yaml.safe_load(out)["profiles"])) == (0, 3)
+    assert "stop ignoring example.com/foo" in err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "theirs", "cause"),
+    [
+        (("--url", "localhost"), HEADER, "fastfit: --url: 'localhost' is not a URL"),
+        (("--merge", "missing.yaml"), None, "cannot read missing.yaml"),
+        ((), "", "theirs.yaml: expected one KubeSchedulerConfiguration"),
+        ((), HEADER + "extenders: [{urlPrefix: 'http://a', bindVerb: bind}]", "theirs.yaml: the extender at"),
+    ],
+)
+def test_bad_input_prints_its_cause_and_no_configuration(command, arguments, theirs, cause):
+    code, out, err = command(*arguments, theirs=theirs)
+    assert (code, out) == (2, "")
+    assert cause in err
