@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from extender.cli import import_hami, scheduler_config, serve
+from extender.cli import check, import_hami, scheduler_config, serve
 from extender.model.errors import InvalidInputError
 
 app = typer.Typer(
@@ -14,6 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command("serve")(serve.serve)
+app.command("check")(check.check)
 app.command("import-hami")(import_hami.import_hami)
 app.command("scheduler-config")(scheduler_config.scheduler_config)
 
