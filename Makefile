@@ -2,14 +2,31 @@ PYTHON ?= python3
 BIN := .venv/bin
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard _fastfit/*.pyx _fastfit/*.pxd _fastfit/*.pxi _fastfit/*.h)
 TOOLS := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd kubernetes-helm prometheus openssl
+OLDEST_KUBERNETES := kubernetes-server=1.30.3
 
-.PHONY: run test lint bench tools clean
+.PHONY: run test test-full chaos fuzz lint bench manifests tools promtool oldest-tools clean
 
 run: .venv/.built
 	$(BIN)/fastfit serve --demo
 
-test: .venv/.built-dev tools
+test: .venv/.built-dev tools promtool
 	$(BIN)/python -m pytest $(ARGS)
+
+# Adds the slow suites, and runs the end-to-end tests again on the oldest Kubernetes that fastfit supports.
+test-full: .venv/.built-dev tools promtool oldest-tools
+	$(BIN)/python -m pytest --slow $(ARGS)
+	E2E_TOOLS=.tools/oldest/bin $(BIN)/python -m pytest tests/e2e $(ARGS)
+
+# Another run: make chaos SEED=7
+chaos: .venv/.built-dev tools
+	CHAOS_SEED=$(or $(SEED),1) $(BIN)/python -m pytest --slow -s tests/e2e/test_chaos.py -k long $(ARGS)
+
+fuzz: .venv/.built-dev
+	$(BIN)/python -m tests.kernel.fuzz $(ARGS)
+
+# The chart's defaults as plain YAML.
+manifests: .venv/.built-dev tools
+	$(BIN)/python -m tests.chart.helm > manifests/fastfit.yaml
 
 lint: .venv/.built-dev
 	$(BIN)/ruff check .
@@ -33,6 +50,18 @@ tools:
 		echo "No micromamba: end-to-end tests run only if etcd and the Kubernetes programs are on PATH."; \
 		echo "To get them, install micromamba and run 'make tools'."; \
 	fi
+
+oldest-tools: tools
+	@test -x .tools/oldest/bin/kube-apiserver || micromamba create --yes --quiet \
+		--prefix "$(CURDIR)/.tools/oldest" --override-channels -c conda-forge $(OLDEST_KUBERNETES)
+
+# conda-forge's Prometheus lacks promtool. Debian's is unpacked, not installed.
+promtool: tools
+	@test -x .tools/bin/promtool || command -v promtool >/dev/null || ( \
+		folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && cd "$$folder" \
+		&& { apt-get download -qq promtool || apt-get download -qq prometheus; } 2>/dev/null \
+		&& dpkg -x ./*.deb . && install -D usr/bin/promtool "$(CURDIR)/.tools/bin/promtool" \
+	) || echo "No promtool: the alert rules are tested only if it is on PATH."
 
 clean:
 	rm -rf .venv .tools build dist *.egg-info _fastfit/*.so _fastfit/*.c

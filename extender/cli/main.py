@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from extender.cli import check, import_hami, scheduler_config, serve
+from extender.cli import check, import_hami, remove_finalizers, scheduler_config, serve
 from extender.model.errors import InvalidInputError
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app.command("serve")(serve.serve)
 app.command("check")(check.check)
 app.command("import-hami")(import_hami.import_hami)
 app.command("scheduler-config")(scheduler_config.scheduler_config)
+app.command("remove-finalizers")(remove_finalizers.remove_finalizers)
 
 
 def main() -> None:

@@ -32,7 +32,7 @@ _RETRY_SECONDS = 1
 
 
 def renewed(data: dict[str, bytes], names: tuple[str, ...]) -> dict[str, bytes]:
-    """Return a Secret's data as it should be: unchanged while it is sound and has a third of its life left."""
+    """Return a Secret's data as it should be: the same while it is sound, with a third of its life left."""
     now = datetime.now(UTC)
     try:
         authority = Authority(data["ca.crt"], data[_AUTHORITY_KEY])

@@ -32,13 +32,16 @@ class Right(NamedTuple):
     # A resource, or a path that starts with a slash.
     resource: str
     group: str = ""
+    subresource: str = ""
 
     def __str__(self) -> str:
-        return f"{self.verb} {self.resource}.{self.group}".rstrip(".")
+        resource = f"{self.resource}.{self.group}".rstrip(".")
+        return f"{self.verb} {resource}/{self.subresource}".rstrip("/")
 
 
 READ = Right("list", "pods")
-CHANGE = Right("update", APP.plural, APP.group)
+# The API server has no such subresource. So a tenant can have this right and still not write an App.
+CHANGE = Right("create", APP.plural, APP.group, "operations")
 SCRAPE = Right("get", "/metrics")
 
 

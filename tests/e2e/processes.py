@@ -19,8 +19,13 @@ _reservations: list[socket.socket] = []
 
 
 def tool(name: str) -> str:
-    """Find a program in .tools or on PATH. Without it the test is skipped; in CI it fails."""
-    found = shutil.which(name, path=f"{ROOT / '.tools/bin'}{os.pathsep}{os.environ.get('PATH', '')}")
+    """Look in $E2E_TOOLS, .tools and PATH. Without it the test is skipped; in CI it fails."""
+    folders = (
+        ROOT / os.environ.get("E2E_TOOLS", ".tools/bin"),
+        ROOT / ".tools/bin",
+        os.environ.get("PATH", ""),
+    )
+    found = shutil.which(name, path=os.pathsep.join(map(str, folders)))
     if found is None:
         message = f"{name} is missing: install micromamba and run `make tools`, or put it on PATH"
         if os.environ.get("CI") == "true":

@@ -1,0 +1,162 @@
+{{/* One cluster has one fastfit, so its objects have fixed names. A second release fails on them. */}}
+{{- define "fastfit.selector" -}}
+app.kubernetes.io/name: fastfit
+app.kubernetes.io/component: scheduler
+{{- end }}
+
+{{- define "fastfit.labels" -}}
+labels:
+  app.kubernetes.io/name: fastfit
+  app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{- define "fastfit.metadata" -}}
+namespace: {{ .Release.Namespace | quote }}
+{{ include "fastfit.labels" . }}
+{{- end }}
+
+{{- define "fastfit.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{/* v1.31.4+k3s1 and v1.31.4-eks-2d5f260 both need the upstream image v1.31.4. */}}
+{{- define "fastfit.schedulerImage" -}}
+{{- $version := printf "v%s" (regexFind "[0-9]+\\.[0-9]+\\.[0-9]+" .Capabilities.KubeVersion.Version) -}}
+{{ .Values.kubeScheduler.image.repository }}:{{ .Values.kubeScheduler.image.tag | default $version }}
+{{- end }}
+
+{{- define "fastfit.replicas" -}}
+{{- if not (kindIs "invalid" .Values.replicas) -}}
+{{ .Values.replicas }}
+{{- else -}}
+{{ eq (len (get (lookup "v1" "Node" "" "") "items" | default list)) 1 | ternary 1 2 }}
+{{- end -}}
+{{- end }}
+
+{{- define "fastfit.podSecurity" -}}
+runAsNonRoot: true
+runAsUser: 65532
+runAsGroup: 65532
+seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{- define "fastfit.containerSecurity" -}}
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+capabilities: {drop: [ALL]}
+{{- end }}
+
+{{- define "fastfit.placement" -}}
+serviceAccountName: fastfit
+enableServiceLinks: false
+securityContext: {{- include "fastfit.podSecurity" . | nindent 2 }}
+{{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" }}
+{{- with get $.Values $key }}
+{{ $key }}: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* The names that the certificate is for, as JSON. */}}
+{{- define "fastfit.certNames" -}}
+{{- $names := list (printf "fastfit.%s.svc" .Release.Namespace) -}}
+{{- with .Values.webhooks.url }}{{ $names = append $names (urlParse .).hostname }}{{ end -}}
+{{ toJson $names }}
+{{- end }}
+
+{{/* The user's settings, under those that must agree with the other objects here. */}}
+{{- define "fastfit.settings" -}}
+{{- $server := dict "listen" "127.0.0.1:8888" "tlsListen" (printf ":%d" (int .Values.port)) "namespace" .Release.Namespace -}}
+{{- if .Values.certManager.enabled -}}
+{{- $_ := set $server "certDir" "/etc/fastfit-tls" -}}
+{{- else -}}
+{{- $names := concat (include "fastfit.certNames" . | fromJsonArray) (dig "server" "certNames" list .Values.settings) -}}
+{{- $server = merge $server (dict "certSecret" "fastfit-tls" "certNames" $names "webhookConfiguration" "fastfit") -}}
+{{- end -}}
+{{- $defaults := dict "server" (dict "logFormat" "json") -}}
+{{- $fixed := dict "server" $server "leadership" (dict "lease" "fastfit") -}}
+{{ mergeOverwrite $defaults (deepCopy .Values.settings) $fixed | toYaml }}
+{{- end }}
+
+{{/* What the settings, or their defaults, call the schedulers and the GPU resources. */}}
+{{- define "fastfit.names" -}}
+{{- $settings := .Values.settings -}}
+{{- $own := $settings.schedulerName | default "fastfit" -}}
+own: {{ $own | quote }}
+schedulers: {{ list $own "hami-scheduler" | uniq | toJson }}
+{{- range $key, $usual := dict "count" "gpu" "memory" "gpumem" "memoryPercentage" "gpumem-percentage" "cores" "gpucores" "priority" "priority" }}
+{{ $key }}: {{ dig "gpu" "resources" $key (print "nvidia.com/" $usual) $settings | quote }}
+{{- end }}
+{{- end }}
+
+{{/* What `fastfit scheduler-config` prints. A test keeps the two alike. */}}
+{{- define "fastfit.schedulerConfig" -}}
+{{- $names := include "fastfit.names" . | fromYaml -}}
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+clientConnection: {qps: 200, burst: 400}
+leaderElection:
+  leaderElect: true
+  resourceName: {{ $names.own }}-scheduler
+  resourceNamespace: {{ .Release.Namespace | quote }}
+percentageOfNodesToScore: 100
+profiles:
+{{- range $names.schedulers }}
+  - schedulerName: {{ . | quote }}
+    pluginConfig:
+      - name: NodeResourcesFit
+        args:
+          ignoredResources: {{ list $names.memory $names.memoryPercentage $names.cores $names.priority | toJson }}
+{{- end }}
+extenders:
+  - urlPrefix: http://127.0.0.1:8888
+    nodeCacheCapable: true
+    ignorable: false
+    filterVerb: place
+    prioritizeVerb: prioritize
+    preemptVerb: preempt
+    weight: 100
+    httpTimeout: 10s
+  - urlPrefix: http://127.0.0.1:8888
+    nodeCacheCapable: true
+    ignorable: false
+    bindVerb: bind
+    httpTimeout: {{ dig "scheduling" "bindTimeoutSeconds" 120 .Values.settings | int }}s
+{{- end }}
+
+{{/* What every webhook has. Takes the root and a path. */}}
+{{- define "fastfit.webhook" -}}
+{{- $root := index . 0 -}}
+admissionReviewVersions: [v1]
+sideEffects: None
+clientConfig:
+  {{- with $root.Values.webhooks.url }}
+  url: {{ print . (index $ 1) | quote }}
+  {{- else }}
+  service: {namespace: {{ $root.Release.Namespace | quote }}, name: fastfit, port: 443, path: {{ index . 1 }}}
+  {{- end }}
+{{- end }}
+
+{{- define "fastfit.webhookMetadata" -}}
+name: fastfit
+{{ include "fastfit.labels" . }}
+{{- if .Values.certManager.enabled }}
+annotations:
+  cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/fastfit
+{{- end }}
+{{- end }}
+
+{{/* Neither fastfit's own pods nor kube-system's ever wait for fastfit. */}}
+{{- define "fastfit.webhookSelectors" -}}
+namespaceSelector:
+  matchExpressions:
+    - {key: fastfit.dev/webhook, operator: NotIn, values: [ignore]}
+    - {key: hami.io/webhook, operator: NotIn, values: [ignore]}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ concat (list "kube-system" .Release.Namespace) .Values.webhooks.ignoredNamespaces | uniq | toJson }}
+objectSelector:
+  matchExpressions:
+    - {key: fastfit.dev/webhook, operator: NotIn, values: [ignore]}
+    - {key: hami.io/webhook, operator: NotIn, values: [ignore]}
+{{- end }}

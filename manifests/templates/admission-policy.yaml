@@ -1,0 +1,10 @@
+{{- if .Values.admissionPolicy.enabled }}
+{{- $names := include "fastfit.names" . | fromYaml }}
+{{ .Files.Get "admission-policy.yaml"
+  | replace "system:serviceaccount:fastfit:fastfit" (printf "system:serviceaccount:%s:fastfit" .Release.Namespace)
+  | replace "system:serviceaccount:kube-system:hami-device-plugin" .Values.admissionPolicy.devicePluginAccount
+  | replace "'nvidia.com/gpu'" (squote $names.count)
+  | replace "'nvidia.com/gpumem'" (squote $names.memory)
+  | replace "'nvidia.com/gpumem-percentage'" (squote $names.memoryPercentage)
+  | replace "'nvidia.com/gpucores'" (squote $names.cores) }}
+{{- end }}

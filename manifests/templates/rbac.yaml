@@ -1,0 +1,107 @@
+{{- $names := include "fastfit.names" . | fromYaml -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: fastfit
+  {{- include "fastfit.metadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fastfit
+  {{- include "fastfit.labels" . | nindent 2 }}
+rules:
+  # The ledger, binds and node locks.
+  - {apiGroups: [""], resources: [pods, nodes], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [pods/binding, events], verbs: [create]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  # Callers of the TLS port.
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  # Pools.
+  - {apiGroups: [""], resources: [resourcequotas], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [fastfit.dev], resources: [resourcepools], verbs: [get, list, watch, patch]}
+  - {apiGroups: [fastfit.dev], resources: [resourcepoolclaims], verbs: [get, list, watch, patch, delete]}
+  - {apiGroups: [fastfit.dev], resources: [resourcepools/status, resourcepoolclaims/status], verbs: [update]}
+  # Apps.
+  {{- if dig "preemption" "enabled" false .Values.settings }}
+  # Preemption.
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  {{- end }}
+  {{- if not .Values.certManager.enabled }}
+  # To have its own webhooks trust its certificate.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [fastfit]
+    verbs: [get, update]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: fastfit
+  {{- include "fastfit.metadata" . | nindent 2 }}
+rules:
+  # A create cannot be limited by name.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [fastfit, {{ $names.own }}-scheduler]
+    verbs: [get, update]
+  {{- if not .Values.certManager.enabled }}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [fastfit-tls], verbs: [get, update]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: fastfit
+  {{- include "fastfit.metadata" . | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: fastfit}
+subjects:
+  - {kind: ServiceAccount, name: fastfit, namespace: {{ .Release.Namespace | quote }}}
+{{- $roles := dict "fastfit" "fastfit" }}
+{{- if .Values.kubeScheduler.enabled }}
+{{- $roles = merge $roles (dict "fastfit-kube-scheduler" "system:kube-scheduler" "fastfit-volume-scheduler" "system:volume-scheduler") }}
+{{- end }}
+{{- range $name, $role := $roles }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+  {{- include "fastfit.labels" $ | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $role | quote }}}
+subjects:
+  - {kind: ServiceAccount, name: fastfit, namespace: {{ $.Release.Namespace | quote }}}
+{{- end }}
+---
+# Whoever may edit a namespace may also claim from a pool, and reserve, stop and resume apps there.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fastfit-edit
+  {{- include "fastfit.labels" . | nindent 2 }}
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - {apiGroups: [fastfit.dev], resources: [apps/operations], verbs: [create]}
+  - {apiGroups: [fastfit.dev], resources: [resourcepoolclaims], verbs: [create, update, patch, delete]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fastfit-view
+  {{- include "fastfit.labels" . | nindent 2 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - {apiGroups: [fastfit.dev], resources: [apps, resourcepoolclaims], verbs: [get, list, watch]}
+---
+# Bind Prometheus's account to this, unless it may already read /metrics.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fastfit-metrics
+  {{- include "fastfit.labels" . | nindent 2 }}
+rules:
+  - {nonResourceURLs: [/metrics], verbs: [get]}

@@ -1,0 +1,41 @@
+{{- if .Values.webhooks.enabled }}
+{{- $names := include "fastfit.names" . | fromYaml }}
+{{- $schedulers := concat (list "default-scheduler") $names.schedulers (dig "webhook" "otherSchedulers" list .Values.settings) | uniq }}
+{{- $resources := list $names.count $names.memory $names.memoryPercentage $names.cores "amd.com/gpu" "amd.com/apu" "nvidia.com/gb10" }}
+{{- $asksForGpu := print
+  "object.spec.schedulerName in " (toJson $schedulers | replace "," ", ") " && "
+  "[object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(list, "
+  "list.exists(c, c.?resources.?limits.orValue({}).exists(name, "
+  "name in " (toJson $resources | replace "," ", ") " && string(c.resources.limits[name]) != '0')))" }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata: {{- include "fastfit.webhookMetadata" . | nindent 2 }}
+webhooks:
+  {{- /* While fastfit is down, a GPU pod must not slip past it, and no other pod may wait for it. */}}
+  {{- range list (list "gpu-pods" "Fail" 10 $asksForGpu) (list "other-pods" "Ignore" 2 (print "!(" $asksForGpu ")")) }}
+  - name: {{ index . 0 }}.fastfit.dev
+    failurePolicy: {{ index . 1 }}
+    timeoutSeconds: {{ index . 2 }}
+    reinvocationPolicy: IfNeeded
+    matchConditions:
+      - name: {{ index . 0 }}
+        expression: {{ index . 3 | quote }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+    {{- include "fastfit.webhook" (list $ "/webhooks/pods") | nindent 4 }}
+    {{- include "fastfit.webhookSelectors" $ | nindent 4 }}
+  {{- end }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {{- include "fastfit.webhookMetadata" . | nindent 2 }}
+webhooks:
+  {{- range $plural, $operations := dict "resourcepools" "[CREATE, UPDATE]" "resourcepoolclaims" "[CREATE, UPDATE, DELETE]" }}
+  - name: {{ $plural }}.fastfit.dev
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    rules:
+      - {apiGroups: [fastfit.dev], apiVersions: [v1alpha1], operations: {{ $operations }}, resources: [{{ $plural }}]}
+    {{- include "fastfit.webhook" (list $ (print "/webhooks/" $plural)) | nindent 4 }}
+  {{- end }}
+{{- end }}

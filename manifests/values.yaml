@@ -1,0 +1,61 @@
+# Build it from the Dockerfile. The tag defaults to the chart's appVersion.
+image:
+  repository: fastfit
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Unset: one if Helm can see that the cluster has a single node, else two.
+replicas: null
+
+# fastfit's settings file, such as {gpu: {nodePolicy: spread}, preemption: {enabled: true}}.
+settings: {}
+
+resources:
+  requests: {cpu: 250m, memory: 256Mi}
+
+kubeScheduler:
+  # Turn it off to add fastfit to a kube-scheduler that you already run.
+  enabled: true
+  # The tag defaults to the cluster's version.
+  image:
+    repository: registry.k8s.io/kube-scheduler
+    tag: ""
+  extraArgs: []
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+
+# Only for a kube-scheduler on the host, which then finds fastfit at 127.0.0.1:8888.
+hostNetwork: false
+port: 8443
+nodeSelector: {}
+tolerations: []
+podAnnotations: {}
+# Empty: the chart makes a class of its own, above every ordinary pod.
+priorityClassName: ""
+
+webhooks:
+  enabled: true
+  # Such as https://127.0.0.1:8443. The API server then calls this, and not the Service.
+  url: ""
+  # Besides kube-system and fastfit's own.
+  ignoredNamespaces: []
+
+# Off: fastfit issues and renews its own certificate.
+certManager:
+  enabled: false
+
+# Keeps tenants from writing their own card allocations.
+admissionPolicy:
+  enabled: true
+  # HAMi's device plugin must be able to write them.
+  devicePluginAccount: system:serviceaccount:kube-system:hami-device-plugin
+
+# Both need the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
