@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import TypeAlias
 
 from extender.model import quantity
+from extender.model.errors import InvalidInputError
 from extender.model.quantity import Quantity
 
 Amounts: TypeAlias = dict[str, int]
@@ -12,7 +13,16 @@ Written: TypeAlias = dict[str, Quantity]
 
 
 def read(written: Mapping[str, Quantity], where: str) -> Amounts:
-    return {name: quantity.amount(value, f"{where}[{name}]") for name, value in written.items()}
+    try:
+        return {name: _size(value) for name, value in written.items()}
+    except InvalidInputError:
+        # Again, to say where.
+        return {name: quantity.amount(value, f"{where}[{name}]") for name, value in written.items()}
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _size(value: Quantity) -> int:
+    return quantity.amount(value, "")
 
 
 def write(amounts: Mapping[str, int]) -> Written:

@@ -75,6 +75,8 @@ class Controller:
 
     async def step(self) -> bool:
         """Plan the writes of every pool that is due. Return whether any was."""
+        if not self._may_write():
+            return False
         await self._notice()
         due = sorted(name for name in self._dirty if not self.writer.committing(name))
         for name in due:

@@ -2,7 +2,7 @@
 
 from extender.gpu.cards import MAX_MEMORY_MIB
 from extender.model.errors import InvalidInputError
-from extender.model.quantity import UNIT, family_of
+from extender.model.quantity import UNIT, family_of, parse
 from extender.pools import amounts, usage
 from extender.pools.amounts import Amounts, add_to, beyond
 from extender.pools.cover import cover
@@ -24,9 +24,9 @@ def check_pool(store: Store, old: Pool | None, new: Pool) -> Steps[list[str]]:
         for grant in grants:
             add_to(claimed, amounts.read(grant.claims, "pool status.claims"))
             yield
-    before = old.quota.hard if old else {}
-    lowered = beyond(amounts.read({k: v for k, v in before.items() if k in claimed}, "spec.quota.hard"), hard)
-    if over := {name: claimed[name] for name in beyond(claimed, hard) if name in lowered}:
+    over = {name: claimed[name] for name in beyond(claimed, hard)}
+    # One that was shrunk while the webhook was down may stay so, or grow back in steps.
+    if old is not None and any(hard.get(name, 0) < parse(old.quota.hard.get(name, 0)) for name in over):
         raise InvalidInputError(
             f"pool {new.metadata.name} cannot shrink below what is claimed: {amounts.listed(over)}; "
             "shrink or delete claims first"

@@ -92,7 +92,7 @@ def order(
 ) -> Steps[Ordering]:
     """A namespace is charged the most of: its claims, its `used` less the defaults, and its `lingering`.
 
-    Raises InvalidInputError for a pool that makes no sense, and for a claim that is given twice.
+    Raises InvalidInputError for a pool that makes no sense.
     """
     terms = read_terms(pool)
     result = Ordering(terms, (yield from _tickets(pool, claims)))
@@ -108,7 +108,8 @@ def order(
     # A new grant can take over the use of a claim that waits to shrink, which frees more to grant.
     while True:
         yield from _add_up(result, floors, space)
-        yield from _walk(result, granting=True)
+        if not (yield from _walk(result, granting=True)):
+            break
         yield from _mark_in_use(result.tickets, needs)
         if not (yield from _give_back(result.tickets)):
             break
@@ -135,8 +136,6 @@ def _tickets(pool: Pool, claims: Iterable[Claim]) -> Steps[list[Ticket]]:
     tickets: dict[str, Ticket] = {}
     for claim in claims:
         name, held = claim.full_name, None
-        if name in tickets:
-            raise InvalidInputError(f"claim {name} is a duplicate: it is given more than once")
         if (grant := grants.get(name)) and grant.is_for(claim.metadata):
             held = beyond(amounts.read(grant.claims, f"pool status.claims: {name}"), {})
         try:
@@ -176,7 +175,7 @@ def _add_up(result: Ordering, floors: ByNamespace, space: float) -> Steps[None]:
         if ticket.held is not None:
             add_to(result.claimed.setdefault(ticket.claim.namespace, {}), ticket.held)
             add_to(result.total_claimed, ticket.held)
-            result.space -= grant_size(ticket, ticket.held)
+            result.space -= grant_size(ticket, ticket.held) if space < math.inf else 0
         yield
     charged = dict(result.total_claimed)
     for namespace, floor in floors.items():
@@ -187,21 +186,23 @@ def _add_up(result: Ordering, floors: ByNamespace, space: float) -> Steps[None]:
     result.available = dict.fromkeys(result.hard, 0) | beyond(result.terms.hard, charged)
 
 
-def _walk(result: Ordering, granting: bool) -> Steps[None]:
-    """Go down the queue, and either grant what can be granted or record why the rest waits."""
-    hard, position = result.terms.hard, 0
+def _walk(result: Ordering, granting: bool) -> Steps[bool]:
+    """Go down the queue, and either grant or record why claims wait. Return whether any was granted."""
+    hard, position, granted = result.terms.hard, 0, False
     first_short: dict[str, Ticket] = {}
     for ticket in result.tickets:
         yield
+        if ticket.leaving or ticket.problem or ticket.held == ticket.wants:
+            continue
         lacks = ticket.lacks
-        if ticket.leaving or ticket.problem or (ticket.held is not None and not lacks):
+        if ticket.held is not None and not lacks:
             continue
         possible = all(ticket.wants[name] <= hard.get(name, 0) for name in lacks)
         room = _room(result, ticket.claim.namespace, lacks)
         short = {name: room[name] for name in beyond(lacks, room)}
         behind = {name: first_short[name] for name in lacks if name in first_short} if possible else {}
         if granting and not short and not behind:
-            _grant(result, ticket, lacks)
+            granted |= _grant(result, ticket, lacks)
         if possible and result.terms.ordered:
             first_short = dict.fromkeys(short, ticket) | first_short
         if not granting:
@@ -211,6 +212,7 @@ def _walk(result: Ordering, granting: bool) -> Steps[None]:
             ticket.position = position if possible else 0
             counted = {name: lacks[name] for name in short if name in hard and name not in behind}
             add_to(result.exhaustions, counted)
+    return granted
 
 
 def _room(result: Ordering, namespace: str, lacks: Amounts) -> Amounts:
@@ -224,12 +226,12 @@ def _room(result: Ordering, namespace: str, lacks: Amounts) -> Amounts:
     }
 
 
-def _grant(result: Ordering, ticket: Ticket, lacks: Amounts) -> None:
+def _grant(result: Ordering, ticket: Ticket, lacks: Amounts) -> bool:
     namespace, held = ticket.claim.namespace, dict(ticket.held or {})
     add_to(held, lacks)
     growth = grant_size(ticket, held) - grant_size(ticket, ticket.held)
     if growth > max(result.space, 0):
-        return
+        return False
     ticket.held = held
     result.space -= growth
     own = result.retained.pop(namespace, {})
@@ -239,3 +241,4 @@ def _grant(result: Ordering, ticket: Ticket, lacks: Amounts) -> None:
         result.retained[namespace] = rest
     add_to(result.claimed.setdefault(namespace, {}), lacks)
     add_to(result.total_claimed, lacks)
+    return True

@@ -55,9 +55,13 @@ def order_claims(request: OrderRequest) -> Steps[PoolReport]:
     name = request.pool.metadata.name
     own: list[Claim] = []
     others: list[ClaimReport] = []
+    names: set[str] = set()
     for index, claim in enumerate(request.claims):
         if not claim.metadata.name:
             raise InvalidInputError(f"claims[{index}] has no metadata.name")
+        if claim.full_name in names:
+            raise InvalidInputError(f"claims[{index}]: {claim.full_name} is a duplicate of an earlier claim")
+        names.add(claim.full_name)
         if name and claim.pool and claim.pool != name:
             message = f"it claims from pool {claim.pool}, not from {name}"
             others.append(ClaimReport(claim.namespace, claim.metadata.name, message=message))
