@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from extender.ledger.ledger import Ledger
+from extender.ledger.overlay import Overlay
 from extender.ledger.question import Question, make_offer
 from extender.ledger.reasons import Reason
 from extender.ledger.records import NodeRecord, PodRecord
@@ -16,7 +17,7 @@ from extender.scheduling.explain_causes import (
     whole_card_takers,
 )
 from extender.scheduling.explain_changes import Change, Changes
-from extender.scheduling.explain_misses import Miss, Misses, Sees, quota_needed
+from extender.scheduling.explain_misses import Miss, Misses, Sees, quota_needed, without_quota
 from extender.scheduling.own_room import in_own_room
 from extender.scheduling.pace import Pace
 from extender.scheduling.scheduler import Scheduler
@@ -146,7 +147,7 @@ async def _explain_failure(
     passing = [reason for reason in failed if _passes(reason)]
     near = [miss.node for reason in passing for miss in nearest[reason]]
     near += [node for reason in passing for node in failed[reason]]
-    possible = await _possible_nodes(ledger, pod, near, pace)
+    possible, lasting, empty = await _when_empty(ledger, pod, near, pace)
     result.fits, result.verdict = False, "DoesNotFitNow" if possible else "NeverFits"
     crowded = [node for reason in passing if reason.about_cards for node in failed[reason][:_VISITED]]
     result.causes += whole_card_takers(ledger, pod, crowded[:_VISITED], sees)
@@ -159,15 +160,27 @@ async def _explain_failure(
     opening = "does not fit now" if possible else "never fits this cluster"
     if not failed:
         return opening
-    # When waiting cannot help, a shortage that would pass is not the cause.
-    first = next((reason for reason in failed if possible or not _passes(reason)), next(iter(failed)))
-    return f"{opening}: {nearest[first][0].message if nearest[first] else first.text}"
+    # When waiting cannot help, the cause is not a shortage that would pass, but what lies behind it.
+    if lasting and not possible:
+        first = min(lasting, key=_distance)
+        numbers = await Misses(ledger, pod, empty, sees, pace).nearest(first, lasting[first])
+    else:
+        first = next(iter(failed))
+        numbers = nearest[first]
+    return f"{opening}: {numbers[0].message if numbers else first.text}"
 
 
-async def _possible_nodes(ledger: Ledger, pod: PodRecord, nodes: Sequence[str], pace: Pace) -> list[str]:
-    """The first few of `nodes` that could take the pod if all other pods ended. None means none at all."""
-    found: list[str] = []
+async def _when_empty(
+    ledger: Ledger, pod: PodRecord, nodes: Sequence[str], pace: Pace
+) -> tuple[list[str], dict[Reason, list[str]], Overlay]:
+    """Try `nodes` with all their pods gone, until a few have taken the pod.
+
+    Return those, why the others would not (one node for each build), and the overlay that empties the others.
+    """
+    possible: list[str] = []
+    lasting: dict[Reason, list[str]] = {}
     hopeless: set[Hashable] = set()
+    emptied = ledger.overlay()
     limit = ledger.quotas.limit(pod.namespace)
     for name in dict.fromkeys(nodes):
         await pace()
@@ -177,16 +190,18 @@ async def _possible_nodes(ledger: Ledger, pod: PodRecord, nodes: Sequence[str], 
         empty = ledger.overlay()
         for owner in ledger.books.accounts[name].charges:
             empty.remove(owner, name)
+            emptied.remove(owner, name)
         needs = quota_needed(ledger, pod, name, empty)
-        if needs is None or any(
-            most is not None and need > most for need, most in zip(needs, limit, strict=True)
-        ):
-            hopeless.add(build)
+        if needs and all(most is None or need <= most for need, most in zip(needs, limit, strict=True)):
+            possible.append(name)
+            if len(possible) == _SEARCHED:
+                break
             continue
-        found.append(name)
-        if len(found) == _SEARCHED:
-            break
-    return found
+        hopeless.add(build)
+        reason = Question(ledger, pod if needs else without_quota(pod), empty).assign(name)
+        if isinstance(reason, Reason):
+            lasting.setdefault(reason, []).append(name)
+    return possible, lasting, emptied
 
 
 def _build(node: NodeRecord, pod: PodRecord) -> Hashable:

@@ -24,7 +24,6 @@ Sees = Callable[[str], bool]
 _NEAREST = 3
 _NAMED = 3
 _IDLE = (0, 0, 0, False)
-_CARD_MEMORY = ("CardInsufficientMemory", "CardsInsufficientForPod", "NumaNotFit")
 
 
 class Miss(Struct, frozen=True, rename="camel"):
@@ -110,9 +109,13 @@ class Misses:
             free = max(node.allocatable.get("memory", 0) - tally.requested.get("memory", 0), 0)
             share = ask.minimum if cards[0].whole else ask.memory_on(cards[0])
             return _Reading(free, self._pod.shape.requests.get("memory", 0) + ask.count * share * MIB, name)
+        if reason.name == "CardsInsufficientForPod":
+            free = sum(max(card.memory - tally.cards.get(card.id, _IDLE)[0], 0) for card in cards)
+            lasting = [each for each in self._pod.shape.asks if each.lasting]
+            return _Reading(free, sum(each.count * each.memory_on(cards[0]) for each in lasting), name)
         if reason.name == "CardTooSmall":
             rows = [(card.memory - ask.minimum, ask.minimum, card.id) for card in cards]
-        elif reason.name in _CARD_MEMORY:
+        elif reason.name in ("CardInsufficientMemory", "NumaNotFit"):
             rows = [
                 (card.memory - tally.cards.get(card.id, _IDLE)[0] - need, need, card.id)
                 for card in cards
@@ -174,9 +177,10 @@ class Misses:
             have, wants, found = str(-available), f"needs {cards} to itself", "containers in the way:"
         elif reason.name == "CardInsufficientMemory":
             wants = f"needs {need} MiB on {cards}"
+        elif reason.name == "NumaNotFit":
+            wants = f"needs {need} MiB on {cards} of one NUMA node"
         else:
-            together = "on one NUMA node" if reason.name == "NumaNotFit" else "beside its other containers"
-            wants = f"needs {need} MiB on {cards}, {together}"
+            wants, found = f"its containers need {need} MiB in all", "free over all cards is"
         users = holders(self._ledger, self._overlay, node, card) if holding else []
         message = f"{wants}; {found} {have} on {node}{f'/{card}' if card else ''}"
         if users:

@@ -26,7 +26,8 @@ class _Waiter:
     pod: PodRecord
     # Room up to this serial number is known to be of no use to it.
     since: int
-    came: float
+    # Until then the ledger may not know the pod yet. After, a pod that it does not know is gone.
+    expected_by: float
     # The pod on the node that it was last woken for, until it is known whether that helped.
     woken_for: PodRecord | None = None
     rests_until: float = 0
@@ -58,9 +59,8 @@ class Waiters:
 
     def adopt(self, pods: Iterable[PodRecord]) -> None:
         """For pods that an earlier process turned away. Room may have come at any time since."""
-        now = self._ledger.clock()
         for pod in pods:
-            self._waiters.setdefault(pod.uid, _Waiter(pod, 0, now))
+            self._waiters.setdefault(pod.uid, _Waiter(pod, 0, 0))
         self._note_room("")
 
     def not_woken(self, uid: str) -> None:
@@ -128,14 +128,15 @@ class Waiters:
         elif waiter := self._waiters.get(pod.uid):
             waiter.pod, waiter.since = pod, self._serial
         elif pod.uid:
-            self._waiters[pod.uid] = _Waiter(pod, self._serial, self._ledger.clock())
+            expected_by = 0 if pod.uid in self._ledger.pods else self._ledger.clock() + _UNSEEN_SECONDS
+            self._waiters[pod.uid] = _Waiter(pod, self._serial, expected_by)
 
     async def _review(self, now: float, pace: Pace) -> Overlay:
         """Forget pods that wait no more, judge earlier wakes, and return the room that is spoken for."""
         ledger, taken = self._ledger, self._ledger.overlay()
         for uid, waiter in list(self._waiters.items()):
             known = ledger.pods.get(uid)
-            if (known.node or known.terminating) if known else now - waiter.came > _UNSEEN_SECONDS:
+            if (known.node or known.terminating) if known else now > waiter.expected_by:
                 self._waiters.pop(uid, None)
             elif known is None:
                 waiter.rests_until = now + 1

@@ -1,0 +1,92 @@
+"""Explain, retries and preemption on a large cluster: how long each takes, and how long it holds the loop."""
+
+import asyncio
+import time
+
+import msgspec
+import pytest
+
+from bench import clusters
+from extender.cluster.kinds import POD
+from extender.ledger.question import make_offer
+from extender.model.decoding import convert
+from extender.model.objects import Pod
+from extender.runtime.explaining import explain_pod
+from extender.scheduling.preemption import Budgets, Planner
+from extender.settings import Settings
+from extender.settings.preemption import PreemptionSettings
+
+NODES = 5000
+TURNED_AWAY = {"conditions": [{"type": "PodScheduled", "status": "False"}]}
+
+
+@pytest.fixture(scope="module")
+def runtime():
+    return clusters.loaded_runtime(NODES, settings=Settings(preemption=PreemptionSettings(enabled=True)))
+
+
+def asking(name, mib, cards=1):
+    gpu = {"nvidia.com/gpu": str(cards), "nvidia.com/gpumem": str(mib)}
+    made = clusters.plain(clusters.pod(name, "team-00", "2", "8Gi", gpu))
+    made["spec"]["priority"] = 100
+    return made | {"status": TURNED_AWAY}
+
+
+def timed(work):
+    """Return the result, the milliseconds that it took, and the longest that it kept others waiting."""
+
+    async def watch():
+        task, began, longest = asyncio.create_task(work), time.perf_counter(), 0.0
+        while not task.done():
+            before = time.perf_counter()
+            await asyncio.sleep(0)
+            longest = max(longest, time.perf_counter() - before)
+        return task.result(), (time.perf_counter() - began) * 1e3, longest * 1e3
+
+    return asyncio.run(watch())
+
+
+@pytest.mark.parametrize(("mib", "verdict"), [(1000, "Fits"), (81920, "DoesNotFitNow"), (90000, "NeverFits")])
+def test_explain(runtime, report, mib, verdict):
+    result, total, longest = timed(explain_pod(runtime, asking("asked-0", mib)))
+    assert result.verdict == verdict
+    report(f"explain, {NODES} nodes, {verdict}", total, "ms")
+    report(f"explain, {NODES} nodes, {verdict}: longest slice", longest, "ms")
+
+
+def test_preemption_plan(runtime, report):
+    ledger = runtime.core.ledger
+    pod = ledger.read(convert(asking("urgent-0", 81920), Pod, "pod"))
+    plan, total, longest = timed(Planner(ledger, Budgets(())).plan(pod, dict.fromkeys(ledger.nodes, ())))
+    assert plan.victims
+    report(f"preemption plan, {NODES} nodes", total, "ms")
+    report(f"preemption plan, {NODES} nodes: longest slice", longest, "ms")
+
+
+def test_listeners_and_a_round_with_a_thousand_pods_waiting(runtime, report):
+    core, ledger = runtime.core, runtime.core.ledger
+    for number in range(1000):
+        core.sinks[POD].apply(msgspec.json.encode(asking(f"waiting-{number}", 81920 - number % 50)))
+    _, total, _ = timed(runtime.waiting.retry())
+    report("first round after a restart, 1,000 pods waiting", total, "ms")
+    pod = next(iter(ledger.pending.values()))
+    decision = core.scheduler.place(pod, make_offer(ledger))
+    assert not decision.nodes()
+    for name, listeners, arguments in (
+        ("on_decision", core.scheduler.on_decision, (decision,)),
+        ("on_room", ledger.on_room, (clusters.node_name(0),)),
+        ("on_pod", ledger.on_pod, (pod, pod)),
+    ):
+        ours = [each for each in listeners if each.__module__.endswith(("waiters", "preemptor"))]
+        began = time.perf_counter()
+        for _ in range(10_000):
+            for listener in ours:
+                listener(*arguments)
+        report(
+            f"{name} listeners of retries and preemption",
+            (time.perf_counter() - began) * 100,
+            "us",
+            at_most=3,
+        )
+    _, total, _ = timed(runtime.waiting.retry())
+    report("round after room on one node, 1,000 pods waiting", total, "ms")
