@@ -73,9 +73,9 @@ class ControlPlane:
         self.apiserver.start()
         self._wait_until_ready()
 
-    def compact(self) -> None:
+    def compact(self, revision: int = 0) -> None:
         """Make etcd forget its history, which expires old versions and continue tokens."""
-        revision = self._ask_etcd("range", {"key": _encode(b"/")})["header"]["revision"]
+        revision = revision or self._ask_etcd("range", {"key": _encode(b"/")})["header"]["revision"]
         self._ask_etcd("compaction", {"revision": revision})
 
     def wipe(self) -> None:

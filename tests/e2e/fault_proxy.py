@@ -31,6 +31,8 @@ class Fault:
     drop_reply: bool = False
     hang: bool = False
     hits: int = 0
+    # What the server answered to the requests that matched.
+    replies: list[int] = field(default_factory=list)
     released: threading.Event = field(default_factory=threading.Event)
 
     def release(self) -> None:
@@ -155,7 +157,7 @@ class FaultProxy:
             while fault.held and not fault.released.is_set():  # noqa: ASYNC110 (set from another thread)
                 await asyncio.sleep(0.01)
             with contextlib.suppress(aiohttp.ClientError, OSError):
-                if response := await self._forward(request, body, fault.drop_reply):
+                if response := await self._forward(request, body, fault):
                     return response
             _abort(request)
             return web.Response()
@@ -163,13 +165,16 @@ class FaultProxy:
             del self._handlers[task]
             self._silenced.discard(task)
 
-    async def _forward(self, request: web.BaseRequest, body: bytes, drop: bool) -> web.StreamResponse | None:
+    async def _forward(
+        self, request: web.BaseRequest, body: bytes, fault: Fault
+    ) -> web.StreamResponse | None:
         url = URL(self._upstream + request.raw_path, encoded=True)
         headers = {name: request.headers[name] for name in _FORWARDED if name in request.headers}
         async with self._session.request(
             request.method, url, data=body or None, headers=headers, allow_redirects=False
         ) as reply:
-            if drop:
+            fault.replies.append(reply.status)
+            if fault.drop_reply:
                 return None
             kept = {
                 name: reply.headers[name] for name in ("Content-Type", "Retry-After") if name in reply.headers
