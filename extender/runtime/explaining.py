@@ -19,7 +19,9 @@ async def explain_pod(runtime: Runtime, given: dict[str, Any], sees: Sees = lamb
     core.gate.check_ready()
     pod = convert(given, Pod, "pod")
     record, causes = core.ledger.read(pod), []
-    if not pod.metadata.uid and pod.uid not in core.ledger.pods:
+    if pod.finished:
+        causes.append(Cause("Finished", f"the pod's phase is {pod.status.phase}, so it will not run again"))
+    elif not pod.metadata.uid and pod.uid not in core.ledger.pods:
         try:
             record = core.ledger.read(convert(runtime.webhook.mutated(given, pod.namespace), Pod, "pod"))
         except InvalidInputError as error:

@@ -17,7 +17,7 @@ from extender.model.errors import UnavailableError
 from extender.runtime.core import Core
 from extender.runtime.evictions import PREEMPTING, Evictions
 from extender.runtime.mirror import Mirror
-from extender.scheduling.preemption import Budgets, DisruptionBudget, Plan, Planner, may_preempt
+from extender.scheduling.preemption import Budgets, DisruptionBudget, Plan, Planner, may_bar, may_preempt
 from extender.scheduling.scheduler import Decision
 from extender.scheduling.victims import placed_without
 
@@ -92,7 +92,7 @@ class Preemptor:
             if not any(victim in ledger.pods for victim in each.gone):
                 each.gives_up = min(each.gives_up, now + _PATIENCE_SECONDS)
             if ledger.holds.get(uid) is not each.hold:
-                del self._underway[uid]
+                self._release(uid)
             elif now >= each.gives_up or placed_without(ledger, pod, pod.node, each.gone) is None:
                 self._release(uid)
                 self.adopt([pod.placed("", ())])
@@ -109,13 +109,14 @@ class Preemptor:
                 ready.append(request)
             elif now - request.at > _FRESH_SECONDS:
                 del self._requests[uid]
-        if not ready:
-            return False
-        request = min(ready, key=lambda each: (-each.pod.priority, each.pod.created))
-        del self._requests[request.pod.uid]
-        if self._is_eligible(request.pod):
-            await self._serve(request)
-        return True
+        for request in sorted(ready, key=lambda each: (-each.pod.priority, each.pod.created)):
+            # kube-scheduler does not know where preemptors will go, so rivals take turns.
+            if not any(may_bar(each.hold.pod, request.pod) for each in self._underway.values()):
+                del self._requests[request.pod.uid]
+                if self._is_eligible(request.pod):
+                    await self._serve(request)
+                return True
+        return False
 
     def _note_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:
         if new is not None and new.priority < self._lowest:
@@ -213,7 +214,11 @@ class Preemptor:
     def _release(self, uid: str) -> None:
         if self._is_held(uid):
             self._ledger.holds.release(uid)
-        self._underway.pop(uid, None)
+        if over := self._underway.pop(uid, None):
+            # What kube-scheduler offered these pods took no account of this one.
+            for other, request in self._requests.items():
+                if may_bar(over.hold.pod, request.pod):
+                    self._requests[other] = _Request(request.pod, -math.inf)
 
     def _drop_alike(self, pod: PodRecord) -> None:
         for uid, (other, *_) in list(self._requests.items()):

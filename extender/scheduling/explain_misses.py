@@ -119,7 +119,8 @@ class Misses:
             rows = [
                 (card.memory - tally.cards.get(card.id, _IDLE)[0] - need, need, card.id)
                 for card in cards
-                for need in [ask.memory or ask.memory_on(card)]
+                for need in [ask.memory_on(card)]
+                if tally.cards.get(card.id, _IDLE)[2] < card.slots
             ]
         elif reason.name == "CardInsufficientCore":
             need = max(ask.cores, 1)

@@ -77,6 +77,21 @@ def may_preempt(pod: PodRecord) -> bool:
     )
 
 
+def may_bar(one: PodRecord, other: PodRecord) -> bool:
+    """Whether placing either pod could make kube-scheduler refuse a node that it offered to the other."""
+
+    def minds(pod: PodRecord, neighbour: PodRecord) -> bool:
+        spec = pod.shape.spec
+        selectors = [term.label_selector for term in spec.affinity.pod_anti_affinity.required] + [
+            each.label_selector
+            for each in spec.topology_spread_constraints
+            if each.when_unsatisfiable == "DoNotSchedule"
+        ]
+        return any(selects(selector, neighbour.labels) for selector in selectors)
+
+    return minds(one, other) or minds(other, one)
+
+
 class Planner:
     """`evicted` pods count as leaving before the watch shows it, and `spared` ones are never chosen."""
 

@@ -48,7 +48,7 @@ def run(stack, *objects):
 
 
 def until_tried(stack):
-    """Return once kube-scheduler has tried every pod that it meant to. The first witness may jump the queue."""
+    """Wait until kube-scheduler has made every retry that was due. The first witness may jump the queue."""
     for name in ("witness-1", "witness-2"):
         stack.api.create(pod(name, 10**6))
         stack.until_refused(name)

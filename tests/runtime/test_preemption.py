@@ -209,6 +209,24 @@ def test_two_preemptors_share_one_victim_and_a_third_takes_no_promised_room():
     assert sorted(hold.pod.name for hold in world.ledger.holds) == ["p0", "p1"]
 
 
+def test_replicas_that_shun_each_other_do_not_clear_the_same_node():
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "web"}}}
+    apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    residents = on("a", 16000), on("b", 16000, 1, card=1), on("c", 16000, 5, "n2")
+    world = world_of(node("n1", [16000] * 2), node("n2", [16000]), *residents)
+    world.turn_away(
+        *(pod(f"p{n}", 16000, priority=9 - n, labels={"app": "web"}, affinity=apart) for n in (0, 1))
+    )
+    assert world.preempt() == ["a"]
+    world.drop("a")
+    assert world.place("p0") == ["n1"]
+    world.runtime.waiting.preemptor.keep()
+    assert world.preempt() == []
+    assert world.stamps()["p1"]
+    assert world.place("p1", ["n2"]) == []
+    assert world.preempt() == ["c"]
+
+
 def test_after_a_restart_the_room_is_held_again_and_nothing_more_is_evicted():
     world = world_of(node("n1", [16000, 16000]), on("a", 16000), on("b", 16000, 5, card=1))
     world.turn_away(pod("p", 8000, priority=9))

@@ -163,7 +163,8 @@ def test_a_passing_shortage_does_not_hide_a_card_that_is_too_small():
         (
             pod("p", 8000),
             [
-                node("n1", [card("ill", 80000, health=False), card("well", 16384)]),
+                node("n1", [card("ill", 80000, health=False), card("full", 80000, 1), card("well", 16384)]),
+                placed_pod("only", "n1", "full", 1),
                 placed_pod("a", "n1", "well", 10000),
             ],
             "needs 8000 MiB on one card; the most free is 6384 on n1/well, held by default/a",
@@ -193,6 +194,7 @@ def test_does_not_fit_now(manifest, objects, message):
         (pod("p", 1000, nodeName="n1"), [node("n1", [16384])], "RefusedAtCreation"),
         (pod("p", 1000), [node("n1")], "NoDevicePlugin"),
         (pod("p", 1000), [], "NoNodes"),
+        (pod("p", 1000) | {"status": {"phase": "Failed"}}, [node("n1", [16384])], "Finished"),
     ],
 )
 def test_a_dull_cause_comes_first(manifest, objects, cause):
