@@ -73,6 +73,7 @@ def test_a_pass_over_a_settled_pool(report):
 
 
 def test_filter_calls_while_10_000_claims_are_reconciled(report):
+    """In memory, so the wait during writes includes what an API server would do elsewhere."""
     world = world_of(10_000)
     world.put(*(node(f"n{number}", [24576] * 8) for number in range(200)))
     core = world.runtime.core

@@ -24,8 +24,9 @@ _IDLE_SECONDS = 0.5
 _CAPACITY_SECONDS = 1.0
 # Holds come and go without an event.
 _RESYNC_SECONDS = 15.0
-# Passes take at most a third of the time, however fast things change.
+# After a pass the controller rests twice as long as it worked, however fast things change.
 _REST_FACTOR = 2
+_LONGEST_REST_SECONDS = 2.0
 # The owner of claims that have no pool.
 _STRAYS = ""
 
@@ -70,7 +71,7 @@ class Controller:
                 if not self._may_write():
                     await self._take_over()
                 elif await self.step():
-                    await asyncio.sleep(min((time.monotonic() - began) * _REST_FACTOR, _IDLE_SECONDS))
+                    await asyncio.sleep(min((time.monotonic() - began) * _REST_FACTOR, _LONGEST_REST_SECONDS))
                 await asyncio.sleep(_TICK_SECONDS)
 
     async def step(self) -> bool:

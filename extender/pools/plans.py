@@ -61,6 +61,10 @@ def plan_pool(
         _add(lanes, _claim_writes(claim, statuses.stray_status(claim, problem, now)))
         yield
     status = yield from statuses.pool_status(found, capacity, errors, now)
+    # Freeing thousands of tickets at once would be the longest step of the pass.
+    while found.ordering.tickets:
+        del found.ordering.tickets[-100:]
+        yield
     return Plan(_pool_write(pool, status), lanes)
 
 

@@ -53,6 +53,13 @@ def pool_status(found: Survey, capacity: Amounts, errors: Mapping[str, str], now
             grant = Grant(meta.name, meta.uid, amounts.write(ticket.held))
             grants.setdefault(ticket.claim.namespace, []).append(grant)
         yield
+    claims: dict[str, tuple[Grant, ...]] = {}
+    while grants:
+        namespace, entries = grants.popitem()
+        # With the old tuple where nothing changed, comparing the whole status is one short step.
+        new, old = tuple(entries), found.pool.status.claims.get(namespace, ())
+        claims[namespace] = old if old == new else new
+        yield
     retained: dict[str, Retained] = {}
     for namespace, extra in ordering.retained.items():
         retained[namespace] = Retained(amounts.write(extra), found.pods_until.get(namespace))
@@ -60,10 +67,10 @@ def pool_status(found: Survey, capacity: Amounts, errors: Mapping[str, str], now
     return PoolStatus(
         observed_generation=found.pool.metadata.generation,
         namespace_count=len(found.selected),
-        claim_count=sum(map(len, grants.values())),
+        claim_count=sum(map(len, claims.values())),
         waiting_count=ordering.waiting,
         namespaces=tuple(found.selected) if sum(map(len, found.selected)) < _MAX_NAMESPACE_BYTES else (),
-        claims={namespace: tuple(each) for namespace, each in grants.items()},
+        claims=claims,
         retained=retained,
         allocation=allocation_of(ordering),
         exhaustions=exhaustions_of(ordering),

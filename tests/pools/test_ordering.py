@@ -90,15 +90,12 @@ def test_defaults_cost_the_pool_nothing_and_defaults_zero_closes_the_rest():
 
 
 def test_bytes_do_not_swamp_cores():
-    wants = {"memory": {MEMORY: "8Gi"}, "both": {CPU: 4, MEMORY: "6Gi"}, "rest": {CPU: 1, MEMORY: "2Gi"}}
+    """Scored in base units, `memory` would be picked first, and `both` after it for the cores."""
+    wants = {"memory": {MEMORY: "8Gi"}, "both": {CPU: 4, MEMORY: "6Gi"}, "cores": {CPU: 4}}
     claims = [claim(f"a/{name}", each, at=n) for n, (name, each) in enumerate(wants.items())]
-    reply = ordered(pool({CPU: 9, MEMORY: "99Gi"}), claims[:2], {"a": {CPU: 4, MEMORY: "6Gi"}})
-    assert in_use(reply) == ["both"]
-    claims[0]["metadata"]["creationTimestamp"] = "2027-01-01T00:00:00Z"
-    assert in_use(ordered(pool({CPU: 9, MEMORY: "99Gi"}), claims, {"a": {CPU: 4, MEMORY: "7Gi"}})) == [
-        "both",
-        "rest",
-    ]
+    claims.insert(0, claim("a/aside", {MEMORY: "1Gi"}, at=0))
+    reply = ordered(pool({CPU: 9, MEMORY: "99Gi"}), claims, {"a": {CPU: 4, MEMORY: "7Gi"}})
+    assert in_use(reply) == ["aside", "both"]
 
 
 @pytest.mark.parametrize(("used", "expected"), [("1", []), ("1001m", ["c0"]), ("3", ["c0", "c1"])])
@@ -116,11 +113,13 @@ def test_consumption_without_a_claim_stays_charged_and_only_its_namespace_can_cl
     assert (in_use(reply), reply["retained"]) == (["own"], {})
 
 
-@pytest.mark.parametrize("changed", [claim("a/c", {CPU: 1}), claim("a/c", {CPU: 4}, annotations=RELEASE)])
-def test_a_claim_gives_nothing_back_while_it_is_in_use(changed):
+@pytest.mark.parametrize(
+    ("changed", "after"), [(claim("a/c", {CPU: 1}), "1"), (claim("a/c", {CPU: 4}, annotations=RELEASE), "0")]
+)
+def test_a_claim_gives_nothing_back_while_it_is_in_use(changed, after):
     held = holding(pool({CPU: 4}), {"a/c": {CPU: "4"}})
     assert ordered(held, [changed], {"a": {CPU: "100m"}})["quotas"]["a"] == {CPU: "4"}
-    assert ordered(held, [changed])["allocation"]["used"][CPU] in ("0", "1")
+    assert ordered(held, [changed])["allocation"]["used"][CPU] == after
 
 
 def test_a_pool_does_not_shrink_below_what_is_claimed():

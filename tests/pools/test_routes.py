@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 from extender.server.app import make_app
-from tests.e2e.builders import namespace, pod
+from tests.e2e.builders import namespace, node, pod
 from tests.pools.support import CPU, GPUMEM, World, claim, pool
 
 
@@ -67,6 +67,18 @@ def test_live_pools_are_listed_and_one_that_is_broken_hides_no_other():
     assert "'x' is not a quantity" in bad["conditions"][0]["message"]
     assert good["quotas"] == call(world, "GET", "/v1/pools/p").json()["quotas"] == {"a": {CPU: "1"}}
     assert call(world, "GET", "/v1/pools/none").status_code == 404
+
+
+def test_app_admission_goes_by_the_claims():
+    objects = namespace("a", {"pool": "p"}), node("n1", [16384]), pool({GPUMEM: 16384})
+    world = World(*objects, claim("a/x", {GPUMEM: 4096})).settle()
+
+    def admit(size):
+        body = {"name": "chat", "namespace": "a", "requirement": {"gpu": size}}
+        return call(world, "POST", "/v1/apps/admit", body)
+
+    assert (admit("4Gi").status_code, admit("5Gi").status_code) == (200, 400)
+    assert "quota" in admit("5Gi").json()["message"].lower()
 
 
 def test_only_the_claim_that_is_in_use_is_guarded_and_a_wish_to_grow_can_be_taken_back():
