@@ -140,6 +140,10 @@ class Process:
             if self in _running:
                 _running.remove(self)
 
+    def wait(self) -> int:
+        """For a process that is already ending."""
+        return self.stop(0)
+
     def kill(self) -> None:
         self.stop(signal.SIGKILL)
 

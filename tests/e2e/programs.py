@@ -191,6 +191,9 @@ class Programs:
         wait_until(lambda: "Started controller" in process.log, "kube-controller-manager")
         return process
 
+    def token_for(self, account: str, namespace: str = "default") -> str:
+        return self._control_plane.token_for(account, namespace)
+
     def proxy(self) -> FaultProxy:
         """Its `kubeconfig` leads through it."""
         plane, port = self._control_plane, free_port()
