@@ -1,6 +1,7 @@
 """How ordering grows with the number of claims, what it costs filter calls, and how large a pool can be."""
 
 import asyncio
+import gc
 import random
 import time
 import uuid
@@ -72,8 +73,12 @@ def test_a_pass_over_a_settled_pool(report):
     report_growth(report, "pool pass", {count: one_pass(count) for count in SIZES})
 
 
-def test_filter_calls_while_10_000_claims_are_reconciled(report):
+def test_filter_calls_while_10_000_claims_are_reconciled(report, request):
     """In memory, so the wait during writes includes what an API server would do elsewhere."""
+    # As `fastfit serve` does once it has started, and before the claims arrive.
+    gc.collect()
+    gc.freeze()
+    request.addfinalizer(gc.unfreeze)
     world = world_of(10_000)
     world.put(*(node(f"n{number}", [24576] * 8) for number in range(200)))
     core = world.runtime.core
