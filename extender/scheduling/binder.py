@@ -23,6 +23,7 @@ from extender.scheduling.fence import fence, fetch_pod
 from extender.scheduling.node_locks import NodeLocks
 from extender.scheduling.recent import RecentPods
 from extender.scheduling.scheduler import Scheduler
+from extender.scheduling.surprises import Surprises
 from extender.settings.scheduling import SchedulingSettings
 
 log = logging.getLogger(__name__)
@@ -50,6 +51,7 @@ class Binder:
         self._check_gate = check_gate
         self._wait_seconds = settings.bind_timeout_seconds * _SHARE_OF_TIMEOUT
         self._locks = NodeLocks(cluster, ledger, settings.node_lock_seconds, check_gate)
+        self._surprises = Surprises(ledger)
         self._writer = BindingWriter(cluster, ledger, self._locks)
         # By namespace and name; each is set when that pod's bind ends.
         self._under_way: dict[tuple[str, str], asyncio.Event] = {}
@@ -112,7 +114,11 @@ class Binder:
         hold = self._commit(pod, node)
         if unsaved is not None and isinstance(self._cluster, MemoryCluster):
             self._cluster.put(_manifest(unsaved))
-        await self._writer.write(hold, lambda: self._commit(pod, node), caller)
+        try:
+            await self._writer.write(hold, lambda held: self._recheck(pod, held), caller)
+        except BaseException:
+            self._surprises.forget(pod.uid, node)
+            raise
         self._warn(hold.pod)
 
     async def _find(self, namespace: str, name: str, uid: str) -> tuple[PodRecord, Pod | None]:
@@ -150,7 +156,12 @@ class Binder:
             if (own := self._ledger.holds.get(pod.uid)) and own.kind == "provisional":
                 self._ledger.holds.release(pod.uid)
             raise BindError(f"pod {pod.full_name} does not fit on node {node}: {result.text}")
+        self._surprises.expect(result.pod)
         return result
+
+    def _recheck(self, pod: PodRecord, hold: Hold) -> Hold:
+        self._check_gate()
+        return hold if self._surprises.none_since(hold.pod) else self._commit(pod, hold.pod.node)
 
     def _warn(self, pod: PodRecord) -> None:
         if not pod.shape.asks:

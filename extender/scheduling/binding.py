@@ -45,7 +45,7 @@ class BindingWriter:
         # By UID, the binds that wait for a node lock.
         self._waits: dict[str, asyncio.Timeout] = {}
 
-    async def write(self, hold: Hold, recheck: Callable[[], Hold], caller: Caller) -> None:
+    async def write(self, hold: Hold, recheck: Callable[[Hold], Hold], caller: Caller) -> None:
         """`recheck` runs last before each Binding is sent, and returns the hold to send, or raises."""
         pod = hold.pod
         async with AsyncExitStack() as turn:
@@ -58,7 +58,7 @@ class BindingWriter:
                         locking = True
                         await self._locks.acquire(pod)
                 self._check_held(hold)
-                hold = recheck()
+                hold = recheck(hold)
             except Exception:
                 await self._abandon(hold, unlock=locking)
                 raise
@@ -73,7 +73,7 @@ class BindingWriter:
         """Learn what became of a Binding, and return the pod's node. If this raises, the hold stays."""
         return await self._conclude(hold, await fence(self._cluster, hold.pod.namespace, hold.pod.name))
 
-    async def _send(self, hold: Hold, known: Metadata, recheck: Callable[[], Hold]) -> None:
+    async def _send(self, hold: Hold, known: Metadata, recheck: Callable[[Hold], Hold]) -> None:
         pod, version = hold.pod, known.resource_version
         for retries_left in reversed(range(_CONFLICT_RETRIES)):
             try:
@@ -93,7 +93,7 @@ class BindingWriter:
                 version = seen.metadata.resource_version
                 try:
                     self._check_held(hold)
-                    hold = recheck()
+                    hold = recheck(hold)
                 except Exception:
                     await self._abandon(hold, unlock=self._needs_lock(pod))
                     raise

@@ -83,6 +83,14 @@ def test_a_card_that_falls_ill_during_the_wait_is_not_given(stack):
     assert (stack.used(), stack.lock_owner("n1"), stack.node_of("waiter")) == ({CARD: 1000}, "", "")
 
 
+def test_room_that_an_outsider_takes_during_the_wait_is_not_given(stack):
+    binding = stack.start_bind(waiter_behind_a_live_owner(stack), "n1")
+    stack.add(placed_pod("outsider", "n1", CARD, 15300))
+    stack.api.patch("Node", "n1", {"metadata": {"annotations": {LOCK: None}}})
+    assert "CardInsufficientMemory" in binding.result()
+    assert (stack.used(), stack.lock_owner("n1")) == ({CARD: 16300}, "")
+
+
 @pytest.mark.parametrize("end", ["deleted", "Failed", "Succeeded", "Running"])
 def test_a_lock_is_reclaimed_once_its_owner_no_longer_needs_it(stack, end):
     """HAMi 1130: the kubelet rejects the owner before the plugin is ever called."""
