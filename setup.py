@@ -7,7 +7,8 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 # No -march: the wheel must run on any x86-64 or arm64.
-FLAGS = ["-O3", "-g0"]
+# Floats only rank, and are never NaN; saying so turns each min and max into one instruction.
+FLAGS = ["-O3", "-g0", "-ffinite-math-only", "-fno-signed-zeros", "-fno-trapping-math"]
 
 setup(
     ext_modules=cythonize(

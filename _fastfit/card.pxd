@@ -3,6 +3,7 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from _fastfit.codes cimport Code
+from _fastfit.forecast cimport Outlook, card_waste
 
 cdef enum:
     ALL_CORES = 100
@@ -17,7 +18,9 @@ cdef struct Card:
     int32_t free_slots
     int32_t vendor
     int32_t model
+    int32_t kind  # cards of one kind differ only in what is free and where they sit
     int32_t numa  # negative when unknown
+    float waste  # expected as it is; valid only in the table, while its row is appraised
     uint8_t state  # FITS, or the Code for why nobody may have it
     uint8_t whole  # handed out by count, so a user takes a slot and no chosen share
     uint8_t owned  # someone has it exclusively
@@ -72,3 +75,23 @@ cdef inline void take(Card* card, const Ask* ask) noexcept nogil:
     card.free_cores -= cores_taken(card, ask)
     card.free_slots -= 1
     card.owned |= takes_exclusively(card, ask)
+
+
+cdef inline bint is_idle(const Card* card) noexcept nogil:
+    return card.free_slots == card.slots
+
+
+cdef inline float present_waste(const Outlook* outlook, const Card* card) noexcept nogil:
+    return card_waste(outlook, max(card.free_memory, 0), card.free_cores, card.free_slots)
+
+
+cdef inline float waste_with(const Outlook* outlook, const Card* card, const Ask* ask, int32_t memory) noexcept nogil:
+    """The card's expected waste once it has served an ask that takes `memory` of it, price included."""
+    cdef float cost = memory * outlook.cards_per_mib * outlook.price
+    if card.whole:
+        # Whatever the pod did not ask for is lost, and the card's leftover does not change.
+        cost += max(memory - ask.memory, 0) * outlook.cards_per_mib if ask.memory else 0
+        return cost + present_waste(outlook, card)
+    return cost + card_waste(
+        outlook, max(card.free_memory - memory, 0), card.free_cores - ask.cores, card.free_slots - 1
+    )

@@ -35,6 +35,8 @@ cpdef enum Code:
 cpdef enum Policy:
     BINPACK
     SPREAD
+    BESTFIT
+    FRAGMENTATION
 
 cdef enum:
     DETAIL_SHIFT = 8

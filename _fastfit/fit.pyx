@@ -4,7 +4,7 @@ Each takes an overlay: loads that stand in for their rows during that one call.
 """
 
 from cpython.mem cimport PyMem_Free
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from _fastfit.codes cimport DETAIL_SHIFT, Code
 from _fastfit.memory cimport zeroed
@@ -13,7 +13,7 @@ from _fastfit.query cimport Query
 from _fastfit.rules cimport IS_CORDONED, JUDGED, UNSELECTED, UNTOLERATED, UNTOLERATED_EVICTION, WRONG_NAME
 from _fastfit.scoring cimport score
 from _fastfit.search cimport Search
-from _fastfit.table cimport UNADVERTISED, Column, Entry, Mask, Table
+from _fastfit.table cimport Column, Entry, Mask, Table
 from _fastfit.verdicts cimport Verdicts
 
 
@@ -28,23 +28,34 @@ def scan(
     cdef Mask mask = table.mask(query.rules)
     cdef list covered = table.lay_over(overlay)
     cdef int32_t* lacking = NULL
+    cdef int32_t* places
     cdef Py_ssize_t at
     cdef int32_t row
     cdef int verdict
     try:
-        lacking = <int32_t*>zeroed(table.size * sizeof(int32_t))
+        lacking = <int32_t*>zeroed(2 * table.size * sizeof(int32_t))
         # Backwards, so that the first resource that is short has the last word.
         for at in reversed(range(len(query.resources))):
             mark_short(table, query, at, 0, table.size, lacking)
+        # Rows are judged in the order in which they lie in memory, whatever that of the offer.
+        places = lacking + table.size
         for at in range(offer.count):
             row = offer.spans[at].row
-            verdict = Code.UNKNOWN_NODE if row < 0 else first_failure(table, query, mask, row, lacking[row])
+            if row < 0:
+                verdicts.codes[at] = Code.UNKNOWN_NODE
+            else:
+                places[row] = at + 1
+        for row in range(table.size):
+            if not places[row]:
+                continue
+            verdict = first_failure(table, query, mask, row, lacking[row])
             if verdict == Code.FITS and search is not None:
                 verdict = search.judge(row, False)
-            verdicts.codes[at] = verdict
+            verdicts.codes[places[row] - 1] = verdict
             verdicts.fitting += verdict == Code.FITS
+            places[row] *= verdict == Code.FITS
         if scored:
-            score(table, query, mask, verdicts)
+            score(table, query, search, mask, places, verdicts)
     finally:
         PyMem_Free(lacking)
         table.restore(covered)
@@ -142,7 +153,14 @@ cdef int mark_short(
         return 0
     cdef const int64_t* free = column.free + first
     cdef const int64_t* allocatable = column.allocatable + first
+    cdef int32_t is_short, too_small, skipped = -optional
+    # Masks made from sign bits, with no branch or 64-bit comparison, so that plain SSE2 can vectorise it.
     for at in range(count):
-        if free[at] < amount and not (optional and allocatable[at] == UNADVERTISED):
-            verdicts[at] = exceeds if allocatable[at] < amount else insufficient
+        too_small = all_ones_if_negative(allocatable[at] - amount)
+        is_short = all_ones_if_negative(free[at] - amount) & ~(skipped & all_ones_if_negative(allocatable[at]))
+        verdicts[at] ^= is_short & (verdicts[at] ^ insufficient ^ (too_small & (insufficient ^ exceeds)))
     return 0
+
+
+cdef inline int32_t all_ones_if_negative(int64_t number) noexcept:
+    return -<int32_t>(<uint64_t>number >> 63)

@@ -4,9 +4,10 @@ import json
 
 from cpython.mem cimport PyMem_Free
 from libc.stdint cimport int32_t, uint32_t, uint64_t
-from libc.string cimport memchr, memcmp, memcpy
+from libc.string cimport memchr, memcpy
 
 from _fastfit.memory cimport zeroed
+from _fastfit.text cimport same, word_at
 
 cdef object encode_string = json.encoder.encode_basestring_ascii
 
@@ -48,7 +49,7 @@ cdef class NameIndex:
         cdef uint32_t start = 0, size, slot
         cdef int32_t row
         self.text = b"".join(quoted)
-        self.mask = (1 << (2 * <object>len(rows)).bit_length()) - 1
+        self.mask = (1 << (3 * <object>len(rows)).bit_length()) - 1
         self.slots = <Span*>zeroed((<size_t>self.mask + 1) * sizeof(Span))
         self.all_spans = <Span*>zeroed(len(rows) * sizeof(Span))
         for name, row in zip(quoted, rows.values()):
@@ -97,23 +98,26 @@ cdef class NameIndex:
         cdef bytearray seen_rows = bytearray(self.rows)
         cdef char* seen = seen_rows
         cdef int32_t row
-        cdef uint32_t size
+        cdef uint32_t size = 2
         if at == end or at[0] != b"[":
             return None
         at = skip_space(at + 1, end)
         while at < end and at[0] == b'"':
-            close = <const char*>memchr(at + 1, b'"', end - at - 1)
-            if close == NULL:
-                return None
-            size = close + 1 - at
             # Only whole, valid strings are in the index, so a hit needs no look at escapes or encoding.
-            row = self.find(at, size)
-            if row < 0 or seen[row] or close + 1 == end:
+            # Most names are as long as the one before, and then need no search for their end either.
+            row = self.find(at, size) if size <= end - at and at[size - 1] == b'"' else -1
+            if row < 0:
+                close = <const char*>memchr(at + 1, b'"', end - at - 1)
+                if close == NULL:
+                    return None
+                size = close + 1 - at
+                row = self.find(at, size)
+            if row < 0 or seen[row]:
                 return None
             seen[row] = 1
             offer.spans[offer.count] = Span(at - offer.text, size, row)
             offer.count += 1
-            at = skip_space(close + 1, end)
+            at = skip_space(at + size, end)
             if at == end or at[0] != b",":
                 break
             at = skip_space(at + 1, end)
@@ -137,7 +141,7 @@ cdef class NameIndex:
         cdef const char* text = self.text
         cdef uint32_t slot = spread(name, size) & self.mask
         while self.slots[slot].size:
-            if self.slots[slot].size == size and memcmp(text + self.slots[slot].start, name, size) == 0:
+            if self.slots[slot].size == size and same(text + self.slots[slot].start, name, size):
                 return self.slots[slot].row
             slot = (slot + 1) & self.mask
         return -1
@@ -156,10 +160,9 @@ cdef inline uint32_t spread(const char* name, uint32_t size) noexcept:
         memcpy(&word, name, size)
     else:
         while at + 8 < size:
-            memcpy(&word, name + at, 8)
-            state = mix(state ^ word)
+            state = mix(state ^ word_at(name + at))
             at += 8
-        memcpy(&word, name + size - 8, 8)
+        word = word_at(name + size - 8)
     return <uint32_t>mix(mix(state ^ word))
 
 

@@ -1,6 +1,11 @@
+from libc.stdint cimport int32_t
+
 from _fastfit.query cimport Query
+from _fastfit.search cimport Search
 from _fastfit.table cimport Mask, Table
 from _fastfit.verdicts cimport Verdicts
 
 
-cdef int score(Table table, Query query, Mask mask, Verdicts verdicts) except -1
+cdef int score(
+    Table table, Query query, Search search, Mask mask, const int32_t* places, Verdicts verdicts
+) except -1

@@ -1,59 +1,144 @@
 """What it costs to put a pod on each node that fits it. Lower is better."""
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t
 
+from _fastfit.card cimport Ask, Card, is_idle, memory_taken, present_waste, waste_with
 from _fastfit.codes cimport Policy
+from _fastfit.forecast cimport Outlook, node_waste
 from _fastfit.query cimport Query
-from _fastfit.table cimport SCALE, Column, Entry, Mask, Row, Table, share
+from _fastfit.search cimport Search
+from _fastfit.table cimport SCALE, UNADVERTISED, Column, Entry, Mask, Row, Table
 from _fastfit.verdicts cimport Verdicts
 
 cdef enum:
-    # Stranding less than a tenth of a card counts as harmless.
-    HARMLESS = SCALE // 10
+    # A pod without GPUs that strands less than a hundredth of a card is harmless.
+    HARMLESS = SCALE // 100
+    # Best fit weighs a card like this much CPU.
+    MILLICORES_PER_CARD = 16000
+    # A card's key is its added waste, above its place on the node, under a bit that bars it.
+    PLACE_BITS = 20
+    BARRED_BIT = 60
+
+# Among nodes that waste the same, the one with less GPU free wins.
+cdef float FULLER_FIRST = 0.0005
 
 
-cdef int score(Table table, Query query, Mask mask, Verdicts verdicts) except -1:
-    cdef Column cpu = table.columns.get("cpu"), memory = table.columns.get("memory")
+cdef struct Taking:
+    # What a pod would do to a node's cards.
+    float waste
+    float gpu
+    int32_t idle_cards
+
+
+cdef int score(
+    Table table, Query query, Search search, Mask mask, const int32_t* places, Verdicts verdicts
+) except -1:
+    """`places` gives each row's place in the offer, counted from 1, or 0 if it is out of the running."""
+    cdef Column cpu_column = table.columns.get("cpu"), memory_column = table.columns.get("memory")
     cdef bint grouped = query.rules.has_preferences or table.discouraged > 0
-    cdef bint wants_cards = len(query.asks) > 0
-    cdef const Row* node
-    cdef Py_ssize_t at
-    cdef int32_t row, group = 0
-    cdef int64_t cost
+    cdef const Outlook* outlooks = table.outlooks()
+    cdef const Outlook* outlook
+    cdef int policy = query.node_policy
+    cdef Row* node
+    cdef int32_t row
+    cdef int64_t cost, cpu, memory
+    cdef float waste
+    cdef Taking taking = Taking(0, 0, 0)
     verdicts.prepare_costs()
-    for at in range(verdicts.offer.count):
-        if verdicts.codes[at]:
+    for row in range(table.size):
+        if not places[row]:
             continue
-        row = verdicts.offer.spans[at].row
         node = &table.rows[row]
-        if wants_cards:
-            cost = node.fullness if query.node_policy == Policy.SPREAD else -node.fullness
-            cost = 2 * cost + node.locked
+        cpu, memory = free_amount(cpu_column, row), free_amount(memory_column, row)
+        if policy == Policy.BESTFIT:
+            cost = node.free_gpu + min(cpu, <int64_t>1 << 40) * SCALE // MILLICORES_PER_CARD
+        elif search is not None and policy != Policy.FRAGMENTATION:
+            cost = node.fullness if policy == Policy.SPREAD else -node.fullness
+        elif not node.free_gpu:
+            cost = 0
         else:
-            cost = (
-                stranded(node, row, cpu, query.host_cpu, memory, query.host_memory)
-                - stranded(node, row, cpu, 0, memory, 0)
-            ) // HARMLESS
-        if grouped:
-            group = group_of(table, query, mask, row)
-        verdicts.record(at, cost, group)
+            outlook = &outlooks[node.kind]
+            if not node.appraised:
+                appraise(table, node, outlooks, cpu, memory)
+            if search is not None:
+                taking = take_cards(table, search, row, outlooks)
+            waste = taking.waste - node.waste + node_waste(
+                outlook,
+                max(node.free_gpu * <float>(1.0 / SCALE) - taking.gpu, <float>0),
+                max(node.idle_cards - taking.idle_cards, 0),
+                max(cpu - query.host_cpu, 0),
+                max(memory - query.host_memory, 0),
+            )
+            cost = <int64_t>(waste * outlook.worth * SCALE)
+            cost = cost // HARMLESS if search is None else cost + <int64_t>(node.free_gpu * FULLER_FIRST)
+        cost = 2 * cost + (node.locked and search is not None)
+        verdicts.record(places[row] - 1, cost, group_of(table, query, mask, row) if grouped else 0)
     return 0
 
 
-cdef inline int64_t stranded(
-    const Row* node, int32_t row, Column cpu, int64_t more_cpu, Column memory, int64_t more_memory
-) noexcept:
-    """The free GPU that lacks its even share of the node's CPU or memory."""
-    if not node.free_gpu:
-        return 0
-    cdef int64_t host = min(share_left(cpu, row, more_cpu), share_left(memory, row, more_memory))
-    return max(node.free_gpu - host * node.card_count, 0)
+cdef inline int64_t free_amount(Column column, int32_t row) noexcept:
+    if column is None or column.allocatable[row] == UNADVERTISED:
+        return INT64_MAX
+    return max(column.free[row], 0)
 
 
-cdef inline int64_t share_left(Column column, int32_t row, int64_t more) noexcept:
-    if column is None or column.allocatable[row] <= 0:
-        return SCALE
-    return share(max(max(column.free[row], 0) - more, 0), column.allocatable[row])
+cdef void appraise(Table table, Row* node, const Outlook* outlooks, int64_t cpu, int64_t memory) noexcept:
+    cdef float free_gpu = node.free_gpu * <float>(1.0 / SCALE)
+    cdef Card* cards = table.cards + node.first_card
+    cdef int32_t at
+    node.waste = node_waste(&outlooks[node.kind], free_gpu, node.idle_cards, cpu, memory)
+    for at in range(node.card_count):
+        cards[at].waste = present_waste(&outlooks[cards[at].kind], &cards[at])
+    node.appraised = True
+
+
+cdef inline Taking take_cards(Table table, Search search, int32_t row, const Outlook* outlooks) noexcept:
+    """An estimate: each container takes the cards that suit it best, as if it were the pod's only one."""
+    cdef const Row* node = &table.rows[row]
+    cdef const Card* cards = table.cards + node.first_card
+    cdef const Card* card
+    cdef const Ask* ask
+    cdef const Outlook* outlook = NULL
+    cdef int64_t* keys = search.keys
+    cdef Taking taking = Taking(0, 0, 0)
+    cdef int32_t index, at, nth, kind, memory = 0
+    cdef int64_t least, barred
+    cdef bint wrong_kind = False
+    for index in range(search.ask_count):
+        ask, kind, least = &search.asks[index], -1, INT64_MAX
+        if search.lasting_count and not ask.lasting:
+            continue
+        # Which cards have room cannot be foreseen, so this loop has no branch on it.
+        for at in range(node.card_count):
+            card = &cards[at]
+            if card.kind != kind:
+                kind, outlook, memory = card.kind, &outlooks[card.kind], memory_taken(card, ask)
+                wrong_kind = card.vendor != ask.vendor or card.memory < ask.minimum
+                wrong_kind |= search.model_allowed != NULL and not search.model_allowed[card.model]
+            barred = (
+                wrong_kind | (card.state | card.owned | card.saturated != 0) | (card.free_slots <= 0)
+                | ((card.free_memory < memory) | (card.free_cores < ask.cores)) & (not card.whole)
+            )
+            keys[at] = at + (barred << BARRED_BIT) + (1 << PLACE_BITS) * <int64_t>(
+                (waste_with(outlook, card, ask, memory) - card.waste) * SCALE
+            )
+            least = min(keys[at], least)
+        for nth in range(ask.count):
+            if nth:
+                least = INT64_MAX
+                for at in range(node.card_count):
+                    least = min(keys[at], least)
+            if least >= 1LL << (BARRED_BIT - 1):
+                break
+            at = least & ((1 << PLACE_BITS) - 1)
+            card, keys[at] = &cards[at], INT64_MAX
+            taking.waste += (least >> PLACE_BITS) * <float>(1.0 / SCALE)
+            taking.idle_cards += is_idle(card)
+            if card.whole:
+                taking.gpu += <float>1 / card.slots
+            else:
+                taking.gpu += memory_taken(card, ask) * outlooks[card.kind].cards_per_mib
+    return taking
 
 
 cdef int32_t group_of(Table table, Query query, Mask mask, int32_t row) except -1:

@@ -2,6 +2,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from _fastfit.card cimport Ask, Card
+from _fastfit.forecast cimport Outlook
 from _fastfit.query cimport Query
 from _fastfit.table cimport Column, Table
 
@@ -21,6 +22,7 @@ cdef class Search:
     cdef int32_t* lasting  # indices of the asks that run side by side, largest first
     cdef int32_t lasting_count
     cdef uint8_t* model_allowed
+    cdef const Outlook* outlooks
     cdef bint by_id
     cdef bint limited
     cdef int64_t steps_left_in_all

@@ -4,11 +4,11 @@ from cpython.mem cimport PyMem_Free
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t
 from libc.string cimport memcmp, memcpy, memset
 
-from _fastfit.card cimport Ask, Card, cores_taken, lack_of_room, memory_taken, take
+from _fastfit.card cimport Ask, Card, cores_taken, lack_of_room, memory_taken, present_waste, take, waste_with
 from _fastfit.codes cimport DETAIL_SHIFT, Code, Policy
 from _fastfit.memory cimport zeroed
 from _fastfit.query cimport Query
-from _fastfit.table cimport Entry, Row, Table, share
+from _fastfit.table cimport SCALE, Entry, Row, Table, share
 
 cdef enum:
     # A step tries one card for one container. Once a request has spent its own allowance,
@@ -46,6 +46,8 @@ cdef class Search:
             self.model_allowed = <uint8_t*>zeroed(len(table.models))
             for model, at in table.models.items():
                 self.model_allowed[at] = query.allows_model(model)
+        if query.card_policy == Policy.FRAGMENTATION:
+            self.outlooks = table.outlooks()
         self.width = table.widest
         self.start = <Card*>zeroed(3 * self.width * sizeof(Card))
         self.now, self.early = self.start + self.width, self.start + 2 * self.width
@@ -151,6 +153,11 @@ cdef class Search:
         cdef const Card* cards = self.table.cards + node.first_card
         cdef int32_t at, fitting = 0, misses = 0
         cdef int code, nearest = 0
+        if node.uniform and ask.count == 1 and ask.vendor == node.roomiest.vendor and not self.by_id:
+            # If the roomiest card serves, one does; and if it lacks memory, no other comes nearer.
+            code = self.refusal(&node.roomiest, ask, row, 0)
+            if code <= Code.CARD_MEMORY:
+                return code
         for at in range(node.card_count):
             if cards[at].vendor != ask.vendor:
                 continue
@@ -182,11 +189,23 @@ cdef class Search:
             if not self.refusal(&cards[at], NULL, row, at):
                 self.start[self.count], self.origin[self.count] = cards[at], at
                 self.start[self.count].saturated &= not self.query.promised
+                self.start[self.count].waste = 0  # `repeats` compares whole cards.
                 self.count += 1
         return 0
 
     cdef int64_t preference(self, const Card* card, const Ask* ask) noexcept:
         """Lower is better. Fullness counts slots, cores and memory alike, with the ask on the card."""
+        cdef const Outlook* outlook
+        cdef float waste
+        if not serves(card, ask):
+            return 0
+        if self.query.card_policy == Policy.BESTFIT:
+            return card.free_memory
+        if self.query.card_policy == Policy.FRAGMENTATION:
+            outlook = &self.outlooks[card.kind]
+            waste = waste_with(outlook, card, ask, memory_taken(card, ask)) - present_waste(outlook, card)
+            # Of two cards that waste the same, the fuller one wins.
+            return <int64_t>(waste * outlook.worth * SCALE) + share(card.free_memory, card.memory) // 100
         cdef int64_t fullness = (
             share(card.slots - card.free_slots + 1, card.slots)
             + share(<int64_t>card.cores - card.free_cores + cores_taken(card, ask), card.cores)

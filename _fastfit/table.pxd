@@ -2,6 +2,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from _fastfit.card cimport Card
+from _fastfit.forecast cimport Forecast, Outlook
 from _fastfit.names cimport NameIndex
 from _fastfit.rules cimport Rules, Traits
 
@@ -17,6 +18,12 @@ cdef struct Row:
     uint8_t unreadable  # its cards could not be read
     uint8_t unified  # its cards use the host's memory
     uint8_t locked
+    uint8_t uniform  # its cards are all ready, and of one kind
+    uint8_t appraised  # `waste` is up to date
+    int32_t kind  # of its largest card
+    int32_t idle_cards
+    float waste
+    Card roomiest  # among the cards with a free slot, the one with the most free memory
     int64_t fullness  # used shares of slots, cores and memory, each out of SCALE, summed
     int64_t free_gpu  # in cards, out of SCALE
 
@@ -55,6 +62,8 @@ cdef class Load:
     cdef tuple ports
     cdef int64_t fullness
     cdef int64_t free_gpu
+    cdef int32_t idle_cards
+    cdef int32_t roomiest
 
 
 @cython.final
@@ -72,10 +81,15 @@ cdef class Table:
     cdef Py_ssize_t widest
     cdef dict vendors
     cdef dict models
+    cdef dict kinds
+    cdef list supply
+    cdef list shapes
+    cdef Forecast forecast
     cdef dict masks
     cdef Py_ssize_t discouraged
     cdef NameIndex name_index
 
+    cdef const Outlook* outlooks(self) except NULL
     cdef Mask mask(self, Rules rules)
     cdef list lay_over(self, list overlay)
     cdef void restore(self, list covered) noexcept

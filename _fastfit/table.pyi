@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from _fastfit.names import NameIndex
@@ -6,6 +6,9 @@ from _fastfit.rules import Traits
 
 # Id, vendor, model, MiB, cores, slots, NUMA node, state (a Code), handed out whole.
 _Card: TypeAlias = tuple[str, str, str, int, int, int, int, int, bool]
+
+# Vendor, cards, MiB, percent, cores, least card size, millicores, bytes, a test of models, and how many pods.
+_Shape: TypeAlias = tuple[str, int, int, int, int, int, int, int, Callable[[str], bool] | None, float]
 
 class Load: ...
 
@@ -22,6 +25,7 @@ class Table:
         unified: bool,
     ) -> None: ...
     def remove_node(self, name: str) -> None: ...
+    def expect(self, shapes: list[_Shape]) -> None: ...
     def set_locked(self, name: str, locked: bool) -> None: ...
     def make_load(
         self,

@@ -1,10 +1,11 @@
 """The columns: one row per node, one array per resource, and every card in one array beside them."""
 
 from cpython.mem cimport PyMem_Free
-from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t, uint8_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 
-from _fastfit.card cimport Card
+from _fastfit.card cimport Card, is_idle
+from _fastfit.forecast cimport Forecast, Outlook
 from _fastfit.memory cimport grown, zeroed
 from _fastfit.names cimport NameIndex
 from _fastfit.rules cimport Rules, Traits
@@ -61,6 +62,9 @@ cdef class Table:
         self.columns = {}
         self.vendors = {}
         self.models = {}
+        self.kinds = {}
+        self.supply = []
+        self.shapes = []
         self.masks = {}
 
     def __dealloc__(self):
@@ -99,13 +103,22 @@ cdef class Table:
             column.allocatable[at] = amount
             entry.columns.append(column)
         self.make_room_for_cards(row, len(cards))
-        row.unreadable, row.unified = unreadable, unified
+        row.unreadable, row.unified, row.uniform = unreadable, unified, len(cards) > 0
+        largest = -1
         card = self.cards + row.first_card
         for card_id, vendor, model, memory, cores, slots, numa, state, whole in cards:
             card.vendor = self.vendors.setdefault(vendor, len(self.vendors))
             card.model = self.models.setdefault(model, len(self.models))
             card.memory, card.cores, card.slots, card.numa = memory, cores, slots, numa
             card.state, card.whole = state, whole
+            card.kind = self.kinds.setdefault((vendor, model, memory, slots, whole), len(self.kinds))
+            if card.kind == len(self.supply):
+                self.supply.append(0)
+                self.forecast = None
+            self.supply[card.kind] += 1
+            row.uniform &= not state and card.kind == self.cards[row.first_card].kind
+            if memory > largest:
+                row.kind, largest = card.kind, memory
             entry.card_ids.append(card_id)
             row.card_count += 1
             card += 1
@@ -117,6 +130,10 @@ cdef class Table:
         self.rows[<int32_t>row].locked = False
         self.spare_rows.append(row)
         self.name_index = None
+
+    def expect(self, list shapes not None):
+        """Set the mix of pods to come, for the fragmentation policy. See table.pyi for a shape."""
+        self.shapes, self.forecast = shapes, None
 
     def set_locked(self, str name, bint locked):
         """A locked node loses ties."""
@@ -132,7 +149,7 @@ cdef class Table:
         load.entry, load.ports = entry, ports
         load.free = <int64_t*>zeroed(len(entry.columns) * 8)
         for resource, amount in entry.allocatable.items():
-            load.free[at] = max(amount - used.get(resource, 0), -INT64_MAX)
+            load.free[at] = max(amount - used.get(resource, 0), 0)
             at += 1
         load.cards = <Card*>zeroed(row.card_count * sizeof(Card))
         for at in range(row.card_count):
@@ -174,8 +191,18 @@ cdef class Table:
             (<Column>entry.columns[at]).free[entry.row] = load.free[at]
         if row.card_count:
             memcpy(self.cards + row.first_card, load.cards, row.card_count * sizeof(Card))
-        row.fullness, row.free_gpu = load.fullness, load.free_gpu
+            row.roomiest = load.cards[load.roomiest]
+        row.fullness, row.free_gpu, row.idle_cards = load.fullness, load.free_gpu, load.idle_cards
+        row.appraised = False
         entry.load = load
+
+    cdef const Outlook* outlooks(self) except NULL:
+        cdef Py_ssize_t row
+        if self.forecast is None:
+            self.forecast = Forecast(list(self.kinds), self.supply, self.shapes)
+            for row in range(self.size):
+                self.rows[row].appraised = False
+        return self.forecast.outlooks
 
     cdef Mask mask(self, Rules rules):
         # The dict is kept in order of use, so its first key is the one to drop.
@@ -209,11 +236,14 @@ cdef class Table:
         cdef Entry entry = self.entries[row]
         cdef Column column
         cdef Mask mask
+        cdef int32_t at
         for column in entry.columns:
             column.allocatable[row], column.free[row] = UNADVERTISED, 0
         for mask in self.masks.values():
             mask.breaches[row] = mask.groups[row] = 0
         self.discouraged -= entry.traits.discouraged
+        for at in range(self.rows[row].card_count):
+            self.supply[self.cards[self.rows[row].first_card + at].kind] -= 1
         self.rows[row].card_count = 0
         self.entries[row] = None
         # Breaks the cycle between an entry and its load.
@@ -236,11 +266,14 @@ cdef class Table:
 cdef void summarize(Load load, int32_t count) noexcept:
     cdef int64_t memory = 0, cores = 0, slots = 0, free_memory = 0, free_cores = 0, free_slots = 0
     cdef const Card* card
-    cdef int32_t at
+    cdef int32_t at, most_free = -INT32_MAX
     for at in range(count):
         card = &load.cards[at]
         if card.state:
             continue
+        if card.free_slots > 0 and card.free_memory >= most_free:
+            load.roomiest, most_free = at, card.free_memory
+        load.idle_cards += is_idle(card)
         memory += card.memory
         cores += card.cores
         slots += card.slots

@@ -3,10 +3,11 @@
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.mem cimport PyMem_Free
 from libc.stdint cimport INT64_MAX, int32_t, int64_t
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memcmp
 
 from _fastfit.memory cimport zeroed
 from _fastfit.names cimport Offer, Span
+from _fastfit.text cimport put
 
 cdef enum:
     TOP_SCORE = 10
@@ -153,7 +154,7 @@ cdef class Verdicts:
             if scores[at] == TOP_SCORE:
                 out = put(out, b"0", 1)
             else:
-                out[-1] = c"0" + scores[at]
+                (out - 1)[0] = c"0" + scores[at]
             out = put(out, b"},", 2)
         return closed(result, b"]")
 
@@ -191,11 +192,6 @@ cdef inline void keep_lowest(int64_t* costs, int64_t cost) noexcept:
             return
         if cost < costs[place]:
             cost, costs[place] = costs[place], cost
-
-
-cdef inline char* put(char* out, const char* text, Py_ssize_t size) noexcept:
-    memcpy(out, text, size)
-    return out + size
 
 
 cdef bytes opened(char bracket, Py_ssize_t size):

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from extender.ledger.books import Books
 from extender.ledger.holds import Holds
+from extender.ledger.mix import Mix
 from extender.ledger.overlay import Overlay
 from extender.ledger.quotas import Quotas
 from extender.ledger.records import NodeLock, NodeRecord, PodRecord, read_node, read_node_lock, read_pod
@@ -28,6 +29,7 @@ class Ledger:
         self.books = Books(settings.resources.count)
         self.holds = Holds(self.books, clock, self._freed)
         self.quotas = Quotas(settings)
+        self.mix = Mix(self.books.table, settings)
         self.locks: dict[str, NodeLock] = {}
         self.pods: dict[str, PodRecord] = {}
         self.pending: dict[str, PodRecord] = {}
@@ -64,6 +66,7 @@ class Ledger:
     def refresh(self) -> None:
         self.holds.expire()
         self.books.settle()
+        self.mix.publish()
 
     def read(self, pod: Pod) -> PodRecord:
         """Read a pod that is to be placed, without recording it."""
@@ -76,6 +79,8 @@ class Ledger:
         record, lock = read_node(node, self.settings), read_node_lock(node)
         changed = record != self.nodes.get(record.name)
         if changed:
+            if record.name not in self.nodes:
+                self.mix.node_came_or_went(len(self.nodes))
             self.books.set_node(record)
             self._freed(record.name)
         self.locks[record.name] = lock
@@ -87,6 +92,7 @@ class Ledger:
     def remove_node(self, name: str) -> bool:
         if name not in self.nodes:
             return False
+        self.mix.node_came_or_went(len(self.nodes))
         self.books.remove_node(name)
         del self.locks[name]
         for listener in self.on_node:
@@ -131,6 +137,7 @@ class Ledger:
             yield
 
     def _replace(self, old: PodRecord | None, new: PodRecord | None) -> None:
+        self.mix.replace(old and old.shape, new and new.shape)
         if old is not None:
             self._unlist(old)
         if new is not None:

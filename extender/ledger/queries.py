@@ -1,10 +1,13 @@
 """Turns a shape into the kernel's terms."""
 
+from collections.abc import Callable
+
 from _fastfit.codes import Policy
 from _fastfit.query import Query
 from _fastfit.rules import Rules
 from extender.gpu.asks import share_resources
 from extender.gpu.cards import Assignment
+from extender.gpu.wishes import Wishes
 from extender.ledger.books import MODE_MARK
 from extender.ledger.quotas import NO_LIMIT, GpuLimit
 from extender.ledger.shapes import Shape
@@ -37,7 +40,7 @@ def build_query(
         asks=tuple(
             (a.resource, a.count, a.memory, a.percent, a.cores, a.minimum, a.lasting) for a in shape.asks
         ),
-        allows_model=(lambda model: wishes.allows(*model.rsplit(MODE_MARK, 1))) if wishes.picky else None,
+        allows_model=model_test(wishes),
         allowed_ids=frozenset(share.card for shares in promised for share in shares)
         or wishes.use_ids
         or None,
@@ -49,6 +52,10 @@ def build_query(
         memory_quota=room.memory,
         cores_quota=room.cores,
     )
+
+
+def model_test(wishes: Wishes) -> Callable[[str], bool] | None:
+    return (lambda model: wishes.allows(*model.rsplit(MODE_MARK, 1))) if wishes.picky else None
 
 
 def _rules(spec: PodSpec) -> Rules:

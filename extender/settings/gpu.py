@@ -7,7 +7,7 @@ from msgspec import Meta
 from extender.settings.section import Section
 
 ResourceName = Annotated[str, Meta(pattern=r"^[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*$")]
-PolicyName = Literal["binpack", "spread"]
+PolicyName = Literal["fragmentation", "binpack", "spread", "bestfit"]
 
 
 class ResourceNames(Section, frozen=True):
@@ -27,5 +27,5 @@ class GpuSettings(Section, frozen=True):
     default_count: Annotated[int, Meta(ge=1, le=1024)] = 1
     # MiB in one unit of the memory resource.
     memory_factor: Annotated[int, Meta(ge=1, le=1 << 20)] = 1
-    node_policy: PolicyName = "binpack"
-    card_policy: PolicyName = "spread"
+    node_policy: PolicyName = "fragmentation"
+    card_policy: PolicyName = "fragmentation"

@@ -1,0 +1,141 @@
+"""Turns the mix of pod shapes into tables of expected waste, for each kind of card."""
+
+from cpython.mem cimport PyMem_Free
+from libc.math cimport sqrt
+from libc.stdint cimport int32_t
+
+from _fastfit.memory cimport zeroed
+
+# The chance, at each step of filling a card, that no further pod comes. It discounts rare shapes.
+cdef double STOP = 0.01
+# Weights against a card's leftover and stranded GPU, which both weigh 1.
+cdef double BARRED_WEIGHT = 0.1
+cdef double ODD_CARD_WEIGHT = 0.1
+cdef double PRICE_WEIGHT = 0.05
+# A card is not filled with average pods: those that fit its slots or cores best get it.
+cdef double PICKINESS = 2
+# The host tables span this many times the mean need per card.
+cdef double RATIO_SPAN = 8
+cdef double AMOUNT_SPAN = 16
+cdef float UNBOUNDED = 1e6
+
+
+cdef struct Taker:
+    # A shape, as one kind of card sees it.
+    double pods
+    double share  # of each card
+    int32_t count
+    double cores
+    double cpu
+    double memory
+
+
+cdef class Forecast:
+    def __cinit__(self, list kinds not None, list supply not None, list shapes not None):
+        """A kind is (vendor, model, MiB, slots, whole), and `supply` counts its cards.
+
+        See `Table.expect` for a shape.
+        """
+        cdef Py_ssize_t at, nth, width = len(kinds)
+        cdef double cards = max(sum(supply), 1), usable, demand = 0
+        cdef double mean_size = sum([kind[2] * count for kind, count in zip(kinds, supply)]) / cards
+        cdef Taker* takers = <Taker*>zeroed(width * len(shapes) * sizeof(Taker))
+        cdef Taker* taker
+        try:
+            self.outlooks = <Outlook*>zeroed(width * sizeof(Outlook))
+            for nth, (vendor, count, memory, percent, cores, minimum, cpu, host, allows, pods) in enumerate(shapes):
+                usable = 0
+                for at, (own_vendor, model, size, slots, whole) in enumerate(kinds):
+                    if vendor != own_vendor or minimum > size or (memory > size and not whole):
+                        continue
+                    if supply[at] and (allows is None or allows(model)):
+                        part = 1 / max(slots, 1) if whole else memory / size if memory else percent / 100
+                        takers[at * len(shapes) + nth] = Taker(pods, part, count, cores, cpu, host)
+                        usable += supply[at]
+                for at in range(width if usable else 0):
+                    # The fewer cards a shape can use, the more of its pods each of them will see.
+                    taker = &takers[at * len(shapes) + nth]
+                    taker.pods *= cards / usable
+                    demand += taker.pods * taker.share * taker.count * supply[at] / cards
+            for at in range(width):
+                describe(&self.outlooks[at], takers + at * len(shapes), len(shapes), kinds[at][2], demand)
+                self.outlooks[at].worth = kinds[at][2] / mean_size if kinds[at][2] and mean_size else 1
+        finally:
+            PyMem_Free(takers)
+
+    def __dealloc__(self):
+        PyMem_Free(self.outlooks)
+
+
+cdef void describe(Outlook* outlook, const Taker* takers, Py_ssize_t count, double size, double demand) noexcept:
+    cdef double pods = 0, shares = 0, gpu = 0, cores = 0, cpu = 0, memory = 0, votes = 0, vote
+    cdef const Taker* taker
+    cdef Py_ssize_t at, idle
+    outlook.cards_per_mib = 1 / size if size else 0
+    outlook.levels_per_mib = LEVELS / size if size else 0
+    outlook.reach_per_slot = outlook.reach_per_core = UNBOUNDED
+    for at in range(count):
+        taker = &takers[at]
+        pods += taker.pods
+        shares += taker.pods * taker.share
+        cores += taker.pods * taker.cores
+        gpu += taker.pods * taker.share * taker.count
+        cpu += taker.pods * taker.cpu
+        memory += taker.pods * taker.memory
+        votes += vote_of(taker)
+    expect_leftovers(outlook.leftover, takers, count, pods)
+    if not votes:
+        return
+    outlook.price = PRICE_WEIGHT * gpu / demand
+    outlook.reach_per_slot = PICKINESS * shares / pods
+    if cores:
+        outlook.reach_per_core = PICKINESS * shares / cores
+    set_scale(&outlook.cpu, cpu / gpu)
+    set_scale(&outlook.memory, memory / gpu)
+    for at in range(count):
+        taker = &takers[at]
+        vote = vote_of(taker) / votes
+        if not vote:
+            continue
+        add_need(&outlook.cpu, taker.cpu, taker.share * taker.count, vote)
+        add_need(&outlook.memory, taker.memory, taker.share * taker.count, vote)
+        for idle in range(MOST_IDLE + 1 if taker.count > 1 and taker.share > 0.5 else 0):
+            outlook.odd_cards[idle] += ODD_CARD_WEIGHT * vote * (idle % taker.count)
+
+
+cdef inline double vote_of(const Taker* taker) noexcept:
+    """Between one vote per pod and one per card, so that neither the many small nor the few large rule."""
+    return taker.pods * sqrt(taker.share * taker.count)
+
+
+cdef void expect_leftovers(float* leftover, const Taker* takers, Py_ssize_t count, double pods) noexcept:
+    """Fill a card with pods drawn from the mix, among those that still fit, and see what remains."""
+    cdef double[LEVELS + 1] chance
+    cdef double expected, odds
+    cdef Py_ssize_t at, free, size
+    for size in range(LEVELS + 1):
+        chance[size] = 0
+    for at in range(count if pods else 0):
+        chance[max(<Py_ssize_t>(takers[at].share * LEVELS + 0.5), 1)] += takers[at].pods / pods
+    for free in range(LEVELS + 1):
+        expected, odds = STOP * free / LEVELS, STOP
+        for size in range(1, free + 1):
+            expected += chance[size] * leftover[free - size]
+            odds += chance[size]
+        leftover[free] = expected / odds
+
+
+cdef void set_scale(HostOutlook* host, double mean_per_card) noexcept:
+    if mean_per_card:
+        host.steps_per_ratio = STEPS / (RATIO_SPAN * mean_per_card)
+        host.steps_per_amount = STEPS / (AMOUNT_SPAN * mean_per_card)
+
+
+cdef void add_need(HostOutlook* host, double amount, double gpu, double vote) noexcept:
+    """The last two entries stay 0: with that much free, nothing is held to be short."""
+    cdef double ratio = amount / gpu * host.steps_per_ratio, size = amount * host.steps_per_amount
+    cdef int32_t step
+    for step in range(<int32_t>min(ratio + 1, STEPS - 1.0) if ratio else 0):
+        host.stranded[step] += vote * (1 - step / ratio)
+    for step in range(<int32_t>min(size + 0.5, STEPS - 1.0)):
+        host.barred[step] += BARRED_WEIGHT * vote
