@@ -15,13 +15,18 @@ _JSON_START = re.compile(r'\s*(\[\s*)*(\{\s*["}]|\])')
 _SPACE = re.compile(r"\s*")
 
 
-def read_documents(data: bytes, source: str) -> list[Any]:
-    """Return each document that is not empty, as JSON-compatible data. `source` names it in errors."""
+def decode_text(data: bytes, source: str) -> str:
+    """UTF-8 or UTF-16, with or without a byte-order mark. `source` names the file in errors."""
     try:
-        text = data.decode(json.detect_encoding(data))
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InvalidInputError(f"{source}, line {line}: not Unicode text; save the file as UTF-8") from None
+
+
+def read_documents(data: bytes, source: str) -> list[Any]:
+    """Return each document that is not empty, as JSON-compatible data."""
+    text = decode_text(data, source)
     if not _JSON_START.match(text):
         return read_yaml(text, source)
     try:

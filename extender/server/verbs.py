@@ -17,7 +17,7 @@ from starlette.routing import Route
 from extender.ledger.question import Offer, make_offer
 from extender.ledger.records import PodRecord
 from extender.model.decoding import decode
-from extender.model.errors import InvalidInputError, UnavailableError
+from extender.model.errors import InvalidInputError, TooLargeError, UnavailableError
 from extender.model.objects import Node, Pod
 from extender.runtime.core import Core
 from extender.scheduling.binding import BindError
@@ -31,6 +31,8 @@ T = TypeVar("T")
 _LARGE_OFFER = 100
 _FEW = 5
 _ALL = sys.maxsize
+_MOST_NAME_BYTES = 16 << 20
+_MOST_WHOLE_NODES = 50_000
 
 
 def answer_filter(core: Core, args: wire.FilterRequest, placing: bool) -> wire.FilterReply:
@@ -44,7 +46,7 @@ def answer_filter(core: Core, args: wire.FilterRequest, placing: bool) -> wire.F
                 most = _FEW if placing and len(offer) > _LARGE_OFFER else _ALL
                 answer.failed_nodes, answer.failed_and_unresolvable_nodes = _failed(decision, most)
             return answer
-    except (InvalidInputError, UnavailableError) as error:
+    except (InvalidInputError, TooLargeError, UnavailableError) as error:
         return wire.FilterReply(error=str(error))
 
 
@@ -118,12 +120,16 @@ def _read_pod(core: Core, raw: Raw) -> PodRecord:
 @contextmanager
 def _offered(core: Core, args: wire.FilterRequest) -> Iterator[tuple[Offer, dict[str, Raw] | None]]:
     """Yield the nodes to judge and, if they came whole, each one's JSON."""
+    if len(args.node_names) > _MOST_NAME_BYTES:
+        raise TooLargeError(f"NodeNames is over {_MOST_NAME_BYTES >> 20} MiB")
     if args.node_names != wire.NULL and (args.nodes is None or not args.nodes.items):
         yield make_offer(core.ledger, args.node_names), None
         return
     if args.nodes is None:
         raise InvalidInputError("the request has neither NodeNames nor Nodes")
     items = args.nodes.items or []
+    if len(items) > _MOST_WHOLE_NODES:
+        raise TooLargeError(f"Nodes has over {_MOST_WHOLE_NODES} items; set nodeCacheCapable to send names")
     nodes = [decode(raw, Node, f"Nodes.items[{index}]") for index, raw in enumerate(items)]
     whole = {node.metadata.name: raw for node, raw in zip(nodes, items, strict=True)}
     with core.ledger.visited_by(nodes):

@@ -1,0 +1,118 @@
+"""`fastfit replay`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
+
+from typer import Argument, Option
+
+from extender.model.errors import InvalidInputError, quoted
+
+if TYPE_CHECKING:
+    from extender.replay.experiment import Run
+    from extender.replay.trace import Trace
+
+_Results = dict[str, dict[str, list["Run"]]]
+
+
+def replay(
+    trace: Annotated[
+        Path | None, Argument(help="A pod list in CSV, or a folder of them. Default: a generated trace.")
+    ] = None,
+    nodes: Annotated[Path | None, Option(help="The node list. Default: the one beside the pod list.")] = None,
+    policy: Annotated[list[str] | None, Option(help="May be repeated. Default: every policy.")] = None,
+    seeds: Annotated[int, Option(min=1, help="Runs to average over.")] = 3,
+    churn: Annotated[bool, Option("--churn", help="Let pods leave, and measure the steady state.")] = False,
+    plot: Annotated[Path | None, Option(help="Write an SVG plot here.", metavar="FILE")] = None,
+    output: Annotated[Literal["table", "json", "yaml"], Option("--output", "-o")] = "table",
+) -> None:
+    """Measure how much GPU each policy allocates when pods ask for 130% of it."""
+    from extender.replay.trace import generated_trace, read_traces
+    from extender.settings.gpu import PolicyName
+
+    known = get_args(PolicyName)
+    policies = list(dict.fromkeys(policy or known))
+    for name in policies:
+        if name not in known:
+            raise InvalidInputError(f"--policy: {quoted(name)} is not one of {', '.join(known)}")
+    if nodes and not trace:
+        raise InvalidInputError("--nodes needs a pod list to go with it")
+    if plot and (plot.is_dir() or not plot.parent.is_dir()):
+        raise InvalidInputError(f"--plot: {plot} is not a file in a folder that exists")
+    results = _run(read_traces(trace, nodes) if trace else [generated_trace()], policies, seeds, churn)
+    _print(results, output)
+    if plot:
+        _write_plot(results, plot)
+
+
+def _run(traces: list["Trace"], policies: list[str], seeds: int, churn: bool) -> _Results:
+    from concurrent.futures import ProcessPoolExecutor, as_completed
+    from multiprocessing import get_context
+
+    from rich.console import Console
+    from rich.progress import track
+
+    from extender.replay import experiment
+
+    console = Console(stderr=True)
+    pool = ProcessPoolExecutor(mp_context=get_context("spawn"))
+    try:
+        jobs = {
+            (trace.name, policy): [pool.submit(experiment.replay, trace, policy, n, churn) for n in range(seeds)]
+            for trace in traces
+            for policy in policies
+        }
+        every = [job for runs in jobs.values() for job in runs]
+        quiet = not console.is_terminal
+        for job in track(as_completed(every), "Replaying", len(every), console=console, disable=quiet):
+            job.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return {t.name: {policy: [job.result() for job in jobs[t.name, policy]] for policy in policies} for t in traces}
+
+
+def _print(results: _Results, output: str) -> None:
+    import json
+    from statistics import fmean
+
+    import yaml
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    rows = [
+        {"trace": name, "policy": policy, "allocated": round(fmean(each), 2), "seeds": [round(n, 2) for n in each]}
+        for name, by_policy in results.items()
+        for policy, runs in by_policy.items()
+        for each in [[run.allocated for run in runs]]
+    ]
+    if output != "table":
+        print(json.dumps(rows, indent=2) if output == "json" else yaml.safe_dump(rows, sort_keys=False).rstrip())
+        return
+    means = {name: [fmean(r.allocated for r in runs) for runs in each.values()] for name, each in results.items()}
+    lines = list(means.items())
+    if len(lines) > 1:
+        lines.append(("mean", [fmean(column) for column in zip(*means.values(), strict=True)]))
+    table = Table("GPU allocated, %", box=None)
+    for policy in next(iter(results.values())):
+        table.add_column(policy, justify="right")
+    for name, figures in lines:
+        table.add_row(Text(name), *(f"{figure:.2f}" for figure in figures))
+    Console().print(table)
+
+
+def _write_plot(results: _Results, path: Path) -> None:
+    from statistics import fmean
+
+    from extender.replay.plot import draw
+
+    panels = {
+        name: {
+            policy: [fmean(point) for point in zip(*(run.curve for run in runs), strict=False)]
+            for policy, runs in by_policy.items()
+        }
+        for name, by_policy in results.items()
+    }
+    try:
+        path.write_text(draw(panels), encoding="utf-8")
+    except OSError as error:
+        raise InvalidInputError(f"cannot write {path}: {error.strerror}") from None

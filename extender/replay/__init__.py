@@ -1,0 +1,1 @@
+"""Packing experiments: a trace of pods, run through the scheduler in memory."""
