@@ -85,7 +85,9 @@ cdef inline float present_waste(const Outlook* outlook, const Card* card) noexce
     return card_waste(outlook, max(card.free_memory, 0), card.free_cores, card.free_slots)
 
 
-cdef inline float waste_with(const Outlook* outlook, const Card* card, const Ask* ask, int32_t memory) noexcept nogil:
+cdef inline float waste_with(
+    const Outlook* outlook, const Card* card, const Ask* ask, int32_t memory
+) noexcept nogil:
     """The card's expected waste once it has served an ask that takes `memory` of it, price included."""
     cdef float cost = memory * outlook.cards_per_mib * outlook.price
     if card.whole:

@@ -157,7 +157,8 @@ cdef int mark_short(
     # Masks made from sign bits, with no branch or 64-bit comparison, so that plain SSE2 can vectorise it.
     for at in range(count):
         too_small = all_ones_if_negative(allocatable[at] - amount)
-        is_short = all_ones_if_negative(free[at] - amount) & ~(skipped & all_ones_if_negative(allocatable[at]))
+        is_short = all_ones_if_negative(free[at] - amount)
+        is_short &= ~(skipped & all_ones_if_negative(allocatable[at]))
         verdicts[at] ^= is_short & (verdicts[at] ^ insufficient ^ (too_small & (insufficient ^ exceeds)))
     return 0
 

@@ -37,25 +37,26 @@ cdef class Forecast:
         See `Table.expect` for a shape.
         """
         cdef Py_ssize_t at, nth, width = len(kinds)
-        cdef double cards = max(sum(supply), 1), usable, demand = 0
+        cdef double cards = max(sum(supply), 1), places, demand = 0
         cdef double mean_size = sum([kind[2] * count for kind, count in zip(kinds, supply)]) / cards
         cdef Taker* takers = <Taker*>zeroed(width * len(shapes) * sizeof(Taker))
         cdef Taker* taker
         try:
             self.outlooks = <Outlook*>zeroed(width * sizeof(Outlook))
-            for nth, (vendor, count, memory, percent, cores, minimum, cpu, host, allows, pods) in enumerate(shapes):
-                usable = 0
+            for nth, shape in enumerate(shapes):
+                vendor, count, memory, percent, cores, minimum, cpu, host, allows, pods = shape
+                places = 0
                 for at, (own_vendor, model, size, slots, whole) in enumerate(kinds):
                     if vendor != own_vendor or minimum > size or (memory > size and not whole):
                         continue
                     if supply[at] and (allows is None or allows(model)):
                         part = 1 / max(slots, 1) if whole else memory / size if memory else percent / 100
-                        takers[at * len(shapes) + nth] = Taker(pods, part, count, cores, cpu, host)
-                        usable += supply[at]
-                for at in range(width if usable else 0):
-                    # The fewer cards a shape can use, the more of its pods each of them will see.
+                        takers[at * len(shapes) + nth] = Taker(pods / part, part, count, cores, cpu, host)
+                        places += supply[at] / part
+                # A shape's pods spread over the places that it has, so the fewer those, the more each sees.
+                for at in range(width if places else 0):
                     taker = &takers[at * len(shapes) + nth]
-                    taker.pods *= cards / usable
+                    taker.pods /= places
                     demand += taker.pods * taker.share * taker.count * supply[at] / cards
             for at in range(width):
                 describe(&self.outlooks[at], takers + at * len(shapes), len(shapes), kinds[at][2], demand)
@@ -67,7 +68,9 @@ cdef class Forecast:
         PyMem_Free(self.outlooks)
 
 
-cdef void describe(Outlook* outlook, const Taker* takers, Py_ssize_t count, double size, double demand) noexcept:
+cdef void describe(
+    Outlook* outlook, const Taker* takers, Py_ssize_t count, double size, double demand
+) noexcept:
     cdef double pods = 0, shares = 0, gpu = 0, cores = 0, cpu = 0, memory = 0, votes = 0, vote
     cdef const Taker* taker
     cdef Py_ssize_t at, idle

@@ -57,7 +57,9 @@ def _run(traces: list["Trace"], policies: list[str], seeds: int, churn: bool) ->
     pool = ProcessPoolExecutor(mp_context=get_context("spawn"))
     try:
         jobs = {
-            (trace.name, policy): [pool.submit(experiment.replay, trace, policy, n, churn) for n in range(seeds)]
+            (trace.name, policy): [
+                pool.submit(experiment.replay, trace, policy, n, churn) for n in range(seeds)
+            ]
             for trace in traces
             for policy in policies
         }
@@ -67,7 +69,10 @@ def _run(traces: list["Trace"], policies: list[str], seeds: int, churn: bool) ->
             job.result()
     finally:
         pool.shutdown(cancel_futures=True)
-    return {t.name: {policy: [job.result() for job in jobs[t.name, policy]] for policy in policies} for t in traces}
+    return {
+        t.name: {policy: [job.result() for job in jobs[t.name, policy]] for policy in policies}
+        for t in traces
+    }
 
 
 def _print(results: _Results, output: str) -> None:
@@ -80,15 +85,24 @@ def _print(results: _Results, output: str) -> None:
     from rich.text import Text
 
     rows = [
-        {"trace": name, "policy": policy, "allocated": round(fmean(each), 2), "seeds": [round(n, 2) for n in each]}
+        {
+            "trace": name,
+            "policy": policy,
+            "allocated": round(fmean(each), 2),
+            "seeds": [round(n, 2) for n in each],
+        }
         for name, by_policy in results.items()
         for policy, runs in by_policy.items()
         for each in [[run.allocated for run in runs]]
     ]
     if output != "table":
-        print(json.dumps(rows, indent=2) if output == "json" else yaml.safe_dump(rows, sort_keys=False).rstrip())
+        print(
+            json.dumps(rows, indent=2) if output == "json" else yaml.safe_dump(rows, sort_keys=False).rstrip()
+        )
         return
-    means = {name: [fmean(r.allocated for r in runs) for runs in each.values()] for name, each in results.items()}
+    means = {
+        name: [fmean(r.allocated for r in runs) for runs in each.values()] for name, each in results.items()
+    }
     lines = list(means.items())
     if len(lines) > 1:
         lines.append(("mean", [fmean(column) for column in zip(*means.values(), strict=True)]))

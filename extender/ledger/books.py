@@ -74,13 +74,14 @@ class Books:
                 self.remove_node(name)
 
     def charge(self, owner: str, pod: PodRecord) -> None:
-        account = self._touch(pod.node)
-        account.charges[owner] = charge_for(pod, account.node)
-
-    def restate(self, owner: str, pod: PodRecord) -> None:
-        """Swap in a newer record that is charged just like the old one."""
-        charges = self.accounts[pod.node].charges
-        charges[owner] = Charge(pod, charges[owner].uses)
+        """Replace the owner's charge on that node. A record that is charged alike recomputes nothing."""
+        account = self.accounts.get(pod.node)
+        old = account.charges.get(owner) if account else None
+        if account and old and old.pod.charges_like(pod):
+            account.charges[owner] = Charge(pod, old.uses)
+        else:
+            account = self._touch(pod.node)
+            account.charges[owner] = charge_for(pod, account.node)
 
     def refund(self, owner: str, node: str) -> None:
         del self._touch(node).charges[owner]

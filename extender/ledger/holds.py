@@ -25,6 +25,8 @@ class Hold:
     lent_to: str = ""
     # For a binding hold: the API server accepted the Binding, and only the watch is behind.
     confirmed: bool = False
+    # The version of its node's account when it was made, and so known to fit.
+    checked: int = 0
 
 
 class Holds:
@@ -44,17 +46,22 @@ class Holds:
     def get(self, owner: str) -> Hold | None:
         return self._holds.get(owner)
 
+    def still_fits(self, hold: Hold) -> bool:
+        """Whether nothing on its node has changed since it was checked."""
+        return hold.checked == self._books.accounts[hold.pod.node].version
+
     def put(
         self, owner: str, pod: PodRecord, kind: HoldKind, seconds: float = math.inf, slot: Hold | None = None
     ) -> Hold:
         """Replace the owner's hold. The caller has checked that it fits, with no await since."""
-        old = self._end(owner, keep_slot=True)
+        old = self._end(owner, keep_slot=True, replaced_on=pod.node)
         hold = self._holds[owner] = Hold(owner, pod, kind, self._clock() + seconds, slot)
         self._next_expiry = min(self._next_expiry, hold.expires)
         if slot is not None:
             slot.lent_to = owner
             self._books.refund(slot.owner, slot.pod.node)
         self._books.charge(owner, pod)
+        hold.checked = self._books.accounts[pod.node].version
         if old is not None and not old.pod.charges_like(pod):
             self._freed(old.pod.node)
         return hold
@@ -66,7 +73,7 @@ class Holds:
 
     def redeem(self, pod: PodRecord) -> None:
         """End the hold of a pod that is now charged as bound, and the slot that it used."""
-        hold = self._end(pod.uid, keep_slot=False)
+        hold = self._end(pod.uid, keep_slot=False, replaced_on=pod.node)
         if hold is not None and hold.pod.node != pod.node:
             self._freed(hold.pod.node)
 
@@ -79,13 +86,14 @@ class Holds:
                 self.release(hold.owner)
         self._next_expiry = min((hold.expires for hold in self._holds.values()), default=math.inf)
 
-    def _end(self, owner: str, keep_slot: bool) -> Hold | None:
+    def _end(self, owner: str, keep_slot: bool, replaced_on: str = "") -> Hold | None:
+        """On the node `replaced_on`, the caller is about to overwrite the charge, so it is left there."""
         hold = self._holds.pop(owner, None)
         if hold is None:
             return None
         if hold.lent_to:
             self._holds[hold.lent_to].slot = None
-        else:
+        elif hold.pod.node != replaced_on:
             self._books.refund(owner, hold.pod.node)
         if hold.slot is not None:
             hold.slot.lent_to = ""

@@ -137,22 +137,19 @@ class Ledger:
             yield
 
     def _replace(self, old: PodRecord | None, new: PodRecord | None) -> None:
-        self.mix.replace(old and old.shape, new and new.shape)
+        self.mix.replace(old.shape if old else None, new.shape if new else None)
         if old is not None:
             self._unlist(old)
         if new is not None:
             self.pods[new.uid] = self._by_name.setdefault(new.namespace, {})[new.name] = new
             if not new.node:
                 self.pending[new.uid] = new
-        if old and new and new.node and old.charges_like(new):
-            self.books.restate(new.uid, new)
-        else:
-            if old and old.node:
-                self.books.refund(old.uid, old.node)
-                self._freed(old.node)
-            if new and new.node:
-                self.holds.redeem(new)
-                self.books.charge(new.uid, new)
+        if old and old.node and not (new and old.charges_like(new)):
+            self.books.refund(old.uid, old.node)
+            self._freed(old.node)
+        if new and new.node:
+            self.holds.redeem(new)
+            self.books.charge(new.uid, new)
         for listener in self.on_pod:
             listener(old, new)
 

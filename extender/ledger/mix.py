@@ -60,7 +60,9 @@ class Mix:
             return
         self._staleness = 0
         # Ties go by a hash of the numbers, which favours no size and is the same in every process.
-        commonest = heapq.nlargest(_MOST_SHAPES, self._pods.items(), key=lambda each: (each[1], hash(each[0][1:8])))
+        commonest = heapq.nlargest(
+            _MOST_SHAPES, self._pods.items(), key=lambda each: (each[1], hash(each[0][1:8]))
+        )
         self._table.expect(
             [(*kind[:8], self._model_test(kind), pods) for kind, pods in sorted(commonest) + self._prior()]
         )
@@ -70,8 +72,14 @@ class Mix:
         return model_test(Wishes("binpack", "binpack", use, avoid, modes=modes)) if any(kind.models) else None
 
     def _prior(self) -> list[tuple[_Kind, int]]:
-        resource, cpu, memory = self._settings.resources.count, _PRIOR_MILLICORES_PER_CARD, _PRIOR_BYTES_PER_CARD
-        return [(_Kind(resource, 1, 0, p, 0, 0, cpu * p // 100, memory * p // 100), 1) for p in _PRIOR_PERCENTAGES]
+        resource, cpu, memory = (
+            self._settings.resources.count,
+            _PRIOR_MILLICORES_PER_CARD,
+            _PRIOR_BYTES_PER_CARD,
+        )
+        return [
+            (_Kind(resource, 1, 0, p, 0, 0, cpu * p // 100, memory * p // 100), 1) for p in _PRIOR_PERCENTAGES
+        ]
 
 
 def _alike(old: Shape | None, new: Shape | None) -> bool:
@@ -83,7 +91,9 @@ def _kinds(shape: Shape) -> list[_Kind]:
     asks = [ask for ask in shape.asks if ask.lasting]
     cpu, memory = (_rounded(shape.requests.get(name, 0) // max(len(asks), 1)) for name in ("cpu", "memory"))
     models = shape.wishes.use_models, shape.wishes.avoid_models, shape.wishes.modes
-    return [_Kind(a.resource, a.count, a.memory, a.percent, a.cores, a.minimum, cpu, memory, models) for a in asks]
+    return [
+        _Kind(a.resource, a.count, a.memory, a.percent, a.cores, a.minimum, cpu, memory, models) for a in asks
+    ]
 
 
 def _rounded(amount: int) -> int:

@@ -47,7 +47,9 @@ def replay(trace: Trace, policy: str, seed: int, churn: bool = False) -> Run:
     """
     rng = random.Random(seed)
     nodes = [node_manifest(number, node) for number, node in enumerate(trace.nodes)]
-    card_sizes = {each["metadata"]["name"]: node.card_mib for each, node in zip(nodes, trace.nodes, strict=True)}
+    card_sizes = {
+        each["metadata"]["name"]: node.card_mib for each, node in zip(nodes, trace.nodes, strict=True)
+    }
     fit = Fastfit.load(nodes, settings={"gpu": {"nodePolicy": policy, "cardPolicy": policy}}, clock=lambda: 0)
     pods = [pod for _ in range(_CHURN_ROUNDS if churn else 1) for pod in arrivals(trace, rng)]
     percent, card_mib = capacity(trace) / 100, _mean_card(trace)

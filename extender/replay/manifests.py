@@ -16,7 +16,13 @@ _PODS = 10_000
 
 def node_manifest(number: int, node: TraceNode) -> dict[str, Any]:
     name = f"node-{number:05}"
-    card = {"count": _SLOTS, "devmem": node.card_mib, "devcore": 100, "type": _exact(node.model), "health": True}
+    card = {
+        "count": _SLOTS,
+        "devmem": node.card_mib,
+        "devcore": 100,
+        "type": _exact(node.model),
+        "health": True,
+    }
     cards = [{"id": f"GPU-{number}-{index}", "index": index} | card for index in range(node.cards)]
     amounts = {
         "cpu": f"{node.millicores}m",

@@ -48,7 +48,9 @@ def read_traces(path: Path, node_list: Path | None = None) -> list[Trace]:
     if not pod_lists:
         raise InvalidInputError(f"{folder} has no file named like *pod_list*.csv")
     if len(node_lists) != 1:
-        raise InvalidInputError(f"{folder} has {len(node_lists)} *node_list*.csv files; name one with --nodes")
+        raise InvalidInputError(
+            f"{folder} has {len(node_lists)} *node_list*.csv files; name one with --nodes"
+        )
     nodes = [
         TraceNode(cpu, memory, cards, _TRACE_CARD_MIB, model)
         for (cpu, memory, cards), model in _rows(node_lists[0], ("cpu_milli", "memory_mib", "gpu"), "model")
@@ -100,14 +102,18 @@ def _rows(path: Path, numbers: tuple[str, ...], optional_text: str) -> Iterator[
         lines = decode_text(path.read_bytes(), str(path)).splitlines()
     except OSError as error:
         raise InvalidInputError(f"cannot read {path}: {error.strerror}") from None
-    numbered = [(n, line) for n, line in enumerate(lines, 1) if line.strip(" \t,;") and not line.startswith("#")]
+    numbered = [
+        (n, line) for n, line in enumerate(lines, 1) if line.strip(" \t,;") and not line.startswith("#")
+    ]
     # Spreadsheets in many countries save with semicolons.
     delimiter = max(",;\t", key=numbered[0][1].count) if numbered else ","
     header: list[str] = []
     for number, line in numbered:
         where = f"{path}:{number}"
         try:
-            cells = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+            cells = [
+                cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            ]
         except csv.Error as error:
             raise InvalidInputError(f"{where}: {error}") from None
         if not header:
@@ -119,7 +125,10 @@ def _rows(path: Path, numbers: tuple[str, ...], optional_text: str) -> Iterator[
             raise InvalidInputError(f"{where}: {len(cells)} cells, but the header has {len(header)}")
         else:
             row = dict(zip(header, cells, strict=False))
-            yield [_number(row.get(column, ""), column, where) for column in numbers], row.get(optional_text, "")
+            yield (
+                [_number(row.get(column, ""), column, where) for column in numbers],
+                row.get(optional_text, ""),
+            )
 
 
 def _number(text: str, column: str, where: str) -> int:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from extender.ledger.holds import Hold
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import Offer, Question, Verdicts, make_offer
+from extender.ledger.quotas import NO_LIMIT
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
 
@@ -95,10 +96,21 @@ class Scheduler:
         for slot in self._slots(pod):
             if slot.pod.node == node and (taken := self._in_slot(pod, slot)):
                 return holds.put(pod.uid, taken[1], "binding", slot=slot)
-        question = Question(self._ledger, pod)
         own = holds.get(pod.uid)
-        placed = question.assign(node, own.pod.cards if own and own.pod.node == node else ())
+        promised = own.pod.cards if own and own.pod.node == node else ()
+        if own and own.pod.node == node and self._needs_no_check(own, pod):
+            return holds.put(pod.uid, pod.placed(node, promised), "binding")
+        placed = Question(self._ledger, pod).assign(node, promised)
         return placed if isinstance(placed, Reason) else holds.put(pod.uid, placed, "binding")
+
+    def _needs_no_check(self, own: Hold, pod: PodRecord) -> bool:
+        # A hold for a preemptor, or in a slot, was checked with other charges set aside.
+        plain = own.kind != "reserved" and own.slot is None and own.pod.shape is pod.shape
+        return (
+            plain
+            and self._ledger.holds.still_fits(own)
+            and self._ledger.quotas.limit(pod.namespace) == NO_LIMIT
+        )
 
     def _steer(self, pod: PodRecord, offer: Offer) -> tuple[Decision, PodRecord, Hold] | None:
         for slot in self._slots(pod):

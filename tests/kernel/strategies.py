@@ -119,7 +119,7 @@ wishes = st.just({}) | optional(
         "nvidia.com/use-gputype": st.just("a10"),
         "nvidia.com/nouse-gpuuuid": some(["n0-0", "n0-1,n1-0"]),
         "nvidia.com/numa-bind": st.just("true"),
-        "hami.io/gpu-scheduler-policy": some(["binpack", "spread"]),
+        "hami.io/gpu-scheduler-policy": some(["binpack", "spread", "bestfit"]),
     }
 )
 gpu_pods = st.builds(
