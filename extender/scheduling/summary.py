@@ -1,0 +1,226 @@
+"""The cluster in a few figures: totals, stranded GPU memory, and the largest pods that still fit."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Literal
+
+from msgspec import Struct, field
+
+from extender.gpu.cards import ALL_CORES, Card
+from extender.ledger.ledger import Ledger
+from extender.ledger.question import make_offer
+from extender.ledger.reasons import Reason
+from extender.ledger.shapes import Shape
+from extender.ledger.tally import card_users
+from extender.model.quantity import MIB, spell_count
+from extender.scheduling.pace import Pace
+from extender.scheduling.probes import Probe, grown, smaller
+
+_NODES_PER_SLICE = 25
+# Kubernetes puts these taints on a node that is cordoned or in trouble. Others set a node aside for someone.
+_TROUBLE = "node.kubernetes.io/"
+_IDLE = (0, 0, 0, False)
+
+
+class Stranded(Struct, rename="camel"):
+    """Free memory on the cards that turn the smallest GPU pod away for one reason."""
+
+    reason: str
+    message: str
+    cards: int = 0
+    memory: int = field(default=0, name="memoryMiB")
+
+
+class Room(Struct, frozen=True, rename="camel"):
+    """A pod that fits now, with all of these amounts together."""
+
+    # What was made as large as it could be first. Then came CPU, and then memory.
+    most: Literal["GpuMemory", "WholeCards", "Cpu"]
+    node: str
+    resource: str
+    cards: int
+    # On each card; 0 for whole cards.
+    gpu_memory: int = field(name="gpuMemoryMiB")
+    cpu: str
+    memory: str
+    # The keys of the node's taints, which the pod has to tolerate.
+    taints: list[str]
+
+
+class NamespaceUse(Struct, frozen=True, rename="camel"):
+    namespace: str
+    gpu_memory: int = field(name="gpuMemoryMiB")
+
+
+class Summary(Struct, rename="camel", kw_only=True):
+    """Used figures include holds."""
+
+    nodes: int = 0
+    pods: int = 0
+    waiting_pods: int = 0
+    cards: int = 0
+    idle_cards: int = 0
+    gpu_memory: int = field(default=0, name="gpuMemoryMiB")
+    used_gpu_memory: int = field(default=0, name="usedGpuMemoryMiB")
+    held_gpu_memory: int = field(default=0, name="heldGpuMemoryMiB")
+    # Free, but of no use to any GPU pod that the cluster has, running or waiting.
+    stranded_gpu_memory: int = field(default=0, name="strandedGpuMemoryMiB")
+    stranded: list[Stranded] = field(default_factory=list)
+    # Of cpu and memory.
+    allocatable: dict[str, str] = field(default_factory=dict)
+    requested: dict[str, str] = field(default_factory=dict)
+    largest: list[Room] = field(default_factory=list)
+    # Largest first, and only those that the caller may see.
+    namespaces: list[NamespaceUse] = field(default_factory=list)
+
+
+async def summarize(ledger: Ledger, sees: Callable[[str], bool] = lambda _: True) -> Summary:
+    """The work is sliced, so the cluster may change meanwhile. It charges nothing."""
+    pace, survey, names = Pace(), _Survey(ledger), sorted(ledger.nodes)
+    for name in names:
+        await pace()
+        if name in ledger.nodes:
+            survey.add_node(name)
+    for pod in list(ledger.pending.values()):
+        await pace()
+        survey.add_shape(pod.shape)
+    stranded: dict[str, Stranded] = {}
+    for start in range(0, len(names), _NODES_PER_SLICE):
+        await pace()
+        batch = [name for name in names[start : start + _NODES_PER_SLICE] if name in ledger.nodes]
+        for reason, free in _stranded(ledger, batch, survey):
+            each = stranded.setdefault(reason.text, Stranded(reason.name, reason.text))
+            each.cards, each.memory = each.cards + 1, each.memory + free
+    result = survey.totals
+    result.stranded = sorted(stranded.values(), key=lambda each: (-each.memory, each.message))
+    result.stranded_gpu_memory = sum(each.memory for each in result.stranded)
+    result.waiting_pods = len(ledger.pending)
+    result.pods = len(ledger.pods) - len(ledger.pending)
+    result.allocatable = {name: spell_count(name, survey.allocatable[name]) for name in ("cpu", "memory")}
+    result.requested = {name: spell_count(name, survey.requested[name]) for name in ("cpu", "memory")}
+    by_size = sorted(survey.namespaces.items(), key=lambda each: (-each[1], each[0]))
+    result.namespaces = [NamespaceUse(name, size) for name, size in by_size if sees(name)]
+    result.largest = await _largest(ledger, survey, pace)
+    return result
+
+
+class _Survey:
+    """What one walk over the nodes finds."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.totals = Summary()
+        self.allocatable: Counter[str] = Counter()
+        self.requested: Counter[str] = Counter()
+        self.namespaces: Counter[str] = Counter()
+        # The most that any one node has, of CPU, memory, and each kind of card.
+        self.most: Counter[str] = Counter()
+        self.largest_card: dict[str, int] = {}
+        self._taints: set[str] = set()
+        self._ledger = ledger
+        self._shapes: dict[int, Shape] = {}
+        # By resource, and by whether it asks in MiB or in percent.
+        self._smallest: dict[tuple[str, bool], Probe] = {}
+
+    def add_node(self, name: str) -> None:
+        ledger, totals = self._ledger, self.totals
+        node, tally = ledger.nodes[name], ledger.tally(name)
+        charges = ledger.books.accounts[name].charges
+        totals.nodes += 1
+        self._taints.update(taint.key for taint in node.taints if not taint.key.startswith(_TROUBLE))
+        for resource in ("cpu", "memory"):
+            self.allocatable[resource] += node.allocatable.get(resource, 0)
+            self.requested[resource] += tally.requested.get(resource, 0)
+            self.most[resource] = max(self.most[resource], node.allocatable.get(resource, 0))
+        for card in node.cards:
+            memory, _, slots, _ = tally.cards.get(card.id, _IDLE)
+            totals.cards += 1
+            totals.idle_cards += not slots
+            totals.gpu_memory += card.memory
+            totals.used_gpu_memory += min(memory, card.memory)
+            self.largest_card[card.resource] = max(self.largest_card.get(card.resource, 0), card.memory)
+            self.most[card.resource] = max(self.most[card.resource], len(node.cards))
+        for owner, _, use in card_users(node, charges):
+            pod = charges[owner].pod
+            self.namespaces[pod.namespace] += use.memory
+            totals.held_gpu_memory += use.memory if ledger.holds.get(owner) else 0
+            self.add_shape(pod.shape)
+
+    def add_shape(self, shape: Shape) -> None:
+        if id(shape) in self._shapes or shape.problem:
+            return
+        self._shapes[id(shape)] = shape
+        cpu, memory = shape.requests.get("cpu", 0), shape.requests.get("memory", 0)
+        for ask in shape.asks:
+            probe = Probe(cpu, memory, ask.resource, 1, ask.memory, ask.percent, ask.cores)
+            key = ask.resource, not ask.memory
+            self._smallest[key] = smaller(probe, self._smallest.get(key, probe))
+
+    def smallest(self, resource: str) -> list[Probe]:
+        """A card that takes none of these takes none of the cluster's pods."""
+        found = [probe for (kind, _), probe in sorted(self._smallest.items()) if kind == resource]
+        tolerated = frozenset(self._taints)
+        return [replace(each, tolerated=tolerated) for each in found or [Probe(0, 0, resource, percent=1)]]
+
+
+def _stranded(ledger: Ledger, names: Sequence[str], survey: _Survey) -> Iterator[tuple[Reason, int]]:
+    """Yield the reason and the free MiB of each stranded card. One scan judges one card of each node."""
+    turns: dict[tuple[str, int], dict[str, list[tuple[Card, int]]]] = {}
+    for name in names:
+        used = ledger.tally(name).cards
+        for index, card in enumerate(ledger.nodes[name].cards):
+            memory, _, slots, _ = used.get(card.id, _IDLE)
+            if slots < card.slots if card.whole else memory < card.memory:
+                # A node that only counts its cards cannot be asked about one of them.
+                turn = turns.setdefault((card.resource, -1 if card.whole else index), {})
+                turn.setdefault(name, []).append((card, card.memory - memory))
+    for (resource, index), cards in turns.items():
+        ids = [card.id for each in cards.values() for card, _ in each] if index >= 0 else []
+        failed: dict[str, Reason] | None = None
+        for probe in survey.smallest(resource):
+            question = probe.question(ledger, ids)
+            verdicts = question.scan(make_offer(ledger, cards if failed is None else failed)).failed()
+            failed = {name: failed[name] if failed else question.reason(v) for name, v in verdicts.items()}
+        for name, reason in (failed or {}).items():
+            yield from ((_of_card(reason, card), free) for card, free in cards[name])
+
+
+def _of_card(reason: Reason, card: Card) -> Reason:
+    """The kernel names the nearest miss, which for a card that is out of service is one of its neighbours."""
+    return reason if card.state == "ready" else Reason("CardOutOfService", f"GPU is {card.state}")
+
+
+async def _largest(ledger: Ledger, survey: _Survey, pace: Pace) -> list[Room]:
+    rooms: list[Room | None] = []
+    for resource, size in sorted(survey.largest_card.items()):
+        small = survey.smallest(resource)
+        base = Probe(min(p.cpu for p in small), min(p.memory for p in small), tolerated=small[0].tolerated)
+        share = replace(base, resource=resource, gpu_memory=1)
+        rooms.append(await _room(ledger, survey, "GpuMemory", await _grow(ledger, share, size, pace), pace))
+        whole = replace(base, resource=resource, percent=100, cores=ALL_CORES)
+        whole = await _grow(ledger, whole, survey.most[resource], pace)
+        rooms.append(await _room(ledger, survey, "WholeCards", whole, pace))
+    rooms.append(await _room(ledger, survey, "Cpu", Probe(), pace))
+    return [room for room in rooms if room]
+
+
+async def _grow(ledger: Ledger, probe: Probe, most: int, pace: Pace) -> Probe:
+    def sized(size: int) -> Probe:
+        return replace(probe, gpu_memory=size) if probe.gpu_memory else replace(probe, cards=size)
+
+    return await grown(ledger, sized, 1, most, pace)
+
+
+async def _room(
+    ledger: Ledger, survey: _Survey, most: Literal["GpuMemory", "WholeCards", "Cpu"], base: Probe, pace: Pace
+) -> Room | None:
+    busy = await grown(ledger, lambda n: replace(base, cpu=n), base.cpu, survey.most["cpu"], pace)
+    pod = await grown(ledger, lambda n: replace(busy, memory=n * MIB), 0, survey.most["memory"] // MIB, pace)
+    node = min(pod.nodes(ledger), default=None)
+    if node is None:
+        return None
+    taints = sorted({each.key for each in ledger.nodes[node].taints if each.effect != "PreferNoSchedule"})
+    cpu, memory = spell_count("cpu", pod.cpu), spell_count("memory", pod.memory)
+    return Room(
+        most, node, pod.resource, pod.cards if pod.resource else 0, pod.gpu_memory, cpu, memory, taints
+    )
