@@ -1,5 +1,152 @@
 """Routes for apps and rendering, and the workload webhook."""
 
+from collections.abc import Awaitable, Callable
+from functools import wraps
+from typing import TypeVar
+
+from starlette.requests import Request
+from starlette.responses import Response
 from starlette.routing import Route
 
-ROUTES: list[Route] = []
+from extender.apps import gatekeeper
+from extender.apps.messages import (
+    AdmitApp,
+    Admitted,
+    AppStatus,
+    DnsLabel,
+    DnsName,
+    NotStoppedError,
+    Refused,
+    Reply,
+    ResumeApp,
+    StopApp,
+    StopResult,
+    UnknownAppError,
+)
+from extender.apps.render import render
+from extender.apps.service_group import Rendered, ServiceGroup
+from extender.apps.workloads import WORKLOAD_KINDS
+from extender.model.decoding import convert, decode
+from extender.runtime.runtime import Runtime
+from extender.server.access import authorize
+from extender.server.admission_review import Review, Ruling, webhook
+from extender.server.openapi import documented
+from extender.server.replies import Refusal, read_body, refusal, reply, runtime_of
+
+T = TypeVar("T")
+
+
+class Released(Reply, frozen=True):
+    # Whether there was anything to end.
+    released: bool
+
+
+class _Path(Reply, frozen=True):
+    namespace: DnsLabel
+    name: DnsName
+
+
+def _about_an_app(
+    endpoint: Callable[[Request, str, str], Awaitable[Response]],
+) -> Callable[[Request], Awaitable[Response]]:
+    @wraps(endpoint)
+    async def wrapped(request: Request) -> Response:
+        path = convert(dict(request.path_params), _Path, "path")
+        try:
+            return await endpoint(request, path.namespace, path.name)
+        except UnknownAppError as error:
+            return refusal(404, "NotFound", str(error))
+        except NotStoppedError as error:
+            return refusal(409, "NotStopped", str(error))
+
+    return wrapped
+
+
+async def _options(request: Request, into: type[T]) -> T:
+    return decode((await request.body()).strip() or b"{}", into, "request")
+
+
+@documented("Will all of this app run?", request=AdmitApp, replies={200: Admitted, 400: Refused})
+async def admit_app(request: Request) -> Response:
+    args, apps = await read_body(request, AdmitApp), runtime_of(request).apps
+    question = args.dry_run or (args.op == "resume" and not args.reserve)
+    await authorize(request, "read" if question else "change", args.namespace)
+    application = await apps.read(args)
+    server = [args.shared_server.namespace] if args.shared_server else []
+    if not question:
+        await authorize(request, "change", *application.namespaces)
+    answer = await apps.admit(application, await authorize(request, "read", *application.namespaces, *server))
+    return reply(answer, answer.code)
+
+
+@documented("How an app is doing.", replies={200: AppStatus, 404: Refusal})
+@_about_an_app
+async def app_status(request: Request, namespace: str, name: str) -> Response:
+    sees = await authorize(request, "read", namespace)
+    return reply(await runtime_of(request).apps.status(namespace, name, sees))
+
+
+@documented("Scale an app to zero.", request=StopApp, replies={200: StopResult, 404: Refusal})
+@_about_an_app
+async def stop_app(request: Request, namespace: str, name: str) -> Response:
+    args, apps = await _options(request, StopApp), runtime_of(request).apps
+    await authorize(request, "change", *apps.namespaces(namespace, name, args.server))
+    return reply(await apps.stop(namespace, name, args.server))
+
+
+@documented(
+    "Admit a stopped app and scale it up.",
+    request=ResumeApp,
+    replies={200: Admitted, 400: Refused, 404: Refusal, 409: Refusal},
+)
+@_about_an_app
+async def resume_app(request: Request, namespace: str, name: str) -> Response:
+    args, apps = await _options(request, ResumeApp), runtime_of(request).apps
+    sees = await authorize(request, "change", *apps.namespaces(namespace, name))
+    answer = await apps.resume(namespace, name, args.reserve, sees)
+    return reply(answer, answer.code)
+
+
+@documented("Give an app's reserved room back.", replies={200: Released, 404: Refusal})
+@_about_an_app
+async def release_app(request: Request, namespace: str, name: str) -> Response:
+    await authorize(request, "change", namespace)
+    return reply(Released(await runtime_of(request).apps.release(namespace, name)))
+
+
+@documented("Forget an app. Its workloads stay.", replies={200: Released, 404: Refusal})
+@_about_an_app
+async def forget_app(request: Request, namespace: str, name: str) -> Response:
+    await authorize(request, "change", namespace)
+    return reply(Released(await runtime_of(request).apps.forget(namespace, name)))
+
+
+@documented("Turn a service group into manifests.", request=ServiceGroup, replies={200: Rendered})
+async def render_group(request: Request) -> Response:
+    await authorize(request, "read")
+    return reply(render(await read_body(request, ServiceGroup), runtime_of(request).core.settings))
+
+
+async def _review_workload(runtime: Runtime, review: Review) -> Ruling:
+    kind = WORKLOAD_KINDS.get(review.kind.kind)
+    if kind is None or kind.group != review.kind.group or review.sub_resource or review.object is None:
+        return Ruling()
+    namespace = convert(
+        {"namespace": review.namespace or "default", "name": "any"}, _Path, "review"
+    ).namespace
+    complaint, enforced = await runtime.apps.review(kind.name, namespace, review.object, review.old_object)
+    return Ruling(refusal=complaint) if enforced else Ruling(warnings=(complaint,) if complaint else ())
+
+
+_APP = "/v1/apps/{namespace}/{name}"
+
+ROUTES = [
+    Route("/v1/apps/admit", admit_app, methods=["POST"]),
+    Route(_APP, app_status),
+    Route(_APP, forget_app, methods=["DELETE"]),
+    Route(f"{_APP}/stop", stop_app, methods=["POST"]),
+    Route(f"{_APP}/resume", resume_app, methods=["POST"]),
+    Route(f"{_APP}/reservation", release_app, methods=["DELETE"]),
+    Route("/v1/workloads/render", render_group, methods=["POST"]),
+    webhook(gatekeeper.PATH, _review_workload),
+]

@@ -1,0 +1,1 @@
+"""Whole apps: admission, reservations, the verdict after the yes, stop and resume, and rendering."""

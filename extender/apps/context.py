@@ -1,0 +1,35 @@
+"""What the parts of this package share."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from extender.apps.census import Census
+from extender.apps.plan import Mutate
+from extender.apps.reservations import Reservations
+from extender.apps.resource import Key
+from extender.apps.store import AppStore
+from extender.cluster.interface import Cluster
+from extender.cluster.usage import Usage
+from extender.ledger.ledger import Ledger
+from extender.model.objects import Named
+from extender.settings import Settings
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    cluster: Cluster
+    ledger: Ledger
+    settings: Settings
+    # By "" and name.
+    namespaces: Mapping[Key, Named]
+    usage: Usage
+    census: Census
+    reservations: Reservations
+    store: AppStore
+    mutate: Mutate
+    # Raises unless this replica may grant or write.
+    check: Callable[[], None]
+
+    def namespace_label(self, namespace: str, key: str) -> str:
+        known = self.namespaces.get(("", namespace))
+        return known.metadata.labels.get(key, "") if known else ""

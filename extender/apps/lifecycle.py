@@ -1,0 +1,140 @@
+"""An app after the yes: its state, stopping it, and resuming it."""
+
+import dataclasses
+
+from msgspec.structs import replace
+
+from extender.apps.admission import Application
+from extender.apps.context import Context
+from extender.apps.manifests import Manifests, check_size
+from extender.apps.messages import (
+    AdmitApp,
+    Admitted,
+    AppStatus,
+    NotStoppedError,
+    Refused,
+    Sees,
+    StopResult,
+    UnknownAppError,
+    sees_all,
+)
+from extender.apps.resource import App, AppSpec, Key, Member, Stop, owner_of
+from extender.apps.scaling import Found, find_workloads, scale
+from extender.apps.service import Admissions
+from extender.apps.verdict import Verdict, titles
+from extender.apps.workloads import SCALED_KINDS
+from extender.cluster.interface import ApiError
+from extender.model.objects import Metadata
+
+
+class Lifecycle:
+    def __init__(self, context: Context, admissions: Admissions) -> None:
+        self._context = context
+        self._admissions = admissions
+
+    def namespaces(self, key: Key, server: bool) -> list[str]:
+        """Those that resuming the app would change, and with `server` those that stopping it would."""
+        app = self._app(key)
+        members = [
+            *(app.spec.stopped.saved if app.spec.stopped else ()),
+            *(_all_members(app) if server else ()),
+        ]
+        return list(dict.fromkeys([key[0], *(member.namespace for member in members)]))
+
+    async def status(self, key: Key, sees: Sees) -> AppStatus:
+        app = self._app(key)
+        if stop := app.spec.stopped:
+            found = await find_workloads(self._context, stop.saved)
+            pods = Verdict(self._context, app, sees).views({})
+            if undone := titles([each.member for each in found if each.active], key[0]):
+                text = f"something else has started {', '.join(undone)} again, and fastfit leaves that alone"
+                return AppStatus("Stopped", "StopUndone", text, pods)
+            return AppStatus("Stopped", stop.reason, stop.message, pods)
+        found = await find_workloads(self._context, app.members)
+        verdict = Verdict(self._context, app, sees)
+        if not (app.metadata.uid or found or verdict.pods):
+            raise UnknownAppError(f"there is no app {key[0]}/{key[1]}")
+        return await verdict.judge(_wanted(app, found), any(each.finished for each in found))
+
+    async def stop(self, key: Key, server: bool, why: Stop | None = None) -> StopResult:
+        """The replicas are stored before anything is scaled, so a crash between the two loses nothing."""
+        context, why = self._context, why or Stop("Stopped", "stopped on request")
+        async with self._admissions.turn:
+            context.check()
+            app = self._app(key)
+            found = await find_workloads(context, _all_members(app))
+            pods = [pod for _, pod in Verdict(context, app, sees_all).pods if not pod.terminating]
+            if not (app.metadata.uid or found or pods):
+                raise UnknownAppError(f"there is no app {key[0]}/{key[1]}")
+            ours = [each for each in found if server or each.member.namespace == key[0]]
+            targets = [each.member for each in ours if each.stoppable and each.active]
+
+            def remember(spec: AppSpec) -> AppSpec:
+                # What a first stop saved outranks what a second one finds.
+                saved = {each.key: each for each in (*targets, *(spec.stopped.saved if spec.stopped else ()))}
+                return replace(spec, reservation=None, stopped=replace(why, saved=tuple(saved.values())))
+
+            await context.store.update(key, remember)
+            left = [
+                f"{each.member.title}: a DaemonSet cannot be scaled" for each in ours if not each.stoppable
+            ]
+            for member in targets.copy():
+                try:
+                    await scale(context, member, 0)
+                except ApiError as error:
+                    targets.remove(member)
+                    left.append(f"{member.title}: {error}")
+        members = [each.member for each in found]
+        for pod in pods:
+            if (server or pod.namespace == key[0]) and not owner_of(pod, members):
+                left.append(f"Pod/{pod.name}: no workload that fastfit can scale owns it")
+        for namespace in () if server else sorted({pod.namespace for pod in pods} - {key[0]}):
+            left.append(f"the shared server in namespace {namespace}: stop with `server` set to stop it too")
+        return StopResult("Stopped", titles(targets, key[0]), left)
+
+    async def resume(self, key: Key, reserve: bool, sees: Sees) -> Admitted | Refused:
+        context = self._context
+        async with self._admissions.turn:
+            context.check()
+            app = self._app(key)
+            if app.spec.stopped is None:
+                await self.status(key, sees)
+                raise NotStoppedError(f"app {key[0]}/{key[1]} is not stopped")
+            saved = {member.key: member.replicas for member in app.spec.stopped.saved}
+            workloads = [
+                dataclasses.replace(
+                    each.workload, member=replace(each.member, replicas=saved[each.member.key]), hook=False
+                )
+                for each in await find_workloads(context, app.spec.stopped.saved)
+            ]
+            check_size(workloads)
+            request = AdmitApp(key[1], key[0], "resume", reserve, requirement=app.spec.requirement)
+            application = Application(request, Manifests(workloads), "resume")
+            answer = await self._admissions.grant(application, sees, record=False)
+            if isinstance(answer, Admitted):
+                for workload in workloads:
+                    await scale(context, workload.member, workload.member.replicas)
+                await context.store.update(key, lambda spec: replace(spec, stopped=None))
+            return answer
+
+    def _app(self, key: Key) -> App:
+        """An app that was never recorded is known by its label, and has no UID."""
+        return self._context.store.apps.get(key) or App(Metadata(name=key[1], namespace=key[0]))
+
+
+def _all_members(app: App) -> list[Member]:
+    return [*app.members, *filter(None, [app.server])]
+
+
+def _wanted(app: App, found: list[Found]) -> dict[tuple[str, str, str], int]:
+    """A Job or a bare pod may have finished, so none is waited for."""
+
+    def lasting(each: Found) -> int:
+        if each.member.kind == "DaemonSet":
+            return each.live.status.desired_number_scheduled or 0
+        return each.member.replicas if each.member.kind in SCALED_KINDS else 0
+
+    if not app.spec.workloads:
+        return {app.members[0].key: sum(map(lasting, found))}
+    admitted = {member.key: member.replicas for member in app.members if member.kind in SCALED_KINDS}
+    return admitted | {each.member.key: lasting(each) for each in found}

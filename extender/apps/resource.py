@@ -1,0 +1,157 @@
+"""The App custom resource, and which pods are an app's."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime
+
+from msgspec import field
+
+from extender.apps.messages import INSTANCE_LABEL, AppRequirement, SharedServer
+from extender.gpu.cards import Assignment
+from extender.ledger.ledger import Ledger
+from extender.ledger.records import PodRecord
+from extender.model.labels import selects
+from extender.model.objects import LabelSelector, Metadata, Pod, Shaped
+
+# The kind of the one pod that stands for a bare requirement.
+REQUIREMENT = "Requirement"
+
+# Namespace and name.
+Key = tuple[str, str]
+
+
+class Member(Shaped, frozen=True):
+    """One of an app's workloads."""
+
+    kind: str
+    namespace: str
+    name: str
+    selector: LabelSelector = field(default_factory=LabelSelector)
+    # Those of its pod template.
+    labels: dict[str, str] = field(default_factory=dict)
+    replicas: int = 0
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind}/{self.name}"
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.kind, self.namespace, self.name
+
+    def has(self, pod: PodRecord) -> bool:
+        if self.kind == "Pod" and not (
+            pod.name == self.name or (self.name.endswith("-") and pod.name.startswith(self.name))
+        ):
+            return False
+        return pod.namespace == self.namespace and selects(self.selector, pod.labels)
+
+    def may_have(self, namespace: str, labels: Mapping[str, str]) -> bool:
+        """For a pod whose name is not known yet."""
+        if self.kind == "Pod" and labels and not self.labels:
+            return False
+        return namespace == self.namespace and selects(self.selector, labels)
+
+
+class Slot(Shaped, frozen=True):
+    node: str
+    cards: Assignment = ()
+    # Set when only the pod of this name can use it.
+    pod: str = ""
+    taken: bool = False
+
+
+class SlotGroup(Shaped, frozen=True):
+    workload: Member
+    # As much of the pod as placing it depends on.
+    template: Pod
+    slots: tuple[Slot, ...] = ()
+
+
+class Reservation(Shaped, frozen=True):
+    id: str
+    expires: datetime
+    groups: tuple[SlotGroup, ...] = ()
+    # The UIDs of the app's pods that were bound before it was made, and so take no slot.
+    present: tuple[str, ...] = ()
+    # Those among them whose room the slots count on.
+    replaces: tuple[str, ...] = ()
+    # The UIDs of the pods that took the slots marked as taken.
+    arrived: tuple[str, ...] = ()
+    # Bytes.
+    disk: int = 0
+    usage_source: str = "requests"
+
+
+class Stop(Shaped, frozen=True):
+    reason: str = ""
+    message: str = ""
+    # Each with the replicas that it had.
+    saved: tuple[Member, ...] = ()
+
+
+class AppSpec(Shaped, frozen=True):
+    requirement: AppRequirement | None = None
+    # With none, the app's pods are those with its instance label.
+    workloads: tuple[Member, ...] = ()
+    shared_server: SharedServer | None = None
+    stop_when_unschedulable: bool = False
+    # Of the request that was last admitted.
+    digest: str = ""
+    reservation: Reservation | None = None
+    stopped: Stop | None = None
+
+
+class App(Shaped, frozen=True):
+    metadata: Metadata = field(default_factory=Metadata)
+    spec: AppSpec = field(default_factory=AppSpec)
+
+    @property
+    def key(self) -> Key:
+        return self.metadata.namespace, self.metadata.name
+
+    @property
+    def members(self) -> tuple[Member, ...]:
+        return self.spec.workloads or (by_instance(self.key),)
+
+    @property
+    def server(self) -> Member | None:
+        if (server := self.spec.shared_server) is None:
+            return None
+        return Member("Server", server.namespace, server.name, LabelSelector(server.labels))
+
+
+def by_instance(key: Key) -> Member:
+    labels = {INSTANCE_LABEL: key[1]}
+    return Member(REQUIREMENT, *key, LabelSelector(labels), labels, 1)
+
+
+def pods_of(ledger: Ledger, members: Iterable[Member]) -> Iterator[tuple[Member, PodRecord]]:
+    by_namespace: dict[str, list[Member]] = {}
+    for member in members:
+        by_namespace.setdefault(member.namespace, []).append(member)
+    for namespace, local in by_namespace.items():
+        # Replicas share their labels, so the selectors are asked once for each set of labels.
+        selecting: dict[bytes, list[Member]] = {}
+        for pod in list(ledger.pods_in(namespace).values()):
+            if pod.packed_labels not in selecting:
+                selecting[pod.packed_labels] = [m for m in local if selects(m.selector, pod.labels)]
+            if selecting[pod.packed_labels] and (owner := owner_of(pod, selecting[pod.packed_labels])):
+                yield owner, pod
+
+
+def owner_of(pod: PodRecord, members: Iterable[Member]) -> Member | None:
+    """Charts often give one workload a selector that also covers another's pods, so the closest wins."""
+    return max(
+        (member for member in members if member.has(pod)),
+        key=lambda member: (
+            member.kind == "Pod",
+            member.labels.items() <= pod.labels.items(),
+            len(member.name) if pod.name.startswith(f"{member.name}-") else 0,
+            len(member.labels),
+        ),
+        default=None,
+    )
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(int(seconds), UTC)

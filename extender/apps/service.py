@@ -1,0 +1,161 @@
+"""Admits apps, records them and keeps their room."""
+
+import asyncio
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from extender.apps.admission import Admission, Application, read_application
+from extender.apps.context import Context
+from extender.apps.manifests import MAX_PODS
+from extender.apps.messages import AdmitApp, Admitted, Refused, Sees, UnknownAppError, sees_all
+from extender.apps.reservations import Held
+from extender.apps.resource import App, AppSpec, Key
+from extender.cluster.interface import ApiError
+from extender.model.errors import InvalidInputError, TooLargeError, UnavailableError
+
+
+class Admissions:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        # Whatever changes an app takes its turn, so that no two of them count on the same room.
+        self.turn = asyncio.Lock()
+
+    async def read(self, request: AdmitApp) -> Application:
+        return await read_application(request, self._context.settings.apps.max_reservation_seconds)
+
+    async def ask(self, application: Application, sees: Sees = sees_all) -> Admitted | Refused:
+        """Only a question: nothing is held or written."""
+        admission = Admission(self._context, application, sees)
+        await admission.prepare()
+        return await admission.decide() or admission.admitted(None, reserved=False)
+
+    async def count_copies(self, application: Application, most: int = MAX_PODS) -> int:
+        admission = Admission(self._context, application, sees_all)
+        await admission.prepare(as_new=True)
+        return await admission.count_copies(most)
+
+    async def admit(self, application: Application, sees: Sees) -> Admitted | Refused:
+        request = application.request
+        if request.dry_run or (request.op == "resume" and not request.reserve):
+            return await self.ask(application, sees)
+        async with self.turn:
+            return await self.grant(application, sees, record=True)
+
+    async def grant(self, application: Application, sees: Sees, record: bool) -> Admitted | Refused:
+        """Call this holding `turn`. Without `record`, only the reservation is stored."""
+        context, request, key = self._context, application.request, application.key
+        admission = Admission(context, application, sees)
+        if request.reserve:
+            context.check()
+        await admission.prepare()
+        standing = self._standing(application)
+        if standing is not None and request.reserve:
+            await context.store.update(key, lambda spec: _with_wishes(spec, request) if record else spec)
+            return admission.admitted_again(standing)
+        if request.reserve:
+            self._check_limit(application)
+        if refused := await admission.decide():
+            return refused
+        reservation = admission.reservation() if request.reserve else None
+        answer = admission.admitted(reservation, request.reserve)
+
+        def change(spec: AppSpec) -> AppSpec:
+            if request.reserve:
+                spec = replace(spec, reservation=reservation)
+            if not record:
+                return spec
+            return replace(
+                _with_wishes(spec, request),
+                requirement=request.requirement and request.requirement.spelled(),
+                workloads=admission.members,
+                digest=application.digest,
+                stopped=None if admission.op == "install" else spec.stopped,
+            )
+
+        if reservation is None:
+            try:
+                await self._store(key, change)
+            except (ApiError, UnavailableError, InvalidInputError) as error:
+                if request.reserve:
+                    raise
+                answer.warnings.append(
+                    f"the app was not recorded, so its pods are known only by label: {error}"
+                )
+            return answer
+        context.check()
+        held = context.reservations.hold(key, reservation, unwritten=True)
+        try:
+            await self._store(key, change)
+        finally:
+            # If the write lands after all, the watch brings the reservation back.
+            if held.unwritten:
+                context.reservations.drop(held)
+        return answer
+
+    async def release(self, key: Key) -> bool:
+        """Return whether any room was still held."""
+        async with self.turn:
+            self.stored(key)
+            held = bool(self._context.reservations.of(key))
+            await self._context.store.update(key, lambda spec: replace(spec, reservation=None), create=False)
+            return held
+
+    async def forget(self, key: Key) -> bool:
+        async with self.turn:
+            held = bool(self._context.reservations.of(key))
+            await self._context.store.delete(self.stored(key))
+            return held
+
+    async def write_progress(self, app: App) -> None:
+        """Store which slots have been taken, so that a restart does not hold them for pods that have gone."""
+        stored = app.spec.reservation
+        held = stored and self._context.reservations.known(app.key, stored)
+        if not stored or not held or (progress := held.progress()) == stored:
+            return
+        async with self.turn:
+            await self._context.store.update(
+                app.key,
+                lambda spec: replace(spec, reservation=progress) if spec.reservation == stored else spec,
+                create=False,
+            )
+
+    def stored(self, key: Key) -> App:
+        if (app := self._context.store.apps.get(key)) is None:
+            raise UnknownAppError(f"there is no app {key[0]}/{key[1]}")
+        return app
+
+    async def _store(self, key: Key, change: Callable[[AppSpec], AppSpec]) -> None:
+        try:
+            await self._context.store.update(key, change)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            if ("", key[0]) not in self._context.namespaces:
+                raise InvalidInputError(f"namespace: {key[0]} does not exist; create it first") from None
+            raise UnavailableError("the cluster has no App resource; install fastfit's CRDs") from None
+
+    def _standing(self, application: Application) -> Held | None:
+        """The reservation that this same request made, if its nodes are still there and it is not spent."""
+        context, app = self._context, self._context.store.apps.get(application.key)
+        if app is None or app.spec.digest != application.digest:
+            return None
+        held = next(iter(context.reservations.of(app.key)), None)
+        return held if held and all(slot.pod.node in context.ledger.nodes for slot in held.slots()) else None
+
+    def _check_limit(self, application: Application) -> None:
+        most = self._context.settings.apps.max_reservations_per_namespace
+        for namespace in application.namespaces:
+            others = [
+                held for held in self._context.reservations.active(namespace) if held.app != application.key
+            ]
+            if len(others) >= most:
+                raise TooLargeError(
+                    f"namespace {namespace} has {most} reservations already, which is the limit"
+                )
+
+
+def _with_wishes(spec: AppSpec, request: AdmitApp) -> AppSpec:
+    return replace(
+        spec, shared_server=request.shared_server, stop_when_unschedulable=request.stop_when_unschedulable
+    )

@@ -1,0 +1,123 @@
+"""Required anti-affinity and spreading. kube-scheduler applies these itself, so the kernel has neither."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import msgspec
+
+from extender.ledger.ledger import Ledger
+from extender.ledger.question import Question, make_offer
+from extender.ledger.records import PodRecord
+from extender.model.labels import selects
+from extender.model.objects import PodSpec, PodTerm, Spread, Toleration
+
+ANY_TAINT = (Toleration(operator="Exists"),)
+
+
+def weightless(pod: PodRecord, spec: PodSpec) -> PodRecord:
+    """A pod that asks for nothing, so that only the node rules in `spec` can turn it away."""
+    return msgspec.structs.replace(pod, shape=replace(pod.shape, requests={}, ports=(), asks=(), spec=spec))
+
+
+def nodes_allowing(ledger: Ledger, pod: PodRecord, spec: PodSpec) -> list[str]:
+    return Question(ledger, weightless(pod, spec)).scan(make_offer(ledger)).passed()
+
+
+def hard_spreads(pod: PodRecord) -> list[Spread]:
+    return [c for c in pod.shape.spec.topology_spread_constraints if c.when_unsatisfiable != "ScheduleAnyway"]
+
+
+def repelling_terms(pod: PodRecord) -> tuple[PodTerm, ...]:
+    return pod.shape.spec.affinity.pod_anti_affinity.required
+
+
+@dataclass(slots=True)
+class _Census:
+    """How many pods of some kind each value of a node label has."""
+
+    key: str
+    counts: Counter[str] = field(default_factory=Counter)
+    # For spreading: the nodes that count, and how many values they have.
+    nodes: frozenset[str] | None = None
+    domains: int = 0
+
+
+class Topology:
+    """Pods are named by their index in `kinds`. `neighbours` are placed pods that stay where they are."""
+
+    def __init__(self, ledger: Ledger, kinds: list[PodRecord], neighbours: Iterable[PodRecord]) -> None:
+        self._ledger = ledger
+        self._counted_in: list[list[_Census]] = [[] for _ in kinds]
+        self._avoids: list[list[_Census]] = [[] for _ in kinds]
+        self._spreads: list[list[tuple[Spread, _Census, bool]]] = [[] for _ in kinds]
+        ruled = [(at, pod) for at, pod in enumerate(kinds) if repelling_terms(pod) or hard_spreads(pod)]
+        others = list(neighbours) if ruled else []
+        for at, pod in ruled:
+            for term in repelling_terms(pod):
+                targets, sources = _Census(term.topology_key), _Census(term.topology_key)
+                self._avoids[at].append(targets)
+                self._counted_in[at].append(sources)
+                for index, other in enumerate(kinds):
+                    if _repels(pod, term, other):
+                        self._counted_in[index].append(targets)
+                        self._avoids[index].append(sources)
+                for other in others:
+                    self._count(targets, other.node, _repels(pod, term, other))
+            for spread in hard_spreads(pod):
+                census = self._domains(pod, spread)
+                self._spreads[at].append((spread, census, _spread_over(pod, spread, pod)))
+                for index, other in enumerate(kinds):
+                    self._counted_in[index] += [census] * _spread_over(pod, spread, other)
+                for other in others:
+                    self._count(
+                        census, other.node, _spread_over(pod, spread, other) and not other.terminating
+                    )
+
+    def constrains(self, kind: int) -> bool:
+        return bool(self._avoids[kind] or self._spreads[kind])
+
+    def objection(self, kind: int, node: str) -> str:
+        for census in self._avoids[kind]:
+            if (value := self._value(census, node)) is not None and census.counts[value]:
+                return "node(s) didn't match pod anti-affinity rules"
+        for spread, census, itself in self._spreads[kind]:
+            value, counts = self._value(census, node), census.counts
+            everywhere = len(counts) >= census.domains >= spread.min_domains
+            least = min(counts.values(), default=0) if everywhere else 0
+            if value is None or counts[value] + itself - least > spread.max_skew:
+                return "node(s) didn't match pod topology spread constraints"
+        return ""
+
+    def note(self, kind: int, node: str, change: int) -> None:
+        for census in self._counted_in[kind]:
+            self._count(census, node, change)
+
+    def _count(self, census: _Census, node: str, change: int) -> None:
+        if change and (value := self._value(census, node)) is not None:
+            census.counts[value] += change
+            if not census.counts[value]:
+                del census.counts[value]
+
+    def _value(self, census: _Census, name: str) -> str | None:
+        node = self._ledger.nodes.get(name)
+        if node is None or (census.nodes is not None and name not in census.nodes):
+            return None
+        return node.labels.get(census.key)
+
+    def _domains(self, pod: PodRecord, spread: Spread) -> _Census:
+        """By default the pod's node affinity narrows the domains, and taints do not."""
+        spec, nodes = msgspec.structs.replace(pod.shape.spec, tolerations=ANY_TAINT), self._ledger.nodes
+        keys = {each.topology_key for each in hard_spreads(pod)}
+        counted = [n for n in nodes_allowing(self._ledger, pod, spec) if keys <= nodes[n].labels.keys()]
+        values = {nodes[name].labels[spread.topology_key] for name in counted}
+        return _Census(spread.topology_key, nodes=frozenset(counted), domains=len(values))
+
+
+def _repels(pod: PodRecord, term: PodTerm, other: PodRecord) -> bool:
+    near = term.namespace_selector is not None or other.namespace in (term.namespaces or (pod.namespace,))
+    return near and selects(term.label_selector, other.labels)
+
+
+def _spread_over(pod: PodRecord, spread: Spread, other: PodRecord) -> bool:
+    return other.namespace == pod.namespace and selects(spread.label_selector, other.labels)

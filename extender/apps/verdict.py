@@ -1,0 +1,139 @@
+"""Says how an app is doing, from the pods that exist now. Events and finished pods play no part."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Literal
+
+from extender.apps.context import Context
+from extender.apps.messages import AppPod, AppStatus, Sees
+from extender.apps.resource import App, Member, pods_of
+from extender.cluster.pacing import Pacer
+from extender.ledger.overlay import Overlay
+from extender.ledger.question import Question, make_offer
+from extender.ledger.records import PodRecord
+
+_REASONS_SHOWN = 3
+
+
+class Verdict:
+    def __init__(self, context: Context, app: App, sees: Sees) -> None:
+        self._context = context
+        self._app = app
+        self._sees = sees
+        self._overlay: Overlay | None = None
+        self._misfits: dict[tuple[int, str], str] = {}
+        self.pods = list(pods_of(context.ledger, [*app.members, *filter(None, [app.server])]))
+
+    async def judge(self, wanted: Mapping[tuple[str, str, str], int], finished: bool = False) -> AppStatus:
+        """`wanted` is how many pods each workload should have. `finished`: a Job of the app has ended."""
+        pacer, stuck = Pacer(), {}
+        alive = [(member, pod) for member, pod in self.pods if not pod.terminating]
+        for _, pod in alive:
+            await pacer.breathe()
+            if problem := self._problem(pod):
+                stuck[pod.uid] = problem
+        views = self.views(stuck)
+        # A client often waits only because its server does.
+        alive.sort(key=lambda each: not self._is_server(each[1]))
+        for _, pod in alive:
+            if pod.uid in stuck:
+                reason, text = stuck[pod.uid]
+                return AppStatus(
+                    "Unschedulable", self._side(pod) + reason, f"{self._name(pod)} {text}", views
+                )
+        for _, pod in alive:
+            if not (pod.running and pod.sound):
+                text = "is not ready yet" if pod.running else "is starting" if pod.node else "has no node yet"
+                return AppStatus("Starting", f"{self._side(pod)}Starting", f"{self._name(pod)} {text}", views)
+        have = Counter(member.key for member, _ in alive)
+        if self._app.server is not None and not any(self._is_server(pod) for _, pod in alive):
+            return AppStatus("Starting", "ServerMissing", "the shared server has no pods", views)
+        for member in self._app.members:
+            if have[member.key] < wanted.get(member.key, 0):
+                text = f"{member.title} has {have[member.key]} of {wanted[member.key]} pods"
+                return AppStatus("Starting", "PodsMissing", text, views)
+        if any(member.kind != "Server" for member, _ in alive):
+            return AppStatus("Running", "PodsRunning", "every pod is running", views)
+        if finished:
+            return AppStatus("Running", "Completed", "its Jobs have finished", views)
+        return AppStatus("Starting", "PodsMissing", "the app has no pods yet", views)
+
+    def views(self, stuck: Mapping[str, object]) -> list[AppPod]:
+        def state(pod: PodRecord) -> Literal["Starting", "Running", "Unschedulable", "Terminating"]:
+            if pod.terminating:
+                return "Terminating"
+            return (
+                "Unschedulable"
+                if pod.uid in stuck
+                else "Running"
+                if pod.running and pod.sound
+                else "Starting"
+            )
+
+        pods = sorted(
+            (pod for _, pod in self.pods if self._sees(pod.namespace)), key=lambda pod: pod.full_name
+        )
+        return [AppPod(p.namespace, p.name, p.uid, p.node, state(p), self._is_server(p)) for p in pods]
+
+    def _problem(self, pod: PodRecord) -> tuple[str, str] | None:
+        if pod.running:
+            return None
+        settings = self._context.settings
+        tried = pod.turned_away and not pod.node and not pod.shape.spec.scheduling_gates
+        if tried and pod.scheduler in settings.scheduler_names and (why := self._misfit(pod)):
+            return "Unschedulable", f"fits on no node: {why}"
+        if _age(pod, self._context.ledger.clock()) >= settings.apps.pending_seconds:
+            return "PendingTooLong", f"has been Pending for {settings.apps.pending_seconds} seconds or more"
+        return None
+
+    def _misfit(self, pod: PodRecord) -> str:
+        ledger, key = self._context.ledger, (id(pod.shape), pod.namespace)
+        # It has been given room since it was turned away.
+        if ledger.holds.get(pod.uid):
+            return ""
+        if key not in self._misfits and not pod.shape.problem:
+            question = Question(ledger, pod, self._soon())
+            verdicts = question.scan(make_offer(ledger))
+            reasons: Counter[str] = Counter()
+            for verdict, nodes in verdicts.tally().items():
+                reasons[question.reason(verdict).text] += nodes
+            why = ", ".join(f"{nodes} {text}" for text, nodes in reasons.most_common(_REASONS_SHOWN))
+            self._misfits[key] = "" if verdicts.fitting else why or "the cluster has none"
+        return pod.shape.problem or self._misfits[key]
+
+    def _soon(self) -> Overlay:
+        """The cluster without what is only passing through, and without the room kept for this app."""
+        if self._overlay is None:
+            context = self._context
+            overlay = self._overlay = context.ledger.overlay()
+            passing = [hold for hold in context.ledger.holds if hold.kind == "provisional" and not hold.slot]
+            passing += [slot for held in context.reservations.of(self._app.key) for slot in held.slots()]
+            for owner, node in (
+                *context.census.terminating.items(),
+                *((h.owner, h.pod.node) for h in passing),
+            ):
+                overlay.remove(owner, node)
+        return self._overlay
+
+    def _is_server(self, pod: PodRecord) -> bool:
+        return pod.namespace != self._app.key[0]
+
+    def _side(self, pod: PodRecord) -> str:
+        return "Server" if self._is_server(pod) else "Pod"
+
+    def _name(self, pod: PodRecord) -> str:
+        if not self._is_server(pod):
+            return f"pod {pod.full_name}"
+        return f"the shared server's pod{f' {pod.full_name}' * self._sees(pod.namespace)}"
+
+
+def titles(members: Sequence[Member], home: str) -> list[str]:
+    return [each.title if each.namespace == home else f"{each.title} in {each.namespace}" for each in members]
+
+
+def _age(pod: PodRecord, now: float) -> float:
+    try:
+        return now - datetime.fromisoformat(pod.created).timestamp()
+    except ValueError:
+        return 0
