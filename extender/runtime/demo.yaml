@@ -184,3 +184,60 @@ spec:
       resources:
         limits: {cpu: "8", memory: 64Gi, nvidia.com/gpu: "1", nvidia.com/gpumem: "49152"}
 status: {phase: Pending}
+---
+# Waiting would not help this one: the cluster has no such card.
+apiVersion: v1
+kind: Pod
+metadata:
+  namespace: team-a
+  name: finetune-0
+  labels: {app.kubernetes.io/instance: finetune}
+  annotations: {nvidia.com/use-gputype: H100}
+spec:
+  schedulerName: fastfit
+  containers:
+    - name: main
+      image: example/finetune
+      resources:
+        limits: {cpu: "4", memory: 32Gi, nvidia.com/gpu: "1", nvidia.com/gpumem: "20480"}
+status: {phase: Pending}
+---
+# A pool for two other namespaces. `sweep` is short of GPU memory, and `notebook` would fit but must queue.
+apiVersion: fastfit.dev/v1alpha1
+kind: ResourcePool
+metadata: {name: research}
+spec:
+  selectors:
+    - matchLabels: {pool: research}
+  quota:
+    hard: {requests.cpu: "32", requests.memory: 128Gi, limits.nvidia.com/gpumem: "49152"}
+  config: {orderedQueue: true, defaultsZero: true}
+---
+apiVersion: v1
+kind: Namespace
+metadata: {name: audio, labels: {pool: research}}
+---
+apiVersion: v1
+kind: Namespace
+metadata: {name: vision, labels: {pool: research}}
+---
+apiVersion: fastfit.dev/v1alpha1
+kind: ResourcePoolClaim
+metadata: {namespace: vision, name: training, creationTimestamp: "2026-01-05T09:00:00Z"}
+spec:
+  pool: research
+  claim: {requests.cpu: "16", requests.memory: 48Gi, limits.nvidia.com/gpumem: "32768"}
+---
+apiVersion: fastfit.dev/v1alpha1
+kind: ResourcePoolClaim
+metadata: {namespace: audio, name: sweep, creationTimestamp: "2026-01-05T10:00:00Z"}
+spec:
+  pool: research
+  claim: {requests.cpu: "8", requests.memory: 32Gi, limits.nvidia.com/gpumem: "24576"}
+---
+apiVersion: fastfit.dev/v1alpha1
+kind: ResourcePoolClaim
+metadata: {namespace: vision, name: notebook, creationTimestamp: "2026-01-05T11:00:00Z"}
+spec:
+  pool: research
+  claim: {requests.cpu: "2", requests.memory: 8Gi, limits.nvidia.com/gpumem: "4096"}
