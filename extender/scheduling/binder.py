@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 _SETTLE_EVERY_SECONDS = 1
 # A wait for the node lock ends this far into kube-scheduler's timeout, so that it hears why.
 _SHARE_OF_TIMEOUT = 0.95
+_FAILURES = ((ApiError, "ApiError"), (InvalidInputError, "InvalidRequest"), (UnavailableError, "Unavailable"))
 
 
 class Binder:
@@ -44,6 +45,8 @@ class Binder:
         check_gate: Callable[[], None],
     ) -> None:
         self.recent = RecentPods(keep_objects=not cluster.live)
+        # Called as each bind ends, with "Bound" or the reason of its BindError.
+        self.on_outcome: list[Callable[[str], None]] = []
         self._cluster = cluster
         self._ledger = ledger
         self._scheduler = scheduler
@@ -65,8 +68,14 @@ class Binder:
         async with self._alone(namespace, name):
             try:
                 await self._bind(namespace, name, uid, node, caller)
+            except BindError as error:
+                self._announce(error.reason)
+                raise
             except (ApiError, InvalidInputError, UnavailableError) as error:
-                raise BindError(str(error)) from error
+                reason = next(word for kind, word in _FAILURES if isinstance(error, kind))
+                self._announce(reason)
+                raise BindError(str(error), reason) from error
+            self._announce("Bound")
 
     async def drain(self) -> None:
         """Return when no bind is under way."""
@@ -89,7 +98,7 @@ class Binder:
         return behind
 
     async def settle_forever(self) -> None:
-        """Keep trying to learn the outcome of binds that ended without one."""
+        """Keep trying to learn the outcome of binds that ended without one, and clear the locks they left."""
         while True:
             await asyncio.sleep(_SETTLE_EVERY_SECONDS)
             for hold in self._ledger.holds:
@@ -102,6 +111,8 @@ class Binder:
                         break
                     except (ApiError, InvalidInputError) as error:
                         log.warning("the bind of %s is still unsettled: %s", hold.pod.full_name, error)
+            if self._cluster.live:
+                await self._locks.sweep(self._under_way)
 
     async def _bind(self, namespace: str, name: str, uid: str, node: str, caller: Caller) -> None:
         self._check_gate()
@@ -109,7 +120,7 @@ class Binder:
         await self._settle(pod.uid)
         if bound_to := pod.node or self._bound_to(pod.uid):
             if bound_to != node:
-                raise BindError(f"pod {pod.full_name} is already bound to node {bound_to}")
+                raise BindError(f"pod {pod.full_name} is already bound to node {bound_to}", "AlreadyBound")
             return
         hold = self._commit(pod, node)
         if unsaved is not None and isinstance(self._cluster, MemoryCluster):
@@ -129,13 +140,16 @@ class Binder:
         recent, unsaved = self.recent.find(namespace, name, uid)
         if recent is not None:
             if unsaved is not None and known and known.node:
-                raise BindError(f"another pod named {known.full_name} is bound to node {known.node}")
+                raise BindError(
+                    f"another pod named {known.full_name} is bound to node {known.node}", "AlreadyBound"
+                )
             return recent, None if known and known.uid == recent.uid else unsaved
         fetched = await fetch_pod(self._cluster, namespace, name)
         if fetched is None or uid not in ("", fetched.uid):
             which = f" with UID {uid}" if uid else ""
             raise BindError(
-                f"pod {namespace}/{name}{which} was not found, in the cluster or among those filtered"
+                f"pod {namespace}/{name}{which} was not found, in the cluster or among those filtered",
+                "NotFound",
             )
         return self._ledger.read(fetched).placed(fetched.spec.node_name, ()), None
 
@@ -155,13 +169,17 @@ class Binder:
         if isinstance(result, Reason):
             if (own := self._ledger.holds.get(pod.uid)) and own.kind == "provisional":
                 self._ledger.holds.release(pod.uid)
-            raise BindError(f"pod {pod.full_name} does not fit on node {node}: {result.text}")
+            raise BindError(f"pod {pod.full_name} does not fit on node {node}: {result.text}", result.name)
         self._surprises.expect(result.pod)
         return result
 
     def _recheck(self, pod: PodRecord, hold: Hold) -> Hold:
         self._check_gate()
         return hold if self._surprises.none_since(hold.pod) else self._commit(pod, hold.pod.node)
+
+    def _announce(self, outcome: str) -> None:
+        for listener in self.on_outcome:
+            listener(outcome)
 
     def _warn(self, pod: PodRecord) -> None:
         if not pod.shape.asks:

@@ -28,6 +28,11 @@ _CONFLICT_RETRIES = 5
 class BindError(Exception):
     """The pod is not known to be bound to that node. The message says why."""
 
+    def __init__(self, message: str, reason: str) -> None:
+        super().__init__(message)
+        # One word, for metrics.
+        self.reason = reason
+
 
 class Caller(NamedTuple):
     """How long a bind may wait for the node lock."""
@@ -100,8 +105,10 @@ class BindingWriter:
                 continue
             node = await self._conclude(hold, seen)
             break
+        if not node:
+            raise BindError(str(failure), "NotFound" if failure.status == 404 else "ApiError")
         if node != pod.node:
-            raise BindError(f"pod {pod.full_name} is already bound to node {node}" if node else str(failure))
+            raise BindError(f"pod {pod.full_name} is already bound to node {node}", "AlreadyBound")
 
     async def _conclude(self, hold: Hold, seen: Pod | None) -> str:
         """Make the hold agree with a pod on which none of our Bindings can land any more."""
@@ -120,7 +127,8 @@ class BindingWriter:
 
     def _check_held(self, hold: Hold) -> None:
         if self._ledger.holds.get(hold.owner) is not hold:
-            raise BindError(f"pod {hold.pod.full_name} was deleted, or bound by another, during its bind")
+            message = f"pod {hold.pod.full_name} was deleted, or bound by another, during its bind"
+            raise BindError(message, "AlreadyBound" if hold.owner in self._ledger.pods else "NotFound")
 
     async def _abandon(self, hold: Hold, unlock: bool) -> None:
         if self._ledger.holds.get(hold.owner) is hold:
@@ -169,8 +177,8 @@ class BindingWriter:
                 yield
         except TimeoutError:
             self._check_held(hold)
-            node = hold.pod.node
-            raise BindError(f"node {node} stayed locked ({LOCK}); is its device plugin running?") from None
+            message = f"node {hold.pod.node} stayed locked ({LOCK}); is its device plugin running?"
+            raise BindError(message, "NodeLocked") from None
         finally:
             del self._waits[hold.owner]
             if listener is not None:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import re
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Container
 from contextlib import asynccontextmanager, suppress
 
 from extender.cluster.interface import ApiError, Cluster
@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 # A waiter is woken by the watch. This only bounds the harm of a watch that lags, and notices expiry.
 _LOOK_AGAIN_SECONDS = 2
+# A lock that has stood this long is looked into, even though no bind wants its node.
+_SWEEP_AFTER_SECONDS = 5
 _NAME = re.compile(r"[a-z0-9][-a-z0-9.]*")
 
 
@@ -39,6 +41,8 @@ class NodeLocks:
         self._replaced: dict[str, str] = {}
         # The pod for which we last locked each node. A lock has no UID, and names are used again.
         self._owners: dict[str, PodRecord] = {}
+        # When to look into each lock that the last sweep saw.
+        self._due: dict[tuple[str, Lock], float] = {}
         ledger.on_node.append(self._node_changed)
         ledger.on_pod.append(self._pod_changed)
 
@@ -87,30 +91,53 @@ class NodeLocks:
         except (ApiError, InvalidInputError, UnavailableError) as error:
             log.warning("could not unlock node %s: %s", pod.node, error)
 
+    async def sweep(self, binding: Container[tuple[str, str]]) -> None:
+        """Remove the locks that nobody will release. Pods in `binding` (namespace, name) keep theirs."""
+        now = self._ledger.clock()
+        standing = [(node, seen.lock) for node, seen in self._ledger.locks.items() if seen.lock is not None]
+        self._due = {each: self._due.get(each, now + _SWEEP_AFTER_SECONDS) for each in standing}
+        for node, lock in standing:
+            seen = self._ledger.locks.get(node)
+            if self._due[node, lock] > now or seen is None or seen.lock != lock:
+                continue
+            if node in self._queues or (lock.namespace, lock.name) in binding:
+                continue
+            self._due[node, lock] = now + _SWEEP_AFTER_SECONDS
+            try:
+                async with self.turn(node):
+                    # Age alone is no reason here: a plugin that comes back still needs to know its pod.
+                    if await self._owner_is_done(lock, node) if _names_a_pod(lock) else self.void(lock):
+                        await self._write(node, seen, None)
+            except UnavailableError:
+                return
+            except (ApiError, InvalidInputError) as error:
+                log.warning("could not look into the lock of node %s: %s", node, error)
+
     def void(self, lock: Lock) -> bool:
         """Whether it has expired, or names what no pod can be called."""
-        misnamed = any(name and not _NAME.fullmatch(name) for name in lock[1:])
+        misnamed = bool(lock.namespace and lock.name) and not _names_a_pod(lock)
         return misnamed or abs(self._ledger.clock() - lock.taken) > self._expiry_seconds
 
     async def _is_free(self, lock: Lock | None, pod: PodRecord) -> bool:
         if lock is None or self.void(lock) or lock[1:] == (pod.namespace, pod.name):
             return True
-        if not (lock.namespace and lock.name):
-            return False
+        return _names_a_pod(lock) and await self._owner_is_done(lock, pod.node)
+
+    async def _owner_is_done(self, lock: Lock, node: str) -> bool:
         known = self._ledger.pods_in(lock.namespace).get(lock.name)
         uid = known.uid if known else ""
-        if (ours := self._owners.get(pod.node)) and lock[1:] == (ours.namespace, ours.name):
+        if (ours := self._owners.get(node)) and lock[1:] == (ours.namespace, ours.name):
             uid = ours.uid
         if known is not None and known.uid == uid and known.node:
             # The kubelet asks for all of a pod's cards before it starts any container.
-            return known.node != pod.node or known.running
+            return known.node != node or known.running
         hold = self._ledger.holds.get(uid)
         if hold is not None and hold.confirmed:
-            return hold.pod.node != pod.node
+            return hold.pod.node != node
         # Its bind was cut off, perhaps with another process, and the Binding may still be on its way.
         self._check_gate()
         owner = await fence(self._cluster, lock.namespace, lock.name)
-        return owner is None or owner.finished or owner.spec.node_name != pod.node
+        return owner is None or owner.finished or owner.spec.node_name != node
 
     async def _fetch(self, node: str) -> NodeLock:
         return read_node_lock(decode(await self._cluster.get(NODE, "", node), Node, f"node {node}"))
@@ -139,3 +166,7 @@ class NodeLocks:
     def _pod_changed(self, old: PodRecord | None, new: PodRecord | None) -> None:
         if old is not None and (new is None or new.running) and (changed := self._changed.get(old.node)):
             changed.set()
+
+
+def _names_a_pod(lock: Lock) -> bool:
+    return bool(_NAME.fullmatch(lock.namespace) and _NAME.fullmatch(lock.name))

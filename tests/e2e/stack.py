@@ -81,6 +81,14 @@ class Stack:
         self.api.create(builders.pod(name, nodeName=name))
         wait_until(lambda: self._nodes().get(name, {}).get("requested", {}).get("pods") == "1", "the ledger")
 
+    def clear(self) -> None:
+        """Call between tests. The wipe removes many objects in one version, and a watch that ends among
+        them resumes after them all, so a process that lives on would keep some.
+        """
+        for namespace in {each["metadata"]["namespace"] for each in self.api.list("Pod")}:
+            self.api.request("DELETE", f"/api/v1/namespaces/{namespace}/pods", {"gracePeriodSeconds": 0})
+        self.api.request("DELETE", "/api/v1/nodes")
+
     def nodes(self) -> dict[str, dict]:
         return {name: each for name, each in self._nodes().items() if not name.startswith(_MARKER)}
 

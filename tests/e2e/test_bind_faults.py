@@ -25,6 +25,7 @@ def stack(running, control_plane):
     running.proxy.requests.clear()
     yield running
     running.proxy.heal()
+    running.clear()
 
 
 @pytest.fixture

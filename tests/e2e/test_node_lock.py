@@ -22,7 +22,8 @@ def running(_shared_control_plane, tmp_path_factory):
 
 @pytest.fixture
 def stack(running, control_plane):
-    return running
+    yield running
+    running.clear()
 
 
 def locked_node(owner: str = "owner", age: float = 0) -> dict:
@@ -30,7 +31,7 @@ def locked_node(owner: str = "owner", age: float = 0) -> dict:
 
 
 def waiter_behind_a_live_owner(stack) -> dict:
-    return stack.add(locked_node(), placed_pod("owner", "n1", CARD, 1000), pod("waiter", 200))[2]
+    return stack.add(placed_pod("owner", "n1", CARD, 1000), locked_node(), pod("waiter", 200))[2]
 
 
 def test_binds_wait_in_order_and_wake_as_the_plugin_unlocks(stack, control_plane):
@@ -133,6 +134,7 @@ def test_a_pod_without_cards_does_not_wait(stack):
 @pytest.mark.parametrize(("locked", "free"), [("n1", "n2"), ("n2", "n1")])
 def test_among_equal_nodes_an_unlocked_one_is_chosen(stack, locked, free):
     lock = {LOCK: write_lock(time.time(), "default", "owner")}
+    stack.add(pod("owner", nodeName=locked), pod("twin", nodeName=free))
     *_, new = stack.add(node(locked, [16384], annotations=lock), node(free, [16384]), pod("new", 1024))
     assert stack.ask("place", new, "n1", "n2")["NodeNames"] == [free]
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from extender.settings import Settings
 from tests.e2e.builders import (
     ALLOCATED,
     ASSIGNED_NODE,
@@ -41,6 +42,8 @@ def running(_shared_control_plane, tmp_path_factory):
 @pytest.fixture
 def stack(running, plugin):
     yield running
+    plugin.close()
+    running.clear()
     assert not plugin.failed
 
 
@@ -208,7 +211,7 @@ def test_an_unsupported_policy_gets_a_warning_and_the_default(stack, plugin):
     run(stack, plugin, pod("p", 1024, annotations={"hami.io/gpu-scheduler-policy": "topology-aware"}))
     (event,) = wait_until(lambda: events(stack, "UnsupportedPolicy"), "the warning")
     assert (event["type"], event["involvedObject"]["name"]) == ("Warning", "p")
-    assert "'topology-aware' is not supported; using spread" in event["message"]
+    assert f"'topology-aware' is not supported; using {Settings().gpu.card_policy}" in event["message"]
 
 
 def test_time_sliced_cards_come_with_a_warning_and_no_annotations(stack, plugin):
