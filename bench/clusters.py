@@ -22,7 +22,7 @@ SHARES_MIB = [2048, 3000, 4096, 6144, 8192, 10240, 12288, 16384, 20000, 24576, 4
 
 _encode = msgspec.json.encode
 # Fields that fastfit skips, but must read past: they are most of a real pod's 5 kB.
-_MANAGED = msgspec.Raw(
+MANAGED_FIELDS = msgspec.Raw(
     _encode(
         [
             {
@@ -127,7 +127,7 @@ def pod(name, namespace, cpu, memory, gpu=None, version="1"):
             "ownerReferences": [
                 {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "uid": f"{app:0>36}"}
             ],
-            "managedFields": _MANAGED,
+            "managedFields": MANAGED_FIELDS,
         },
         "spec": {
             "schedulerName": "fastfit",

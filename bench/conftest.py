@@ -19,9 +19,7 @@ def pytest_addoption(parser):
         "--figures", default=".benchmarks/figures.json", help="where to write the figures as JSON"
     )
     group.addoption("--peer-command", help="starts a peer extender; {kubeconfig} and {port} are filled in")
-    group.addoption(
-        "--peer-url", help="a peer extender that already runs against --peer-kubeconfig's cluster"
-    )
+    group.addoption("--peer-url", help="a peer extender that you start yourself, with the kubeconfig shown")
     group.addoption("--traces", help="a folder of trace files for the packing benchmark")
 
 
@@ -58,3 +56,15 @@ def pytest_terminal_summary(terminalreporter, config):
     machine = {"cpus": os.cpu_count(), "machine": platform.machine(), "python": platform.python_version()}
     path.write_text(json.dumps({"machine": machine, "figures": figures}, indent=1) + "\n")
     terminalreporter.line(f"JSON: {path}")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leave out the benchmarks whose peer or trace files were not given."""
+    given = {
+        "peer": config.getoption("--peer-command") or config.getoption("--peer-url"),
+        "traces": config.getoption("--traces"),
+    }
+    lacking = {name for name, value in given.items() if not value}
+    left_out = [item for item in items if lacking.intersection(item.fixturenames)]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]

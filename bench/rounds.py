@@ -1,0 +1,80 @@
+"""Rounds of pods through a real kube-scheduler, timed by a watch of their own."""
+
+import json
+import re
+import threading
+import time
+
+import httpx
+import yaml
+
+from extender.scheduling.profile import own_config
+from extender.settings import Settings
+from tests.e2e.api import trusting
+from tests.e2e.processes import wait_until
+
+_NAME = re.compile(r'"name":"([^"]+)"')
+
+
+def scheduler_config(kubeconfig, url=None, **changes):
+    """The shipped configuration, or with no `url` the same with no extender. A change to None drops a key."""
+    config = own_config(url or "http://127.0.0.1:1", Settings(), str(kubeconfig))
+    config |= changes | ({} if url else {"extenders": None})
+    return yaml.safe_dump(
+        json.loads(json.dumps({key: each for key, each in config.items() if each is not None}))
+    )
+
+
+def for_api(pod, namespace, **spec):
+    """Strip from a generated pod what the API server sets itself."""
+    kept = {key: pod["metadata"][key] for key in ("name", "annotations", "labels") if key in pod["metadata"]}
+    return {"kind": "Pod", "metadata": kept | {"namespace": namespace}, "spec": pod["spec"] | spec}
+
+
+def unversioned(node):
+    return node | {"metadata": node["metadata"] | {"resourceVersion": ""}}
+
+
+def clear(api, namespace):
+    api.request("DELETE", f"/api/v1/namespaces/{namespace}/pods", gracePeriodSeconds=0)
+
+
+class BindWatch:
+    """`times` says when each pod of a namespace was first seen bound."""
+
+    def __init__(self, control_plane, namespace):
+        self.times = {}
+        token = yaml.safe_load(control_plane.kubeconfig.read_text())["users"][0]["user"]["token"]
+        self._client = httpx.Client(
+            base_url=control_plane.url,
+            verify=trusting(control_plane.certificate),
+            headers={"Authorization": f"Bearer {token}"},
+            timeout=None,
+            trust_env=False,
+        )
+        self._path = f"/api/v1/namespaces/{namespace}/pods?watch=true&fieldSelector=spec.nodeName!%3D"
+        self._open = threading.Event()
+
+    def __enter__(self):
+        threading.Thread(target=self._follow, daemon=True).start()
+        self._open.wait()
+        return self
+
+    def __exit__(self, *_):
+        self._client.close()
+
+    def rate(self, count, timeout=600):
+        """Wait for `count` pods, and return pods a second from the first to the last."""
+        wait_until(lambda: len(self.times) >= count, f"{count} pods to be bound", timeout)
+        times = sorted(self.times.values())
+        return (count - 1) / (times[count - 1] - times[0])
+
+    def _follow(self):
+        try:
+            with self._client.stream("GET", self._path) as response:
+                self._open.set()
+                for line in response.iter_lines():
+                    if line.startswith('{"type":"ADDED"'):
+                        self.times.setdefault(_NAME.search(line)[1], time.perf_counter())
+        except httpx.TransportError:
+            self._open.set()

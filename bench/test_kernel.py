@@ -1,0 +1,105 @@
+"""The compiled filter against the plain Python model, and how costs grow with the cluster."""
+
+import functools
+import gc
+import itertools
+import time
+
+import msgspec
+import pytest
+
+from bench import clusters
+from bench.timing import alternate
+from extender.cluster.kinds import NODE, POD
+from extender.ledger.question import Question, make_offer
+from tests.kernel import oracle
+from tests.manifests import record
+
+SIZES = [100, 1000, 5000]
+ARRIVALS = [clusters.plain(each) for each in clusters.arrivals(60)]
+
+
+@functools.cache
+def rivals(size):
+    """Each is given a pod that is already read, and returns the names of the nodes that fit."""
+    ledger = clusters.loaded_runtime(size, 10).core.ledger
+    running = [clusters.plain(each) for index in range(size) for each in clusters.pods_on(index, 10)]
+    machines = oracle.build(map(clusters.node, range(size)), running)
+    names = list(machines)
+    offer = make_offer(ledger, names)
+    pods = [(record(ledger, each), oracle.Wanted(each)) for each in ARRIVALS]
+    calls = {
+        "compiled": lambda pod: Question(ledger, pod[0]).scan(offer).passed(),
+        "model": lambda pod: oracle.filter_nodes(machines, pod[1], names),
+    }
+    assert all(calls["compiled"](pod) == calls["model"](pod) for pod in pods)
+    return calls, pods
+
+
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("rival", ["compiled", "model"])
+def test_filter(benchmark, size, rival):
+    calls, pods = rivals(size)
+    benchmark.group = f"filter, {size:>4} nodes"
+    turns = itertools.cycle(pods)
+    benchmark.pedantic(calls[rival], setup=lambda: ((next(turns),), {}), rounds=len(pods))
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_filter_against_the_model(size, report):
+    calls, pods = rivals(size)
+    # Each gets a pod five times running, or the model's garbage would leave the kernel no warm call.
+    timings = alternate({name: functools.partial(repeat, call) for name, call in calls.items()}, pods)
+    report(f"filter in process, {size} nodes: compiled", timings["compiled"].median / 5, "ms")
+    ratio = timings["model"].median / timings["compiled"].median
+    report(f"filter in process, {size} nodes: Python model over compiled", ratio, "x", at_least=50)
+
+
+def repeat(call, pod):
+    for _ in range(5):
+        call(pod)
+
+
+def test_growth(report):
+    rivals.cache_clear()
+    sizes, cores, seconds = (5000, 50_000), {}, {}
+    for size in sizes:
+        cores[size], seconds[size] = start_up(size)
+    gc.freeze()
+    offers = {size: msgspec.Raw(msgspec.json.encode(list(cores[size].ledger.nodes))) for size in sizes}
+
+    def filtering(size, pod):
+        ledger = cores[size].ledger
+        Question(ledger, record(ledger, pod)).scan(make_offer(ledger, offers[size])).passed_json()
+
+    def event(size, raw):
+        cores[size].sinks[POD].remove(raw)
+        cores[size].sinks[POD].apply(raw)
+
+    filters = alternate({size: functools.partial(filtering, size) for size in sizes}, ARRIVALS * 3)
+    pods = [msgspec.json.encode(next(clusters.pods_on(index))) for index in range(0, 5000, 5)]
+    events = alternate({size: functools.partial(event, size) for size in sizes}, pods)
+    gc.unfreeze()
+    report("growth: start-up, 50,000 over 5,000 nodes", seconds[50_000] / seconds[5000], "x", at_most=10)
+    report(
+        "growth: filter, 50,000 over 5,000 nodes",
+        filters[50_000].median / filters[5000].median,
+        "x",
+        at_most=10,
+    )
+    report("growth: pod event, 50,000 over 5,000 nodes", events[50_000].median / events[5000].median, "x")
+    report("growth: pod event at 50,000 nodes, 3 pods each", events[50_000].median / 2, "ms")
+
+
+def start_up(size):
+    """Count only the time that fastfit takes, not that of making the objects."""
+    core, seconds = clusters.loaded_runtime(0).core, 0
+    for index in range(size):
+        node = msgspec.json.encode(clusters.node(index))
+        pods = [msgspec.json.encode(each) for each in clusters.pods_on(index, 3)]
+        began = time.perf_counter()
+        core.sinks[NODE].apply(node)
+        for each in pods:
+            core.sinks[POD].apply(each)
+        seconds += time.perf_counter() - began
+    return core, seconds

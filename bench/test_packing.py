@@ -1,0 +1,91 @@
+"""How much GPU each policy allocates, in the replay and through a real kube-scheduler."""
+
+import random
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from statistics import fmean
+
+import pytest
+
+from bench.rounds import BindWatch, scheduler_config
+from extender.replay import experiment
+from extender.replay.manifests import node_manifest, pod_manifest
+from extender.replay.trace import generated_trace, read_traces
+from tests.e2e.device_plugin import DevicePlugin
+from tests.e2e.processes import wait_until
+from tests.e2e.stack import refusal
+
+# Means at 130% demand in github.com/hkust-adsl/kubernetes-scheduler-simulator.
+PUBLISHED_FGD = {
+    "default": 95.39,
+    "cpu100": 95.35,
+    "cpu250": 93.41,
+    "gpushare40": 94.15,
+    "gpushare100": 86.90,
+    "gpuspec10": 94.95,
+    "gpuspec33": 94.55,
+    "multigpu20": 95.65,
+    "multigpu50": 97.18,
+}
+PUBLISHED_BEST_FIT = 93.08
+BATCH = 200
+
+
+@pytest.fixture
+def traces(request):
+    return {trace.name: trace for trace in read_traces(Path(request.config.getoption("--traces")))}
+
+
+def mean_allocated(trace, policy, seeds, churn=False):
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        jobs = [pool.submit(experiment.replay, trace, policy, seed, churn) for seed in range(seeds)]
+        return fmean(job.result().allocated for job in jobs)
+
+
+@pytest.mark.parametrize("churn", [False, True])
+def test_mixed_cards(churn, report):
+    for policy in ("fragmentation", "bestfit", "binpack", "spread"):
+        allocated = mean_allocated(generated_trace(), policy, 4, churn)
+        report(f"packing, mixed cards{', pods leave' * churn}: {policy}", allocated, "%")
+
+
+def test_published_lists(traces, report):
+    means = {name: mean_allocated(trace, "fragmentation", 10) for name, trace in traces.items()}
+    for name, allocated in means.items():
+        report(f"packing, {name}", allocated, "%", at_least=PUBLISHED_FGD.get(name))
+    report("packing, mean of the lists", fmean(means.values()), "%", at_least=94.7)
+    best_fit = mean_allocated(traces["default"], "bestfit", 10)
+    report("packing, default, best fit", best_fit, "%")
+    report(
+        "packing, best fit's distance from its published figure",
+        abs(best_fit - PUBLISHED_BEST_FIT),
+        "points",
+        0.3,
+    )
+
+
+def test_through_kube_scheduler(traces, api, control_plane, start, report):
+    """Pods come in order, a batch at a time; those that are refused are then deleted."""
+    trace = traces["default"]
+    pods = experiment.arrivals(trace, random.Random(0))
+    api.create_all(node_manifest(number, node) for number, node in enumerate(trace.nodes))
+    start.scheduler(scheduler_config(api.kubeconfig, start.fastfit().url))
+
+    def refused():
+        waiting = api.list("Pod", "default", fieldSelector="spec.nodeName=")
+        return [waiting] if all(map(refusal, waiting)) else None
+
+    with DevicePlugin(control_plane) as plugin, BindWatch(control_plane, "default") as watch:
+        for first in range(0, len(pods), BATCH):
+            for number, pod in enumerate(pods[first : first + BATCH], first):
+                api.create(pod_manifest(number, pod))
+            for pod in wait_until(refused, "a batch to be bound or refused", 600)[0]:
+                api.delete("Pod", pod["metadata"]["name"])
+        assert not plugin.failed
+        bound = [pods[int(name.rpartition("-")[2])] for name in watch.times.copy()]
+    size = trace.nodes[0].card_mib
+    real = 100 * sum(pod.cards * (pod.card_mib or size) for pod in bound) / experiment.capacity(trace)
+    report("packing, default, one run through kube-scheduler", real, "%")
+    distance = abs(real - experiment.replay(trace, "fragmentation", 0).allocated)
+    report("packing, its distance from the replay of the same pods", distance, "points", at_most=0.5)
