@@ -5,6 +5,7 @@ from cpython.mem cimport PyMem_Free
 from libc.stdint cimport INT64_MAX, int32_t, int64_t
 from libc.string cimport memcmp
 
+from _fastfit.codes cimport DETAIL_SHIFT
 from _fastfit.memory cimport zeroed
 from _fastfit.names cimport Offer, Span
 from _fastfit.text cimport put
@@ -67,9 +68,21 @@ cdef class Verdicts:
     def tally(self):
         """How many nodes failed with each verdict."""
         cdef dict counts = {}
+        cdef int32_t[RECENT] verdicts
+        cdef Py_ssize_t[RECENT] pending
+        cdef Py_ssize_t at
+        cdef int32_t slot
+        for slot in range(RECENT):
+            verdicts[slot] = pending[slot] = 0
         for at in range(self.offer.count):
-            if self.codes[at]:
-                counts[self.codes[at]] = counts.get(self.codes[at], 0) + 1
+            slot = slot_of(self.codes[at])
+            if verdicts[slot] != self.codes[at]:
+                counts[verdicts[slot]] = counts.get(verdicts[slot], 0) + pending[slot]
+                verdicts[slot], pending[slot] = self.codes[at], 0
+            pending[slot] += 1
+        for slot in range(RECENT):
+            counts[verdicts[slot]] = counts.get(verdicts[slot], 0) + pending[slot]
+        counts.pop(0, None)
         return counts
 
     def scores(self):
@@ -112,7 +125,7 @@ cdef class Verdicts:
                 verdict = self.codes[at]
                 if not verdict:
                     continue
-                slot = (verdict + 29 * (verdict >> 8)) % RECENT
+                slot = slot_of(verdict)
                 wording = recent[slot]
                 if wording == NULL or wording.verdict != verdict:
                     wording = recent[slot] = &wordings[<Py_ssize_t>places.setdefault(verdict, len(places))]
@@ -180,6 +193,11 @@ cdef class Verdicts:
                     scores[at] += self.costs[at] <= costs[place]
         PyMem_Free(lowest)
         return result
+
+
+cdef inline int32_t slot_of(int32_t verdict) noexcept:
+    """A verdict's place in a small cache, which spares a dict lookup for each node."""
+    return (verdict + 29 * (verdict >> DETAIL_SHIFT)) % RECENT
 
 
 cdef inline void keep_lowest(int64_t* costs, int64_t cost) noexcept:

@@ -3,9 +3,11 @@
 It throws away the body of any reply but a 200, so a request that parses gets its failure in `Error`.
 """
 
+import asyncio
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TypeVar
 
 import msgspec
@@ -35,7 +37,7 @@ _MOST_NAME_BYTES = 16 << 20
 _MOST_WHOLE_NODES = 50_000
 
 
-def answer_filter(core: Core, args: wire.FilterRequest, placing: bool) -> wire.FilterReply:
+def answer_filter(core: Core, args: wire.FilterRequest, placing: bool = False) -> wire.FilterReply:
     try:
         core.gate.check()
         pod = _read_pod(core, args.pod)
@@ -48,6 +50,12 @@ def answer_filter(core: Core, args: wire.FilterRequest, placing: bool) -> wire.F
             return answer
     except (InvalidInputError, TooLargeError, UnavailableError) as error:
         return wire.FilterReply(error=str(error))
+
+
+def answer_place(core: Core, args: wire.FilterRequest) -> wire.FilterReply:
+    # The new hold's row is recomputed after the reply has gone, and not at the start of the next call.
+    asyncio.get_running_loop().call_soon(core.ledger.books.settle, 2)
+    return answer_filter(core, args, placing=True)
 
 
 def answer_prioritize(core: Core, args: wire.FilterRequest) -> bytes:
@@ -76,7 +84,7 @@ async def bind(request: Request) -> Response:
         await request.receive()
 
     try:
-        args = _parse(await request.body(), wire.BindRequest)
+        args = wire.parse(await request.body(), wire.BindRequest)
     except InvalidInputError as error:
         return reply(wire.ErrorReply(str(error)), 400)
     if not (args.pod_name and args.node):
@@ -89,23 +97,17 @@ async def bind(request: Request) -> Response:
     return reply(wire.ErrorReply())
 
 
-def _route(path: str, into: type[T], answer: Callable[[Core, T], object]) -> Route:
+def _route(path: str, parse: Callable[[bytes], T], answer: Callable[[Core, T], object]) -> Route:
     async def endpoint(request: Request) -> Response:
+        core = runtime_of(request).core
         try:
-            return reply(answer(runtime_of(request).core, _parse(await request.body(), into)))
+            return reply(answer(core, parse(await request.body())))
         except InvalidInputError as error:
             return reply(wire.ErrorReply(str(error)), 400)
         except UnavailableError as error:
             return reply(wire.ErrorReply(str(error)), 503)
 
     return Route(path, endpoint, methods=["POST"], name=path.lstrip("/"))
-
-
-def _parse(body: bytes, into: type[T]) -> T:
-    try:
-        return msgspec.json.decode(body, type=into)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InvalidInputError(f"the request is not valid extender JSON: {error}") from None
 
 
 def _read_pod(core: Core, raw: Raw) -> PodRecord:
@@ -153,9 +155,9 @@ def _failed(decision: Decision, most_per_reason: int) -> tuple[Raw, Raw]:
 
 
 ROUTES = [
-    _route("/filter", wire.FilterRequest, lambda core, args: answer_filter(core, args, placing=False)),
-    _route("/place", wire.FilterRequest, lambda core, args: answer_filter(core, args, placing=True)),
-    _route("/prioritize", wire.FilterRequest, answer_prioritize),
+    _route("/filter", wire.parse_filter, answer_filter),
+    _route("/place", wire.parse_filter, answer_place),
+    _route("/prioritize", wire.parse_filter, answer_prioritize),
     Route("/bind", bind, methods=["POST"]),
-    _route("/preempt", wire.PreemptRequest, answer_preempt),
+    _route("/preempt", partial(wire.parse, into=wire.PreemptRequest), answer_preempt),
 ]

@@ -1,8 +1,16 @@
 """The messages of kube-scheduler's extender protocol."""
 
+from typing import TypeVar
+
+import msgspec
 from msgspec import Raw, Struct, field
 
+from extender.model.errors import InvalidInputError
+
+T = TypeVar("T")
+
 NULL = Raw(b"null")
+_NAMES_KEY = b',"NodeNames":'
 
 
 class _Message(Struct, rename="pascal"):
@@ -61,3 +69,21 @@ class PreemptRequest(_Message):
 
 class PreemptReply(_Message):
     node_name_to_meta_victims: dict[str, MetaVictims]
+
+
+def parse(body: bytes, into: type[T]) -> T:
+    try:
+        return msgspec.json.decode(body, type=into)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InvalidInputError(f"the request is not valid extender JSON: {error}") from None
+
+
+def parse_filter(body: bytes) -> FilterRequest:
+    """kube-scheduler puts the names last, so they can be cut off unread. Their reader checks them."""
+    start = body.find(_NAMES_KEY + b"[") + len(_NAMES_KEY)
+    if start >= len(_NAMES_KEY) and body.endswith(b"]}") and body.find(b"]", start) == len(body) - 2:
+        # The rest is a whole object only if that key was at the top level.
+        request = parse(body[:start] + b"null}", FilterRequest)
+        request.node_names = Raw(memoryview(body)[start:-1])
+        return request
+    return parse(body, FilterRequest)

@@ -1,6 +1,7 @@
 """The byte paths against msgspec."""
 
 import json
+from collections import Counter
 
 import msgspec
 import pytest
@@ -43,6 +44,7 @@ def test_written_json_equals_the_python_objects(given_names, mib, cpu):
     question = Question(LEDGER, record(LEDGER, pod("p", container(mib, cpu=cpu))))
     verdicts = question.scan(make_offer(LEDGER, given_names), scored=True)
     assert json.loads(verdicts.passed_json()) == verdicts.passed()
+    assert verdicts.tally() == Counter(verdicts.failed().values())
     assert json.loads(verdicts.scores_json()) == [
         {"Host": h, "Score": s} for h, s in verdicts.scores().items()
     ]
