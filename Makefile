@@ -4,7 +4,7 @@ BUILD_INPUTS := pyproject.toml setup.py $(wildcard _fastfit/*.pyx _fastfit/*.pxd
 TOOLS := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd kubernetes-helm prometheus openssl
 OLDEST_KUBERNETES := kubernetes-server=1.30.3
 
-.PHONY: run test test-full chaos fuzz lint bench manifests tools promtool oldest-tools clean
+.PHONY: run test test-full chaos fuzz lint bench screenshot manifests tools promtool oldest-tools clean
 
 run: .venv/.built
 	$(BIN)/fastfit serve --demo
@@ -23,6 +23,9 @@ chaos: .venv/.built-dev tools
 
 fuzz: .venv/.built-dev
 	$(BIN)/python -m tests.kernel.fuzz $(ARGS)
+
+screenshot: .venv/.built-dev
+	$(BIN)/python -m tests.page.screenshot docs/page.png
 
 # The chart's defaults as plain YAML.
 manifests: .venv/.built-dev tools

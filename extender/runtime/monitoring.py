@@ -25,7 +25,7 @@ class Monitoring:
         self._cards = CardMetrics(core.ledger, core.settings.server.hami_metrics)
         self._fits = self.metrics.decisions.labels("Fits")
         core.scheduler.on_decision.append(self._decided)
-        # HOOK core.binder.on_outcome.append(lambda reason: self.metrics.binds.labels(reason).inc())
+        core.binder.on_outcome.append(lambda reason: self.metrics.binds.labels(reason).inc())
 
     async def scrape(self, leading: bool, terms: int) -> AsyncIterator[bytes]:
         """Prometheus's text format, in pieces, with the event loop free between them."""

@@ -3,7 +3,7 @@
 from starlette.applications import Starlette
 
 from extender.runtime.runtime import Runtime
-from extender.server import apps, health, nodes, openapi, page, pods, pools, verbs
+from extender.server import apps, health, inquiries, nodes, openapi, page, pods, pools, verbs
 from extender.server.replies import ERROR_HANDLERS
 
 
@@ -12,7 +12,7 @@ def make_app(runtime: Runtime) -> Starlette:
     app = Starlette(
         routes=[
             route
-            for part in (verbs, health, nodes, pods, apps, pools, openapi, page)
+            for part in (verbs, health, nodes, pods, apps, pools, inquiries, openapi, page)
             for route in part.ROUTES
         ],
         exception_handlers=ERROR_HANDLERS,

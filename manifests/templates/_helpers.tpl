@@ -147,14 +147,18 @@ annotations:
 {{- end }}
 
 {{/* Neither fastfit's own pods nor kube-system's ever wait for fastfit. */}}
+{{- define "fastfit.otherNamespaces" -}}
+- key: kubernetes.io/metadata.name
+  operator: NotIn
+  values: {{ concat (list "kube-system" .Release.Namespace) .Values.webhooks.ignoredNamespaces | uniq | toJson }}
+{{- end }}
+
 {{- define "fastfit.webhookSelectors" -}}
 namespaceSelector:
   matchExpressions:
     - {key: fastfit.dev/webhook, operator: NotIn, values: [ignore]}
     - {key: hami.io/webhook, operator: NotIn, values: [ignore]}
-    - key: kubernetes.io/metadata.name
-      operator: NotIn
-      values: {{ concat (list "kube-system" .Release.Namespace) .Values.webhooks.ignoredNamespaces | uniq | toJson }}
+    {{- include "fastfit.otherNamespaces" . | nindent 4 }}
 objectSelector:
   matchExpressions:
     - {key: fastfit.dev/webhook, operator: NotIn, values: [ignore]}

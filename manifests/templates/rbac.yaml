@@ -23,7 +23,19 @@ rules:
   - {apiGroups: [fastfit.dev], resources: [resourcepools], verbs: [get, list, watch, patch]}
   - {apiGroups: [fastfit.dev], resources: [resourcepoolclaims], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [fastfit.dev], resources: [resourcepools/status, resourcepoolclaims/status], verbs: [update]}
-  # Apps.
+  # Apps: reservations, stop and resume, and what a trial must know.
+  - {apiGroups: [fastfit.dev], resources: [apps], verbs: [get, list, watch, create, update, delete]}
+  - {apiGroups: [fastfit.dev], resources: [apps/status], verbs: [patch]}
+  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list, patch]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [get, list]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, patch]}
+  - {apiGroups: [""], resources: [limitranges, persistentvolumeclaims], verbs: [list]}
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [get]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
+  - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [list]}
+  - {apiGroups: [metrics.k8s.io], resources: [nodes, pods], verbs: [list]}
+  # `fastfit check`.
+  - {apiGroups: [batch], resources: [cronjobs], verbs: [list]}
   {{- if dig "preemption" "enabled" false .Values.settings }}
   # Preemption.
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}

@@ -38,4 +38,22 @@ webhooks:
       - {apiGroups: [fastfit.dev], apiVersions: [v1alpha1], operations: {{ $operations }}, resources: [{{ $plural }}]}
     {{- include "fastfit.webhook" (list $ (print "/webhooks/" $plural)) | nindent 4 }}
   {{- end }}
+  - name: workloads.fastfit.dev
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    matchConditions:
+      - name: not-made-by-a-controller
+        expression: "!object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))"
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+      - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [deployments]}
+      - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [replicasets]}
+      - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [statefulsets]}
+      - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [daemonsets]}
+      - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [jobs]}
+    {{- include "fastfit.webhook" (list . "/webhooks/workloads") | nindent 4 }}
+    namespaceSelector:
+      matchExpressions:
+        - {key: fastfit.dev/admission, operator: In, values: [enforce, warn]}
+        {{- include "fastfit.otherNamespaces" . | nindent 8 }}
 {{- end }}

@@ -21,8 +21,8 @@ _FASTFIT = [sys.executable, "-m", "extender"]
 class Fastfit(Process):
     """`fastfit serve`. `http` is a client for it. With TLS it also has `tls_url` and `cert_dir`."""
 
-    def __init__(self, name: str, arguments: list, folder: Path) -> None:
-        super().__init__(name, [*_FASTFIT, "serve", *arguments, "--listen", "127.0.0.1:0"], folder)
+    def __init__(self, name: str, arguments: list, folder: Path, env: dict[str, str] | None = None) -> None:
+        super().__init__(name, [*_FASTFIT, "serve", *arguments, "--listen", "127.0.0.1:0"], folder, env)
 
     def find_url(self) -> None:
         # A kubeconfig's own address, should the server print it, is https.
@@ -81,6 +81,7 @@ class Programs:
         arguments=(),
         wait: bool = True,
         tls: bool = False,
+        env: dict[str, str] | None = None,
     ) -> Fastfit:
         """`config` is the text of a settings file."""
         name = self._name("fastfit")
@@ -90,7 +91,7 @@ class Programs:
         if tls:
             address = f"127.0.0.1:{free_port()}"
             arguments += ["--tls-listen", address, "--cert-dir", self.cert_dir]
-        server = Fastfit(name, arguments, self._folder)
+        server = Fastfit(name, arguments, self._folder, env)
         if tls:
             server.tls_url, server.cert_dir = f"https://{address}", self.cert_dir
         self._closers.append(server.kill)

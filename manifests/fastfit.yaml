@@ -1,0 +1,986 @@
+# The chart's defaults, written by `make manifests`. Change the chart, not this file.
+# Set kube-scheduler's image tag to your cluster's version, then: kubectl apply -f manifests/fastfit.yaml
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: fastfit
+---
+# Source: fastfit/crds/apps.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: apps.fastfit.dev
+spec:
+  group: fastfit.dev
+  scope: Namespaced
+  names: {kind: App, listKind: AppList, plural: apps, singular: app}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: State, type: string, jsonPath: .status.state}
+        - {name: Reason, type: string, jsonPath: .status.reason}
+        - {name: Reserved until, type: string, jsonPath: .spec.reservation.expires}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: An app that fastfit has admitted. fastfit writes it; use the /v1/apps routes to change it.
+          properties:
+            spec:
+              type: object
+              properties:
+                requirement:
+                  type: object
+                  description: What the app said that it needs. gpu is memory on one card.
+                  properties:
+                    cpu: {x-kubernetes-int-or-string: true}
+                    memory: {x-kubernetes-int-or-string: true}
+                    disk: {x-kubernetes-int-or-string: true}
+                    gpu: {x-kubernetes-int-or-string: true}
+                    gpuType: {type: string}
+                workloads:
+                  type: array
+                  description: Their selectors find the app's pods. With none, its instance label does.
+                  items: &workload
+                    type: object
+                    required: [kind, namespace, name]
+                    properties:
+                      kind: {type: string}
+                      namespace: {type: string}
+                      name: {type: string}
+                      selector: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                      labels: {type: object, additionalProperties: {type: string}}
+                      replicas: {type: integer, minimum: 0}
+                sharedServer:
+                  type: object
+                  description: Pods in another namespace that the app depends on.
+                  required: [namespace]
+                  properties:
+                    namespace: {type: string}
+                    name: {type: string}
+                    selector: {type: object, additionalProperties: {type: string}}
+                stopWhenUnschedulable: {type: boolean}
+                digest:
+                  type: string
+                  description: Of the request that was last admitted.
+                stopped:
+                  type: object
+                  description: Present while the app is stopped.
+                  properties:
+                    reason: {type: string}
+                    message: {type: string}
+                    saved:
+                      type: array
+                      description: Each stopped workload, with the replicas that it had.
+                      items: *workload
+                reservation:
+                  type: object
+                  description: The room that is held for the app's pods.
+                  required: [id, expires]
+                  properties:
+                    id: {type: string}
+                    expires: {type: string, format: date-time}
+                    disk: {type: integer, format: int64, minimum: 0}
+                    usageSource: {type: string}
+                    present:
+                      type: array
+                      description: UIDs of the app's pods that were bound before the reservation.
+                      items: {type: string}
+                    replaces:
+                      type: array
+                      description: UIDs of the pods whose room the slots count on.
+                      items: {type: string}
+                    arrived:
+                      type: array
+                      description: UIDs of the pods that have taken slots.
+                      items: {type: string}
+                    groups:
+                      type: array
+                      items:
+                        type: object
+                        required: [workload, template]
+                        properties:
+                          workload: *workload
+                          template:
+                            type: object
+                            description: As much of the pod as placing it depends on.
+                            x-kubernetes-preserve-unknown-fields: true
+                          slots:
+                            type: array
+                            items:
+                              type: object
+                              required: [node]
+                              properties:
+                                node: {type: string}
+                                pod: {type: string, description: The one pod that may take the slot.}
+                                taken: {type: boolean}
+                                cards:
+                                  type: array
+                                  description: For each container, its shares as [card, MiB, cores].
+                                  items:
+                                    type: array
+                                    items:
+                                      type: array
+                                      items: {x-kubernetes-int-or-string: true}
+            status:
+              type: object
+              properties:
+                state: {type: string, enum: [Starting, Running, Unschedulable, Stopped]}
+                reason: {type: string}
+                message: {type: string}
+---
+# Source: fastfit/crds/resourcepoolclaims.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: resourcepoolclaims.fastfit.dev
+spec:
+  group: fastfit.dev
+  scope: Namespaced
+  names:
+    kind: ResourcePoolClaim
+    listKind: ResourcePoolClaimList
+    plural: resourcepoolclaims
+    singular: resourcepoolclaim
+    categories: [fastfit]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Pool, type: string, jsonPath: .spec.pool}
+        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Status, type: string, jsonPath: '.status.conditions[?(@.type=="Exhausted")].reason'}
+        - {name: Position, type: integer, jsonPath: .status.position}
+        - {name: Bound, type: string, jsonPath: '.status.conditions[?(@.type=="Bound")].status'}
+        - {name: Message, type: string, jsonPath: '.status.conditions[?(@.type=="Exhausted")].message'}
+        - {name: Problem, type: string, priority: 1, jsonPath: '.status.conditions[?(@.reason=="Failed")].message'}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: A namespace's request for part of a ResourcePool.
+          type: object
+          required: [spec]
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              type: object
+              required: [claim]
+              properties:
+                pool:
+                  description: The pool to claim from. Left out, one is chosen.
+                  type: string
+                  maxLength: 63
+                claim:
+                  description: The amounts, in the pool's keys. A claim gets all of them or waits.
+                  type: object
+                  maxProperties: 64
+                  additionalProperties:
+                    x-kubernetes-int-or-string: true
+                    anyOf: [{type: integer}, {type: string}]
+                    minimum: 0
+                    maxLength: 64
+                    pattern: '^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$'
+            status:
+              type: object
+              properties:
+                observedGeneration: {type: integer, format: int64}
+                pool:
+                  type: object
+                  properties:
+                    name: {type: string}
+                    uid: {type: string}
+                allocated:
+                  description: What the claim holds now.
+                  type: object
+                  additionalProperties: {type: string}
+                position:
+                  description: Its place in the queue, if it is among the first 100 that wait.
+                  type: integer
+                conditions:
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status]
+                    properties:
+                      type: {type: string}
+                      status: {type: string, enum: ["True", "False", Unknown]}
+                      reason: {type: string}
+                      message: {type: string}
+                      lastTransitionTime: {type: string, format: date-time}
+---
+# Source: fastfit/crds/resourcepools.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: resourcepools.fastfit.dev
+spec:
+  group: fastfit.dev
+  scope: Cluster
+  names:
+    kind: ResourcePool
+    listKind: ResourcePoolList
+    plural: resourcepools
+    singular: resourcepool
+    shortNames: [quotapool]
+    categories: [fastfit]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Namespaces, type: integer, jsonPath: .status.namespaceCount}
+        - {name: Claims, type: integer, jsonPath: .status.claimCount}
+        - {name: Waiting, type: integer, jsonPath: .status.waitingCount}
+        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Overcommitted, type: string, jsonPath: '.status.conditions[?(@.type=="Overcommitted")].status'}
+        - {name: Available, type: string, jsonPath: .status.allocation.available}
+        - {name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: Resources that the selected namespaces share out by claims.
+          type: object
+          required: [spec]
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata:
+              type: object
+              properties:
+                # It becomes a label value on the pool's quotas.
+                name: {type: string, maxLength: 63}
+            spec:
+              type: object
+              required: [quota]
+              properties:
+                selectors:
+                  description: A namespace is in the pool if any of these selects it. With none, no namespace is.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      matchLabels:
+                        type: object
+                        additionalProperties: {type: string}
+                      matchExpressions:
+                        type: array
+                        items:
+                          type: object
+                          required: [key, operator]
+                          properties:
+                            key: {type: string}
+                            operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
+                            values:
+                              type: array
+                              items: {type: string}
+                quota:
+                  description: The pool's size, and the scopes of each namespace's ResourceQuota.
+                  type: object
+                  properties:
+                    hard:
+                      description: The pool's size, in the keys of a ResourceQuota.
+                      type: object
+                      maxProperties: 64
+                      additionalProperties: &quantity
+                        x-kubernetes-int-or-string: true
+                        anyOf: [{type: integer}, {type: string}]
+                        minimum: 0
+                        maxLength: 64
+                        pattern: '^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$'
+                    scopes:
+                      type: array
+                      items: {type: string}
+                    scopeSelector:
+                      type: object
+                      properties:
+                        matchExpressions:
+                          type: array
+                          items:
+                            type: object
+                            required: [scopeName, operator]
+                            properties:
+                              scopeName: {type: string}
+                              operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
+                              values:
+                                type: array
+                                items: {type: string}
+                defaults:
+                  description: Added to every namespace's quota, at no cost to the pool.
+                  type: object
+                  maxProperties: 64
+                  additionalProperties: *quantity
+                config:
+                  type: object
+                  default: {}
+                  properties:
+                    orderedQueue:
+                      description: A claim waits behind an earlier one that is short of a resource it needs.
+                      type: boolean
+                      default: false
+                    defaultsZero:
+                      description: A namespace gets none of a resource until it claims some. Otherwise it has no limit until then.
+                      type: boolean
+                      default: false
+                    deleteBoundResources:
+                      description: Deleting the pool deletes its allocated claims.
+                      type: boolean
+                      default: false
+            status:
+              type: object
+              properties:
+                observedGeneration: {type: integer, format: int64}
+                namespaceCount: {type: integer}
+                claimCount: {type: integer, description: Allocated claims.}
+                waitingCount: {type: integer, description: Claims that wait to be allocated or to grow.}
+                namespaces:
+                  type: array
+                  items: {type: string}
+                claims:
+                  description: What each claim holds, by namespace.
+                  type: object
+                  # Atomic, or managedFields would list every namespace a second time.
+                  x-kubernetes-map-type: atomic
+                  additionalProperties:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name: {type: string}
+                        uid: {type: string}
+                        claims: &amounts
+                          type: object
+                          additionalProperties: {type: string}
+                retained:
+                  description: What each namespace is charged beyond its claims, because it is still consumed.
+                  type: object
+                  x-kubernetes-map-type: atomic
+                  additionalProperties:
+                    type: object
+                    properties:
+                      amounts: *amounts
+                      podsUntil:
+                        description: In a namespace that has left the pool, only pods created by this time count.
+                        type: string
+                allocation:
+                  description: Used is what is claimed or retained.
+                  type: object
+                  properties:
+                    hard: *amounts
+                    used: *amounts
+                    available: *amounts
+                exhaustions:
+                  description: For each resource that claims are short of, what they ask for and what there is.
+                  type: object
+                  additionalProperties:
+                    type: object
+                    properties:
+                      available: {type: string}
+                      requesting: {type: string}
+                conditions:
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status]
+                    properties:
+                      type: {type: string}
+                      status: {type: string, enum: ["True", "False", Unknown]}
+                      reason: {type: string}
+                      message: {type: string}
+                      lastTransitionTime: {type: string, format: date-time}
+---
+# Source: fastfit/templates/deployment.yaml
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: fastfit
+  labels:
+    app.kubernetes.io/name: fastfit
+    app.kubernetes.io/version: "0.1.0"
+value: 1000000000
+description: For fastfit itself, which every GPU pod waits for.
+---
+# Source: fastfit/templates/deployment.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: fastfit
+  namespace: "fastfit"
+  labels:
+    app.kubernetes.io/name: fastfit
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: fastfit
+      app.kubernetes.io/component: scheduler
+---
+# Source: fastfit/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: fastfit
+  namespace: "fastfit"
+  labels:
+    app.kubernetes.io/name: fastfit
+    app.kubernetes.io/version: "0.1.0"
+---
+# Source: fastfit/templates/certificate.yaml
+# fastfit fills it in. A certificate made here would differ on every run of `helm template`.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: fastfit-tls
+  namespace: "fastfit"
+  labels:
+    app.kubernetes.io/name: fastfit
+    app.kubernetes.io/version: "0.1.0"
+type: Opaque
+---
+# Source: fastfit/templates/deployment.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: fastfit
+  namespace: "fastfit"
+  labels:
+    app.kubernetes.io/name: fastfit
+    app.kubernetes.io/version: "0.1.0"
+data:
+  settings.yaml: |
+    leadership:
+      lease: fastfit
+    server:
+      certNames:
+      - fastfit.fastfit.svc
+      certSecret: fastfit-tls
+      listen: 127.0.0.1:8888
+      logFormat: json
+      namespace: fastfit
+      tlsListen: :8443
+      webhookConfiguration: fastfit
+  scheduler.yaml: |
+    apiVersion: kubescheduler.config.k8s.io/v1
+    kind: KubeSchedulerConfiguration
+    clientConnection: {qps: 200, burst: 400}
+    leaderElection:
+      leaderElect: true
+      resourceName: fastfit-scheduler
+      resourceNamespace: "fastfit"
+    percentageOfNodesToScore: 100
+    profiles:
+      - schedulerName: "fastfit"
+        pluginConfig:
+          - name: NodeResourcesFit
+            args:
+              ignoredResources: ["nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","nvidia.com/priority"]
+      - schedulerName: "hami-scheduler"
+        pluginConfig:
+          - name: NodeResourcesFit
+            args:
+              ignoredResources: ["nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","nvidia.com/priority"]
+    extenders:
+      - urlPrefix: http://127.0.0.1:8888
+        nodeCacheCapable: true
+        ignorable: false
+        filterVerb: place
+        prioritizeVerb: prioritize
+        preemptVerb: preempt
+        weight: 100
+        httpTimeout: 10s
+      - urlPrefix: http://127.0.0.1:8888
+        nodeCacheCapable: true
+        ignorable: false
+        bindVerb: bind
+        httpTimeout: 120s
+---
+# Source: fastfit/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fastfit
+  labels:
+    app.kubernetes.io/name: fastfit
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # The ledger, binds and node locks.
+  - {apiGroups: [""], resources: [pods, nodes], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [pods/binding, events], verbs: [create]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  # Callers of the TLS port.
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  # Pools.
+  - {apiGroups: [""], resources: [resourcequotas], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [fastfit.dev], resources: [resourcepools], verbs: [get, list, watch, patch]}
+  - {apiGroups: [fastfit.dev], resources: [resourcepoolclaims], verbs: [get, list, watch, patch, delete]}
+  - {apiGroups: [fastfit.dev], resources: [resourcepools/status, resourcepoolclaims/status], verbs: [update]}
+  # Apps: reservations, stop and resume, and what a trial must know.
+  - {apiGroups: [fastfit.dev], resources: [apps], verbs: [get, list, watch, create, update, delete]}
+  - {apiGroups: [fastfit.dev], resources: [apps/status], verbs: [patch]}
+  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list, patch]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [get, list]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, patch]}
+  - {apiGroups: [""], resources: [limitranges, persistentvolumeclaims], verbs: [list]}
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [get]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
+  - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [list]}
+  - {apiGroups: [metrics.k8s.io], resources: [nodes, pods], verbs: [list]}
+  # `fastfit check`.
+  - {apiGroups: [batch], resources: [cronjobs], verbs: [list]}
+  # To have its own webhooks trust its certificate.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [fastfit]
+    verbs: [get, update]
+---
+# Source: fastfit/templates/rbac.yaml
+# Whoever may edit a namespace may also claim from a pool, and reserve, stop and resume apps there.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fastfit-edit
+  labels:
+    app.kubernetes.io/name: fastfit
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - {apiGroups: [fastfit.dev], resources: [apps/operations], verbs: [create]}
+  - {apiGroups: [fastfit.dev], resources: [resourcepoolclaims], verbs: [create, update, patch, delete]}
+---
+# Source: fastfit/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fastfit-view
+  labels:
+    app.kubernetes.io/name: fastfit
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - {apiGroups: [fastfit.dev], resources: [apps, resourcepoolclaims], verbs: [get, list, watch]}
+---
+# Source: fastfit/templates/rbac.yaml
+# Bind Prometheus's account to this, unless it may already read /metrics.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fastfit-metrics
+  labels:
+    app.kubernetes.io/name: fastfit
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - {nonResourceURLs: [/metrics], verbs: [get]}
+---
+# Source: fastfit/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: fastfit
+  labels:
+    app.kubernetes.io/name: fastfit
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "fastfit"}
+subjects:
+  - {kind: ServiceAccount, name: fastfit, namespace: "fastfit"}
+---
+# Source: fastfit/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: fastfit-kube-scheduler
+  labels:
+    app.kubernetes.io/name: fastfit
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:kube-scheduler"}
+subjects:
+  - {kind: ServiceAccount, name: fastfit, namespace: "fastfit"}
+---
+# Source: fastfit/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: fastfit-volume-scheduler
+  labels:
+    app.kubernetes.io/name: fastfit
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:volume-scheduler"}
+subjects:
+  - {kind: ServiceAccount, name: fastfit, namespace: "fastfit"}
+---
+# Source: fastfit/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: fastfit
+  namespace: "fastfit"
+  labels:
+    app.kubernetes.io/name: fastfit
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # A create cannot be limited by name.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [fastfit, fastfit-scheduler]
+    verbs: [get, update]
+  - {apiGroups: [""], resources: [secrets], resourceNames: [fastfit-tls], verbs: [get, update]}
+---
+# Source: fastfit/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: fastfit
+  namespace: "fastfit"
+  labels:
+    app.kubernetes.io/name: fastfit
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: fastfit}
+subjects:
+  - {kind: ServiceAccount, name: fastfit, namespace: "fastfit"}
+---
+# Source: fastfit/templates/deployment.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: fastfit
+  namespace: "fastfit"
+  labels:
+    app.kubernetes.io/name: fastfit
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: fastfit
+    app.kubernetes.io/component: scheduler
+  ports:
+    - {name: https, port: 443, targetPort: https}
+---
+# Source: fastfit/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: fastfit
+  namespace: "fastfit"
+  labels:
+    app.kubernetes.io/name: fastfit
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: fastfit
+      app.kubernetes.io/component: scheduler
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: fastfit
+        app.kubernetes.io/component: scheduler
+        fastfit.dev/webhook: ignore
+      annotations:
+        kubectl.kubernetes.io/default-container: fastfit
+        checksum/settings: "184e39dbc2e38a3db924079feb391f2fff04b417d160d5c2c0412acb61fd8d0c"
+    spec:
+      serviceAccountName: fastfit
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      priorityClassName: "fastfit"
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: DoNotSchedule
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: fastfit
+              app.kubernetes.io/component: scheduler
+      containers:
+        - name: fastfit
+          image: "fastfit:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args: [serve, --config=/etc/fastfit/settings.yaml]
+          env:
+            - name: FASTFIT_LEADERSHIP_ADVERTISE
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
+          ports:
+            - {name: https, containerPort: 8443}
+          startupProbe:
+            httpGet: {scheme: HTTPS, port: https, path: /healthz}
+            periodSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {scheme: HTTPS, port: https, path: /healthz}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {scheme: HTTPS, port: https, path: /readyz}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          lifecycle:
+            # The API server goes on calling the webhooks here until the Service has dropped this pod.
+            preStop: {exec: {command: [sleep, "5"]}}
+          resources:
+            requests:
+              cpu: 250m
+              memory: 256Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: settings, mountPath: /etc/fastfit, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
+        - name: kube-scheduler
+          image: "registry.k8s.io/kube-scheduler:v1.34.3"
+          command: [kube-scheduler]
+          args:
+            - --config=/etc/fastfit/scheduler.yaml
+            - --authentication-skip-lookup=true
+          livenessProbe:
+            httpGet: {scheme: HTTPS, port: 10259, path: /healthz}
+            initialDelaySeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: settings, mountPath: /etc/fastfit, readOnly: true}
+      volumes:
+        - {name: settings, configMap: {name: fastfit}}
+        # The private key passes through here, so it stays in memory.
+        - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
+---
+# Source: fastfit/templates/webhooks.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: fastfit
+  labels:
+    app.kubernetes.io/name: fastfit
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+  - name: gpu-pods.fastfit.dev
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    reinvocationPolicy: IfNeeded
+    matchConditions:
+      - name: gpu-pods
+        expression: "object.spec.schedulerName in [\"default-scheduler\", \"fastfit\", \"hami-scheduler\"] && [object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(list, list.exists(c, c.?resources.?limits.orValue({}).exists(name, name in [\"nvidia.com/gpu\", \"nvidia.com/gpumem\", \"nvidia.com/gpumem-percentage\", \"nvidia.com/gpucores\", \"amd.com/gpu\", \"amd.com/apu\", \"nvidia.com/gb10\"] && string(c.resources.limits[name]) != '0')))"
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service: {namespace: "fastfit", name: fastfit, port: 443, path: /webhooks/pods}
+    namespaceSelector:
+      matchExpressions:
+        - {key: fastfit.dev/webhook, operator: NotIn, values: [ignore]}
+        - {key: hami.io/webhook, operator: NotIn, values: [ignore]}
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","fastfit"]
+    objectSelector:
+      matchExpressions:
+        - {key: fastfit.dev/webhook, operator: NotIn, values: [ignore]}
+        - {key: hami.io/webhook, operator: NotIn, values: [ignore]}
+  - name: other-pods.fastfit.dev
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    reinvocationPolicy: IfNeeded
+    matchConditions:
+      - name: other-pods
+        expression: "!(object.spec.schedulerName in [\"default-scheduler\", \"fastfit\", \"hami-scheduler\"] && [object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(list, list.exists(c, c.?resources.?limits.orValue({}).exists(name, name in [\"nvidia.com/gpu\", \"nvidia.com/gpumem\", \"nvidia.com/gpumem-percentage\", \"nvidia.com/gpucores\", \"amd.com/gpu\", \"amd.com/apu\", \"nvidia.com/gb10\"] && string(c.resources.limits[name]) != '0'))))"
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service: {namespace: "fastfit", name: fastfit, port: 443, path: /webhooks/pods}
+    namespaceSelector:
+      matchExpressions:
+        - {key: fastfit.dev/webhook, operator: NotIn, values: [ignore]}
+        - {key: hami.io/webhook, operator: NotIn, values: [ignore]}
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","fastfit"]
+    objectSelector:
+      matchExpressions:
+        - {key: fastfit.dev/webhook, operator: NotIn, values: [ignore]}
+        - {key: hami.io/webhook, operator: NotIn, values: [ignore]}
+---
+# Source: fastfit/templates/webhooks.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: fastfit
+  labels:
+    app.kubernetes.io/name: fastfit
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+  - name: resourcepoolclaims.fastfit.dev
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    rules:
+      - {apiGroups: [fastfit.dev], apiVersions: [v1alpha1], operations: [CREATE, UPDATE, DELETE], resources: [resourcepoolclaims]}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service: {namespace: "fastfit", name: fastfit, port: 443, path: /webhooks/resourcepoolclaims}
+  - name: resourcepools.fastfit.dev
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    rules:
+      - {apiGroups: [fastfit.dev], apiVersions: [v1alpha1], operations: [CREATE, UPDATE], resources: [resourcepools]}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service: {namespace: "fastfit", name: fastfit, port: 443, path: /webhooks/resourcepools}
+  - name: workloads.fastfit.dev
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    matchConditions:
+      - name: not-made-by-a-controller
+        expression: "!object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))"
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+      - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [deployments]}
+      - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [replicasets]}
+      - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [statefulsets]}
+      - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [daemonsets]}
+      - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [jobs]}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service: {namespace: "fastfit", name: fastfit, port: 443, path: /webhooks/workloads}
+    namespaceSelector:
+      matchExpressions:
+        - {key: fastfit.dev/admission, operator: In, values: [enforce, warn]}
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","fastfit"]
+---
+# Source: fastfit/templates/admission-policy.yaml
+# Keeps tenants from choosing, enlarging or hiding their own share of a card. Needs Kubernetes 1.30.
+# Edit the accounts if fastfit or HAMi's device plugin runs under another name or namespace.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: fastfit-allocations
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      # A write to a pod's status, and a Binding, can change its annotations too.
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [pods, pods/status, pods/binding, bindings]
+  matchConditions:
+    - name: not-a-trusted-account
+      expression: >-
+        !(request.userInfo.username in [
+          'system:serviceaccount:fastfit:fastfit',
+          'system:serviceaccount:kube-system:hami-device-plugin'])
+  variables:
+    - name: annotations
+      expression: object.metadata.?annotations.orValue({})
+    - name: oldAnnotations
+      expression: "oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})"
+    - name: changed
+      expression: >-
+        ['hami.io/vgpu-devices-allocated', 'hami.io/vgpu-devices-to-allocate', 'hami.io/vgpu-mig-allocations',
+         'hami.io/vgpu-node', 'hami.io/vgpu-time', 'hami.io/bind-phase', 'hami.io/bind-time'
+        ].filter(key, variables.annotations[?key] != variables.oldAnnotations[?key])
+  validations:
+    - expression: size(variables.changed) == 0
+      reason: Forbidden
+      messageExpression: >-
+        'only fastfit and the device plugin may set, change or remove the annotation ' + variables.changed[0]
+    - expression: >-
+        object.metadata.?labels[?'hami.io/vgpu-node'] ==
+        (oldObject == null ? optional.none() : oldObject.metadata.?labels[?'hami.io/vgpu-node'])
+      reason: Forbidden
+      message: only fastfit and the device plugin may set, change or remove the label hami.io/vgpu-node
+---
+# Source: fastfit/templates/admission-policy.yaml
+# The plugin is not told which pod it serves. One that skips the scheduler would get the cards of
+# whichever pod holds the node's lock.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: fastfit-node-name
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods]
+  matchConditions:
+    - name: names-a-node
+      expression: object.spec.?nodeName.orValue('') != ''
+    # A kubelet only mirrors a pod that it already runs. NVIDIA's operator checks each node with such a pod.
+    - name: not-a-trusted-account
+      expression: >-
+        !('system:nodes' in request.userInfo.?groups.orValue([])) &&
+        !(request.userInfo.username in ['system:serviceaccount:gpu-operator:nvidia-operator-validator'])
+  variables:
+    - name: resources
+      expression: "['nvidia.com/gpu', 'nvidia.com/gpumem', 'nvidia.com/gpumem-percentage', 'nvidia.com/gpucores']"
+  validations:
+    # The API server requires a limit for each extended resource, so requests need no look.
+    - expression: >-
+        (object.spec.?containers.orValue([]) + object.spec.?initContainers.orValue([])).all(c,
+          variables.resources.all(name, string(dyn(c).?resources.?limits[?name].orValue('0')) == '0'))
+      reason: Forbidden
+      message: >-
+        a pod that asks for a GPU may not set spec.nodeName, since no card would be chosen for it;
+        use a nodeSelector on kubernetes.io/hostname
+---
+# Source: fastfit/templates/admission-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: fastfit-allocations
+spec:
+  policyName: fastfit-allocations
+  validationActions: [Deny]
+---
+# Source: fastfit/templates/admission-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: fastfit-node-name
+spec:
+  policyName: fastfit-node-name
+  validationActions: [Deny]

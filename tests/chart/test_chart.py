@@ -1,0 +1,136 @@
+"""What the chart renders. tests/e2e/test_install.py installs it."""
+
+import json
+import subprocess
+
+import msgspec
+import pytest
+import yaml
+
+from extender.apps.gatekeeper import workload_webhook
+from extender.gpu.webhook_rules import pod_webhooks
+from extender.pools.webhook_rules import pool_webhooks
+from extender.scheduling.profile import own_config
+from extender.settings import Settings
+from tests.chart.helm import CHART, helm, objects, plain_yaml, template
+from tests.e2e.processes import tool
+
+RENAMED = {
+    "schedulerName": "gpus",
+    "gpu": {"resources": {"count": "example.com/card", "memory": "example.com/mib"}},
+    "scheduling": {"bindTimeoutSeconds": 45},
+    "webhook": {"otherSchedulers": ["batch"]},
+    "apps": {"maxReservationSeconds": 2_000_000},
+}
+EVERYTHING = {
+    "certManager": {"enabled": True},
+    "serviceMonitor": {"enabled": True, "labels": {"release": "prometheus"}},
+    "prometheusRule": {"enabled": True},
+}
+
+
+def pod_spec(rendered: dict) -> dict:
+    return rendered["Deployment", "fastfit"]["spec"]["template"]["spec"]
+
+
+@pytest.mark.parametrize("values", [{}, EVERYTHING])
+def test_two_runs_give_the_same_output(values):
+    assert template(values) == template(values)
+
+
+def test_the_plain_yaml_is_current():
+    assert (CHART / "fastfit.yaml").read_text() == plain_yaml(), "run `make manifests`"
+
+
+@pytest.mark.parametrize("version", ["v1.31.4", "v1.31.4+k3s1", "v1.31.4-eks-2d5f260", "v1.31.4-gke.1183000"])
+def test_the_scheduler_image_follows_the_cluster(version):
+    assert pod_spec(objects(version=version))["containers"][1]["image"].endswith("/kube-scheduler:v1.31.4")
+
+
+@pytest.mark.parametrize("given", [{}, RENAMED])
+def test_the_templates_agree_with_the_code(given):
+    rendered = objects({"settings": given}, namespace="gpu")
+    files = {name: yaml.safe_load(text) for name, text in rendered["ConfigMap", "fastfit"]["data"].items()}
+    settings = msgspec.convert(files["settings.yaml"], Settings)
+    assert settings.gpu == msgspec.convert(given, Settings).gpu
+
+    expected = json.loads(json.dumps(own_config(f"http://{settings.server.listen}", settings)))
+    expected["leaderElection"]["resourceNamespace"] = "gpu"
+    assert files["scheduler.yaml"] == expected
+
+    def client(path):
+        return {"service": {"namespace": "gpu", "name": "fastfit", "port": 443, "path": path}}
+
+    webhooks = {
+        each["name"]: each
+        for kind in ("Mutating", "Validating")
+        for each in rendered[f"{kind}WebhookConfiguration", "fastfit"]["webhooks"]
+    }
+    for each in webhooks.values():
+        if "namespaceSelector" in each:
+            assert each["namespaceSelector"]["matchExpressions"].pop()["values"] == ["kube-system", "gpu"]
+    wanted = [*pod_webhooks(settings, client("/webhooks/pods")), *pool_webhooks(client)]
+    wanted.append(workload_webhook(client("/webhooks/workloads")))
+    assert webhooks == {each["name"]: each for each in wanted}
+
+
+def test_the_admission_policy_takes_the_release_s_names():
+    values = {
+        "settings": RENAMED,
+        "admissionPolicy": {"devicePluginAccount": "system:serviceaccount:h:plugin"},
+    }
+    text = template(values, "--show-only", "templates/admission-policy.yaml", namespace="gpu")
+    for name in ("system:serviceaccount:gpu:fastfit", "system:serviceaccount:h:plugin", "example.com/mib"):
+        assert f"'{name}'" in text
+    assert "'nvidia.com/gpu'" not in text
+
+
+def test_with_cert_manager_fastfit_reads_files_and_cannot_write_secrets_or_webhooks():
+    rendered = objects(EVERYTHING)
+    server = yaml.safe_load(rendered["ConfigMap", "fastfit"]["data"]["settings.yaml"])["server"]
+    spec, certificate = pod_spec(rendered), rendered["Certificate", "fastfit"]["spec"]
+    (mount,) = (
+        each for each in spec["containers"][0]["volumeMounts"] if each["mountPath"] == server["certDir"]
+    )
+    assert {"name": mount["name"], "secret": {"secretName": certificate["secretName"]}} in spec["volumes"]
+    assert "certSecret" not in server and ("Secret", "fastfit-tls") not in rendered
+    assert certificate["dnsNames"] == ["fastfit.fastfit.svc"] and "client auth" in certificate["usages"]
+    for kind in ("Mutating", "Validating"):
+        annotations = rendered[f"{kind}WebhookConfiguration", "fastfit"]["metadata"]["annotations"]
+        assert annotations == {"cert-manager.io/inject-ca-from": "fastfit/fastfit"}
+    rules = json.dumps([rendered[kind, "fastfit"]["rules"] for kind in ("Role", "ClusterRole")])
+    assert "secrets" not in rules and "validatingwebhookconfigurations" not in rules
+    assert rendered["ServiceMonitor", "fastfit"]["metadata"]["labels"]["release"] == "prometheus"
+    assert rendered["PrometheusRule", "fastfit"]["spec"] == yaml.safe_load(
+        (CHART / "alerts.yaml").read_text()
+    )
+
+
+def test_for_an_existing_scheduler_it_runs_alone_on_the_host():
+    rendered = objects({"kubeScheduler": {"enabled": False}, "hostNetwork": True, "replicas": 1})
+    spec = pod_spec(rendered)
+    assert ([each["name"] for each in spec["containers"]], spec["hostNetwork"]) == (["fastfit"], True)
+    assert [name for kind, name in rendered if kind == "ClusterRoleBinding"] == ["fastfit"]
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({"replica": 2}, "replica"),
+        ({"settings": {"gpus": {}}}, "gpus"),
+        ({"webhooks": {"url": "http://plain"}}, "url"),
+        ({"hostNetwork": True}, "kubeScheduler.enabled=false"),
+    ],
+)
+def test_a_wrong_value_is_named(values, named):
+    done = helm("template", "fastfit", CHART, "--kube-version", "v1.34.3", values=values)
+    assert done.returncode != 0 and named in done.stderr
+
+
+def test_each_alert_fires_when_it_should_and_only_then():
+    cases = CHART.parent / "tests/chart/alerts_test.yaml"
+    for arguments in (("check", "rules", CHART / "alerts.yaml"), ("test", "rules", cases)):
+        done = subprocess.run([tool("promtool"), *arguments], capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+    for rule in yaml.safe_load((CHART / "alerts.yaml").read_text())["groups"][0]["rules"]:
+        assert f'alertname="{rule["alert"]}"' in cases.read_text()
