@@ -46,7 +46,7 @@ class Application:
 
     request: AdmitApp
     manifests: Manifests
-    # Equal for requests that ask for the same pods.
+    # Equal for requests that ask for the same pods. Empty for one that is never asked twice.
     digest: str = ""
 
     @property
@@ -73,6 +73,10 @@ async def read_application(request: AdmitApp, most_seconds: int) -> Application:
             raise InvalidInputError(
                 f"requirement.gpuType: write {quoted(requirement.gpu_type)} like amd.com/gpu"
             )
+    if request.shared_server and request.shared_server.namespace == request.namespace:
+        raise InvalidInputError(
+            "sharedServer.namespace: a shared server is in another namespace than its app"
+        )
     if (request.reserve_seconds or 0) > most_seconds:
         raise TooLargeError(f"reserveSeconds: a reservation lasts {most_seconds} seconds at most")
     manifests = await read_manifests(request.manifests or (), request.namespace, request.skip, Pacer())
@@ -124,7 +128,8 @@ class Admission:
             present[each.member.key] for each in workloads if each.member.kind in (REQUIREMENT, "Pod")
         )
         self.op = request.op or ("upgrade" if not as_new and (any(live) or loose) else "install")
-        again = self._stored is not None and self._stored.spec.digest == self._application.digest
+        digest = self._application.digest
+        again = bool(digest and self._stored and self._stored.spec.digest == digest)
         planner = Planner(context.ledger, self._around, context.mutate, request.reserve)
         for workload, old in zip(workloads, live, strict=True):
             await self._pacer.breathe()
@@ -135,8 +140,19 @@ class Admission:
                 # A manifest without replicas leaves them to an autoscaler.
                 member = msgspec.structs.replace(workload.member, replicas=old.member.replicas)
                 workload = replace(workload, member=member)
-            same = self.op != "upgrade" or (old is not None and same_template(workload, old))
-            await planner.add(workload, present[workload.member.key], rolls=workload.hook or not same)
+            pods, member = present[workload.member.key], workload.member
+            if self.op != "upgrade":
+                same = True
+            elif old is None:
+                same = again and request.op is None
+            elif member.kind == "Job" and not workload.hook:
+                # Its template cannot change, and what has finished does not run again.
+                same = True
+                if old.member.replicas == member.replicas:
+                    workload = replace(workload, member=msgspec.structs.replace(member, replicas=len(pods)))
+            else:
+                same = same_template(workload, old)
+            await planner.add(workload, pods, rolls=workload.hook or not same)
         self.plan = planner.plan
         if request.reserve:
             self.plan.doubts += await routing_doubts(context, self.plan, self._around)
@@ -190,6 +206,7 @@ class Admission:
             id=uuid.uuid4().hex[:12],
             # Stored to the second, and never shorter than was asked.
             expires=moment(-(-(self._context.ledger.clock() + seconds) // 1)),
+            digest=self._application.digest,
             groups=tuple(groups),
             present=tuple(sorted(pod.uid for _, pod in bound if pod.node)),
             replaces=tuple(pod.uid for pod in self._placed.replaces),

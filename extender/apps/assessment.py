@@ -10,7 +10,7 @@ from extender.apps.context import Context
 from extender.apps.messages import Failure
 from extender.apps.plan import Group, Plan
 from extender.apps.quota import Cost, claim_cost, overdrafts, pod_cost, unchecked
-from extender.apps.resource import Key
+from extender.apps.resource import REQUIREMENT, Key
 from extender.apps.surroundings import Surroundings
 from extender.apps.trial import Demand, Miss, Trial
 from extender.cluster.pacing import Pacer
@@ -239,6 +239,8 @@ def describe_miss(plan: Plan, moment: Moment, miss: Miss) -> Failure:
     text = f"no node takes pod {miss.placed + 1} of {wanted} of {group.member.title} ({why})"
     # Nodes without cards lack the GPU resource, which says the least about why the others refuse.
     cards = {ask.resource for ask in group.record.shape.asks}
+    if group.member.kind == REQUIREMENT:
+        cards |= group.pod.spec.containers[0].resources.limits.keys()
     short = [reason.resource for reason, _ in ranked if reason.resource]
     resource = next((name for name in short if name not in cards), "gpu" if short else "placement")
     if any(reason.about_cards for reason, _ in ranked):

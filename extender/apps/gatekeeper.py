@@ -1,5 +1,6 @@
 """The workload webhook: refuses, at `kubectl apply`, a workload whose pods could not be placed."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from extender.apps.admission import Admission, Application
@@ -12,7 +13,7 @@ from extender.cluster.interface import ApiError
 from extender.cluster.kinds import NAMESPACE
 from extender.gpu.asks import Ask
 from extender.model.decoding import convert, decode
-from extender.model.errors import InvalidInputError
+from extender.model.errors import InvalidInputError, TooLargeError
 from extender.model.objects import Named
 
 PATH = "/webhooks/workloads"
@@ -60,19 +61,25 @@ async def review_workload(
     made_by_controller = any(each.controller for each in meta.owner_references)
     if mode not in ("enforce", "warn") or made_by_controller or _KUEUE_LABEL in meta.labels:
         return Opinion()
+    if meta.namespace not in ("", namespace) or (old is not None and old.get("spec") == new.get("spec")):
+        return Opinion()
     try:
         workload = read_workload(kind, new, namespace, kind)
-        before = None if old is None else read_workload(kind, old, namespace, kind)
-        complaint = await _complaint(context, workload, before) if workload.member.replicas else ""
+        complaint = await _complaint(context, workload, old) if workload.member.replicas else ""
+    except TooLargeError as error:
+        return Opinion(f"fastfit did not check it: {error}")
     except InvalidInputError as error:
         complaint = str(error)
     return Opinion(complaint, mode == "enforce")
 
 
-async def _complaint(context: Context, workload: Workload, before: Workload | None) -> str:
-    admission = await _prepared(context, workload, before is not None)
-    if before is not None and not _grows(admission, await _prepared(context, before, True)):
-        return ""
+async def _complaint(context: Context, workload: Workload, old: Object | None) -> str:
+    member, admission = workload.member, await _prepared(context, workload, old is not None)
+    # An old template that made no sense must not stand in the way of its correction.
+    with suppress(InvalidInputError):
+        before = old and read_workload(member.kind, old, member.namespace, member.kind)
+        if before and not _grows(admission, await _prepared(context, before, True)):
+            return ""
     refused = await admission.decide(totals=False)
     return " ".join(failure.message for failure in refused.failures) if refused else ""
 
@@ -81,7 +88,7 @@ async def _prepared(context: Context, workload: Workload, update: bool) -> Admis
     check_size([workload])
     namespace, name = _reserver(context, workload) or (workload.member.namespace, workload.member.name)
     request = AdmitApp(name, namespace, "upgrade" if update else "install")
-    admission = Admission(context, Application(request, Manifests([workload]), "review"), lambda _: False)
+    admission = Admission(context, Application(request, Manifests([workload])), lambda _: False)
     await admission.prepare()
     return admission
 

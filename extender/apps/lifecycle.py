@@ -109,7 +109,7 @@ class Lifecycle:
             ]
             check_size(workloads)
             request = AdmitApp(key[1], key[0], "resume", reserve, requirement=app.spec.requirement)
-            application = Application(request, Manifests(workloads), "resume")
+            application = Application(request, Manifests(workloads))
             answer = await self._admissions.grant(application, sees, record=False)
             if isinstance(answer, Admitted):
                 for workload in workloads:

@@ -70,6 +70,8 @@ class SlotGroup(Shaped, frozen=True):
 class Reservation(Shaped, frozen=True):
     id: str
     expires: datetime
+    # Of the request that made it.
+    digest: str = ""
     groups: tuple[SlotGroup, ...] = ()
     # The UIDs of the app's pods that were bound before it was made, and so take no slot.
     present: tuple[str, ...] = ()

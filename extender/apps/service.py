@@ -137,11 +137,11 @@ class Admissions:
 
     def _standing(self, application: Application) -> Held | None:
         """The reservation that this same request made, if its nodes are still there and it is not spent."""
-        context, app = self._context, self._context.store.apps.get(application.key)
-        if app is None or app.spec.digest != application.digest:
-            return None
-        held = next(iter(context.reservations.of(app.key)), None)
-        return held if held and all(slot.pod.node in context.ledger.nodes for slot in held.slots()) else None
+        nodes = self._context.ledger.nodes
+        for held in self._context.reservations.of(application.key) if application.digest else ():
+            if held.stored.digest == application.digest and all(s.pod.node in nodes for s in held.slots()):
+                return held
+        return None
 
     def _check_limit(self, application: Application) -> None:
         most = self._context.settings.apps.max_reservations_per_namespace

@@ -23,6 +23,7 @@ SEARCH_BUDGET = 20_000
 _REORDERINGS = 3
 _CARD_CHOICES = 16
 _NODES_EXAMINED = 200
+_SUMMED = ("cpu", "memory", "pods")
 
 
 class Demand(NamedTuple):
@@ -88,6 +89,8 @@ class Trial:
             miss = self._explain(demands[stuck])
             if not thorough or await self._hopeless(demands, order, demands[stuck].kind):
                 return miss
+            if self._overfull(demands):
+                return miss
             if not await self._reordered(demands, order, stuck) and not await self._search(demands, order):
                 return miss._replace(gave_up=self._questions > SEARCH_BUDGET)
         return [self._placed[at][1] for at in range(len(demands))]
@@ -140,6 +143,26 @@ class Trial:
         simple = sum(ask.count for ask in pod.shape.asks) <= 1 and not hard_spreads(pod)
         simple &= all(len(demands[at].nodes or ()) <= 1 for at in own)
         return simple and await self._greedy(demands, own) is not None
+
+    def _overfull(self, demands: Sequence[Demand]) -> bool:
+        """Whether the pods ask for more than all the nodes that could take any of them have left."""
+        nodes: set[str] = set()
+        for demand in set(demands):
+            nodes.update(self._candidates(demand)[: _NODES_EXAMINED + 1])
+            if len(nodes) > _NODES_EXAMINED:
+                return False
+        left: Counter[str] = Counter()
+        for name in nodes & self._ledger.nodes.keys():
+            node, used = self._ledger.nodes[name], self._base.tally(name)
+            for resource in _SUMMED:
+                left[resource] += max(node.allocatable.get(resource, 0) - used.requested.get(resource, 0), 0)
+            left["cards"] += sum(
+                max(card.memory - used.cards.get(card.id, (0,))[0], 0) for card in node.cards
+            )
+        for shape in (self._kinds[demand.kind].shape for demand in demands):
+            left.subtract({resource: shape.requests.get(resource, 0) for resource in _SUMMED})
+            left["cards"] -= sum(ask.count * ask.memory for ask in shape.asks if ask.lasting)
+        return min(left.values()) < 0
 
     async def _reordered(self, demands: Sequence[Demand], order: list[int], stuck: int | None) -> bool:
         """A pod that got stuck was harder than it looked, so its kind goes first."""

@@ -75,6 +75,7 @@ spec:
                   required: [id, expires]
                   properties:
                     id: {type: string}
+                    digest: {type: string}
                     expires: {type: string, format: date-time}
                     disk: {type: integer, format: int64, minimum: 0}
                     usageSource: {type: string}
