@@ -13,6 +13,8 @@ class Census:
         self.terminating: dict[str, str] = {}
         # How many pods each other scheduler has.
         self.foreign: Counter[str] = Counter()
+        # Grows with each event of a namespace's pods.
+        self.events: Counter[str] = Counter()
         for pod in ledger.pods.values():
             self._notice(None, pod)
         ledger.on_pod.append(self._notice)
@@ -27,6 +29,8 @@ class Census:
         )
 
     def _notice(self, old: PodRecord | None, new: PodRecord | None) -> None:
+        if pod := new or old:
+            self.events[pod.namespace] += 1
         if old is not None:
             if old.terminating:
                 self.terminating.pop(old.uid, None)

@@ -111,6 +111,9 @@ class Planner:
             group.surges = bool(alive and wanted) and workload.needs_surge(len(wanted))
             # A Deployment that shrinks drops old pods first, which makes the room.
             group.surges &= workload.member.kind == "DaemonSet" or len(alive) <= len(wanted)
+        elif workload.member.kind == "DaemonSet":
+            served = {pod.node for pod in alive}
+            group.staying, wanted = alive, [each for each in wanted if served.isdisjoint(each.nodes or ())]
         else:
             group.staying = [pod for pod in alive if _strike(wanted, pod)]
         kept = {pod.uid for pod in group.staying}

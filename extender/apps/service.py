@@ -51,8 +51,9 @@ class Admissions:
         await admission.prepare()
         standing = self._standing(application)
         if standing is not None and request.reserve:
-            await context.store.update(key, lambda spec: _with_wishes(spec, request) if record else spec)
-            return admission.admitted_again(standing)
+            answer = admission.admitted_again(standing)
+            await context.store.update(key, lambda spec: _with_wishes(spec, request), create=False)
+            return answer
         if request.reserve:
             self._check_limit(application)
         if refused := await admission.decide():

@@ -77,6 +77,7 @@ class Surroundings:
 
     async def volume_nodes(self, name: str) -> NodeSelector | None:
         """Where a PersistentVolume can be reached; None is everywhere."""
+        await self._pacer.breathe()
         try:
             raw = await self._cluster.get(kinds.VOLUME, "", name)
         except ApiError as error:

@@ -138,7 +138,7 @@ class Trial:
     async def _hopeless(self, demands: Sequence[Demand], order: list[int], kind: int) -> bool:
         """Equal pods with at most one card each pack the same in any order, so greed settles them."""
         pod, own = self._kinds[kind], [at for at in order if demands[at].kind == kind]
-        if any(not self._candidates(demands[at]) for at in own):
+        if any(not self._candidates(demand) for demand in {demands[at] for at in own}):
             return True
         simple = sum(ask.count for ask in pod.shape.asks) <= 1 and not hard_spreads(pod)
         simple &= all(len(demands[at].nodes or ()) <= 1 for at in own)

@@ -62,6 +62,8 @@ class Apps:
         self._lifecycle = Lifecycle(self._context, self._admissions)
         # What each app looked like when its status was last written.
         self._published: dict[Key, object] = {}
+        # For an app that runs or is stopped: only a change to it or to a pod near it can alter that.
+        self._resting: dict[Key, object] = {}
         # Needed, so that nothing is granted before every stored slot is held again.
         mirror = core.mirror(APP, App, needed=True)
         mirror.on_change.append(store.observe)
@@ -133,6 +135,7 @@ class Apps:
             return
         context.reservations.settle()
         self._published = {key: seen for key, seen in self._published.items() if key in context.store.apps}
+        self._resting = {key: seen for key, seen in self._resting.items() if key in context.store.apps}
         for key in list(context.store.apps):
             await pacer.breathe()
             if (app := context.store.apps.get(key)) and not self._core.gate.why_not_granting():
@@ -151,10 +154,19 @@ class Apps:
         def own(namespace: str) -> bool:
             return namespace == app.key[0]
 
+        near = {member.namespace for member in (*app.members, *filter(None, [app.server]))}
+        events = sum(self._context.census.events[namespace] for namespace in near)
+        if self._resting.get(app.key) == (moment := (app.metadata.uid, app.metadata.generation, events)):
+            return
         # This needs no call to the API server, so those are made only for an app that has changed.
         glance = await Verdict(self._context, app, own).judge({})
         seen = app.metadata.uid, app.metadata.generation, glance.reason, len(glance.pods)
-        if self._published.get(app.key) == seen or self._admissions.turn.locked():
+        if self._published.get(app.key) == seen:
+            if app.spec.stopped or glance.state == "Running":
+                self._resting[app.key] = moment
+            return
+        # In the middle of a stop or a resume, the workloads and the App disagree.
+        if self._admissions.turn.locked():
             return
         status = await self._lifecycle.status(app.key, own)
         subject = Subject(APP, *app.key, app.metadata.uid)

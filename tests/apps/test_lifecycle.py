@@ -163,3 +163,14 @@ def test_an_app_can_ask_to_be_stopped_when_it_is_unschedulable(wish):
     world.tend()
     assert verdict(world) == ("Stopped" if wish else "Unschedulable", "PodUnschedulable")
     assert world.get("Deployment", "llm")["spec"]["replicas"] == (0 if wish else 2)
+
+
+def test_the_stored_state_follows_the_pods_after_a_quiet_spell():
+    world = admitted()
+    pods = world.run(LLM)
+    for _ in range(3):
+        world.tend()
+    assert world.get("App", "chat")["status"]["state"] == "Running"
+    world.delete(pods[0])
+    world.tend()
+    assert world.get("App", "chat")["status"]["reason"] == "PodsMissing"

@@ -234,3 +234,13 @@ def test_counting_copies_changes_nothing():
     assert (world.slots(), world.stored()) == ([], [])
     assert run_now(world.apps.admit(AdmitApp("chat", manifests=request.manifests, reserve=True))).admitted
     assert run_now(world.apps.count_copies(request)) == 2
+
+
+def test_a_daemon_set_keeps_its_pods_and_surges_on_every_node():
+    world, agent = World(node("a", cpu="3"), node("b")), workload("agent", cpu="2", kind="DaemonSet")
+    world.add(agent, pod("agent-a", cpu="2", labels={"app": "agent"}, nodeName="a"))
+    assert nodes_of(world.admit(agent, reserve=True)) == ["a", "b"]
+    assert world.slots() == ["b"]
+    assert world.admit(new_image(agent))["admitted"]
+    surge = {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
+    assert "maxSurge to 0" in world.admit(new_image(agent, updateStrategy=surge))["message"]
