@@ -1,5 +1,6 @@
 """One Lease, and this replica's claim on it. Expiry is timed locally, so clocks need not agree."""
 
+import asyncio
 import math
 import secrets
 import socket
@@ -41,6 +42,8 @@ class Lease:
         self._place = namespace, name
         self._seconds = seconds
         self._clock = clock
+        # A step that overlapped a release would take the lease straight back.
+        self._turn = asyncio.Lock()
         self._seen: dict[str, Any] = {}
         self._free_at = self._safe_until = -math.inf
 
@@ -51,6 +54,15 @@ class Lease:
 
     async def step(self, url: str) -> None:
         """Look, and then renew or take it if that is allowed. Raises ApiError."""
+        async with self._turn:
+            await self._step(url)
+
+    async def release(self, pods_version: str) -> None:
+        """The caller has stopped granting. Raises ApiError."""
+        async with self._turn:
+            await self._release(pods_version)
+
+    async def _step(self, url: str) -> None:
         await self._look()
         if self.holder not in ("", self.identity) and self._clock() < self._free_at:
             return
@@ -69,8 +81,7 @@ class Lease:
                 self.handed_version, self.tenure = handed, self.tenure + 1
             self.ours, self._safe_until = True, sent + self._seconds * _SAFE_SHARE
 
-    async def release(self, pods_version: str) -> None:
-        """The caller has stopped granting. Raises ApiError."""
+    async def _release(self, pods_version: str) -> None:
         unbroken, self.ours = self.ours, False
         while True:
             await self._look()

@@ -9,7 +9,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from extender.model.errors import UnavailableError
+from extender.model.errors import InvalidInputError, UnavailableError
 from extender.runtime.runtime import Runtime
 from extender.server import limits, wire
 from extender.server.access import Doorkeeper
@@ -46,6 +46,9 @@ class Front:
         began, path, headers = perf_counter(), scope["path"], dict(scope["headers"])
         timer, leadership = self._timers.get(path), self._leadership
         try:
+            # The router takes "/bind\n" for "/bind", and the checks here would not.
+            if not path.isprintable():
+                raise InvalidInputError("the path has a control character")
             if self._doorkeeper is None:
                 check_loopback(scope, headers)
             else:

@@ -193,6 +193,12 @@ def test_only_a_peer_s_certificate_is_the_operator_and_only_the_scheduler_s_open
         statuses(new_authority(), ["fastfit.test"], "system:kube-scheduler")
 
 
+@pytest.mark.parametrize("path", ["/place%0A", "/place/", "//place", "/webhooks/%2E%2E/place", "/%70lace"])
+def test_a_verb_has_no_other_spelling(world, path):
+    answer = world.tenant.post(world.server.tls_url + path, json=about(OURS, "/place")[1])
+    assert answer.status_code in (307, 401, 404, 422)
+
+
 def test_endless_headers_are_cut_off(world):
     address = "127.0.0.1", httpx.URL(world.server.tls_url).port
     context = trusting(world.server.cert_dir / "ca.crt")

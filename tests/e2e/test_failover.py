@@ -87,3 +87,19 @@ def test_a_new_leader_with_a_hung_watch_catches_up_before_it_grants(api, start, 
     wait_until(lambda: leads(follower), "the follower to lead")
     assert "does not fit" in bind(follower, second, "n")
     assert metric(follower, "fastfit_drift_total", kind="Pod") == 1
+
+
+@pytest.mark.slow
+def test_a_leader_whose_ledger_is_stale_turns_red_and_makes_way(api, start):
+    api.create(node("n", [16384]))
+    waiting = api.create(pod("a", 1000))
+    replicas = Replicas(api, start, lease_seconds=6)
+    leader, follower = replicas.roles()
+    leader.proxy.hang_watches("/pods")
+    wait_until(lambda: not leader.ready(), "the ledger to count as stale")
+    assert "cannot follow pods" in leader.http.get("/readyz").text and not leads(leader)
+    wait_until(lambda: leads(follower), "the follower to lead")
+    leader.proxy.heal()
+    wait_until(leader.ready, "the watch to recover")
+    assert replicas.roles() == (follower, leader)
+    assert bind(leader, waiting, "n") == ""
