@@ -1,5 +1,0 @@
-"""The page."""
-
-from starlette.routing import Route
-
-ROUTES: list[Route] = []

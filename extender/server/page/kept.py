@@ -1,0 +1,39 @@
+"""Answers that were slow to work out are kept a while, so that a large cluster is quick to look through."""
+
+from collections.abc import Awaitable, Callable, Hashable
+from time import monotonic
+from typing import Generic, NamedTuple, TypeVar
+
+from extender.server.access import Sees
+
+T = TypeVar("T")
+
+_SLOW_SECONDS = 0.02
+_KEEP_FACTOR = 50
+_LONGEST_KEEP_SECONDS = 20
+
+
+class _Entry(NamedTuple, Generic[T]):
+    value: T
+    until: float
+    # What its first viewer could see, of the namespaces that it asked about.
+    seen: dict[str, bool]
+
+
+class Kept(Generic[T]):
+    def __init__(self) -> None:
+        self._entries: dict[Hashable, _Entry[T]] = {}
+
+    async def get(self, key: Hashable, sees: Sees, work_out: Callable[[Sees], Awaitable[T]]) -> T:
+        """An answer goes only to viewers who would have been given the same names."""
+        began = monotonic()
+        self._entries = {key: each for key, each in self._entries.items() if each.until > began}
+        known = self._entries.get(key)
+        if known and all(sees(namespace) == visible for namespace, visible in known.seen.items()):
+            return known.value
+        seen: dict[str, bool] = {}
+        value = await work_out(lambda namespace: seen.setdefault(namespace, sees(namespace)))
+        if (took := monotonic() - began) >= _SLOW_SECONDS:
+            until = monotonic() + min(took * _KEEP_FACTOR, _LONGEST_KEEP_SECONDS)
+            self._entries[key] = _Entry(value, until, seen)
+        return value

@@ -1,0 +1,42 @@
+"""Draws the page for one viewer at a time, or a filter call would wait for a slice of each."""
+
+import asyncio
+from functools import partial
+
+from starlette.responses import Response
+
+from extender.runtime.runtime import Runtime
+from extender.scheduling.explain import Explanation
+from extender.scheduling.pace import Pace
+from extender.scheduling.summary import Summary, summarize
+from extender.server.page.cards import draw_map
+from extender.server.page.kept import Kept
+from extender.server.page.queues import list_queues
+from extender.server.page.rendering import render
+from extender.server.page.view import View
+from extender.server.page.waiting import list_waiting
+
+
+class Overview:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._turn = asyncio.Lock()
+        self._totals = Kept[Summary]()
+        self._reasons = Kept[Explanation]()
+
+    async def draw(self, view: View) -> Response:
+        core = self._runtime.core
+        async with self._turn:
+            if obstacle := core.gate.why_not_ready():
+                return await render("page.html", 503, view=view, obstacle=obstacle)
+            totals = await self._totals.get("", view.sees, partial(summarize, core.ledger))
+            pace = Pace()
+            return await render(
+                "page.html",
+                view=view,
+                obstacle="",
+                totals=totals,
+                map=await draw_map(core.ledger, view, pace),
+                waiting=await list_waiting(core, view, self._reasons, pace),
+                queues=await list_queues(self._runtime.pools, view, pace),
+            )

@@ -1,0 +1,75 @@
+"""Pools, each with its queue first."""
+
+from typing import NamedTuple
+
+from extender.model import quantity
+from extender.model.errors import UnavailableError
+from extender.pools.objects import Condition
+from extender.pools.report import NO_EXHAUSTIONS, ClaimReport, PoolReport
+from extender.runtime.pools import Pools
+from extender.scheduling.pace import Pace
+from extender.server.page.view import Paged, View
+
+_POOLS_PER_PAGE = 5
+_CLAIMS_PER_PAGE = 10
+
+
+class Amount(NamedTuple):
+    resource: str
+    used: str
+    hard: str
+    percent: float
+
+
+class PoolRow(NamedTuple):
+    name: str
+    amounts: list[Amount]
+    troubles: list[Condition]
+    claims: Paged[ClaimReport]
+
+
+class Queues(NamedTuple):
+    pools: Paged[PoolRow]
+    # The claims in a queue that the caller may see, whatever the search.
+    waiting: int
+    # Why pools cannot be shown.
+    problem: str
+
+
+async def list_queues(pools: Pools, view: View, pace: Pace) -> Queues:
+    rows, waiting, problem = [], 0, ""
+    try:
+        reports = await pools.all(view.sees)
+    except UnavailableError as error:
+        reports, problem = [], str(error)
+    for report in reports:
+        whole = view.needle in report.name.lower()
+        queued: list[ClaimReport] = []
+        stuck: list[ClaimReport] = []
+        served: list[ClaimReport] = []
+        for claim in report.claims:
+            waiting += claim.position is not None
+            if whole or view.needle in f"{claim.namespace}/{claim.name}".lower():
+                (queued if claim.position else served if claim.reason == NO_EXHAUSTIONS else stuck).append(
+                    claim
+                )
+            await pace()
+        if (claims := queued + stuck + served) or whole:
+            shown = view.page(claims, f"pool.{report.name}", _CLAIMS_PER_PAGE)
+            rows.append(PoolRow(report.name, _amounts(report), _troubles(report), shown))
+        await pace()
+    return Queues(view.page(rows, "pools", _POOLS_PER_PAGE), waiting, problem)
+
+
+def _amounts(report: PoolReport) -> list[Amount]:
+    amounts = []
+    for resource, hard in report.allocation.hard.items():
+        used, size = report.allocation.used.get(resource, 0), quantity.parse(hard)
+        percent = round(100 * quantity.parse(used) / size, 2) if size else 0
+        amounts.append(Amount(resource, str(used), str(hard), percent))
+    return amounts
+
+
+def _troubles(report: PoolReport) -> list[Condition]:
+    bad = ("Ready", "False"), ("Overcommitted", "True")
+    return [each for each in report.conditions if (each.type, each.status) in bad]

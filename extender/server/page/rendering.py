@@ -1,0 +1,60 @@
+"""Fills templates in slices. Every value is escaped, and the policy allows only this server's files."""
+
+import asyncio
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.responses import Response
+
+from extender.model.quantity import MIB
+from extender.scheduling.pace import Pace
+
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+_PIECES_PER_LOOK = 50
+
+
+async def render(template: str, status: int = 200, **values: object) -> Response:
+    templates = await asyncio.to_thread(_templates)
+    pace, pieces = Pace(), []
+    for count, piece in enumerate(templates.get_template(template).generate(values)):
+        pieces.append(piece)
+        if count % _PIECES_PER_LOOK == 0:
+            await pace()
+    return Response("".join(pieces).encode(errors="replace"), status, HEADERS, "text/html")
+
+
+@cache
+def _templates() -> Environment:
+    """Compiles them all at its first call, which is too long a step for the event loop."""
+    environment = Environment(
+        loader=PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        auto_reload=False,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"mib": _mib, "bytes": lambda size: _mib(size // MIB), "number": _number}
+    for name in environment.list_templates(["html"]):
+        environment.get_template(name)
+    return environment
+
+
+def _number(value: float) -> str:
+    return f"{value:,.1f}".removesuffix(".0")
+
+
+def _mib(size: int) -> str:
+    for unit, name in ((1 << 20, "TiB"), (1 << 10, "GiB")):
+        if size >= unit:
+            # Rounded down, or a card would seem to have room that it lacks.
+            return f"{_number(size * 10 // unit / 10)}\N{NO-BREAK SPACE}{name}"
+    return f"{size}\N{NO-BREAK SPACE}MiB"

@@ -1,0 +1,58 @@
+"""Pods without a node, and why. Replicas share a row, and only the rows shown are explained."""
+
+from collections.abc import Hashable
+from functools import partial
+from typing import NamedTuple
+
+from extender.ledger.records import PodRecord
+from extender.runtime.core import Core
+from extender.scheduling.explain import Explanation, explain
+from extender.scheduling.pace import Pace
+from extender.server.page.kept import Kept
+from extender.server.page.view import Paged, View
+
+_ROWS_PER_PAGE = 8
+
+
+class WaitingRow(NamedTuple):
+    pod: PodRecord
+    others: int
+    # None for a pod whose shape has a problem.
+    why: Explanation | None
+
+
+class WaitingPods(NamedTuple):
+    # All that the caller may see, whatever the search.
+    count: int
+    groups: Paged[tuple[int, str, str, str, int]]
+    rows: list[WaitingRow]
+
+
+async def list_waiting(core: Core, view: View, kept: Kept[Explanation], pace: Pace) -> WaitingPods:
+    ledger, count = core.ledger, 0
+    alike: dict[Hashable, list[PodRecord]] = {}
+    for pod in list(ledger.pending.values()):
+        if not pod.terminating and view.sees(pod.namespace):
+            count += 1
+            if view.needle in pod.full_name.lower():
+                # A hold is one pod's own. Labels decide whether a reservation's slots are open to it.
+                own = pod.uid if ledger.holds.get(pod.uid) else any(core.scheduler.slots_for(pod))
+                key = id(pod.shape), pod.namespace, pod.scheduler, pod.priority, own
+                alike.setdefault(key, []).append(pod)
+        await pace()
+    order = []
+    for pods in alike.values():
+        first = min(pods, key=lambda pod: (pod.created, pod.name))
+        order.append((-first.priority, first.created, first.full_name, first.uid, len(pods) - 1))
+        await pace()
+    groups, rows = view.page(sorted(order), "waiting", _ROWS_PER_PAGE), []
+    for *_, uid, others in groups.items:
+        if (shown := ledger.pending.get(uid)) is None:
+            continue
+        why = None
+        if not shown.shape.problem:
+            work_out = partial(explain, ledger, core.scheduler, core.settings, shown)
+            why = await kept.get((uid, shown.version), view.sees, work_out)
+        rows.append(WaitingRow(shown, others, why))
+        await pace()
+    return WaitingPods(count, groups, rows)

@@ -1,0 +1,184 @@
+"""The page in Chromium, served by `fastfit serve`."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.e2e.builders import card, node, placed_pod, pod
+from tests.page.support import chromium, deployment, reserve, serving
+
+MARKUP = "\"'><img src=x><b id=injected>&amp;"
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def demo(browser, tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("demo"), "--demo") as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def crowded(browser, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("crowded")
+    objects = [node(f"n{number:02}", [16384] * 8) for number in range(60)]
+    objects += [
+        placed_pod(f"job-{number}", f"n{number:02}", f"GPU-n{number:02}-0", 8192, namespace=f"t{number % 15}")
+        for number in range(60)
+    ]
+    objects += [
+        node(f"odd{MARKUP}", [card("<b id=injected>", 1024, type=f"model{MARKUP}")]),
+        pod(f"odd{MARKUP}", 999_999, namespace=f"team{MARKUP}"),
+    ]
+    (folder / "cluster.json").write_text(json.dumps(objects))
+    with serving(folder, "--snapshot", folder / "cluster.json") as server:
+        yield server
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page whose clock a test can move. None may break its policy, throw, or call another server."""
+    contexts, faults = [], []
+
+    def open_page(server, **options):
+        contexts.append(browser.new_context(**options))
+        page = contexts[-1].new_page()
+        page.clock.install()
+        page.on("pageerror", faults.append)
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        page.on("request", lambda call: call.url.startswith(f"{server.url}/") or faults.append(call.url))
+        page.goto(server.url)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert not faults
+
+
+def tile(page, name):
+    return page.locator("article").filter(has=page.get_by_role("heading", name=name, level=3))
+
+
+def style(locator, name):
+    return locator.evaluate("(element, name) => getComputedStyle(element)[name]", name)
+
+
+def ask(page, text):
+    page.get_by_label("Manifest").fill(text)
+    page.get_by_label("Manifest").press("Control+Enter")
+    return page.locator("#answer")
+
+
+def test_the_demo_shows_cards_by_namespace_waiting_pods_and_the_queue(demo, visit):
+    page = visit(demo)
+    expect(page.locator("#summary")).to_contain_text("148 GiB")
+    bars = tile(page, "gpu-big").locator(".card .bar")
+    shares = bars.locator("g rect")
+    assert shares.first.bounding_box()["width"] / bars.first.bounding_box()["width"] == pytest.approx(
+        7 / 8, abs=0.01
+    )
+    legend = [
+        style(page.get_by_role("link", name=name).locator("rect"), "fill") for name in ("team-a", "team-b")
+    ]
+    assert [style(each, "fill") for each in shares.all()] == legend
+    assert legend[0] != legend[1]
+    expect(tile(page, "team-b/chat-1")).to_contain_text("needs 49152 MiB on one card")
+    expect(tile(page, "team-a/finetune-0")).to_contain_text("never fits")
+    claims = tile(page, "research").get_by_role("rowheader")
+    expect(claims).to_have_text(["audio/sweep", "vision/notebook", "vision/training"])
+
+
+def test_a_refresh_brings_a_hold_and_keeps_focus_open_lists_and_the_box(demo, visit, request):
+    page = visit(demo)
+    page.get_by_label("Manifest").fill("half written")
+    opener = tile(page, "gpu-big").get_by_text("Who holds them")
+    opener.press("Enter")
+    expect(page.locator(".card .hatched")).to_have_count(0)
+    reserve(demo, "translate", "team-b", "20Gi")
+    request.addfinalizer(lambda: demo.http.delete("/v1/apps/team-b/translate").raise_for_status())
+    page.clock.fast_forward(3000)
+    expect(tile(page, "gpu-big").locator(".card .hatched")).to_have_count(1)
+    expect(page.get_by_role("listitem").filter(has_text="team-b/translate reserved")).to_be_visible()
+    expect(opener).to_be_focused()
+    expect(page.get_by_label("Manifest")).to_have_value("half written")
+
+
+def test_it_says_when_it_is_out_of_date_and_recovers(demo, visit):
+    page = visit(demo)
+    page.route(f"{demo.url}/", lambda route: route.abort())
+    page.clock.fast_forward(3000)
+    expect(page.get_by_role("alert")).to_contain_text("out of date: fastfit does not answer")
+    expect(tile(page, "gpu-big")).to_be_visible()
+    page.unroute(f"{demo.url}/")
+    page.clock.fast_forward(3000)
+    expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_the_box_says_whether_and_where_and_changes_nothing(demo, visit):
+    page, before = visit(demo), demo.http.get("/v1/nodes").json()
+    expect(ask(page, deployment(2, 20000))).to_contain_text("It fits")
+    expect(page.locator("#answer td")).to_have_text(["gpu-big", "GPU-big-1"])
+    expect(ask(page, deployment(3, 20000))).to_contain_text("It does not fit")
+    expect(ask(page, json.dumps(pod("p", 50000)))).to_contain_text("set nvidia.com/gpumem to 40960")
+    expect(ask(page, "kind: Pod\nkind: Pod")).to_contain_text("line 2")
+    assert demo.http.get("/v1/nodes").json() == before
+
+
+def test_search_and_paging_by_keyboard(crowded, visit):
+    page = visit(crowded)
+    names = page.locator("#nodes h3")
+    expect(names).to_have_count(24)
+    page.get_by_role("link", name="Next").focus()
+    for first in ("n24", "n48"):
+        page.keyboard.press("Enter")
+        expect(names.first).to_have_text(first)
+    page.go_back()
+    expect(names.first).to_have_text("n24")
+    page.keyboard.press("/")
+    page.keyboard.type("T3/JOB")
+    expect(names).to_have_text(["n03", "n18", "n33", "n48"])
+    page.reload()
+    expect(names).to_have_count(4)
+    page.keyboard.press("/")
+    for name in ("Waiting pods", "Pools", "Will it fit?"):
+        page.keyboard.press("Tab")
+        expect(page.get_by_role("link", name=name)).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.get_by_label("Manifest")).to_be_focused()
+
+
+def test_names_and_messages_stay_text(crowded, visit):
+    page = visit(crowded)
+    page.get_by_role("searchbox").fill(f"odd{MARKUP}")
+    expect(page.locator("#nodes h3")).to_have_text([f"odd{MARKUP}"])
+    page.reload()
+    expect(page.get_by_role("searchbox")).to_have_value(f"odd{MARKUP}")
+    expect(page.locator(".card")).to_contain_text(f"model{MARKUP}")
+    expect(page.locator("#waiting h3")).to_contain_text(f"team{MARKUP}/odd{MARKUP}")
+    expect(ask(page, "<b id=injected>")).to_contain_text("<b id=injected>")
+    expect(page.locator("img, #injected")).to_have_count(0)
+
+
+def test_light_and_dark_are_legible_and_a_phone_needs_no_sideways_scrolling(demo, visit):
+    def luminance(locator, name):
+        channels = [int(each) / 255 for each in style(locator, name)[4:-1].split(",")]
+        linear = [((each + 0.055) / 1.055) ** 2.4 for each in channels]
+        return 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2]
+
+    page = visit(demo, viewport={"width": 360, "height": 700})
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        assert (luminance(page.locator("body"), "backgroundColor") > 0.5) == (scheme == "light")
+        pairs = [(each, ".panel") for each in ("h3", ".quiet", "summary")]
+        for text, ground in pairs + [(each, each) for each in (".good", ".warn", ".bad", "button")]:
+            ink = luminance(page.locator(text).first, "color") + 0.05
+            paper = luminance(page.locator(ground).first, "backgroundColor") + 0.05
+            assert max(ink / paper, paper / ink) >= 4.5, (scheme, text)
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
