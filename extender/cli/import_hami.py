@@ -1,34 +1,35 @@
 """`fastfit import-hami`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
+from extender.cli import options
 from extender.model.errors import InvalidInputError
 
 
 def import_hami(
     file: Annotated[
-        Path,
+        Path | None,
         Argument(
-            help="HAMi's device ConfigMap and its scheduler's Deployment, as YAML; - is standard input."
+            help="HAMi's device ConfigMap and its scheduler's Deployment. The same as -f.", show_default=False
         ),
-    ],
+    ] = None,
+    paths: options.Files = None,
+    output: Annotated[options.Format, Option("--output", "-o", help="The format.")] = "yaml",
 ) -> None:
     """Print a settings file that keeps HAMi's resource names, defaults and policies."""
-    import yaml
-
+    from extender.cli import files, terminal
     from extender.gpu.hami_settings import import_settings
     from extender.model.documents import read_documents
 
-    piped = str(file) == "-"
+    paths = [*filter(None, [file]), *(paths or ())]
+    documents = [each for name, data in files.contents(paths) for each in read_documents(data, name)]
     try:
-        data = sys.stdin.buffer.read() if piped else file.read_bytes()
-    except OSError as error:
-        raise InvalidInputError(f"cannot read {file}: {error.strerror}") from None
-    imported = import_settings(read_documents(data, "standard input" if piped else str(file)))
+        imported = import_settings(documents)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{files.titled(paths)}: {error}") from None
     for note in imported.notes:
-        print(f"note: {note}", file=sys.stderr)
-    print(yaml.safe_dump(imported.settings, sort_keys=False), end="")
+        terminal.note(note)
+    terminal.say_data(imported.settings, output)

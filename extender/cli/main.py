@@ -1,28 +1,82 @@
 """The `fastfit` command. Each command imports what it needs when it runs, so that help comes up at once."""
 
+import io
 import sys
 
 import typer
 
-from extender.cli import check, import_hami, remove_finalizers, scheduler_config, serve
+from extender.cli import commands, import_hami, remove_finalizers, replay, scheduler_config, serve
 from extender.model.errors import InvalidInputError
 
-app = typer.Typer(
-    name="fastfit",
-    help="A kube-scheduler extender for clusters that share GPUs.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
+_ASK, _RUN, _MOVE = "Ask", "Run", "Move from HAMi, and compare"
+_EPILOG = (
+    "Start with `fastfit explain` or `fastfit top`; add --demo to try them without a cluster. "
+    "The exit code is 0 for yes, 1 for no and 2 for an error."
 )
-app.command("serve")(serve.serve)
-app.command("check")(check.check)
-app.command("import-hami")(import_hami.import_hami)
-app.command("scheduler-config")(scheduler_config.scheduler_config)
-app.command("remove-finalizers")(remove_finalizers.remove_finalizers)
+# kubectl takes these before the command too.
+_LEADING = ("--kubeconfig", "--context", "--namespace", "-n", "--server", "--snapshot", "--token")
+
+
+def make_command(completion: bool = True) -> typer.Typer:
+    app = typer.Typer(
+        name="fastfit",
+        help="A kube-scheduler extender for clusters that share GPUs.",
+        epilog=_EPILOG,
+        no_args_is_help=True,
+        add_completion=completion,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["--help", "-h"]},
+    )
+    for name, command, panel in (
+        ("top", commands.top, _ASK),
+        ("explain", commands.explain, _ASK),
+        ("admit", commands.admit, _ASK),
+        ("claims", commands.claims, _ASK),
+        ("snapshot", commands.snapshot, _ASK),
+        ("serve", serve.serve, _RUN),
+        ("scheduler-config", scheduler_config.scheduler_config, _RUN),
+        ("render", commands.render, _RUN),
+        ("remove-finalizers", remove_finalizers.remove_finalizers, _RUN),
+        ("check", commands.check, _MOVE),
+        ("import-hami", import_hami.import_hami, _MOVE),
+        ("replay", replay.replay, _MOVE),
+    ):
+        app.command(name, rich_help_panel=panel)(command)
+    apps = typer.Typer(help="Look at an app, stop it, or resume it.", no_args_is_help=True)
+    apps.command("status")(commands.app_status)
+    apps.command("stop")(commands.app_stop)
+    apps.command("resume")(commands.app_resume)
+    app.add_typer(apps, name="app", rich_help_panel=_RUN)
+    return app
 
 
 def main() -> None:
+    _run(make_command(), "fastfit")
+
+
+def as_kubectl_plugin() -> None:
+    # A shell completes a command's first word, which here is kubectl.
+    _run(make_command(completion=False), "kubectl fastfit")
+
+
+def _run(app: typer.Typer, name: str) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="fastfit")
+        app(_command_first(sys.argv[1:]), prog_name=name)
     except InvalidInputError as error:
-        print(f"fastfit: {error}", file=sys.stderr)
+        from extender.cli.terminal import note
+
+        note(str(error), "fastfit")
         sys.exit(2)
+    except Exception:
+        # Left to Python this would exit 1, which a script takes for "no".
+        sys.excepthook(*sys.exc_info())
+        sys.exit(2)
+
+
+def _command_first(arguments: list[str]) -> list[str]:
+    end = 0
+    while end < len(arguments) and arguments[end].partition("=")[0] in (*_LEADING, "--demo"):
+        end += 2 if arguments[end] in _LEADING else 1
+    return arguments[end:] + arguments[:end]

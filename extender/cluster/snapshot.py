@@ -1,5 +1,7 @@
 """Reads a cluster's objects from a file, or from a folder of files."""
 
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +12,26 @@ _SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
 
 
 def read_snapshot(path: Path) -> list[dict[str, Any]]:
-    """A folder is read with its subfolders, in order of name, less anything hidden."""
+    return [each for name, data in read_files(path) for each in read_objects(data, name, trust_stored=True)]
+
+
+def read_files(path: Path) -> Iterator[tuple[str, bytes]]:
+    """Yield each file's name and content. `-` is standard input.
+
+    A folder is read with its subfolders, in order of name, less anything hidden.
+    """
     try:
-        files = _files_in(path) if path.is_dir() else [path]
-        return [each for file in files for each in _objects_in(file)]
+        for file in _files_in(path) if str(path) != "-" and path.is_dir() else [path]:
+            piped = str(file) == "-"
+            name, data = (
+                ("standard input", sys.stdin.buffer.read()) if piped else (str(file), file.read_bytes())
+            )
+            # Read as "no pods", a failed export would make every node look free.
+            if not data:
+                raise InvalidInputError(f"{name} is empty; did the command that wrote it fail?")
+            yield name, data
     except OSError as error:
         raise InvalidInputError(f"cannot read {error.filename or path}: {error.strerror}") from None
-
-
-def _objects_in(file: Path) -> list[dict[str, Any]]:
-    data = file.read_bytes()
-    # Read as "no pods", a failed export would make every node look free.
-    if not data:
-        raise InvalidInputError(f"{file} is empty; did the command that wrote it fail?")
-    return read_objects(data, str(file))
 
 
 def _files_in(folder: Path) -> list[Path]:

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from extender.model.errors import InvalidInputError, TooLargeError, quoted
+from extender.model.slips import check_object
 from extender.model.yaml_reader import plain_scalar, read_yaml
 
 # JSON this long was written by a tool, so it is not searched for repeated keys.
@@ -26,7 +27,10 @@ def decode_text(data: bytes, source: str) -> str:
 
 def read_documents(data: bytes, source: str) -> list[Any]:
     """Return each document that is not empty, as JSON-compatible data."""
-    text = decode_text(data, source)
+    return parse_documents(decode_text(data, source), source)
+
+
+def parse_documents(text: str, source: str) -> list[Any]:
     if not _JSON_START.match(text):
         return read_yaml(text, source)
     try:
@@ -35,10 +39,14 @@ def read_documents(data: bytes, source: str) -> list[Any]:
         raise TooLargeError(f"{source}: nested too deeply") from None
 
 
-def read_objects(data: bytes, source: str) -> list[dict[str, Any]]:
-    """Return the Kubernetes objects in order, taken out of any lists that hold them."""
+def read_objects(data: bytes, source: str, trust_stored: bool = False) -> list[dict[str, Any]]:
+    """Return the Kubernetes objects in order, taken out of any lists that hold them.
+
+    With `trust_stored`, an object that has a UID is not searched for slips: a cluster has it just so.
+    """
     objects: list[dict[str, Any]] = []
-    pending = read_documents(data, source)[::-1]
+    text = decode_text(data, source)
+    pending = parse_documents(text, source)[::-1]
     while pending:
         item = pending.pop()
         if isinstance(item, list):
@@ -46,6 +54,9 @@ def read_objects(data: bytes, source: str) -> list[dict[str, Any]]:
         elif isinstance(item, dict) and _is_list(item):
             pending += reversed(_items_of(item, source))
         elif isinstance(item, dict) and isinstance(item.get("kind"), str) and item["kind"]:
+            metadata = item.get("metadata")
+            if not (trust_stored and isinstance(metadata, dict) and metadata.get("uid")):
+                check_object(item, source, text)
             objects.append(item)
         elif item not in (None, {}):
             raise InvalidInputError(

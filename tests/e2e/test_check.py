@@ -39,14 +39,14 @@ def test_a_live_cluster_is_only_read(api, start, check):
     assert check("--kubeconfig", proxy.kubeconfig) == (
         2,
         "",
-        "fastfit: cannot read the cluster: injected fault\n",
+        "fastfit: cannot read the cluster: injected fault; this account needs `list` on them\n",
     )
 
 
 def test_a_snapshot_is_checked_and_one_with_nothing_in_it_is_no_pass(check, tmp_path):
     path = tmp_path / "snapshot.json"
     path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": [SLICED]}))
-    code, out, _ = check("--snapshot", path, "--json")
+    code, out, _ = check("--snapshot", path, "-o", "json")
     assert (code, [each["subject"] for each in json.loads(out)["findings"]]) == (1, ["Pod default/sliced"])
     path.write_text(json.dumps({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "other"}}))
     code, _, err = check("--snapshot", path)

@@ -1,0 +1,51 @@
+"""Reads what -f names."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from extender.cluster.snapshot import read_files
+from extender.model.decoding import convert
+from extender.model.documents import read_objects
+from extender.model.errors import InvalidInputError
+from extender.model.objects import Metadata, Named
+
+
+class Found(NamedTuple):
+    file: str
+    obj: dict[str, Any]
+    metadata: Metadata
+
+    @property
+    def kind(self) -> str:
+        return str(self.obj["kind"])
+
+    @property
+    def where(self) -> str:
+        return f"{self.file}: {self.kind}/{self.metadata.name}".rstrip("/")
+
+
+def contents(paths: Sequence[Path] | None) -> Iterator[tuple[str, bytes]]:
+    """Yield each file's name and content."""
+    if not paths:
+        raise InvalidInputError("name a file or a folder with -f, or pipe into `-f -`")
+    for path in dict.fromkeys(paths):
+        if str(path) == "-" and sys.stdin.isatty():
+            print("Reading standard input; end it with Ctrl-D.", file=sys.stderr)
+        yield from read_files(path)
+
+
+def objects_in(file: str, data: bytes) -> list[Found]:
+    return [
+        Found(file, obj, convert({"metadata": obj.get("metadata")}, Named, f"{file}: {obj['kind']}").metadata)
+        for obj in read_objects(data, file)
+    ]
+
+
+def objects(paths: Sequence[Path] | None) -> list[Found]:
+    return [each for file, data in contents(paths) for each in objects_in(file, data)]
+
+
+def titled(paths: Sequence[Path] | None) -> str:
+    return ", ".join("standard input" if str(path) == "-" else str(path) for path in paths or ())

@@ -1,0 +1,111 @@
+"""All that commands print goes through here, so that a name from a cluster or a file stays text."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import msgspec
+import yaml
+from rich.console import Console
+from rich.text import Text
+
+from extender.cli.options import Format
+
+# Text, or text and its style.
+Piece = str | tuple[str, str]
+Line = Piece | list[Piece]
+
+GOOD, BAD, UNSURE, STRONG, FAINT = "bold green", "bold red", "bold yellow", "bold", "dim"
+_BAR = 16
+
+
+def printable(text: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(mark if mark.isprintable() else ascii(mark)[1:-1] for mark in text)
+
+
+def say(*lines: Line) -> None:
+    _print(_text(line) for line in lines)
+
+
+def say_table(rows: Sequence[Sequence[Line]], indent: int = 0) -> None:
+    """Nothing is cut or wrapped, so that a name can be copied and a line found with grep."""
+    cells = [[_text(cell) for cell in row] for row in rows]
+    widths: dict[int, int] = {}
+    for row in cells:
+        for column, cell in enumerate(row[:-1]):
+            widths[column] = max(widths.get(column, 0), cell.cell_len)
+    for row in cells:
+        for column, cell in enumerate(row[:-1]):
+            cell.pad_right(widths[column] - cell.cell_len + 2)
+    _print(Text.assemble(" " * indent, *row) for row in cells)
+
+
+def heads(*titles: str) -> list[Line]:
+    return [(title, FAINT) for title in titles]
+
+
+def say_list(title: str, items: Iterable[str]) -> None:
+    if lines := [f"  - {item}" for item in items]:
+        say("", (title, STRONG), *lines)
+
+
+def say_data(data: object, output: Format) -> None:
+    plain = msgspec.json.decode(msgspec.json.encode(data))
+    sys.stdout.write(json.dumps(plain, indent=2) + "\n" if output == "json" else as_yaml([plain]))
+
+
+def as_yaml(documents: Iterable[object]) -> str:
+    """Like `json.dumps`, this escapes whatever is not ASCII, and so whatever a terminal would act on."""
+    return yaml.dump_all(documents, Dumper=yaml.CSafeDumper, sort_keys=False)
+
+
+def note(message: str, label: str = "note") -> None:
+    print(f"{label}: {printable(message)}", file=sys.stderr)
+
+
+@contextmanager
+def progress(message: str) -> Iterator[Callable[[str], None]]:
+    """Yield a function that changes the message. Only a terminal shows it."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    with Console(stderr=True).status(_text(message)) as status:
+        yield lambda news: status.update(_text(news))
+
+
+def bar(used: float, total: float) -> list[Piece]:
+    share = min(used / total, 1) if total else 0
+    # Only an idle card looks empty, and only a full one full.
+    filled = _BAR if share == 1 else min(max(round(share * _BAR), share > 0), _BAR - 1)
+    full, empty = "█░" if (sys.stdout.encoding or "").lower().startswith("utf") else "#."
+    colour = "red" if share >= 0.9 else "yellow" if share >= 0.7 else "green"
+    return [(full * filled, colour), (empty * (_BAR - filled), FAINT)]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def some(names: Sequence[str], most: int, total: int | None = None) -> str:
+    more = (len(names) if total is None else total) - len(names[:most])
+    return ", ".join(names[:most]) + (f" and {more:,} more" if more else "")
+
+
+def _text(line: Line) -> Text:
+    pieces = [
+        (each, "") if isinstance(each, str) else each for each in (line if isinstance(line, list) else [line])
+    ]
+    return Text.assemble(*((printable(text), style) for text, style in pieces))
+
+
+def _print(lines: Iterable[Text]) -> None:
+    console = Console(soft_wrap=True)
+    for line in lines:
+        line.rstrip()
+        if console.is_terminal:
+            console.print(line)
+        else:
+            print(line.plain)

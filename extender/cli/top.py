@@ -1,0 +1,134 @@
+"""`fastfit top`."""
+
+from collections.abc import Iterator, Sequence
+
+from extender.cli import terminal
+from extender.cli.opening import asking
+from extender.cli.options import Format, Source
+from extender.cli.terminal import FAINT, STRONG, Line, bar, counted, say, say_table, some
+from extender.model import quantity
+from extender.model.errors import InvalidInputError, quoted
+from extender.scheduling.summary import Room, Summary
+from extender.scheduling.views import CardView, NodeView
+from extender.server.nodes import Nodes
+
+_MOST_NODES = 20
+_MOST_HOLDERS = 4
+
+
+async def top(
+    source: Source, names: Sequence[str], namespace: str | None, every: bool, output: Format | None
+) -> bool:
+    async with asking(source) as client:
+        with terminal.progress("Adding up the cluster"):
+            summary = await client.get("/v1/summary", Summary)
+            nodes = (await client.get("/v1/nodes", Nodes)).nodes
+    for name in sorted(set(names) - {node.name for node in nodes}):
+        raise InvalidInputError(f"there is no node {quoted(name, 260)}")
+    nodes = [
+        node
+        for node in nodes
+        if (not names or node.name in names)
+        and (
+            not namespace or any(pod.startswith(f"{namespace}/") for card in node.cards for pod in card.pods)
+        )
+    ]
+    if output:
+        terminal.say_data({"summary": summary, "nodes": nodes}, output)
+        return True
+    nodes.sort(key=lambda node: not (node.cards or node.problem))
+    shown = nodes if every or names else nodes[:_MOST_NODES]
+    say_table([row for node in shown for row in _node_rows(node)])
+    if len(shown) < len(nodes):
+        say(f"and {len(nodes) - len(shown):,} more nodes; --all shows them")
+    if namespace and not nodes:
+        say(f"No pod of namespace {namespace} holds a card.")
+    say("")
+    say_table(list(_summary_rows(summary)))
+    return True
+
+
+def _node_rows(node: NodeView) -> Iterator[list[Line]]:
+    yield [(node.name, STRONG), *_host_cells("cpu", node.requested, node.allocatable)]
+    yield ["", *_host_cells("memory", node.requested, node.allocatable)]
+    use: list[Line]
+    for card in node.cards:
+        if card.shared:
+            use = [bar(card.used_memory, card.memory), _of(card.used_memory, card.memory)]
+        else:
+            use = [bar(card.used_slots, card.slots), f"{card.used_slots} / {counted(card.slots, 'slot')}"]
+        yield [f"  {card.id}", card.model.removeprefix("NVIDIA "), *use, _holders(card)]
+    if node.problem:
+        yield [(f"  its cards cannot be read: {node.problem}", "red")]
+
+
+def _holders(card: CardView) -> Line:
+    names = [f"{pod} (held)" if pod in card.held_by else pod for pod in card.pods]
+    who = some(names, _MOST_HOLDERS) or ("other namespaces" if card.used_slots else "")
+    cores = f"  {card.used_cores}% cores" if card.shared and card.used_cores else ""
+    return [("" if card.state == "ready" else f"{card.state}  ", "red"), who, (cores, FAINT)]
+
+
+def _host_cells(resource: str, requested: dict[str, str], allocatable: dict[str, str]) -> list[Line]:
+    used, total = (_units(each.get(resource, "0")) for each in (requested, allocatable))
+    if resource == "cpu":
+        return [("cpu", FAINT), bar(used, total), f"{_short(used)} / {_short(total)}"]
+    return [("memory", FAINT), bar(used, total), _of(used / quantity.MIB, total / quantity.MIB)]
+
+
+def _summary_rows(summary: Summary) -> Iterator[list[Line]]:
+    def row(title: str, *lines: str) -> Iterator[list[Line]]:
+        for index, line in enumerate(lines):
+            yield [("" if index else title, STRONG), line]
+
+    cards = f"{counted(summary.cards, 'card')} ({summary.idle_cards:,} idle)"
+    yield from row("Cluster", f"{counted(summary.nodes, 'node')}, {cards}, {counted(summary.pods, 'pod')}")
+    if total := summary.gpu_memory:
+        used, held, lost = summary.used_gpu_memory, summary.held_gpu_memory, summary.stranded_gpu_memory
+        holds = f", of which {_gib(held)} is held for pods to come" * bool(held)
+        owners = [f"{each.namespace} {_gib(each.gpu_memory)}" for each in summary.namespaces]
+        yield from row("GPU memory", f"{_of(used, total)} in use ({used / total:.0%}){holds}")
+        yield from row("Used by", *filter(None, [some(owners, 6)]))
+        yield from row(
+            "Stranded",
+            f"{_gib(lost)} ({lost / total:.0%}) is free, but fits none of this cluster's GPU pods"
+            if lost
+            else "none",
+            *(
+                f"  {_gib(s.memory)} on {counted(s.cards, 'card')}: {s.message.split(': ')[-1]}"
+                for s in summary.stranded
+            ),
+        )
+    no_gpu = ["no GPU pod fits"] * (summary.cards > 0 and not any(room.cards for room in summary.largest))
+    yield from row("Largest pod", *([*no_gpu, *map(_room, summary.largest)] or ["none fits"]))
+    if summary.waiting_pods:
+        yield from row("Waiting", f"{counted(summary.waiting_pods, 'pod')}; `fastfit explain` says why")
+
+
+def _room(room: Room) -> str:
+    what = {
+        "GpuMemory": f"{room.gpu_memory} MiB on one card",
+        "WholeCards": counted(room.cards, "whole card"),
+        "Cpu": "without a GPU",
+    }[room.most]
+    kind = f" ({room.resource})" if room.resource not in ("", "nvidia.com/gpu") else ""
+    # Rounded down, so that a pod of these figures fits.
+    cpu, memory = int(_units(room.cpu) * 10) / 10, int(_units(room.memory) * 10 / 2**30) / 10
+    taints = f", if it tolerates {', '.join(room.taints)}" * bool(room.taints)
+    return f"{what}{kind}, with {_short(cpu)} CPU and {_short(memory)} GiB, on {room.node}{taints}"
+
+
+def _units(amount: str) -> float:
+    return quantity.parse(amount) / quantity.UNIT
+
+
+def _short(number: float) -> str:
+    return f"{number:,.1f}".removesuffix(".0")
+
+
+def _gib(mib: float) -> str:
+    return f"{_short(mib / 1024)} GiB"
+
+
+def _of(used_mib: float, total_mib: float) -> str:
+    return f"{_short(used_mib / 1024)} / {_gib(total_mib)}"
