@@ -84,6 +84,7 @@ spec:
                   required: [id, expires]
                   properties:
                     id: {type: string}
+                    digest: {type: string}
                     expires: {type: string, format: date-time}
                     disk: {type: integer, format: int64, minimum: 0}
                     usageSource: {type: string}
@@ -539,12 +540,13 @@ rules:
   - {apiGroups: [apps], resources: [daemonsets], verbs: [get, list]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, patch]}
   - {apiGroups: [""], resources: [limitranges, persistentvolumeclaims], verbs: [list]}
-  - {apiGroups: [""], resources: [persistentvolumes], verbs: [get]}
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [list]}
   - {apiGroups: [metrics.k8s.io], resources: [nodes, pods], verbs: [list]}
-  # `fastfit check`.
+  # Snapshots.
   - {apiGroups: [batch], resources: [cronjobs], verbs: [list]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   # To have its own webhooks trust its certificate.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]

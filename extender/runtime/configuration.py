@@ -11,6 +11,7 @@ import msgspec.inspect
 from extender.model.decoding import convert
 from extender.model.documents import read_documents
 from extender.model.errors import InvalidInputError
+from extender.model.slips import check_sizes
 from extender.settings import Settings
 
 _PREFIX = "FASTFIT_"
@@ -33,6 +34,7 @@ def read_one_document(path: Path) -> object:
 def load_settings(path: Path | None, flags: Mapping[str, tuple[str, object]] | None = None) -> Settings:
     """`flags` maps a flag's name to its setting, as "server.listen", and its value, or None if not given."""
     merged: Any = {} if path is None else read_one_document(path)
+    check_sizes(merged, str(path))
     # Checked after each source, so that an error names the one at fault.
     settings = convert(merged, Settings, str(path))
     given = [(flag, tuple(key.split(".")), value) for flag, (key, value) in (flags or {}).items()]

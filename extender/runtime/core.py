@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, TypeVar
 
 from prometheus_client import CollectorRegistry
@@ -42,6 +42,8 @@ class Core:
         self.clock = clock
         self.gate = Gate()
         self.registry = CollectorRegistry()
+        # Prometheus text in pieces, for series too many for the registry. Only the leader is asked.
+        self.sliced_metrics: list[Callable[[], AsyncIterator[bytes]]] = []
         self.events = Events(cluster, clock)
         self.ledger = Ledger(settings.gpu, clock)
         self.scheduler = Scheduler(self.ledger)

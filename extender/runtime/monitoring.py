@@ -40,8 +40,9 @@ class Monitoring:
                     yield chunk
         # Both replicas are scraped, and a dashboard's sums must count each card once.
         if leading and not self._core.gate.why_not_ready():
-            async for chunk in self._cards.chunks():
-                yield chunk
+            for source in (*self._core.sliced_metrics, self._cards.chunks):
+                async for chunk in source():
+                    yield chunk
             if self._core.settings.server.hami_metrics != "none":
                 for family in await self._quotas():
                     async for chunk in _written(family):

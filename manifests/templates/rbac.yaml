@@ -30,16 +30,17 @@ rules:
   - {apiGroups: [apps], resources: [daemonsets], verbs: [get, list]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, patch]}
   - {apiGroups: [""], resources: [limitranges, persistentvolumeclaims], verbs: [list]}
-  - {apiGroups: [""], resources: [persistentvolumes], verbs: [get]}
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [list]}
   - {apiGroups: [metrics.k8s.io], resources: [nodes, pods], verbs: [list]}
-  # `fastfit check`.
+  # Snapshots.
   - {apiGroups: [batch], resources: [cronjobs], verbs: [list]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   {{- if dig "preemption" "enabled" false .Values.settings }}
   # Preemption.
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
-  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [watch]}
   {{- end }}
   {{- if not .Values.certManager.enabled }}
   # To have its own webhooks trust its certificate.

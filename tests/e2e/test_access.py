@@ -16,6 +16,7 @@ from schemathesis import GenerationMode
 
 from extender.runtime.issuing import issue, new_authority
 from extender.server.app import make_app
+from extender.server.openapi import VERB_PATHS
 from tests.chart.helm import CHART
 from tests.e2e.api import trusting
 from tests.e2e.builders import container, namespace, node, placed_pod, pod
@@ -25,7 +26,7 @@ from tests.e2e.replicas import metric
 from tests.manifests import runtime_with
 
 # In every name that the other tenant must never see.
-SECRET = "hidden"
+SECRET = "zebra"
 THEIRS, OURS = f"{SECRET}-team", "our-team"
 ROUTES = [
     (method, route.path_format)
@@ -128,9 +129,13 @@ def about(home: str, path: str) -> tuple[str, dict]:
         "/v1/pods/admit": {"pod": big, "node": "n"},
         "/v1/pods/explain": {"pod": big},
         "/v1/apps/admit": {"name": name, "namespace": home, "reserve": True, "requirement": {"gpu": "15Gi"}},
+        "/v1/apps/copies": {"name": name, "namespace": home, "requirement": {"gpu": "15Gi"}},
+        "/page/ask": {"manifest": json.dumps(big)},
     }.get(path, {"request": review} if path.startswith("/webhooks/") else {})
-    if not path.startswith(("/v1/", "/webhooks/")):
+    if path in VERB_PATHS:
         body = {"Pod": pod("small", 100, namespace=home), "NodeNames": ["n"]}
+    if path == "/v1/pods/waiting":
+        path += "?namespace={namespace}"
     return path.format(namespace=home, name="shared" if "/pools/" in path else name), body
 
 
@@ -145,11 +150,12 @@ def test_a_stranger_gets_only_the_probes(world, method, path):
 
 
 @pytest.mark.parametrize(
-    ("method", "path"), [each for each in ROUTES if re.match("/v1/(apps|pods)/|/[a-z]+$", each[1])]
+    ("method", "path"),
+    [each for each in ROUTES if re.match("/v1/(apps/|pods/|snapshot)|/page/ask|/[a-z]+$", each[1])],
 )
 def test_a_tenant_is_kept_out_of_other_namespaces_the_metrics_and_the_verbs(world, method, path):
     url, body = about(THEIRS, path)
-    expected = 200 if path in OPEN else 403 if path.startswith(("/v1/", "/metrics")) else 401
+    expected = 200 if path in OPEN else 401 if path in VERB_PATHS else 403
     assert world.tenant.request(method, url, json=body).status_code == expected
 
 
@@ -225,11 +231,11 @@ JSON_VALUES = st.recursive(
     ),
     max_leaves=6,
 )
-DOCUMENTED = [each for each in ROUTES if each[1].startswith("/v1/") or each[0] == "POST"]
+WITH_INPUT = [each for each in ROUTES if each[1].startswith("/v1/") or each[0] == "POST"]
 
 
 @pytest.mark.parametrize("examples", [4, pytest.param(100, marks=pytest.mark.slow)])
-@pytest.mark.parametrize(("method", "path"), DOCUMENTED)
+@pytest.mark.parametrize(("method", "path"), WITH_INPUT)
 def test_generated_input_gets_no_500(world, method, path, examples):
     chosen = settings(max_examples=examples, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
     if path.startswith("/webhooks/"):
@@ -239,6 +245,14 @@ def test_generated_input_gets_no_500(world, method, path, examples):
         def call(new, old):
             review = about(OURS, path)[1]["request"] | {"object": {"spec": new, "metadata": old or {}}}
             assert world.stranger.post(path, json={"request": review}).status_code < 500
+
+    elif path == "/page/ask":
+
+        @chosen
+        @given(JSON_VALUES)
+        def call(value):
+            manifest = json.dumps({"apiVersion": "v1", "kind": "Pod", "spec": value})
+            assert world.admin.post(path, json={"manifest": manifest}).status_code < 500
 
     else:
         operation = world.schema[path][method]

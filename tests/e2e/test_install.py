@@ -152,6 +152,8 @@ def test_install_use_upgrade_and_uninstall(control_plane, api, start, trusted_pl
     assert bind(server, api.create(pod("direct", 1024, **PLAIN)), "n") == ""
     check_pools(api)
     check_apps(api, server, start)
+    for path in ("/v1/snapshot", "/v1/summary"):
+        assert server.http.get(path).status_code == 200
 
     api.patch("Secret", "fastfit-tls", {"data": {"tls.crt": None}}, HOME)
     wait_until(lambda: server.log.count("serving a certificate") == 3, "the certificate to be renewed")
@@ -188,7 +190,7 @@ def check_pools(api) -> None:
     def granted():
         return [each["spec"]["hard"].get("requests.cpu") for each in api.list("ResourceQuota", "speech")]
 
-    wait_until(lambda: granted() == ["8"], "the claim's quota")
+    wait_until(lambda: granted() == ["8500m"], "the claim's quota, on top of the default")
     api.patch("Namespace", "speech", {"metadata": {"labels": None}})
     wait_until(lambda: not granted(), "the quota to go")
     assert api.get("ResourcePool", "research")["metadata"]["finalizers"]
