@@ -121,6 +121,16 @@ def test_it_says_when_it_is_out_of_date_and_recovers(demo, visit):
     expect(page.get_by_role("alert")).to_be_hidden()
 
 
+def test_refreshing_can_be_paused(demo, visit):
+    page = visit(demo)
+    page.get_by_label("Refresh").uncheck()
+    page.evaluate("() => { window.calls = 0; window.fetch = () => (calls++, new Promise(() => {})) }")
+    page.clock.fast_forward(60_000)
+    assert page.evaluate("calls") == 0
+    page.get_by_label("Refresh").check()
+    assert page.evaluate("calls") == 1
+
+
 def test_the_box_says_whether_and_where_and_changes_nothing(demo, visit):
     page, before = visit(demo), demo.http.get("/v1/nodes").json()
     expect(ask(page, deployment(2, 20000))).to_contain_text("It fits")

@@ -114,6 +114,7 @@ def test_the_box_answers_a_tenant_only_about_its_namespace_and_writes_nothing(sh
         ({"manifest": "kind: ConfigMap"}, 422, "nothing here makes a pod"),
         ({"manifest": "kind: Pod\nmetadata: 5"}, 422, "metadata"),
         ({"manifest": deployment(1, "lots")}, 422, "lots"),
+        ({"manifest": deployment(1, 1).replace("4Gi", "512m")}, 422, "did you mean 512Mi?"),
         ({"manifest": deployment(1, 1), "namespace": "Not A Name"}, 422, "namespace"),
         ({"manifest": deployment(1, 1), "reserve": True}, 422, "reserve"),
         ({"manifest": "#" * (2**20 + 1)}, 413, "1 MiB"),

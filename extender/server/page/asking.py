@@ -36,7 +36,7 @@ class Answer(NamedTuple):
 async def answer(runtime: Runtime, pasted: Pasted, may_read: Callable[..., Awaitable[Sees]]) -> Answer:
     """`may_read` is given namespaces, and raises unless the caller may read them all."""
     objects = await _read(pasted.manifest)
-    fields = {"name": "pasted-manifest", "namespace": pasted.namespace.strip() or "default"}
+    fields = {"name": "pasted", "namespace": pasted.namespace.strip() or "default"}
     request = convert(fields, AdmitApp, "the form")
     request = AdmitApp(request.name, request.namespace, manifests=objects)
     workloads = (await runtime.apps.read(request)).manifests.workloads

@@ -23,7 +23,7 @@ class WaitingRow(NamedTuple):
 
 class WaitingPods(NamedTuple):
     # All that the caller may see, whatever the search.
-    count: int
+    pods: int
     groups: Paged[tuple[int, str, str, str, int]]
     rows: list[WaitingRow]
 
