@@ -99,10 +99,16 @@ def test_filter_calls_while_10_000_claims_are_reconciled(report, request):
         for _ in range(5):
             await world.settling()
 
+    async def scrapes():
+        for _ in range(5):
+            async for _ in world.runtime.monitoring.scrape(True, 1):
+                pass
+
     for name, work in (
         ("idle", lambda: asyncio.sleep(1)),
         ("while 10,000 new claims are served", world.settling),
         ("during passes over 10,000 claims", passes),
+        ("during scrapes of 10,000 claims", scrapes),
     ):
         seconds = asyncio.run(filter_during(work()))
         report_timing(report, f"filter {name}", Timing.of(seconds))

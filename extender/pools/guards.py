@@ -1,9 +1,8 @@
 """Which changes to pools and claims are refused. Each check raises InvalidInputError, or returns warnings."""
 
-from extender.gpu.cards import MAX_MEMORY_MIB
-from extender.model.errors import InvalidInputError
-from extender.model.quantity import UNIT, family_of, parse
-from extender.pools import amounts, usage
+from extender.model.errors import InvalidInputError, quoted
+from extender.model.quantity import parse
+from extender.pools import amounts, slips, usage
 from extender.pools.amounts import Amounts, add_to, beyond
 from extender.pools.cover import cover
 from extender.pools.objects import Claim, Pool
@@ -12,6 +11,16 @@ from extender.pools.store import Store
 from extender.pools.survey import charged
 from extender.pools.terms import check_live, read_terms, read_wants
 
+_SCOPES = (
+    "Terminating",
+    "NotTerminating",
+    "BestEffort",
+    "NotBestEffort",
+    "PriorityClass",
+    "CrossNamespacePodAffinity",
+    "VolumeAttributesClass",
+)
+
 
 def check_pool(store: Store, old: Pool | None, new: Pool) -> Steps[list[str]]:
     # A pool that got in while the webhook was down must still be able to lose its finalizer.
@@ -19,6 +28,7 @@ def check_pool(store: Store, old: Pool | None, new: Pool) -> Steps[list[str]]:
         return []
     hard = read_terms(new).hard
     check_live(new)
+    _check_scopes(new)
     claimed: Amounts = {}
     for grants in old.status.claims.values() if old else ():
         for grant in grants:
@@ -59,6 +69,19 @@ def check_claim(store: Store, old: Claim | None, new: Claim | None) -> Steps[lis
     )
 
 
+def _check_scopes(pool: Pool) -> None:
+    """The API server would refuse every quota of the pool, and a new namespace would have no limit."""
+    terms = (pool.quota.scope_selector or {}).get("matchExpressions")
+    selected = (
+        [each.get("scopeName") for each in terms if isinstance(each, dict)] if isinstance(terms, list) else []
+    )
+    for scope in (*pool.quota.scopes, *selected):
+        if scope not in _SCOPES:
+            raise InvalidInputError(
+                f"pool {pool.metadata.name}: {quoted(scope)} is not a quota scope; use {', '.join(_SCOPES)}"
+            )
+
+
 def _shrinks(old: Claim, new: Claim, held: Amounts) -> bool:
     """Taking back a request to grow gives up nothing that is held."""
     return old.spec.claim != new.spec.claim and bool(beyond(held, read_wants(new)))
@@ -66,12 +89,14 @@ def _shrinks(old: Claim, new: Claim, held: Amounts) -> bool:
 
 def _check_spec(store: Store, old: Claim | None, new: Claim) -> list[str]:
     wants = read_wants(new)
+    gpu_memory, _ = usage.gpu_keys(store.ledger)
+    warnings = [*slips.of_amounts(new.spec.claim or {}, gpu_memory), *slips.left_by_capsule(new.metadata)]
     pool = store.pools.get(new.spec.pool)
     if pool is None:
-        return [f"there is no pool {new.spec.pool} yet"] if new.spec.pool else []
+        return [*warnings, f"there is no pool {new.spec.pool} yet"] if new.spec.pool else warnings
     # Warnings, since the pool may be changed to suit by the same `kubectl apply`.
     name = pool.metadata.name
-    warnings = [f"pool {name} has no {each}" for each in sorted(wants.keys() - pool.quota.hard.keys())]
+    warnings += [f"pool {name} has no {each}" for each in sorted(wants.keys() - pool.quota.hard.keys())]
     if old is None and not store.selects(pool, new.namespace):
         warnings.append(f"pool {name} does not select namespace {new.namespace}")
     return warnings
@@ -106,9 +131,8 @@ def _held_in_use(store: Store, pool: Pool, claim: Claim) -> Steps[Amounts]:
 
 def _warnings(store: Store, pool: Pool, hard: Amounts) -> list[str]:
     memory, cores = keys = usage.gpu_keys(store.ledger)
-    warnings = []
-    if hard.get(memory, 0) > MAX_MEMORY_MIB * UNIT and family_of(pool.quota.hard[memory]) == "binary":
-        warnings.append(f"{memory} counts in the unit that pods use, not in bytes; write it with no suffix")
+    warnings = [*slips.of_amounts(pool.quota.hard, memory), *slips.of_amounts(pool.spec.defaults, memory)]
+    warnings += slips.left_by_capsule(pool.metadata)
     if (memory in hard or cores in hard) and (pool.quota.scopes or pool.quota.scope_selector):
         warnings.append("scopes do not narrow GPU memory and cores: every pod of a namespace counts")
     for key in keys:

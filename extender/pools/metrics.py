@@ -1,14 +1,17 @@
-"""Capsule's pool and claim metrics, read from the objects at each scrape so that they go with them."""
+"""Capsule's pool and claim metrics, read from the objects at each scrape so that they go with them.
 
-from collections.abc import Iterator, Mapping
+There are several series for each claim, and a collector of the client library cannot be sliced.
+"""
 
-from prometheus_client.core import GaugeMetricFamily
-from prometheus_client.registry import Collector
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Mapping
+from itertools import chain
 
 from extender.model import quantity
 from extender.model.errors import InvalidInputError
 from extender.model.quantity import Quantity
 from extender.pools.objects import Claim, Pool
+from extender.pools.steps import Steps, in_slices
 from extender.pools.store import Store
 
 _POOL = ("pool", "resource")
@@ -29,29 +32,43 @@ _FAMILIES = {
     "claim_condition": ("1 while a claim's condition is true", (*_CLAIM, "condition")),
     "claim_resource": ("What a claim asks for", (*_CLAIM, "resource")),
 }
+_CHUNK_BYTES = 128 << 10
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 
 Sample = tuple[str, tuple[str, ...], float]
 
 
-class PoolMetrics(Collector):
+class PoolMetrics:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        families = {
-            name: GaugeMetricFamily(f"fastfit_{name}", text, labels=labels)
-            for name, (text, labels) in _FAMILIES.items()
-        }
-        sources = [_of_pool(pool) for pool in list(self._store.pools.values())]
-        for claims in list(self._store.claims.values()):
-            sources += map(_of_claim, list(claims.values()))
-        for source in sources:
-            for name, labels, value in source:
-                families[name].add_metric(labels, value)
-        return iter(families.values())
+    async def chunks(self) -> AsyncIterator[bytes]:
+        """Prometheus's text format. The event loop is free between the pieces."""
+        for name, text in (await in_slices(self._texts())).items():
+            yield f"# HELP fastfit_{name} {_FAMILIES[name][0]}\n# TYPE fastfit_{name} gauge\n".encode()
+            for start in range(0, len(text), _CHUNK_BYTES):
+                yield bytes(text[start : start + _CHUNK_BYTES])
+                await asyncio.sleep(0)
+
+    def _texts(self) -> Steps[dict[str, bytearray]]:
+        texts = {name: bytearray() for name in _FAMILIES}
+        pools, claims = (
+            list(self._store.pools.values()),
+            [list(each.values()) for each in self._store.claims.values()],
+        )
+        for samples in chain(map(_of_pool, pools), map(_of_claim, chain.from_iterable(claims))):
+            for sample in samples:
+                if sample is not None:
+                    name, values, number = sample
+                    pairs = zip(_FAMILIES[name][1], values, strict=True)
+                    labels = ",".join(f'{label}="{value.translate(_ESCAPES)}"' for label, value in pairs)
+                    texts[name] += f"fastfit_{name}{{{labels}}} {float(number)}\n".encode(errors="replace")
+                yield
+        return texts
 
 
-def _of_pool(pool: Pool) -> Iterator[Sample]:
+def _of_pool(pool: Pool) -> Iterator[Sample | None]:
+    """None is only a chance to pause."""
     name, status = pool.metadata.name, pool.status
     hard, used = _numbers(status.allocation.hard), _numbers(status.allocation.used)
     available = _numbers(status.allocation.available)
@@ -72,6 +89,7 @@ def _of_pool(pool: Pool) -> Iterator[Sample]:
         for grant in status.claims.get(namespace, ()):
             for resource, size in _numbers(grant.claims).items():
                 totals[resource] = totals.get(resource, 0) + size
+            yield None
         for resource, size in totals.items():
             where = name, namespace, resource
             yield "pool_namespace_usage", where, size

@@ -35,7 +35,7 @@ def plan_pool(
     try:
         found = yield from survey(store, pool, unsettled)
     except InvalidInputError as error:
-        return Plan(_pool_write(pool, statuses.broken_pool_status(pool.status, str(error), now)), {})
+        return (yield from _plan_broken(store, pool, str(error), now))
     lanes: Lanes = {}
     # Quotas go first in each lane, so a claim reads as allocated only after its quota was written.
     for namespace in found.selected:
@@ -83,6 +83,16 @@ def plan_strays(store: Store, now: str) -> Steps[Plan]:
             _add(lanes, _claim_writes(claim, statuses.stray_status(claim, f"there is no pool {name}", now)))
             yield
     return Plan(None, lanes)
+
+
+def _plan_broken(store: Store, pool: Pool, problem: str, now: str) -> Steps[Plan]:
+    """Nothing is taken away. Claims that the pool has never served are told why."""
+    lanes: Lanes = {}
+    for claim in list(store.claims.get(pool.metadata.name, {}).values()):
+        if not claim.status.pool.name:
+            _add(lanes, _claim_writes(claim, statuses.stray_status(claim, problem, now)))
+        yield
+    return Plan(_pool_write(pool, statuses.broken_pool_status(pool.status, problem, now)), lanes)
 
 
 def _plan_deletion(store: Store, pool: Pool, unsettled: Collection[str]) -> Steps[Plan]:
@@ -140,7 +150,7 @@ def _notes(conditions: Iterable[Condition], before: Iterable[Condition]) -> tupl
             warning=(each.status == "True") != (each.type == "Ready") and each.reason != "Released",
         )
         for each in conditions
-        if (each.type, each.reason) not in known and each.reason != "Succeeded"
+        if (each.type, each.reason) not in known and each.reason != "Succeeded" and each.status != "Unknown"
     )
 
 

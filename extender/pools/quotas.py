@@ -28,7 +28,8 @@ def quota_writes(pool: Pool, namespace: str, hard: Amounts, existing: list[Quota
     if _scopes(main.spec) == _scopes(pool.quota):
         return _repair(pool, main, hard) or (retire(swap, main) if swap else [])
     if swap is None:
-        return [_creation(pool, namespace, swap_name, hard)]
+        # The API server may refuse the new scopes, and the quota has to follow the claims meanwhile.
+        return [*_repair(pool, main, hard), _creation(pool, namespace, swap_name, hard)]
     if _scopes(swap.spec) != _scopes(pool.quota):
         return retire(swap, main)
     return _repair(pool, swap, hard) or retire(main, swap)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from msgspec import Struct, field
 
 from extender.model.errors import InvalidInputError
-from extender.pools import amounts
+from extender.pools import amounts, slips
 from extender.pools.amounts import Amounts, Written, pair, spell
 from extender.pools.objects import Allocation, Claim, Condition, Exhaustion, Pool
 from extender.pools.ordering import Ordering, Ticket, order
@@ -13,11 +13,18 @@ from extender.pools.steps import Steps
 
 POOL_EXHAUSTED, QUEUE_EXHAUSTED, NO_EXHAUSTIONS = "PoolExhausted", "QueueExhausted", "NoExhaustions"
 FAILED, RELEASED = "Failed", "Released"
+_NAMED = 5
+
+
+class ClaimList(Struct):
+    """As `kubectl get -o json` writes them."""
+
+    items: list[Claim]
 
 
 class OrderRequest(Struct, forbid_unknown_fields=True):
     pool: Pool
-    claims: list[Claim] = field(default_factory=list)
+    claims: list[Claim] | ClaimList = field(default_factory=list)
     # Each namespace's consumption.
     used: dict[str, Written] = field(default_factory=dict)
 
@@ -48,6 +55,8 @@ class PoolReport(Struct, rename="camel"):
     retained: dict[str, Written] = field(default_factory=dict)
     # Only a live pool has any.
     conditions: tuple[Condition, ...] = ()
+    # Likely slips in objects that were given, not read from a cluster.
+    warnings: list[str] = field(default_factory=list)
 
 
 def order_claims(request: OrderRequest) -> Steps[PoolReport]:
@@ -56,7 +65,8 @@ def order_claims(request: OrderRequest) -> Steps[PoolReport]:
     own: list[Claim] = []
     others: list[ClaimReport] = []
     names: set[str] = set()
-    for index, claim in enumerate(request.claims):
+    given = request.claims.items if isinstance(request.claims, ClaimList) else request.claims
+    for index, claim in enumerate(given):
         if not claim.metadata.name:
             raise InvalidInputError(f"claims[{index}] has no metadata.name")
         if claim.full_name in names:
@@ -81,7 +91,33 @@ def order_claims(request: OrderRequest) -> Steps[PoolReport]:
         yield
     result = yield from report(name, ordering, namespaces)
     result.claims += sorted(others, key=lambda each: (each.name, each.namespace))
+    result.warnings = yield from _warnings(request.pool, own)
     return result
+
+
+def _warnings(pool: Pool, claims: list[Claim]) -> Steps[list[str]]:
+    warnings = [
+        f"pool: {slip}" for each in (pool.quota.hard, pool.spec.defaults) for slip in slips.of_amounts(each)
+    ]
+    given: dict[str, Claim] = {}
+    for claim in claims:
+        given[claim.full_name] = claim
+        warnings += (f"claim {claim.full_name}: {slip}" for slip in slips.of_amounts(claim.spec.claim or {}))
+        yield
+    gone = []
+    for namespace, grants in pool.status.claims.items():
+        for grant in grants:
+            holder = given.get(name := f"{namespace}/{grant.name}")
+            if holder is None or not grant.is_for(holder.metadata):
+                gone.append(name)
+            yield
+    if gone:
+        more = f" and {len(gone) - _NAMED} more" if len(gone) > _NAMED else ""
+        warnings.append(
+            f"the pool's status holds claims that were not given, so they count as deleted: "
+            f"{', '.join(gone[:_NAMED])}{more}"
+        )
+    return warnings
 
 
 def report(

@@ -105,7 +105,13 @@ def claim_status(found: Survey, ticket: Ticket, problem: str, now: str) -> Claim
     if ticket.too_large:
         hard = found.ordering.terms.hard
         over = {name: ticket.wants[name] for name in ticket.lacks if ticket.wants[name] > hard.get(name, 0)}
-        problem = f"{amounts.listed(over)} is larger than the whole pool, so the claim holds up no other"
+        unknown = ", ".join(sorted(over.keys() - hard.keys()))
+        cause = (
+            f"the pool has no {unknown}"
+            if unknown
+            else f"{amounts.listed(over)} is larger than the whole pool"
+        )
+        problem = f"{cause}, so the claim holds up no other"
     if ticket.held is None:
         bound = condition("Bound", False, FAILED, "the claim is not allocated")
     elif ticket.in_use:
@@ -126,7 +132,9 @@ def claim_status(found: Survey, ticket: Ticket, problem: str, now: str) -> Claim
 
 def stray_status(claim: Claim, problem: str, now: str) -> ClaimStatus:
     """For a claim that no pool serves."""
-    conditions = ready(problem), condition("Bound", False, FAILED, "the claim is not allocated")
+    # `kubectl get` shows this condition's message.
+    exhausted = Condition("Exhausted", "Unknown", FAILED, problem[:_MAX_MESSAGE])
+    conditions = ready(problem), exhausted, condition("Bound", False, FAILED, "the claim is not allocated")
     return ClaimStatus(claim.metadata.generation, conditions=dated(conditions, claim.status.conditions, now))
 
 

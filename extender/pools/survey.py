@@ -91,10 +91,12 @@ def charged(pool: Pool, namespace: str) -> Steps[Amounts]:
 def choose_pools(store: Store) -> Steps[list[tuple[Claim, str, str]]]:
     """For each claim that names no pool: the pool to use, or else why there is none.
 
-    Of the pools that select its namespace and have its resources: the last by name with room, or the first.
+    Of the pools that select its namespace and have its resources: the last by name with room, or else the
+    first that is large enough, or else the first.
     """
     pools = [pool for _, pool in sorted(store.pools.items()) if not pool.metadata.deletion_timestamp]
-    sizes = dict(_sizes(pools))
+    hard = dict(_sizes(pools, less_used=False))
+    sizes = dict(_sizes(pools, less_used=True))
     choices: list[tuple[Claim, str, str]] = []
     queue: list[tuple[str, Claim, Amounts]] = []
     for claim in list(store.claims.get("", {}).values()):
@@ -113,17 +115,19 @@ def choose_pools(store: Store) -> Steps[list[tuple[Claim, str, str]]]:
         ]
         if roomy := [name for name in able if not beyond(wants, sizes[name])]:
             sizes[roomy[-1]] = beyond(sizes[roomy[-1]], wants)
+        large = [name for name in able if not beyond(wants, hard[name])]
         none = f"no pool selects namespace {claim.namespace} and has {', '.join(sorted(wants)) or 'room'}"
-        choices.append((claim, (roomy[-1:] or able)[0], "") if able else (claim, "", none))
+        choices.append((claim, (roomy[-1:] or large or able)[0], "") if able else (claim, "", none))
         yield
     return choices
 
 
-def _sizes(pools: list[Pool]) -> Iterator[tuple[str, Amounts]]:
-    """What each sound pool has left."""
+def _sizes(pools: list[Pool], less_used: bool) -> Iterator[tuple[str, Amounts]]:
+    """Of each sound pool."""
     for pool in pools:
         try:
-            taken = amounts.read(pool.status.allocation.used, "pool status")
+            check_live(pool)
+            taken = amounts.read(pool.status.allocation.used, "pool status") if less_used else {}
             yield pool.metadata.name, beyond(read_terms(pool).hard, taken)
         except InvalidInputError:
             continue

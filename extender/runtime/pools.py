@@ -41,7 +41,7 @@ class Pools:
         self.controller.feeds = [core.follow(kind, mirror) for kind, mirror in self._mirrors.items()]
         core.namespaces.on_change.append(self._namespace_changed)
         core.tasks.append(self.controller.run)
-        core.registry.register(PoolMetrics(store))
+        core.sliced_metrics.append(PoolMetrics(store).chunks)
 
     async def get(self, name: str, sees: Sees = lambda _: True) -> PoolReport | None:
         """The pool's queue as it stands, with the claims of the namespaces that the caller `sees`."""

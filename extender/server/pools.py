@@ -1,11 +1,13 @@
 """Routes for pools and claims, and their webhooks."""
 
+import asyncio
+
 from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from extender.model.decoding import convert
+from extender.model.decoding import convert, decode
 from extender.model.errors import quoted
 from extender.pools.objects import Claim, Pool
 from extender.pools.report import OrderRequest, PoolReport, order_claims
@@ -15,7 +17,7 @@ from extender.runtime.runtime import Runtime
 from extender.server.access import authorize
 from extender.server.admission_review import Review, Ruling, webhook
 from extender.server.openapi import documented
-from extender.server.replies import Refusal, read_body, refusal, reply, runtime_of
+from extender.server.replies import Refusal, refusal, reply, runtime_of
 
 
 class PoolList(Struct):
@@ -25,7 +27,9 @@ class PoolList(Struct):
 @documented("Order claims on a pool, with no cluster.", request=OrderRequest, replies={200: PoolReport})
 async def order(request: Request) -> Response:
     await authorize(request, "read")
-    return reply(await in_slices(order_claims(await read_body(request, OrderRequest))))
+    # Decoding cannot be sliced, and takes long for thousands of claims with null fields.
+    given = await asyncio.to_thread(decode, await request.body(), OrderRequest, "request")
+    return reply(await in_slices(order_claims(given)))
 
 
 @documented("List the live pools, each with its queue.", replies={200: PoolList})
@@ -44,8 +48,10 @@ async def get_pool(request: Request) -> Response:
 async def review_pool(runtime: Runtime, review: Review) -> Ruling:
     if review.sub_resource or review.object is None:
         return Ruling()
-    old = convert(review.old_object, Pool, "pool") if review.old_object else None
-    return Ruling(warnings=tuple(await runtime.pools.check_pool(old, convert(review.object, Pool, "pool"))))
+    # A status may list thousands of claims, and only the old one counts.
+    new = convert(review.object | {"status": None}, Pool, "pool")
+    old = await asyncio.to_thread(convert, review.old_object, Pool, "pool") if review.old_object else None
+    return Ruling(warnings=tuple(await runtime.pools.check_pool(old, new)))
 
 
 async def review_claim(runtime: Runtime, review: Review) -> Ruling:

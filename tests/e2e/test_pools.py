@@ -259,6 +259,19 @@ def test_scopes_change_without_a_gap(rig):
     wait_until(lambda: quotas() == [(f"fastfit-pool-{site.name}", ["NotTerminating"])], "the new quota alone")
 
 
+def test_a_quota_follows_its_claims_while_the_api_server_refuses_new_scopes(rig):
+    site = Site(rig, {CPU: 4})
+    site.claim("a/x", {CPU: 3}, ALLOCATED)
+    site.until_quota("a", {CPU: "3"})
+    site.edit_pool(quota={"scopes": ["BestEffort"]})
+    site.until("a/x", "Failed", "Ready")
+    site.resize("a/x", {CPU: 1})
+    site.until_quota("a", {CPU: "1"})
+    site.until_used(CPU, "1")
+    site.edit_pool(quota={"scopes": None})
+    site.until("a/x", "Succeeded", "Ready")
+
+
 def test_gpu_memory_is_enforced_and_measured_by_fastfit(rig):
     site = Site(rig, {GPUMEM: "16384"})
     wait_until(lambda: condition(site.pool(), "Overcommitted").get("status") == "True", "the condition")

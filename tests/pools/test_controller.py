@@ -4,7 +4,6 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from prometheus_client import generate_latest
 
 from extender.cluster.kinds import CLAIM, NAMESPACE, POD, POOL, RESOURCE_QUOTA
 from extender.cluster.snapshot import read_snapshot
@@ -122,6 +121,32 @@ def test_a_broken_pool_takes_nothing_away(broken):
     assert condition(world.all(POOL)["p"], "Ready")["status"] == "False"
 
 
+def test_a_claim_that_no_pool_serves_is_told_why_where_kubectl_shows_it():
+    world = World(*TEAMS, pool({CPU: 4}), claim("a/served", {CPU: 1})).settle()
+    served = world.all(CLAIM)["a/served"]
+    world.patch(POOL, "p", {"spec": {"quota": {"hard": {"cpus": 1}}}})
+    world.put(claim("a/late", {CPU: 1}), claim("a/lost", {CPU: 1}, "nope"), claim("a/open", {CPU: 1}, ""))
+    claims = world.settle().all(CLAIM)
+    for name, words in ("late", "'cpus' is not a resource"), ("lost", "no pool nope"), ("open", "no pool"):
+        shown = condition(claims[f"a/{name}"], "Exhausted")
+        assert (shown["status"], words in shown["message"]) == ("Unknown", True)
+    assert claims["a/served"] == served
+
+
+def test_a_resource_that_the_pool_lacks_is_not_called_too_large():
+    world = World(*TEAMS, pool({CPU: 4}), claim("a/x", {"cpu": 1})).settle()
+    assert condition(world.all(CLAIM)["a/x"], "Ready")["message"].startswith("the pool has no cpu,")
+
+
+def test_a_claim_without_a_pool_waits_in_one_that_could_ever_serve_it():
+    large = pool({CPU: 8}, "q")
+    large["spec"]["selectors"] = [{"matchLabels": {"pool": "p"}}]
+    world = World(*TEAMS, pool({CPU: 2}), large, claim("a/first", {CPU: 8}, "q")).settle()
+    world.put(claim("b/second", {CPU: 4}, ""))
+    world.settle().delete(CLAIM, "a/first")
+    assert world.settle().held("q") == {"b/second": {CPU: "4"}}
+
+
 def test_a_broken_claim_keeps_what_it_has_and_stops_no_other():
     world = World(*TEAMS, pool({CPU: 4}), claim("a/x", {CPU: 1})).settle()
     world.patch(CLAIM, "a/x", {"spec": {"claim": {CPU: "-5"}}})
@@ -215,28 +240,6 @@ def test_a_grant_rewrites_only_the_front_of_a_long_queue():
     world.restart()
     world.delete(CLAIM, "a/c0")
     assert world.settle().connection.writes.count(("replace", CLAIM.name, "a")) == 101
-
-
-def test_metrics_go_with_their_objects():
-    world = World(*TEAMS, pool({CPU: 4}), claim("a/x", {CPU: 3}), claim("b/y", {CPU: 2})).settle()
-    registry = world.runtime.core.registry
-    labels = {"pool": "p", "resource": CPU}
-    names = "limit", "usage", "available", "usage_percentage", "exhaustion", "exhaustion_percentage"
-    assert [registry.get_sample_value(f"fastfit_pool_{name}", labels) for name in names] == [
-        4,
-        3,
-        1,
-        75,
-        2,
-        100,
-    ]
-    assert registry.get_sample_value("fastfit_pool_namespace_usage", labels | {"target_namespace": "a"}) == 3
-    waiting = {"name": "y", "target_namespace": "b", "condition": "Exhausted"}
-    assert registry.get_sample_value("fastfit_claim_condition", waiting) == 1
-    for kind, name in (CLAIM, "a/x"), (CLAIM, "b/y"), (POOL, "p"):
-        world.delete(kind, name)
-    lines = generate_latest(world.settle().runtime.core.registry).decode().splitlines()
-    assert not [line for line in lines if line.startswith(("fastfit_pool_", "fastfit_claim_"))]
 
 
 def test_after_the_uninstall_hook_a_pool_can_go_without_the_controller():

@@ -93,7 +93,7 @@ def test_input_order_does_not_matter(case, random):
 def test_a_second_pass_changes_nothing(case):
     the_pool, claims, used = case
     first = ordered(*case)
-    assert ordered(after(the_pool, first), claims, used) == first
+    assert ordered(after(the_pool, first), claims, used) == first | {"warnings": []}
 
 
 @given(cases(in_order=True, fresh=True))

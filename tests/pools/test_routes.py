@@ -5,7 +5,7 @@ import pytest
 
 from extender.server.app import make_app
 from tests.e2e.builders import namespace, node, pod
-from tests.pools.support import CPU, GPUMEM, World, claim, pool
+from tests.pools.support import CPU, GPUMEM, MEMORY, World, claim, holding, pool
 
 
 def call(world, method, path, body=None):
@@ -51,12 +51,33 @@ def test_capsules_objects_are_ordered_as_exported():
         ({"pool": pool({CPU: [1]})}, "hard"),
         ({"pool": pool({CPU: 1}), "claims": [claim("a/x", {CPU: -1})]}, "a/x"),
         ({"pool": pool({CPU: 1}), "claims": [claim("a/x", {}), claim("a/x", {}, "other")]}, "duplicate"),
+        ({"pool": pool({MEMORY: 1}), "claims": [claim("a/x", {MEMORY: "Gi"})]}, "'Gi' has no number"),
+        ({"pool": pool({CPU: 1}), "claims": claim("a/x", {CPU: 1})}, "claims"),
     ],
 )
 def test_a_request_that_makes_no_sense_gets_422(body, words):
     reply = call(World(), "POST", "/v1/claims/order", body)
     assert (reply.status_code, reply.json()["reason"]) == (422, "InvalidRequest")
     assert words in reply.json()["message"]
+
+
+def test_claims_may_be_a_list_as_kubectl_writes_it():
+    claims = {"apiVersion": "v1", "kind": "List", "items": [claim("a/x", {CPU: 1})], "metadata": {}}
+    reply = call(World(), "POST", "/v1/claims/order", {"pool": pool({CPU: 1}), "claims": claims}).json()
+    assert (reply["quotas"], reply["warnings"]) == ({"a": {CPU: "1"}}, [])
+
+
+def test_an_ordering_warns_of_slips_and_of_held_claims_that_were_left_out():
+    the_pool = holding(pool({MEMORY: "1Gi"}), {"a/x": {MEMORY: "1"}, "b/absent": {MEMORY: "1Gi"}})
+    body = {"pool": the_pool, "claims": [claim("a/x", {MEMORY: "512m"})]}
+    slip, absent = call(World(), "POST", "/v1/claims/order", body).json()["warnings"]
+    assert slip == "claim a/x: requests.memory: '512m' is in thousandths of a byte; did you mean 512Mi?"
+    assert absent.endswith("count as deleted: b/absent")
+
+
+def test_a_list_of_too_many_resources_gets_413():
+    body = {"pool": pool({CPU: 1}), "used": {"a": {f"example.com/r{n}": 1 for n in range(257)}}}
+    assert call(World(), "POST", "/v1/claims/order", body).status_code == 413
 
 
 def test_live_pools_are_listed_and_one_that_is_broken_hides_no_other():
@@ -101,6 +122,37 @@ def test_likely_slips_get_a_warning():
     ]
     assert "no suffix" in suffix
     assert key == "the scheduler enforces limits.nvidia.com/gpucores, not nvidia.com/gpucores"
+
+
+@pytest.mark.parametrize(
+    ("wants", "metadata", "words"),
+    [
+        ({MEMORY: "512m"}, {}, "did you mean 512Mi?"),
+        ({GPUMEM: "8Gi"}, {}, "no suffix"),
+        ({}, {"finalizers": ["controller.projectcapsule.dev/finalize"]}, "deletion will hang"),
+        (
+            {},
+            {
+                "ownerReferences": [
+                    {"apiVersion": "capsule.clastix.io/v1beta2", "kind": "ResourcePool", "name": "p"}
+                ]
+            },
+            "deleted with Capsule's ResourcePool p",
+        ),
+    ],
+)
+def test_slips_in_a_claim_get_a_warning(wants, metadata, words):
+    [warning] = review(World(), "resourcepoolclaims", None, claim("a/x", wants, "", **metadata))["warnings"]
+    assert words in warning
+
+
+def test_a_misspelt_scope_is_refused():
+    assert review(World(), "resourcepools", None, pool({CPU: 1}, scopes=["NotTerminating"]))["allowed"]
+    selecting = pool({CPU: 1})
+    selecting["spec"]["quota"]["scopeSelector"] = {"matchExpressions": [{"scopeName": "Priority"}]}
+    for wrong in (pool({CPU: 1}, scopes=["Priority"]), selecting):
+        message = review(World(), "resourcepools", None, wrong)["status"]["message"]
+        assert "'Priority' is not a quota scope" in message
 
 
 def test_a_pool_that_got_in_broken_can_be_repaired():

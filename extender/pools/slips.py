@@ -1,0 +1,31 @@
+"""What is allowed, but probably not what its author meant."""
+
+from collections.abc import Iterator
+
+from extender.gpu.cards import MAX_MEMORY_MIB
+from extender.model.objects import Metadata
+from extender.model.quantity import UNIT, family_of, parse
+from extender.model.slips import problem_with
+from extender.pools.amounts import Written, in_bytes
+
+_CAPSULE_GROUP = "capsule.clastix.io/"
+_CAPSULE_FINALIZER = "projectcapsule.dev/"
+
+
+def of_amounts(written: Written, gpu_memory: str = "limits.nvidia.com/gpumem") -> Iterator[str]:
+    """The amounts must have been read without an error."""
+    for name, value in written.items():
+        if problem := problem_with(value, in_bytes(name)):
+            yield f"{name}: {problem}"
+        elif name == gpu_memory and parse(value) > MAX_MEMORY_MIB * UNIT and family_of(value) == "binary":
+            yield f"{name} counts in the unit that pods use, not in bytes; write it with no suffix"
+
+
+def left_by_capsule(meta: Metadata) -> Iterator[str]:
+    """For an export that is applied with only its apiVersion changed."""
+    for owner in meta.owner_references:
+        if owner.api_version.startswith(_CAPSULE_GROUP):
+            yield f"it will be deleted with Capsule's {owner.kind} {owner.name}; remove its ownerReferences"
+    for finalizer in meta.finalizers:
+        if _CAPSULE_FINALIZER in finalizer:
+            yield f"remove Capsule's finalizer {finalizer}, or deletion will hang"
