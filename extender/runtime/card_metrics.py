@@ -12,7 +12,7 @@ from extender.ledger.books import Account
 from extender.ledger.ledger import Ledger
 from extender.model.quantity import MIB
 
-_SLICE_SECONDS = 0.0005
+_SLICE_SECONDS = 0.0003
 _CHUNK_BYTES = 128 << 10
 _ZONE = 'zone="vGPU"'
 

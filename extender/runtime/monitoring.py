@@ -30,8 +30,7 @@ class Monitoring:
     async def scrape(self, leading: bool, terms: int) -> AsyncIterator[bytes]:
         """Prometheus's text format, in pieces, with the event loop free between them."""
         for families in (
-            # A collector cannot be sliced, and that of the pools has several series for each claim.
-            await asyncio.to_thread(lambda: list(self._core.registry.collect())),
+            self._core.registry.collect(),
             ProcessCollector(registry=None).collect(),
             self._state(leading, terms),
         ):

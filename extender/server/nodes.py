@@ -51,10 +51,10 @@ def _as_seen(view: NodeView, sees: Sees) -> NodeView:
 @documented("The kubelet's verdict on a pod.", request=AdmitRequest, replies={200: kubelet.Admission})
 async def admit_pod(request: Request) -> Response:
     args = await read_body(request, AdmitRequest)
-    await authorize(request, "read", args.pod.namespace)
+    sees = await authorize(request, "read", args.pod.namespace)
     core = runtime_of(request).core
     core.gate.check_ready()
-    return reply(kubelet.admit(core.ledger, core.ledger.read(args.pod), args.node))
+    return reply(kubelet.admit(core.ledger, core.ledger.read(args.pod), args.node, sees))
 
 
 ROUTES = [Route("/v1/nodes", list_nodes), Route("/v1/pods/admit", admit_pod, methods=["POST"])]

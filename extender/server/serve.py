@@ -50,7 +50,7 @@ async def serve(runtime: Runtime, announce: Callable[[str, str], None]) -> None:
         announce(url_of(plain), tls_url)
         # What is loaded by now lives as long as the process, so no collection need ever walk it.
         gc.freeze()
-        # A worker thread, such as a scrape's, gives the event loop its turn this soon.
+        # A worker thread gives the event loop its turn this soon.
         sys.setswitchinterval(0.0005)
         async with asyncio.TaskGroup() as group:
             background = group.create_task(core.run())

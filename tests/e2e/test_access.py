@@ -65,8 +65,8 @@ def populate(api) -> None:
     for each in (
         *(namespace(name, {"pool": "shared", "fastfit.dev/admission": "enforce"}) for name in (THEIRS, OURS)),
         node("n", [16384]),
-        placed_pod(f"{SECRET}-pod", "n", "GPU-n-0", 8000, namespace=THEIRS),
-        placed_pod("our-pod", "n", "GPU-n-0", 1000, namespace=OURS),
+        placed_pod(f"{SECRET}-pod", "n", "GPU-n-0", 8000, cpu="1", namespace=THEIRS),
+        placed_pod("our-pod", "n", "GPU-n-0", 1000, cpu="1", namespace=OURS),
         deployment(f"{SECRET}-app", THEIRS, 4000),
         {
             "apiVersion": "fastfit.dev/v1alpha1",
@@ -126,7 +126,8 @@ def about(home: str, path: str) -> tuple[str, dict]:
     if "resourcepool" in path:
         review["object"] = claim("more", home, "4") if "claims" in path else {"metadata": {"name": "shared"}}
     body = {
-        "/v1/pods/admit": {"pod": big, "node": "n"},
+        # The kubelet would evict others for a critical pod, and the verdict says whom.
+        "/v1/pods/admit": {"pod": pod("big", cpu="64", namespace=home, priority=2_000_001_000), "node": "n"},
         "/v1/pods/explain": {"pod": big},
         "/v1/apps/admit": {"name": name, "namespace": home, "reserve": True, "requirement": {"gpu": "15Gi"}},
         "/v1/apps/copies": {"name": name, "namespace": home, "requirement": {"gpu": "15Gi"}},
@@ -166,9 +167,11 @@ def test_no_answer_to_a_tenant_names_another(world, method, path):
     assert answer.status_code < 500 and SECRET not in answer.text
 
 
-@pytest.mark.parametrize("path", ["/v1/nodes", "/v1/pools", "/v1/pools/shared", "/v1/pods/explain"])
+@pytest.mark.parametrize(
+    "path", ["/v1/nodes", "/v1/pools", "/v1/pools/shared", "/v1/pods/explain", "/v1/pods/admit"]
+)
 def test_a_tenant_sees_their_own_names_and_an_administrator_all(world, path):
-    method = "POST" if "explain" in path else "GET"
+    method = "POST" if "/pods/" in path else "GET"
     body = about(OURS, path)[1]
     assert re.search("our-(pod|claim)", world.tenant.request(method, path, json=body).text)
     assert SECRET in world.admin.request(method, path, json=body).text
