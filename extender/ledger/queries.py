@@ -41,9 +41,7 @@ def build_query(
             (a.resource, a.count, a.memory, a.percent, a.cores, a.minimum, a.lasting) for a in shape.asks
         ),
         allows_model=model_test(wishes),
-        allowed_ids=frozenset(share.card for shares in promised for share in shares)
-        or wishes.use_ids
-        or None,
+        allowed_ids=_allowed_ids(wishes, promised),
         denied_ids=wishes.avoid_ids or None,
         same_numa=wishes.same_numa,
         node_policy=Policy[wishes.node_policy.upper()],
@@ -56,6 +54,13 @@ def build_query(
 
 def model_test(wishes: Wishes) -> Callable[[str], bool] | None:
     return (lambda model: wishes.allows(*model.rsplit(MODE_MARK, 1))) if wishes.picky else None
+
+
+def _allowed_ids(wishes: Wishes, promised: Assignment) -> frozenset[str] | None:
+    if not promised:
+        return wishes.use_ids or None
+    held = frozenset(share.card for shares in promised for share in shares)
+    return held & wishes.use_ids if wishes.use_ids else held
 
 
 def _rules(spec: PodSpec) -> Rules:

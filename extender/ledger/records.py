@@ -46,6 +46,8 @@ class PodRecord(Struct, frozen=True, gc=False):
     static: bool = False
     # Starts together with others, or not at all.
     in_group: bool = False
+    # The node on which kube-scheduler is preempting for it.
+    nominated: str = ""
 
     @property
     def full_name(self) -> str:
@@ -113,6 +115,7 @@ def read_pod(pod: Pod, shapes: Shapes, placing: bool = False) -> PodRecord:
         scheduler=shared(spec.scheduler_name or "default-scheduler"),
         created=meta.creation_timestamp or "",
         packed_labels=shared(_pack(meta.labels)),
+        nominated="" if spec.node_name else status.nominated_node_name,
         terminating=meta.deletion_timestamp is not None,
         running=status.phase == "Running",
         sound=not false,

@@ -79,6 +79,12 @@ def test_numa_binding_keeps_a_containers_cards_together():
     assert nodes_for({}, apart, two) == nodes_for(bind, [*apart, card("c", numa=1)], two) == ["n"]
 
 
+def test_a_held_card_gives_way_to_the_pods_allow_list():
+    fit = Fastfit.load([node("n", [1000, 1000])])
+    fit.place(pod("p", container(1), annotations={"nvidia.com/use-gpuuuid": "n-0"}))
+    assert fit.bind(pod("p", container(1), annotations={"nvidia.com/use-gpuuuid": "n-1"}), "n") == ["n-1"]
+
+
 def test_too_few_cards_says_how_many():
     failed = Fastfit.load([node("n", [100, 100])]).filter(pod("p", container(gpu=4))).failed
     assert "needs 4 cards, has 2" in failed["n"]
