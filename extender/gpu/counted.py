@@ -29,6 +29,8 @@ def counted_cards(resource: str, advertised: int, labels: Mapping[str, str], hos
         memory = _own_size(labels[MEMORY_LABEL])
     elif resource == AMD_APU:
         memory = host_mib  # An APU's label gives only the small part that its firmware sets aside.
+    elif not amd and 0 < _number(labels, "nvidia.com/gpu.count") * replicas < advertised:
+        memory = 0  # The labels describe only one model of a mixed node, and the plugin may pick another.
     else:
         memory = (_amd_size(labels) if amd else _number(labels, "nvidia.com/gpu.memory")) or host_mib
     return [

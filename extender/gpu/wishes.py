@@ -74,7 +74,7 @@ def read_wishes(annotations: Mapping[str, str], settings: GpuSettings) -> Wishes
         return chosen
 
     if WEIGHTS in annotations:
-        warnings.append(f"{WEIGHTS} is not supported; slots, cores and memory weigh the same")
+        warnings.append(f"{WEIGHTS} is not supported, and is ignored")
     return Wishes(
         node_policy=policy(NODE_POLICY, settings.node_policy),
         card_policy=policy(CARD_POLICY, settings.card_policy),

@@ -49,20 +49,31 @@ class Fastfit:
     @classmethod
     def load(
         cls,
-        source: str | PathLike[str] | Iterable[Object],
+        source: str | PathLike[str] | Object | Iterable[Object],
         *,
         settings: Object | None = None,
         clock: Callable[[], float] = time.time,
     ) -> "Fastfit":
-        """Start from a snapshot file or folder, or from objects."""
+        """Start from a snapshot file or folder, or from objects or a List of them."""
         instance = cls(settings=settings, clock=clock)
+        if isinstance(source, Mapping):
+            source = [source]
         for each in read_snapshot(Path(source)) if isinstance(source, str | PathLike) else source:
             instance.apply(each)
         return instance
 
     def apply(self, obj: Object) -> None:
-        """Create or replace an object, status included. Unknown kinds are skipped."""
-        self._cluster.put(dict(obj) if isinstance(obj, Mapping) else obj)
+        """Create or replace an object, status included, or each of a List in turn.
+
+        Unknown kinds are skipped.
+        """
+        if not (isinstance(obj, Mapping) and str(obj.get("kind")).endswith("List") and "items" in obj):
+            self._cluster.put(dict(obj) if isinstance(obj, Mapping) else obj)
+            return
+        # The API server leaves the kind off the items of a PodList.
+        implied = {"apiVersion": obj.get("apiVersion", "v1"), "kind": obj["kind"].removesuffix("List")}
+        for each in convert(obj["items"] or [], list[dict[str, Any]], "items"):
+            self.apply(implied | each if implied["kind"] else each)
 
     def delete(self, kind: str, name: str, namespace: str = "default") -> bool:
         """Return whether the object was there. Deleting a pod that is only held ends its hold."""
@@ -88,8 +99,10 @@ class Fastfit:
     def bind(self, pod: Object, node: str) -> list[str]:
         """Check the node again and bind the pod, creating it if need be. Return the ids of its cards.
 
-        Raises BindError if it does not fit there, or is bound elsewhere.
+        A pod that was applied is bound as it was applied. Raises BindError if it does not fit there, or
+        is bound elsewhere.
         """
+        node = convert(node, str, "node")
         record = self._read(pod)
         if not record.name:
             raise InvalidInputError("a pod needs a metadata.name to be bound")

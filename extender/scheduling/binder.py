@@ -138,7 +138,9 @@ class Binder:
         if known and known.node and uid in ("", known.uid):
             return known, None
         recent, unsaved = self.recent.find(namespace, name, uid)
-        if recent is not None:
+        # What counts is the pod that will run, and anyone may have filtered another spec under its UID.
+        disputed = recent and known and known.uid == recent.uid and known.shape is not recent.shape
+        if recent is not None and not disputed:
             if unsaved is not None and known and known.node:
                 raise BindError(
                     f"another pod named {known.full_name} is bound to node {known.node}", "AlreadyBound"

@@ -1,9 +1,10 @@
 """What the kubelet would say to a pod that arrived on its node: upstream's order, reasons and messages."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from fractions import Fraction
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question
@@ -17,19 +18,25 @@ _NOT_THE_KUBELETS = ("NodeUnschedulable", "TaintToleration")
 _UNEXPECTED = "UnexpectedAdmissionError"
 
 
-class Admission(Struct, frozen=True):
+class Admission(Struct, frozen=True, rename="camel"):
     admit: bool
     reason: str = ""
     message: str = ""
     # The pods that the kubelet would evict to let a critical pod in, as namespace/name.
     evictions: tuple[str, ...] = ()
+    # How many more it would evict, in namespaces that the caller may not read.
+    other_evictions: int = 0
 
 
-def admit(ledger: Ledger, pod: PodRecord, node: str) -> Admission:
+def admit(
+    ledger: Ledger, pod: PodRecord, node: str, sees: Callable[[str], bool] = lambda _: True
+) -> Admission:
     if node not in ledger.nodes:
         return Admission(False, "InvalidNodeInfo", "Kubelet cannot get node info.")
-    question = Question(ledger, pod, as_kubelet=True)
-    failures = [each for each in question.failures(node) if _enforced(each, pod, ledger, node)]
+    # No device plugin is called for a resource that the node does not advertise.
+    asks = tuple(ask for ask in pod.shape.asks if ask.resource in ledger.nodes[node].allocatable)
+    question = Question(ledger, structs.replace(pod, shape=replace(pod.shape, asks=asks)), as_kubelet=True)
+    failures = [each for each in question.failures(node) if _enforced(each, pod)]
     short = [each for each in failures if each.resource]
     rules = [each for each in failures if not (each.resource or each.about_cards)]
     cards = [each for each in failures if each.about_cards]
@@ -52,14 +59,11 @@ def admit(ledger: Ledger, pod: PodRecord, node: str) -> Admission:
     }
     bound = (charge.pod for owner, charge in question.overlay.charges(node).items() if owner in ledger.pods)
     return _admit_by_evicting(
-        sorted((p for p in bound if _may_evict(pod, p)), key=lambda p: p.full_name), needed
+        sorted((p for p in bound if _may_evict(pod, p)), key=lambda p: p.full_name), needed, sees
     )
 
 
-def _enforced(reason: Reason, pod: PodRecord, ledger: Ledger, node: str) -> bool:
-    if reason.about_cards:
-        # No device plugin is called for a resource that the node does not advertise.
-        return any(ask.resource in ledger.nodes[node].allocatable for ask in pod.shape.asks)
+def _enforced(reason: Reason, pod: PodRecord) -> bool:
     return reason.name not in _NOT_THE_KUBELETS and not (pod.static and reason.name == "NoExecuteTaint")
 
 
@@ -71,7 +75,9 @@ def _may_evict(pod: PodRecord, victim: PodRecord) -> bool:
     return not _is_critical(victim) or pod.priority > victim.priority
 
 
-def _admit_by_evicting(candidates: Sequence[PodRecord], needed: dict[str, int]) -> Admission:
+def _admit_by_evicting(
+    candidates: Sequence[PodRecord], needed: dict[str, int], sees: Callable[[str], bool]
+) -> Admission:
     """Spare the better classes: each gives up only what the classes below it cannot."""
     if unmet := _left_after(needed, candidates):
         listed = "".join(f"(res: {name}, q: {amount}), " for name, amount in unmet.items())
@@ -85,7 +91,8 @@ def _admit_by_evicting(candidates: Sequence[PodRecord], needed: dict[str, int]) 
         lesser = [pod for pod in candidates if pod.shape.qos < qos]
         peers = [pod for pod in candidates if pod.shape.qos == qos]
         victims = _fewest(peers, _left_after(needed, lesser + victims)) + victims
-    return Admission(True, evictions=tuple(pod.full_name for pod in victims))
+    named = tuple(pod.full_name for pod in victims if sees(pod.namespace))
+    return Admission(True, evictions=named, other_evictions=len(victims) - len(named))
 
 
 def _fewest(pods: list[PodRecord], needed: dict[str, int]) -> list[PodRecord]:

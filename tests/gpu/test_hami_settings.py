@@ -2,7 +2,7 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from extender.cli.main import app
+from extender.cli.main import make_command
 from extender.gpu.hami_settings import import_settings
 from extender.model.errors import InvalidInputError
 from extender.runtime.configuration import load_settings
@@ -32,7 +32,7 @@ def deployment(*command):
 def test_the_command_prints_a_settings_file(tmp_path):
     scheduler = deployment("scheduler", "--node-scheduler-policy=spread", "--gpu-scheduler-policy", "binpack")
     listed = yaml.safe_dump({"kind": "List", "items": [CONFIG_MAP, scheduler]})
-    done = CliRunner().invoke(app, ["import-hami", "-"], input=listed)
+    done = CliRunner().invoke(make_command(), ["import-hami", "-"], input=listed)
     assert (done.exit_code, done.stderr) == (0, "")
     (tmp_path / "settings.yaml").write_text(done.stdout)
     settings = load_settings(tmp_path / "settings.yaml")

@@ -118,3 +118,12 @@ def test_a_whole_unified_card_charges_the_host_its_minimum(resource):
     assert "UnifiedMemory" in refusal(fit, pod("p", asking, annotations={MINIMUM: "49Gi"}))
     fit.bind(pod("p", asking, annotations={MINIMUM: "48Gi"}), "n")
     assert fit.nodes()[0]["requested"]["memory"] == "64Gi"
+
+
+@pytest.mark.parametrize(("replicas", "advertised", "known"), [(1, 2, True), (1, 3, False), (4, 8, True)])
+def test_labels_that_describe_only_some_cards_promise_no_size(replicas, advertised, known):
+    labels = {f"{GPU}.memory": "81920", f"{GPU}.count": "2", f"{GPU}.replicas": str(replicas)}
+    fit = Fastfit.load([node("n", labels=labels, allocatable={GPU: str(advertised)})])
+    failed = fit.filter(pod("p", container(gpu=1), annotations={MINIMUM: "40Gi"})).failed
+    assert failed == ({} if known else {"n": "CardMemoryUnknown: node does not report its GPU memory"})
+    assert fit.filter(pod("p", container(gpu=1))).nodes == ["n"]

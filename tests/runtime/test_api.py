@@ -122,3 +122,24 @@ def test_it_works_inside_a_running_event_loop():
         return Fastfit.load([node("n", [1000])]).bind(pod("p", container(1)), "n")
 
     assert asyncio.run(bind()) == ["n-0"]
+
+
+def test_bind_judges_the_stored_pod_and_not_a_smaller_twin():
+    old = pod("old", container(600), on="n", cards="n-0,NVIDIA,600,0:;")
+    fit = Fastfit.load([node("n", [1000]), old, pod("p", container(600))])
+    with pytest.raises(BindError, match="CardInsufficientMemory"):
+        fit.bind(pod("p", container(100)), "n")
+    assert used(fit) == {"n-0": 600}
+
+
+def test_lists_are_unpacked_and_not_skipped():
+    fit = Fastfit.load({"apiVersion": "v1", "kind": "List", "items": [node("n", [1000])]})
+    bare = {key: value for key, value in pod("p", container(600), on="n").items() if key != "kind"}
+    fit.apply({"apiVersion": "v1", "kind": "PodList", "items": [bare]})
+    assert used(fit) == {"n-0": 600}
+
+
+@pytest.mark.parametrize("name", [None, 5, ["n"]])
+def test_a_node_name_that_is_no_text_is_refused(name):
+    with pytest.raises(InvalidInputError, match="node: Expected `str`"):
+        Fastfit.load([node("n", [1000])]).bind(pod("p"), name)

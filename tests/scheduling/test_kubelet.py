@@ -101,3 +101,16 @@ def test_a_critical_pod_evicts_nothing_in_vain():
     assert verdict(asking("p", "1", **CRITICAL), peer).message.endswith("[(res: cpu, q: 1000), ]")
     refused = verdict(asking("p", "1", nodeSelector={"a": "b"}, **CRITICAL), asking("old", "16"))
     assert (refused.reason, refused.evictions) == ("NodeAffinity", ())
+
+
+def test_an_unadvertised_kind_of_card_is_skipped_beside_an_advertised_one():
+    assert verdict(pod("p", container(1000, **{"amd.com/gpu": 1}))) == Admission(True)
+    assert "CardTooSmall" in verdict(pod("p", container(1001, **{"amd.com/gpu": 1}))).message
+
+
+def test_victims_in_unreadable_namespaces_are_counted_and_not_named():
+    ledger = runtime_with(node("n"), asking("own", "8"), asking("secret", "8", namespace="other")).core.ledger
+    critical = record(ledger, asking("p", "16", **CRITICAL))
+    assert admit(ledger, critical, "n", lambda namespace: namespace == "default") == Admission(
+        True, evictions=("default/own",), other_evictions=1
+    )
