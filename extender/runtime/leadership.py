@@ -45,7 +45,7 @@ class Leadership:
 
     @property
     def leading(self) -> bool:
-        return not self._why_not()
+        return not self._core.gate.why_not_granting()
 
     def why_not_serving(self) -> str:
         """A follower serves too, by forwarding. So does a leader's webhook while it catches up."""

@@ -38,7 +38,7 @@ class Monitoring:
                 async for chunk in _written(family):
                     yield chunk
         # Both replicas are scraped, and a dashboard's sums must count each card once.
-        if leading and not self._core.gate.why_not_ready():
+        if leading:
             for source in (*self._core.sliced_metrics, self._cards.chunks):
                 async for chunk in source():
                     yield chunk
