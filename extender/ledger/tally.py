@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from extender.gpu.cards import Card
+from extender.gpu.counted import OTHER_RESOURCES
 from extender.gpu.usage import Use, shared_use
 from extender.ledger.records import NodeRecord, PodRecord
 from extender.model.quantity import MIB
@@ -89,6 +90,10 @@ def _whole_card_users(cards: list[Card], charges: Mapping[str, Charge]) -> Itera
     resource = cards[0].resource
     slots = (card for turn in range(cards[0].slots) for card in cards if turn < card.slots)
     for owner in sorted(owner for owner, charge in charges.items() if charge.pod.shape.asks):
+        if charges[owner].pod.cards and resource not in OTHER_RESOURCES:
+            # HAMi placed it, so the node has lost its registration, and counts each card many times over.
+            yield from ((owner, card.id, Use(card.memory, card.cores, card.slots)) for card in cards)
+            continue
         running = peak = 0
         for ask in charges[owner].pod.shape.asks:
             if ask.resource == resource:

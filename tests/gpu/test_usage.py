@@ -66,6 +66,14 @@ def test_an_annotation_wins_nothing_for_a_pod_that_is_unbound_or_asks_for_no_car
     ) == {0}
 
 
+def test_a_node_that_lost_its_registration_is_not_taken_for_one_with_many_cards():
+    old = pod("old", APP, on="n", cards="n-0,NVIDIA,2000,0:;")
+    fit = Fastfit.load([node("n", allocatable={"nvidia.com/gpu": "10"}), old])
+    assert fit.filter(pod("p", container(gpu=1))).nodes == []
+    fit.apply(node("n", [16000]))
+    assert used(fit) == {"n-0": 2000}
+
+
 def test_terminating_pods_count_and_finished_ones_do_not():
     running = pod("p", APP, on="n", cards="n-0,NVIDIA,2000,0:;")
     running["metadata"]["deletionTimestamp"] = "2026-01-02T03:04:05Z"
