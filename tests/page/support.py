@@ -22,9 +22,7 @@ def chromium():
         give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         give_up("Chromium is missing: install it, or set $CHROMIUM to its path")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=path, args=[*_QUIET, "--disable-gpu", "--disable-lcd-text"]
-        )
+        browser = playwright.chromium.launch(executable_path=path, args=[*_QUIET, "--disable-gpu"])
         try:
             yield browser
         finally:
