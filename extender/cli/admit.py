@@ -118,14 +118,14 @@ def _read(paths: Sequence[Path] | None, choice: OlaresChoice) -> tuple[list[Foun
 def _request(source: Source, found: list[Found], app: OlaresApp | None, given: dict[str, Any]) -> AdmitApp:
     workloads = [each.metadata for each in found if each.kind in WORKLOAD_KINDS]
     names = [
-        app.name if app else "",
         *(each.labels.get(INSTANCE_LABEL, "") for each in workloads),
         *(each.name for each in workloads),
     ]
+    given = given | {"name": given["name"] or (app and app.name)}
     for option in ("name", "namespace"):
         if given[option] and not all(map(_LABEL.fullmatch, given[option].split("."))):
             raise InvalidInputError(
-                f"--{option}: write {quoted(given[option])} in lower case, digits and '-'"
+                f"{quoted(given[option])} is no {option}; give --{option} in lower case, digits and '-'"
             )
     fields = given | {
         "name": given["name"] or next(filter(_LABEL.fullmatch, names), "app"),

@@ -17,7 +17,7 @@ from extender.cluster.kinds import CLAIM, NAMESPACE, POOL, RESOURCE_QUOTA
 from extender.model import quantity
 from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError, quoted
-from extender.pools.objects import Claim, ClaimSpec, Pool, PoolSpec
+from extender.pools.objects import Claim, ClaimSpec, Condition, Pool, PoolSpec
 from extender.pools.report import ClaimReport, OrderRequest, PoolReport
 from extender.server.pools import PoolList
 
@@ -114,8 +114,15 @@ def _show(report: PoolReport) -> None:
         lines = [[f"{each.namespace}/{each.name}", _state(each), each.message] for each in report.claims]
         say("")
         say_table([heads("CLAIM", "STATE", "DETAIL"), *lines], indent=2)
-    troubles = [c for c in report.conditions if c.status == ("False" if c.type == "Ready" else "True")]
-    terminal.say_list("Warnings", (each.message for each in troubles if each.type != "Exhausted"))
+    troubles = [each.message for each in report.conditions if _is_trouble(each)]
+    terminal.say_list("Warnings", [*report.warnings, *troubles])
+
+
+def _is_trouble(condition: Condition) -> bool:
+    """That a pool is exhausted is plain from its queue."""
+    return condition.type != "Exhausted" and condition.status == (
+        "False" if condition.type == "Ready" else "True"
+    )
 
 
 def _state(claim: ClaimReport) -> Line:

@@ -126,7 +126,8 @@ def _headline(answer: Explanation) -> Line:
     if answer.verdict == "Scheduled":
         rest = f" on {answer.node}{cards}"
     elif answer.fits:
-        rest = f" on {answer.fitting_nodes:,} of {counted(answer.total_nodes, 'node')}, best on {answer.node}{cards}"
+        nodes = counted(answer.total_nodes, "node")
+        rest = f" on {answer.fitting_nodes:,} of {nodes}, best on {answer.node}{cards}"
         rest, style = (f"{rest}, but is held up", UNSURE) if answer.causes else (rest, style)
     else:
         rest = answer.message.rpartition(words)[2]

@@ -14,6 +14,11 @@ from extender.model.yaml_reader import plain_scalar, read_yaml
 _BIG_JSON = 1 << 20
 _JSON_START = re.compile(r'\s*(\[\s*)*(\{\s*["}]|\])')
 _SPACE = re.compile(r"\s*")
+_KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
+# Every other kind is decoded, which types each field. This one is printed again for a strict reader.
+_PASSED_ON = "KubeSchedulerConfiguration"
+_TEXT_FIELD = re.compile(r"(name|namespace|key|values?|match\w+|.*(Name|Namespace|Key))")
+_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def decode_text(data: bytes, source: str) -> str:
@@ -31,6 +36,13 @@ def read_documents(data: bytes, source: str) -> list[Any]:
 
 
 def parse_documents(text: str, source: str) -> list[Any]:
+    return [
+        _retyped(each) if isinstance(each, dict) and each.get("kind") == _PASSED_ON else each
+        for each in _parse(text, source)
+    ]
+
+
+def _parse(text: str, source: str) -> list[Any]:
     if not _JSON_START.match(text):
         return read_yaml(text, source)
     try:
@@ -54,6 +66,10 @@ def read_objects(data: bytes, source: str, trust_stored: bool = False) -> list[d
         elif isinstance(item, dict) and _is_list(item):
             pending += reversed(_items_of(item, source))
         elif isinstance(item, dict) and isinstance(item.get("kind"), str) and item["kind"]:
+            if not _KIND.fullmatch(item["kind"]) or item["kind"].lower() == "list":
+                raise InvalidInputError(
+                    f"{source}: {quoted(item['kind'])} is not a kind; write it like Pod, Node or List"
+                )
             metadata = item.get("metadata")
             if not (trust_stored and isinstance(metadata, dict) and metadata.get("uid")):
                 check_object(item, source, text)
@@ -64,6 +80,18 @@ def read_objects(data: bytes, source: str, trust_stored: bool = False) -> list[d
                 f"{quoted(item)}"
             )
     return objects
+
+
+def _retyped(data: Any, key: str = "") -> Any:
+    if _TEXT_FIELD.fullmatch(key):
+        return data
+    if isinstance(data, dict):
+        return {name: _retyped(value, name) for name, value in data.items()}
+    if isinstance(data, list):
+        return [_retyped(each) for each in data]
+    if isinstance(data, str) and re.fullmatch(r"-?[0-9]{1,18}(\.[0-9]{1,18})?", data):
+        return float(data) if "." in data else int(data)
+    return _TRUTHS.get(data.lower(), data) if isinstance(data, str) else data
 
 
 def _is_list(item: dict[str, Any]) -> bool:

@@ -54,7 +54,9 @@ def check_object(obj: dict[str, Any], source: str, text: str = "") -> None:
 def check_sizes(document: object, source: str, text: str = "") -> None:
     """For fastfit's own formats: settings and service groups."""
     for slip in _slips(document, "", "", lambda parent, key: key in _SIZES or key == "cpu"):
-        raise slip.error(source, text)
+        # These are the names of resources.
+        if not slip.field.startswith("gpu.resources."):
+            raise slip.error(source, text)
 
 
 def problem_with(value: quantity.Quantity, in_bytes: bool) -> str:

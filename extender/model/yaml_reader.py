@@ -77,6 +77,9 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
     lines = text.split("\n")
     suspects = [min(mark.line, len(lines) - 1) for mark in (error.problem_mark, error.context_mark) if mark]
     for index in suspects:
+        for near in range(max(index - 2, 0), index + 1):
+            if lines[near].lstrip().startswith(("//", "/*")):
+                return f"line {near + 1}: a comment starts with '#'"
         if re.match(r"[ -]*\t", lines[index]):
             return f"line {index + 1}: YAML cannot be indented with tabs; use spaces"
         if lines[index].startswith("```"):

@@ -49,6 +49,12 @@ def test_other_values_are_typed_and_keys_are_text():
     ]
 
 
+def test_a_scheduler_configuration_is_typed_for_kube_scheduler():
+    head = {"kind": "KubeSchedulerConfiguration"}
+    text = "kind: KubeSchedulerConfiguration\na: {b: False, c: ['50', 0.50], d: 5s, schedulerName: '007'}"
+    assert read(text) == [head | {"a": {"b": False, "c": [50, 0.5], "d": "5s", "schedulerName": "007"}}]
+
+
 def test_own_keys_beat_merged_ones_and_earlier_merges_beat_later():
     text = "- &x {a: 1, b: 1}\n- &y {b: 2, c: 2}\n- {a: 0, <<: [*x, *y]}\n- {<<: *x, a: 0}"
     assert read(text)[0][2:] == [{"a": 0, "b": 1, "c": 2}, {"a": 0, "b": 1}]
@@ -77,6 +83,7 @@ def test_templates_meant_for_other_programs_pass():
         ("a: 'open\nb: 1\n", "line 1: .*quotes"),
         ("```yaml\na: 1", "line 1: .*Markdown fence"),
         ("a:\N{NO-BREAK SPACE}1\nb: 2", "line 2: .*no-break space"),
+        ('// saved today\n{\n"a": 1}', "line 1: a comment starts with '#'"),
         ("a: *missing", "line 1: no anchor 'missing'"),
         ("a: &self [*self]", "line 1: no anchor 'self'"),
         ("<<: 1", "line 1: '<<' merges a mapping"),
@@ -94,6 +101,8 @@ def test_errors_give_the_file_the_line_and_the_fix(text, message):
     [
         ("a: 1\nb: é".encode("latin-1"), "line 2: not Unicode text"),
         (b"kind: A\n---\nKind: Pod", "object 2 has no `kind`"),
+        (b"kind: Node.", "'Node.' is not a kind"),
+        (b"kind: list\nitems: []", "'list' is not a kind"),
         (b"error: the server is down", "not a Kubernetes object"),
         (b"kind: List\nitems: {a: 1}", "`items` must be a list"),
         (rb'{"kind": "\ud800"}', "surrogate"),
