@@ -14,6 +14,7 @@ from extender.cluster.interface import ApiError
 from extender.cluster.kinds import POD
 from extender.ledger.records import PodRecord
 from extender.runtime.core import Core
+from extender.runtime.nominations import Nominations
 from extender.runtime.preemptor import Preemptor
 from extender.scheduling.waiters import Waiters
 
@@ -40,6 +41,7 @@ class Waiting:
             "Pods that fastfit turned away and that still wait.",
             registry=core.registry,
         ).set_function(self._waiters.__len__)
+        self.nominations = Nominations(core)
         self.preemptor = Preemptor(core, self._wake) if core.settings.preemption.enabled else None
         core.tasks.append(self._retry_forever)
 

@@ -239,6 +239,18 @@ def test_preemption_by_kube_scheduler_kills_nothing_in_vain(stack, plugin):
     assert [name for name, *_ in victims if stack.api.get("Pod", name)] == ["only"]
 
 
+def test_a_card_is_kept_for_the_pod_that_kube_scheduler_preempted_for(stack, plugin):
+    urgent = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "urgent"}}
+    stack.add(urgent | {"value": 1000}, node("n1", [16384], cpu="4"))
+    run(stack, plugin, pod("victim", 4096, cpu="3"))
+    plugin.finish_deletions = False
+    stack.api.create(pod("p", 16384, cpu="2", priorityClassName="urgent"))
+    wait_until(lambda: stack.held() == ["default/p"], "the nominated pod's hold")
+    assert "CardInsufficientMemory" in refused(stack, pod("small", 1024))
+    stack.api.delete("Pod", "victim")
+    assert (stack.until_bound("p"), stack.node_of("small")) == ("n1", "")
+
+
 def test_takeover_reads_every_layout_that_hami_has_written(stack, plugin):
     setup, log, app = container("setup"), container("log"), container("app", 2048, cores=10)
     share = "{0},NVIDIA,2048,10:"
