@@ -226,14 +226,12 @@ def test_a_renewed_certificate_is_served_without_a_restart(world):
     assert metric(world.server, "fastfit_certificate_expiry_timestamp_seconds") > 0
 
 
-JSON_VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.text(max_size=5),
-    lambda inner: (
-        st.lists(inner, max_size=2)
-        | st.dictionaries(st.sampled_from(["metadata", "spec", "name", "containers", "claim", "kind"]), inner)
-    ),
-    max_leaves=6,
-)
+def containers_of(inner):
+    keys = st.sampled_from(["metadata", "spec", "name", "containers", "claim", "kind"])
+    return st.lists(inner, max_size=2) | st.dictionaries(keys, inner)
+
+
+JSON_VALUES = st.recursive(st.none() | st.booleans() | st.integers() | st.text(), containers_of, max_leaves=6)
 WITH_INPUT = [each for each in ROUTES if each[1].startswith("/v1/") or each[0] == "POST"]
 
 
