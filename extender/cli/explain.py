@@ -16,6 +16,7 @@ from extender.cli.options import Format, Source
 from extender.cli.terminal import BAD, GOOD, UNSURE, Line, counted, say, say_list, say_table, some
 from extender.model.errors import InvalidInputError
 from extender.scheduling.explain import Explanation
+from extender.scheduling.explain_causes import Cause
 from extender.server.inquiries import Waiting
 
 _KUBECTL_PREFIX = re.compile(r"(pods?|po)/(?=[^/]+$)")
@@ -54,7 +55,7 @@ async def explain(
         terminal.say_data(answers[0] if len(answers) == 1 else {"items": answers}, output)
     for index, answer in enumerate(() if output else answers):
         say(*[""] * (index > 0), _headline(answer))
-        _show(answer)
+        _show(answer, stored=pod is not None)
     return all(map(_runs, answers))
 
 
@@ -74,10 +75,10 @@ async def _explain_waiting(source: Source, namespace: str | None, output: Format
         say(f"No pod is waiting for a node{f' in namespace {namespace}' if namespace else ''}.")
     elif waiting.count == len(answers) == 1:
         say(_headline(answers[0]))
-        _show(answers[0])
+        _show(answers[0], stored=True)
     else:
         for answer in answers:
-            causes = [f"  also: {each.message}" for each in answer.causes[:1]]
+            causes = [f"  also: {_cause(each)}" for each in answer.causes[:1]]
             say(_headline(answer), *causes, *(f"  try: {each.message}" for each in answer.changes[:1]))
         shown = f", of which these are the oldest {len(waiting.pods)}" * (waiting.count > len(waiting.pods))
         say(
@@ -120,6 +121,11 @@ def _runs(answer: Explanation) -> bool:
     return answer.fits and not answer.causes
 
 
+def _cause(cause: Cause) -> str:
+    # This may be a cluster without fastfit, where a pod that named it would wait forever.
+    return cause.message + " (only if fastfit is installed)" * (cause.reason == "OtherScheduler")
+
+
 def _headline(answer: Explanation) -> Line:
     words, style = _HEADLINES[answer.verdict]
     cards = f", {'cards' if len(answer.cards) > 1 else 'card'} {', '.join(answer.cards)}" * bool(answer.cards)
@@ -134,10 +140,12 @@ def _headline(answer: Explanation) -> Line:
     return [f"{answer.pod} ", (words, style), rest]
 
 
-def _show(answer: Explanation) -> None:
+def _show(answer: Explanation, stored: bool) -> None:
+    if stored and answer.verdict == "Fits" and not answer.causes:
+        say("Room is not the cause. If it stays Pending, see `kubectl describe pod` and its scheduler.")
     if answer.verdict == "Scheduled":
         say("If it has not started, see `kubectl describe pod` for its images and volumes.")
-    say_list("What holds it up" if answer.fits else "Also", (cause.message for cause in answer.causes))
+    say_list("What holds it up" if answer.fits else "Also", map(_cause, answer.causes))
     changes = [
         each.message if each.node in each.message else f"{each.message} (on {each.node})"
         for each in answer.changes

@@ -14,6 +14,7 @@ from extender.server.nodes import Nodes
 
 _MOST_NODES = 20
 _MOST_HOLDERS = 4
+_UUID_LENGTH, _ID_START = 40, 12
 
 
 async def top(
@@ -51,13 +52,21 @@ async def top(
 def _node_rows(node: NodeView) -> Iterator[list[Line]]:
     yield [(node.name, STRONG), *_host_cells("cpu", node.requested, node.allocatable)]
     yield ["", *_host_cells("memory", node.requested, node.allocatable)]
+    # The start of a UUID tells cards apart, and leaves the line room for their holders.
+    starts = {card.id[:_ID_START] for card in node.cards}
     use: list[Line]
     for card in node.cards:
         if card.shared:
             use = [bar(card.used_memory, card.memory), _of(card.used_memory, card.memory)]
         else:
             use = [bar(card.used_slots, card.slots), f"{card.used_slots} / {counted(card.slots, 'slot')}"]
-        yield [f"  {card.id}", card.model.removeprefix("NVIDIA "), *use, _holders(card)]
+        cut = len(card.id) >= _UUID_LENGTH and len(starts) == len(node.cards)
+        yield [
+            f"  {card.id[:_ID_START]}..." if cut else f"  {card.id}",
+            card.model.removeprefix("NVIDIA").lstrip(" -"),
+            *use,
+            _holders(card),
+        ]
     if node.problem:
         yield [(f"  its cards cannot be read: {node.problem}", "red")]
 
@@ -91,7 +100,7 @@ def _summary_rows(summary: Summary) -> Iterator[list[Line]]:
         yield from row("Used by", *filter(None, [some(owners, 6)]))
         yield from row(
             "Stranded",
-            f"{_gib(lost)} ({lost / total:.0%}) is free, but fits none of this cluster's GPU pods"
+            f"{_gib(lost)} ({_short(100 * lost / total)}%) is free, but fits none of this cluster's GPU pods"
             if lost
             else "none",
             *(

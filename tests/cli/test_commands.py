@@ -56,6 +56,13 @@ def test_explain_helps_with_a_name_that_is_not_there(cluster):
     )
 
 
+def test_explain_says_where_to_look_when_a_waiting_pod_fits(tmp_path):
+    path = write(tmp_path / "s.yaml", node("n", [card(f"GPU-{'0123456789ab' * 3}", 100)]), pod("p", 10))
+    code, out, _ = fastfit("explain", "p", "--snapshot", path)
+    assert (code, "Room is not the cause" in out, "0123456789ab" * 3 in out) == (0, True, True)
+    assert "  GPU-01234567...  " in fastfit("top", "--snapshot", path).out
+
+
 def test_explain_takes_pods_and_workloads_from_files(cluster):
     assert fastfit("explain", "-f", "-", *cluster, stdin=text(pod("p", 1000))).code == 0
     ran = fastfit(
