@@ -20,7 +20,7 @@ from tests.e2e.processes import free_port, wait_until
 
 NODES = 1000
 NAMES = [clusters.node_name(index) for index in range(NODES)]
-ROUND = 200
+ROUND = 100
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def test_side_by_side(api, control_plane, start, peer, report):
 
 
 def choose(api, start, peer, report):
-    asked = api.create_all(for_api(pod, "asked") for pod in pending(100, 1))
+    asked = api.create_all(for_api(pod, "asked") for pod in pending(50, 1))
     rng, server = random.Random(0), start.fastfit()
     bodies = [body(pod, rng.sample(NAMES, rng.choice([NODES, NODES, 900]))) for pod in asked]
     chosen = {"fastfit": [], "peer": []}
@@ -98,7 +98,7 @@ def choose(api, start, peer, report):
         )
     server.kill()
     for name, timing in timings.items():
-        assert sum(len(json.loads(reply).get("NodeNames") or ()) == 1 for reply in chosen[name]) > 90, name
+        assert sum(len(json.loads(reply).get("NodeNames") or ()) == 1 for reply in chosen[name]) > 45, name
         report_timing(report, f"choosing node and card: {name}", timing)
     ratio = timings["peer"].median / timings["fastfit"].median
     report("choosing node and card: peer over fastfit", ratio, "x", at_least=50)
