@@ -3,6 +3,7 @@
 import hashlib
 import re
 import uuid
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -102,7 +103,11 @@ class Admission:
         self._stored = context.store.apps.get(application.key)
         self._placed: Placed | None = None
         self._source = "requests"
+        # The UIDs of the app's pods that were bound when the plan was made. A later one takes a slot.
+        self._bound: list[str] = []
         self.op: Operation = "install"
+        # The app is installed anew, and no workload is left that only a resume would start.
+        self.ends_stop = False
         self.plan = Plan()
 
     @property
@@ -120,6 +125,7 @@ class Admission:
         present: dict[tuple[str, str, str], list[PodRecord]] = {each.member.key: [] for each in workloads}
         for member, pod in pods_of(context.ledger, [each.member for each in workloads]):
             present[member.key].append(pod)
+        self._bound = sorted(pod.uid for pods in present.values() for pod in pods if pod.node)
         live = [
             None if w.member.kind in (REQUIREMENT, "Pod") else await self._around.live(w.member)
             for w in workloads
@@ -128,11 +134,16 @@ class Admission:
             present[each.member.key] for each in workloads if each.member.kind in (REQUIREMENT, "Pod")
         )
         self.op = request.op or ("upgrade" if not as_new and (any(live) or loose) else "install")
+        if self.op == "install" and self._stored and (stop := self._stored.spec.stopped):
+            left = [await self._around.live(each) for each in stop.saved if each.key not in present]
+            self.ends_stop = not any(left)
         digest = self._application.digest
         again = bool(digest and self._stored and self._stored.spec.digest == digest)
         planner = Planner(context.ledger, self._around, context.mutate, request.reserve)
         for workload, old in zip(workloads, live, strict=True):
             await self._pacer.breathe()
+            if workload.hook and f"-{self.op}" not in workload.hook:
+                continue
             if as_new or (self.op == "install" and not again):
                 await planner.add(workload, (), rolls=True)
                 continue
@@ -152,7 +163,7 @@ class Admission:
                     workload = replace(workload, member=msgspec.structs.replace(member, replicas=len(pods)))
             else:
                 same = same_template(workload, old)
-            await planner.add(workload, pods, rolls=workload.hook or not same)
+            await planner.add(workload, pods, rolls=bool(workload.hook) or not same)
         self.plan = planner.plan
         if request.reserve:
             self.plan.doubts += await routing_doubts(context, self.plan, self._around)
@@ -199,7 +210,6 @@ class Admission:
         groups = [
             SlotGroup(g.member, g.pod, tuple(own)) for g, own in zip(self.plan.groups, slots, strict=True)
         ]
-        bound = pods_of(self._context.ledger, [group.member for group in self.plan.groups])
         most = self._context.settings.apps.max_reservation_seconds
         seconds = self._request.reserve_seconds or min(DEFAULT_RESERVE_SECONDS, most)
         return Reservation(
@@ -208,7 +218,7 @@ class Admission:
             expires=moment(-(-(self._context.ledger.clock() + seconds) // 1)),
             digest=self._application.digest,
             groups=tuple(groups),
-            present=tuple(sorted(pod.uid for _, pod in bound if pod.node)),
+            present=tuple(self._bound),
             replaces=tuple(pod.uid for pod in self._placed.replaces),
             disk=self._amounts()["disk"],
             usage_source=self._source,
@@ -234,8 +244,12 @@ class Admission:
         replaces = [ledger.pods[uid] for uid in stored.replaces if uid in ledger.pods]
         self.plan.doubts += placement_doubts(self._context, {pod.node for _, pod in pods}, replaces)
         self._source = stored.usage_source
+        awaited, before = Counter(member.key for member, _ in pods), set(stored.present)
         for group in self.plan.groups:
-            group.staying += [pod for pod in group.leaving if pod.node and pod.uid not in stored.present]
+            # In the middle of a roll-out, an old pod and the slot of its successor stand for one replica.
+            placed = max(len(group.demands) + len(group.staying) - awaited[group.member.key], 0)
+            bound = group.staying + [pod for pod in group.leaving if pod.node and pod.uid not in before]
+            group.staying = sorted(bound, key=lambda pod: pod.uid in before)[:placed]
         return self._yes(pods, stored, reserved=True)
 
     def _yes(

@@ -12,6 +12,7 @@ from extender.apps.plan import Group, Plan
 from extender.apps.quota import Cost, claim_cost, overdrafts, pod_cost, unchecked
 from extender.apps.resource import REQUIREMENT, Key
 from extender.apps.surroundings import Surroundings
+from extender.apps.topology import Neighbours, repelling_terms
 from extender.apps.trial import Demand, Miss, Trial
 from extender.cluster.pacing import Pacer
 from extender.cluster.usage import Measured
@@ -85,7 +86,16 @@ class Assessment:
                 yield from (p for p in ledger.pods_in(namespace).values() if p.node and p.uid not in owners)
                 yield from (slot.pod for slot in self._others_slots(namespace) if slot.owner not in owners)
 
-        return Trial(ledger, kinds, freed, neighbours(), self.pacer)
+        def repelling() -> Iterator[tuple[PodRecord, list[str]]]:
+            for group in self.plan.groups:
+                if group.staying:
+                    yield group.record, [pod.node for pod in group.staying]
+            reserved = (held for held in self.context.reservations.active() if held.app != self.key)
+            for slots in (group.values() for held in reserved for group in held.open if group):
+                if repelling_terms(pod := next(iter(slots)).pod):
+                    yield pod, [slot.pod.node for slot in slots if slot.owner not in owners]
+
+        return Trial(ledger, kinds, freed, Neighbours(neighbours(), repelling()), self.pacer)
 
     def freed(self, gone: Iterable[PodRecord]) -> list[tuple[str, str]]:
         """The charges of those pods, and all that is merely held for this app, by owner and node."""

@@ -103,11 +103,13 @@ class Lifecycle:
             saved = {member.key: member.replicas for member in app.spec.stopped.saved}
             workloads = [
                 dataclasses.replace(
-                    each.workload, member=replace(each.member, replicas=saved[each.member.key]), hook=False
+                    each.workload, member=replace(each.member, replicas=saved[each.member.key]), hook=""
                 )
                 for each in await find_workloads(context, app.spec.stopped.saved)
             ]
             check_size(workloads)
+            # With none of its workloads to start, no pod would come for the requirement's slot.
+            reserve &= bool(workloads or not app.spec.workloads)
             request = AdmitApp(key[1], key[0], "resume", reserve, requirement=app.spec.requirement)
             application = Application(request, Manifests(workloads))
             answer = await self._admissions.grant(application, sees, record=False)

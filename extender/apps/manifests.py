@@ -40,6 +40,8 @@ async def read_manifests(
 ) -> Manifests:
     objects = read_objects(given.encode(errors="replace"), "manifests") if isinstance(given, str) else given
     places = [(f"manifests[{index}]", obj) for index, obj in enumerate(objects)][::-1]
+    if given and not places:
+        raise InvalidInputError("manifests: the text holds no objects")
     found, seen = Manifests(), 0
     while places:
         await pacer.breathe()

@@ -9,6 +9,7 @@ import msgspec
 from extender.apps.resource import REQUIREMENT, Key, Member, Reservation, Slot, owner_of
 from extender.ledger.holds import Hold
 from extender.ledger.ledger import Ledger
+from extender.ledger.question import Question
 from extender.ledger.records import PodRecord
 from extender.model.errors import InvalidInputError
 
@@ -103,17 +104,49 @@ class Reservations:
             self._arrivals += [pod for pod in self._ledger.pods_in(namespace).values() if pod.node]
         return held
 
-    def sync(self, app: Key, reservation: Reservation | None) -> None:
-        """Hold what the App now stores, and nothing else but what is about to be written."""
+    def usable(self, held: Held) -> Iterator[bool]:
+        """For each open slot, whether it could still take its pod. The caller may pause between two."""
+        ledger = self._ledger
+        going: dict[str, list[str]] = {}
+        for pod in filter(None, map(ledger.pods.get, held.stored.replaces)):
+            going.setdefault(pod.node, []).append(pod.uid)
+        for slot in list(held.slots()):
+            ledger.refresh()
+            node, overlay = slot.pod.node, ledger.overlay()
+            if ledger.holds.get(slot.owner) is not slot:
+                continue
+            if node not in ledger.nodes:
+                yield False
+                continue
+            for owner in (slot.lent_to or slot.owner, *going.get(node, ())):
+                overlay.remove(owner, node)
+            # In no namespace, since quota is not a matter of one node.
+            probe = msgspec.structs.replace(slot.pod, namespace="", node="", cards=())
+            placed = Question(ledger, probe, overlay).assign(node, slot.pod.cards)
+            yield isinstance(placed, PodRecord) and placed.cards == slot.pod.cards
+
+    def sync(self, app: Key, reservation: Reservation | None, granting: bool = False) -> None:
+        """Hold what the App now stores, and nothing else but what is about to be written.
+
+        A replica that is `granting` learns of a reservation only when a write lands late. By then it may
+        have promised that room again, and the newer promise stands.
+        """
         for held in list(self._by_app.get(app, {}).values()):
             if reservation is None or held.stored.id != reservation.id:
                 if not held.unwritten:
                     self.drop(held)
                 continue
-            # The progress that it records is for a replica that starts later. This one sees the pods.
             held.unwritten = False
+            self.match_arrivals()
+            # The leader saw a pod that this replica's watch has missed, or has yet to show.
+            if not granting and not held.counted.issuperset(reservation.arrived):
+                self.drop(held)
         if reservation is not None and reservation.id not in self._by_app.get(app, {}):
-            self.hold(app, reservation)
+            held = self.hold(app, reservation)
+            self.match_arrivals()
+            if granting and not all(self.usable(held)):
+                log.warning("app %s/%s: its reservation was stored late, and the room has gone", *app)
+                self._close_all(held)
 
     def drop(self, held: Held) -> None:
         self._close_all(held)
@@ -218,5 +251,7 @@ def _usable(held: Held, index: int, pod: PodRecord) -> list[tuple[int, Slot, Hol
     if group.workload.kind == REQUIREMENT:
         # A helper that comes first must not use up the slot that holds the card.
         return [entry for entry in entries if pod.shape.asks or not entry[2].pod.shape.asks]
+    if group.workload.kind == "DaemonSet" and pod.node:
+        return [entry for entry in entries if entry[1].node == pod.node]
     own = any(slot.pod == pod.name for slot in group.slots)
     return [entry for entry in entries if entry[1].pod == (pod.name if own else "")]

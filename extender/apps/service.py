@@ -12,6 +12,7 @@ from extender.apps.messages import AdmitApp, Admitted, Refused, Sees, UnknownApp
 from extender.apps.reservations import Held
 from extender.apps.resource import App, AppSpec, Key
 from extender.cluster.interface import ApiError
+from extender.cluster.pacing import Pacer
 from extender.model.errors import InvalidInputError, TooLargeError, UnavailableError
 
 
@@ -40,7 +41,9 @@ class Admissions:
         if request.dry_run or (request.op == "resume" and not request.reserve):
             return await self.ask(application, sees)
         async with self.turn:
-            return await self.grant(application, sees, record=True)
+            # A resume says nothing new about an app that is known.
+            record = request.op != "resume" or application.key not in self._context.store.apps
+            return await self.grant(application, sees, record)
 
     async def grant(self, application: Application, sees: Sees, record: bool) -> Admitted | Refused:
         """Call this holding `turn`. Without `record`, only the reservation is stored."""
@@ -49,10 +52,11 @@ class Admissions:
         if request.reserve:
             context.check()
         await admission.prepare()
-        standing = self._standing(application)
-        if standing is not None and request.reserve:
+        if request.reserve and (standing := await self._standing(application)):
             answer = admission.admitted_again(standing)
-            await context.store.update(key, lambda spec: _with_wishes(spec, request), create=False)
+            if record:
+                await context.store.update(key, lambda spec: _with_wishes(spec, request), create=False)
+            context.check()
             return answer
         if request.reserve:
             self._check_limit(application)
@@ -71,7 +75,7 @@ class Admissions:
                 requirement=request.requirement and request.requirement.spelled(),
                 workloads=admission.members,
                 digest=application.digest,
-                stopped=None if admission.op == "install" else spec.stopped,
+                stopped=None if admission.ends_stop else spec.stopped,
             )
 
         if reservation is None:
@@ -92,6 +96,8 @@ class Admissions:
             # If the write lands after all, the watch brings the reservation back.
             if held.unwritten:
                 context.reservations.drop(held)
+        # A leader that took over during the write may not have seen it in time.
+        context.check()
         return answer
 
     async def release(self, key: Key) -> bool:
@@ -136,12 +142,16 @@ class Admissions:
                 raise InvalidInputError(f"namespace: {key[0]} does not exist; create it first") from None
             raise UnavailableError("the cluster has no App resource; install fastfit's CRDs") from None
 
-    def _standing(self, application: Application) -> Held | None:
-        """The reservation that this same request made, if its nodes are still there and it is not spent."""
-        nodes = self._context.ledger.nodes
-        for held in self._context.reservations.of(application.key) if application.digest else ():
-            if held.stored.digest == application.digest and all(s.pod.node in nodes for s in held.slots()):
-                return held
+    async def _standing(self, application: Application) -> Held | None:
+        """The reservation that this same request made, unless it is spent or can no longer be kept."""
+        reservations, pacer = self._context.reservations, Pacer()
+        for held in reservations.of(application.key) if application.digest else ():
+            if held.stored.digest == application.digest:
+                for usable in reservations.usable(held):
+                    if not usable:
+                        return None
+                    await pacer.breathe()
+                return held if held in reservations.of(application.key) else None
         return None
 
     def _check_limit(self, application: Application) -> None:

@@ -1,6 +1,6 @@
 """The App objects: as the watch shows them, and as this replica has just written them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import msgspec
 
@@ -10,23 +10,34 @@ from extender.apps.workloads import Object
 from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import APP
 from extender.model.decoding import decode
+from extender.model.errors import UnavailableError
 
 _ATTEMPTS = 4
 
 
 class AppStore:
-    """`check` raises unless this replica may write."""
+    """`check` raises unless this replica may write. `apps` are those that exist already."""
 
-    def __init__(self, cluster: Cluster, reservations: Reservations, check: Callable[[], None]) -> None:
-        self.apps: dict[Key, App] = {}
+    def __init__(
+        self, cluster: Cluster, reservations: Reservations, check: Callable[[], None], apps: Iterable[App]
+    ) -> None:
+        self.apps: dict[Key, App] = {app.key: app for app in apps}
         self._cluster = cluster
         self._reservations = reservations
         self._check = check
+        # The UIDs of Apps that are known to be deleted, until the watch says so too.
+        self._gone: set[str] = set()
+        for app in self.apps.values():
+            reservations.sync(app.key, app.spec.reservation)
 
     def observe(self, old: App | None, new: App | None) -> None:
         """The watch lags behind this replica's own writes, so an older state is ignored."""
         subject = new or old
         assert subject is not None
+        if old is not None and (new is None or new.metadata.uid != old.metadata.uid):
+            self._gone.discard(old.metadata.uid)
+        if subject.metadata.uid in self._gone:
+            return
         known = self.apps.get(subject.key)
         same = known is not None and known.metadata.uid == subject.metadata.uid
         if new is None:
@@ -35,7 +46,7 @@ class AppStore:
                 self._reservations.sync(subject.key, None)
         elif known is None or not same or new.metadata.generation >= known.metadata.generation:
             self.apps[new.key] = new
-            self._reservations.sync(new.key, new.spec.reservation)
+            self._reservations.sync(new.key, new.spec.reservation, self._granting())
 
     async def update(self, key: Key, change: Callable[[AppSpec], AppSpec], create: bool = True) -> None:
         for attempt in range(1, _ATTEMPTS + 1):
@@ -53,15 +64,30 @@ class AppStore:
         except ApiError as error:
             if error.status != 404:
                 raise
-        self.observe(app, None)
+        self._bury(app)
+
+    def _bury(self, app: App) -> None:
+        """The API server no longer has it, whatever the watch has yet to say."""
+        if (known := self.apps.get(app.key)) and known.metadata.uid == app.metadata.uid:
+            self.observe(app, None)
+            self._gone.add(app.metadata.uid)
+
+    def _granting(self) -> bool:
+        try:
+            self._check()
+        except UnavailableError:
+            return False
+        return True
 
     async def _write(self, key: Key, change: Callable[[AppSpec], AppSpec], create: bool) -> None:
-        namespace, name = key
+        (namespace, name), known = key, self.apps.get(key)
         try:
             raw = await self._cluster.get(APP, namespace, name)
         except ApiError as error:
             if error.status != 404:
                 raise
+            if known is not None:
+                self._bury(known)
             if not create:
                 return
             metadata = {"name": name, "namespace": namespace}

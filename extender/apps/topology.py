@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import msgspec
 
@@ -32,6 +33,12 @@ def repelling_terms(pod: PodRecord) -> tuple[PodTerm, ...]:
     return pod.shape.spec.affinity.pod_anti_affinity.required
 
 
+class Neighbours(NamedTuple):
+    pods: Iterable[PodRecord]
+    # The ledger keeps no rules of bound pods. These are the pods whose rules are known, with their nodes.
+    repelling: Iterable[tuple[PodRecord, list[str]]] = ()
+
+
 @dataclass(slots=True)
 class _Census:
     """How many pods of some kind each value of a node label has."""
@@ -46,13 +53,20 @@ class _Census:
 class Topology:
     """Pods are named by their index in `kinds`. `neighbours` are placed pods that stay where they are."""
 
-    def __init__(self, ledger: Ledger, kinds: list[PodRecord], neighbours: Iterable[PodRecord]) -> None:
+    def __init__(self, ledger: Ledger, kinds: list[PodRecord], neighbours: Neighbours) -> None:
         self._ledger = ledger
         self._counted_in: list[list[_Census]] = [[] for _ in kinds]
         self._avoids: list[list[_Census]] = [[] for _ in kinds]
         self._spreads: list[list[tuple[Spread, _Census, bool]]] = [[] for _ in kinds]
         ruled = [(at, pod) for at, pod in enumerate(kinds) if repelling_terms(pod) or hard_spreads(pod)]
-        others = list(neighbours) if ruled else []
+        others = list(neighbours.pods) if ruled else []
+        for pod, nodes in neighbours.repelling:
+            for term in repelling_terms(pod):
+                sources = _Census(term.topology_key)
+                for node in nodes:
+                    self._count(sources, node, 1)
+                for index, other in enumerate(kinds):
+                    self._avoids[index] += [sources] * _repels(pod, term, other)
         for at, pod in ruled:
             for term in repelling_terms(pod):
                 targets, sources = _Census(term.topology_key), _Census(term.topology_key)

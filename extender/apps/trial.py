@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from extender.apps.topology import Topology, hard_spreads
+from extender.apps.topology import Neighbours, Topology, hard_spreads
 from extender.cluster.pacing import Pacer
 from extender.ledger.ledger import Ledger
 from extender.ledger.overlay import Overlay
@@ -57,7 +57,7 @@ class Trial:
         ledger: Ledger,
         kinds: list[PodRecord],
         gone: Iterable[tuple[str, str]],
-        neighbours: Iterable[PodRecord],
+        neighbours: Neighbours,
         pacer: Pacer,
     ) -> None:
         self._ledger = ledger

@@ -80,8 +80,8 @@ class Workload:
     # The pod as it is written, with `metadata` and `spec`.
     template: Object
     spec: _Spec = _Spec()  # noqa: RUF009
-    # Helm makes it anew for each operation.
-    hook: bool = False
+    # When Helm makes it anew, such as "pre-install,pre-upgrade". Empty unless it is a hook.
+    hook: str = ""
 
     @property
     def title(self) -> str:
@@ -129,6 +129,8 @@ def read_workload(kind: str, obj: Object, namespace: str, where: str) -> Workloa
         refuse_template(text, f"{where}: {place}")
     if not re.fullmatch(r"[a-z0-9][-a-z0-9.]{0,252}", name):
         raise InvalidInputError(f"{where}: metadata.name: {quoted(name)} is not a lower-case DNS name")
+    if not re.fullmatch(r"([a-z0-9][-a-z0-9]{0,62})?", meta.namespace):
+        raise InvalidInputError(f"{where}: metadata.namespace: {quoted(meta.namespace)} is not a DNS label")
     if not pod.spec.containers:
         raise InvalidInputError(f"{where}: the pod has no containers")
     if kind == "Job":
@@ -147,7 +149,7 @@ def read_workload(kind: str, obj: Object, namespace: str, where: str) -> Workloa
         Member(kind, meta.namespace or namespace, name, selector, labels, replicas),
         {"metadata": written, "spec": template["spec"]},
         spec,
-        "helm.sh/hook" in meta.annotations,
+        meta.annotations.get("helm.sh/hook", ""),
     )
     workload.needs_surge(1)
     return workload

@@ -39,7 +39,10 @@ class Apps:
         self._core = core
         settings, ledger = core.settings, core.ledger
         reservations = Reservations(ledger)
-        store = AppStore(core.cluster, reservations, core.gate.check)
+        # Needed, so that nothing is granted before every stored slot is held again.
+        mirror = core.mirror(APP, App, needed=True)
+        store = AppStore(core.cluster, reservations, core.gate.check, mirror.objects.values())
+        mirror.on_change.append(store.observe)
         usage = Usage(
             core.cluster,
             settings.apps.prometheus,
@@ -64,11 +67,6 @@ class Apps:
         self._published: dict[Key, object] = {}
         # For an app that runs or is stopped: only a change to it or to a pod near it can alter that.
         self._resting: dict[Key, object] = {}
-        # Needed, so that nothing is granted before every stored slot is held again.
-        mirror = core.mirror(APP, App, needed=True)
-        mirror.on_change.append(store.observe)
-        for app in mirror.objects.values():
-            store.observe(None, app)
         reservations.settle()
         core.scheduler.slots_for = reservations.slots_for
         core.scheduler.set_aside = reservations.set_aside
@@ -134,6 +132,10 @@ class Apps:
         if self._core.gate.why_not_ready():
             return
         context.reservations.settle()
+        if self._core.gate.why_not_granting():
+            # Another leader may store other states meanwhile.
+            self._published, self._resting = {}, {}
+            return
         self._published = {key: seen for key, seen in self._published.items() if key in context.store.apps}
         self._resting = {key: seen for key, seen in self._resting.items() if key in context.store.apps}
         for key in list(context.store.apps):

@@ -39,6 +39,8 @@ def web(*path_and_value):
         ({"requirement": {}, "namespace": "a\n"}, 422, "$.namespace"),
         ({"manifests": [{"spec": {}}]}, 422, "manifests[0] has no `kind`"),
         ({"manifests": "kind: Pod\nspec: {{ toYaml .Values }}"}, 422, "line 2"),
+        ({"manifests": "---\n# Source: empty.yaml\n"}, 422, "holds no objects"),
+        (web("metadata", "namespace", "Team A"), 422, "metadata.namespace"),
         ({"manifests": [workload("web")] * 2}, 422, "Deployment/web is given twice"),
         ({"manifests": [{"kind": "Secret"}] * 5001}, 413, "5000 objects"),
         (web("kind", "deployment"), 422, "`kind: Deployment`"),

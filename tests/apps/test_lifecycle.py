@@ -1,5 +1,6 @@
 import pytest
 
+from extender.cluster.kinds import DEPLOYMENT
 from tests.apps.support import INSTANCE, World, reasons, workload
 from tests.e2e.builders import node, placed_pod, pod
 
@@ -174,3 +175,30 @@ def test_the_stored_state_follows_the_pods_after_a_quiet_spell():
     world.delete(pods[0])
     world.tend()
     assert world.get("App", "chat")["status"]["reason"] == "PodsMissing"
+
+
+def test_asking_about_a_stopped_app_does_not_lose_its_replicas():
+    world = admitted()
+    world.add(LLM)
+    world.act("stop")
+    assert world.admit(requirement={"cpu": 1})["op"] == "install"
+    assert world.act("resume")["admitted"]
+    assert world.get("Deployment", "llm")["spec"]["replicas"] == 2
+
+
+def test_installing_anew_ends_a_stop():
+    world = admitted()
+    world.add(LLM)
+    world.act("stop")
+    world.cluster.drop(DEPLOYMENT, "default", "llm")
+    world.admit(requirement={"cpu": 1})
+    assert verdict(world) == ("Starting", "PodsMissing")
+
+
+def test_a_resume_that_starts_nothing_holds_nothing():
+    world, agent = World(node("a")), workload("agent", kind="DaemonSet")
+    world.admit(agent, requirement={"cpu": 1})
+    world.run(agent)
+    world.act("stop")
+    assert world.act("resume")["admitted"]
+    assert world.slots() == []
