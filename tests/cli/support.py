@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from typing import NamedTuple
@@ -36,7 +37,9 @@ def fastfit(*arguments, stdin: str | bytes = b"") -> Ran:
     ):
         main()
     assert "Traceback" not in err.getvalue(), err.getvalue()
-    return Ran(exit_.value.code, out.getvalue(), err.getvalue())
+    # A pool's conditions are stamped with the time of asking, so two answers could differ by a second.
+    timeless = re.sub(r"(?<=lastTransitionTime)(\W+)[0-9][-0-9T:]+Z", r"\1now", out.getvalue())
+    return Ran(exit_.value.code, timeless, err.getvalue())
 
 
 def refusal(*arguments, stdin: str | bytes = b"") -> str:
