@@ -9,9 +9,21 @@ from extender.model import quantity
 from extender.model.errors import InvalidInputError, quoted
 from extender.model.quantity import Quantity
 
-DnsLabel = Annotated[str, Meta(pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?\Z", max_length=63)]
+DnsLabel = Annotated[
+    str,
+    Meta(
+        pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?\Z",
+        description="a name of lower-case letters, digits and dashes",
+        max_length=63,
+    ),
+]
 DnsName = Annotated[
-    str, Meta(pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*\Z", max_length=253)
+    str,
+    Meta(
+        pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*\Z",
+        description="a name of lower-case letters, digits, dots and dashes",
+        max_length=253,
+    ),
 ]
 Operation = Literal["install", "resume", "upgrade"]
 State = Literal["Starting", "Running", "Unschedulable", "Stopped"]

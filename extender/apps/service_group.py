@@ -8,10 +8,15 @@ from extender.apps.messages import DnsLabel, Reply, Strict
 from extender.model.quantity import Quantity
 
 Port = Annotated[int, Meta(ge=1, le=65535)]
-_Variable = Annotated[str, Meta(pattern=r"^[-._a-zA-Z][-._a-zA-Z0-9]*\Z")]
+_Variable = Annotated[
+    str, Meta(pattern=r"^[-._a-zA-Z][-._a-zA-Z0-9]*\Z", description="a variable name such as LOG_LEVEL")
+]
 _Key = Annotated[
     str,
-    Meta(pattern=r"^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?\Z"),
+    Meta(
+        pattern=r"^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?\Z",
+        description="a label key such as example.com/tier",
+    ),
 ]
 
 
@@ -42,7 +47,7 @@ class HealthCheck(Strict, frozen=True):
 
 
 class Service(Strict, frozen=True):
-    image: Annotated[str, Meta(pattern=r"^[^\s{}]+\Z")]
+    image: Annotated[str, Meta(pattern=r"^[^\s{}]+\Z", description="an image such as postgres:17")]
     resources: ServiceResources
     name: str = ""
     cmd: str = ""
@@ -55,11 +60,23 @@ class Service(Strict, frozen=True):
 
 class ServiceGroup(Strict, frozen=True):
     # It names a Service, and starts a label value that Kubernetes ends with a hash.
-    name: Annotated[str, Meta(pattern=r"^[a-z]([-a-z0-9]*[a-z0-9])?\Z", max_length=52)]
+    name: Annotated[
+        str,
+        Meta(
+            pattern=r"^[a-z]([-a-z0-9]*[a-z0-9])?\Z",
+            description="a lower-case name that starts with a letter",
+            max_length=52,
+        ),
+    ]
     services: Annotated[tuple[Service, ...], Meta(min_length=1)]
     namespace: DnsLabel = "default"
     workspace: Annotated[
-        str, Meta(pattern=r"^([A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?)?\Z", max_length=32)
+        str,
+        Meta(
+            pattern=r"^([A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?)?\Z",
+            description="a label value such as dev",
+            max_length=32,
+        ),
     ] = ""
     # Replaces the workspace's CPU ratio.
     cpu_ratio: Annotated[float, Meta(ge=1, le=1e6)] | None = None

@@ -4,6 +4,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import msgspec
 
+from extender.model.advice import advise
 from extender.model.errors import InvalidInputError
 
 T = TypeVar("T")
@@ -32,7 +33,7 @@ def convert(data: object, into: type[T], what: str) -> T:
     try:
         return msgspec.convert(tidy(data), into, strict=False)
     except msgspec.ValidationError as error:
-        raise InvalidInputError(f"{what}: {error}") from None
+        raise InvalidInputError(f"{what}: {advise(str(error), into)}") from None
     except RecursionError:
         raise InvalidInputError(f"{what}: nested too deeply") from None
 

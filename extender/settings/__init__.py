@@ -15,7 +15,13 @@ from extender.settings.webhook import WebhookSettings
 
 
 class Settings(Section, frozen=True):
-    scheduler_name: Annotated[str, Meta(pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")] = "fastfit"
+    scheduler_name: Annotated[
+        str,
+        Meta(
+            pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$",
+            description="a name of lower-case letters, digits, dots and dashes",
+        ),
+    ] = "fastfit"
     gpu: GpuSettings = GpuSettings()
     scheduling: SchedulingSettings = SchedulingSettings()
     preemption: PreemptionSettings = field(default_factory=PreemptionSettings)

@@ -8,7 +8,14 @@ from extender.settings.section import Section
 
 # Settings lie below the model, so its quantity parser is out of reach. This is the part that people write.
 Amount = (
-    Annotated[str, Meta(pattern=r"^([0-9]{1,18}(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$", max_length=40)]
+    Annotated[
+        str,
+        Meta(
+            pattern=r"^([0-9]{1,18}(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$",
+            description="an amount such as 2, 500m or 5Gi",
+            max_length=40,
+        ),
+    ]
     | Annotated[int, Meta(ge=0)]
     | Annotated[float, Meta(ge=0, le=1e18)]
 )
@@ -38,7 +45,13 @@ class Queries(Section, frozen=True):
 
 
 class PrometheusSettings(Section, frozen=True):
-    url: Annotated[str, Meta(pattern=r"^https?://[^\s/?#]+[^\s?#]*$")]
+    url: Annotated[
+        str,
+        Meta(
+            pattern=r"^https?://[^\s/?#]+[^\s?#]*$",
+            description="a URL such as http://prometheus:9090, with no query",
+        ),
+    ]
     queries: Queries = Queries()
 
 

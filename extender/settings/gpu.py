@@ -6,7 +6,13 @@ from msgspec import Meta
 
 from extender.settings.section import Section
 
-ResourceName = Annotated[str, Meta(pattern=r"^[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*$")]
+ResourceName = Annotated[
+    str,
+    Meta(
+        pattern=r"^[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*$",
+        description="a resource name such as nvidia.com/gpu",
+    ),
+]
 PolicyName = Literal["fragmentation", "binpack", "spread", "bestfit"]
 
 

@@ -38,7 +38,9 @@ class NodeRule(Section, frozen=True, omit_defaults=True):
 
 
 class RenderSettings(Section, frozen=True):
-    env_prefix: Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] = "FASTFIT"
+    env_prefix: Annotated[
+        str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", description="a variable name such as FASTFIT")
+    ] = "FASTFIT"
     cluster_info: dict[str, str] = field(default_factory=dict)
     # Empty is the cluster's default class.
     local_storage_class: str = ""

@@ -6,7 +6,13 @@ from msgspec import Meta
 
 from extender.settings.section import Section
 
-_ObjectName = Annotated[str, Meta(pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")]
+_ObjectName = Annotated[
+    str,
+    Meta(
+        pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$",
+        description="a name of lower-case letters, digits, dots and dashes",
+    ),
+]
 
 
 class WebhookSettings(Section, frozen=True):
