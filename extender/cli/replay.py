@@ -1,10 +1,11 @@
 """`fastfit replay`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, get_args
 
 from typer import Argument, Option
 
+from extender.cli.options import Format, Output
 from extender.model.errors import InvalidInputError, quoted
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ def replay(
     seeds: Annotated[int, Option(min=1, help="Runs to average over.")] = 3,
     churn: Annotated[bool, Option("--churn", help="Let pods leave, and measure the steady state.")] = False,
     plot: Annotated[Path | None, Option(help="Write an SVG plot here.", metavar="FILE")] = None,
-    output: Annotated[Literal["table", "json", "yaml"], Option("--output", "-o")] = "table",
+    output: Output = None,
 ) -> None:
     """Measure how much GPU each policy allocates when pods ask for 130% of it."""
     from extender.replay.trace import generated_trace, read_traces
@@ -48,12 +49,9 @@ def _run(traces: list["Trace"], policies: list[str], seeds: int, churn: bool) ->
     from concurrent.futures import ProcessPoolExecutor, as_completed
     from multiprocessing import get_context
 
-    from rich.console import Console
-    from rich.progress import track
-
+    from extender.cli.terminal import progress
     from extender.replay import experiment
 
-    console = Console(stderr=True)
     pool = ProcessPoolExecutor(mp_context=get_context("spawn"))
     try:
         jobs = {
@@ -64,9 +62,10 @@ def _run(traces: list["Trace"], policies: list[str], seeds: int, churn: bool) ->
             for policy in policies
         }
         every = [job for runs in jobs.values() for job in runs]
-        quiet = not console.is_terminal
-        for job in track(as_completed(every), "Replaying", len(every), console=console, disable=quiet):
-            job.result()
+        with progress("Replaying") as tell:
+            for done, job in enumerate(as_completed(every), 1):
+                job.result()
+                tell(f"Replayed {done} of {len(every)} runs")
     finally:
         pool.shutdown(cancel_futures=True)
     return {
@@ -75,14 +74,10 @@ def _run(traces: list["Trace"], policies: list[str], seeds: int, churn: bool) ->
     }
 
 
-def _print(results: _Results, output: str) -> None:
-    import json
+def _print(results: _Results, output: Format | None) -> None:
     from statistics import fmean
 
-    import yaml
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    from extender.cli.terminal import heads, say_data, say_table
 
     rows = [
         {
@@ -95,10 +90,8 @@ def _print(results: _Results, output: str) -> None:
         for policy, runs in by_policy.items()
         for each in [[run.allocated for run in runs]]
     ]
-    if output != "table":
-        print(
-            json.dumps(rows, indent=2) if output == "json" else yaml.safe_dump(rows, sort_keys=False).rstrip()
-        )
+    if output:
+        say_data(rows, output)
         return
     means = {
         name: [fmean(r.allocated for r in runs) for runs in each.values()] for name, each in results.items()
@@ -106,12 +99,8 @@ def _print(results: _Results, output: str) -> None:
     lines = list(means.items())
     if len(lines) > 1:
         lines.append(("mean", [fmean(column) for column in zip(*means.values(), strict=True)]))
-    table = Table("GPU allocated, %", box=None)
-    for policy in next(iter(results.values())):
-        table.add_column(policy, justify="right")
-    for name, figures in lines:
-        table.add_row(Text(name), *(f"{figure:.2f}" for figure in figures))
-    Console().print(table)
+    titles = heads("GPU allocated, %", *next(iter(results.values())))
+    say_table([titles, *([name, *(f"{figure:.2f}" for figure in figures)] for name, figures in lines)])
 
 
 def _write_plot(results: _Results, path: Path) -> None:

@@ -2,6 +2,7 @@
 
 import csv
 import random
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,9 @@ from extender.model.errors import InvalidInputError, quoted
 _TRACE_CARD_MIB = 16_000
 _MOST = {"gpu": 1024, "num_gpu": 1024, "gpu_milli": 1000}
 _MOST_OTHERWISE = 10**9
+# As spreadsheets write them too: 4000.0, 4.000E+03. A bare 4.000 is four thousand in many countries.
+_NUMBER = re.compile(r"[0-9]{1,11}(\.00?|(\.[0-9]{1,15})?[eE]\+?[0-9]{1,2})?")
+_SEPARATOR = re.compile(r'"?sep=([,;|\t])', re.IGNORECASE)
 
 
 class TraceNode(NamedTuple):
@@ -107,6 +111,8 @@ def _rows(path: Path, numbers: tuple[str, ...], optional_text: str) -> Iterator[
     ]
     # Spreadsheets in many countries save with semicolons.
     delimiter = max(",;\t", key=numbered[0][1].count) if numbered else ","
+    if numbered and (declared := _SEPARATOR.match(numbered[0][1])):
+        delimiter, numbered = declared[1], numbered[1:]
     header: list[str] = []
     for number, line in numbered:
         where = f"{path}:{number}"
@@ -132,7 +138,7 @@ def _rows(path: Path, numbers: tuple[str, ...], optional_text: str) -> Iterator[
 
 
 def _number(text: str, column: str, where: str) -> int:
-    digits, most = text.removesuffix(".0"), _MOST.get(column, _MOST_OTHERWISE)
-    if not (digits.isascii() and digits.isdigit() and len(digits) < 12 and int(digits) <= most):
+    most = _MOST.get(column, _MOST_OTHERWISE)
+    if not _NUMBER.fullmatch(text) or not (value := float(text)).is_integer() or value > most:
         raise InvalidInputError(f"{where}: {column} is {quoted(text)}; expected a whole number up to {most}")
-    return int(digits)
+    return int(value)

@@ -26,6 +26,8 @@ def traces_in(folder, pods):
         PODS.encode(),
         PODS.replace("\n", "\r\n").encode("utf-8-sig"),
         PODS.encode("utf-16"),
+        ("sep=;\n" + PODS.replace(",", ";")).encode(),
+        PODS.replace("1024", "1.024E+03").replace("250", "250.0").encode(),
         ("# exported\n" + PODS.replace(",", ";") + ";;;\n").encode(),
         PODS.replace("250", '"250"').replace(",", ", ").encode(),
     ],
@@ -41,6 +43,8 @@ def test_a_trace_reads_the_same_however_it_was_saved(tmp_path, saved):
         (PODS.replace("250", "0.25"), ":2: gpu_milli is '0.25'"),
         (PODS.replace("num_gpu", "gpus"), ":1: expected one column named num_gpu"),
         (PODS.replace("1024", "1,024"), ":2: 7 cells"),
+        (PODS.replace("1024", "1.000"), ":2: memory_mib is '1.000'"),
+        (PODS.replace("1024", "1.5E+00"), ":2: memory_mib is"),
         ("", "no pod asks for a GPU"),
     ],
 )
