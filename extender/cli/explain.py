@@ -15,8 +15,7 @@ from extender.cli.opening import asking
 from extender.cli.options import Format, Source
 from extender.cli.terminal import BAD, GOOD, UNSURE, Line, counted, say, say_list, say_table, some
 from extender.model.errors import InvalidInputError
-from extender.scheduling.explain import Explanation
-from extender.scheduling.explain_causes import Cause
+from extender.scheduling.explain.explanation import Explanation
 from extender.server.inquiries import Waiting
 
 _KUBECTL_PREFIX = re.compile(r"(pods?|po)/(?=[^/]+$)")
@@ -78,7 +77,7 @@ async def _explain_waiting(source: Source, namespace: str | None, output: Format
         _show(answers[0], stored=True)
     else:
         for answer in answers:
-            causes = [f"  also: {_cause(each)}" for each in answer.causes[:1]]
+            causes = [f"  also: {each.message}" for each in answer.causes[:1]]
             say(_headline(answer), *causes, *(f"  try: {each.message}" for each in answer.changes[:1]))
         shown = f", of which these are the oldest {len(waiting.pods)}" * (waiting.count > len(waiting.pods))
         say(
@@ -121,11 +120,6 @@ def _runs(answer: Explanation) -> bool:
     return answer.fits and not answer.causes
 
 
-def _cause(cause: Cause) -> str:
-    # This may be a cluster without fastfit, where a pod that named it would wait forever.
-    return cause.message + " (only if fastfit is installed)" * (cause.reason == "OtherScheduler")
-
-
 def _headline(answer: Explanation) -> Line:
     words, style = _HEADLINES[answer.verdict]
     cards = f", {'cards' if len(answer.cards) > 1 else 'card'} {', '.join(answer.cards)}" * bool(answer.cards)
@@ -145,7 +139,7 @@ def _show(answer: Explanation, stored: bool) -> None:
         say("Room is not the cause. If it stays Pending, see `kubectl describe pod` and its scheduler.")
     if answer.verdict == "Scheduled":
         say("If it has not started, see `kubectl describe pod` for its images and volumes.")
-    say_list("What holds it up" if answer.fits else "Also", map(_cause, answer.causes))
+    say_list("What holds it up" if answer.fits else "Also", (each.message for each in answer.causes))
     changes = [
         each.message if each.node in each.message else f"{each.message} (on {each.node})"
         for each in answer.changes

@@ -17,6 +17,7 @@ class Pacer:
             self._active = False
 
     async def breathe(self) -> None:
+        """Give way if the slice is used up. Questions and offers made before this are then stale."""
         if self._active and time.perf_counter() >= self._due:
             await asyncio.sleep(0)
             self._due = time.perf_counter() + _SLICE_SECONDS

@@ -8,9 +8,9 @@ from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Pod
 from extender.runtime.runtime import Runtime
-from extender.scheduling.explain import Explanation, explain
-from extender.scheduling.explain_causes import Cause
-from extender.scheduling.explain_misses import Sees
+from extender.scheduling.explain.causes import Cause
+from extender.scheduling.explain.explanation import Explanation, explain
+from extender.scheduling.explain.misses import Sees
 
 
 async def explain_pod(runtime: Runtime, given: dict[str, Any], sees: Sees = lambda _: True) -> Explanation:

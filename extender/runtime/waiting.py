@@ -14,8 +14,8 @@ from extender.cluster.interface import ApiError
 from extender.cluster.kinds import POD
 from extender.ledger.records import PodRecord
 from extender.runtime.core import Core
-from extender.runtime.nominations import Nominations
-from extender.runtime.preemptor import Preemptor
+from extender.runtime.preemption.nominations import Nominations
+from extender.runtime.preemption.preemptor import Preemptor
 from extender.scheduling.waiters import Waiters
 
 log = logging.getLogger(__name__)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from msgspec import field
 
+from extender.cluster.pacing import Pacer
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question, make_offer
 from extender.ledger.records import PodRecord
 from extender.model.labels import selects
 from extender.model.objects import LabelSelector, Metadata, Shaped
-from extender.scheduling.pace import Pace
 from extender.scheduling.victims import Victim, bound_pods, cheapest_victims, cost, placed_without
 
 # Nodes with a plan that are compared, the most promising first.
@@ -102,7 +102,7 @@ class Planner:
         self._budgets = budgets
         self._evicted = evicted
         self._spared = spared
-        self._pace = Pace()
+        self._pacer = Pacer()
 
     async def plan(self, pod: PodRecord, nodes: Mapping[str, Sequence[str]]) -> Plan | None:
         """`nodes` pass kube-scheduler's filters, each once the pods with the UIDs listed for it are gone."""
@@ -111,12 +111,12 @@ class Planner:
             return Plan(free, [], [])
         ranked = []
         for node in nodes:
-            await self._pace()
+            await self._pacer.breathe()
             if (promise := self._promise(pod, node)) is not None:
                 ranked.append((promise, node))
         plans = []
         for _, node in sorted(ranked):
-            await self._pace()
+            await self._pacer.breathe()
             if plan := await self._plan_on(pod, node, nodes[node]):
                 plans.append(plan)
                 if not plan.victims or len(plans) == _COMPARED:
@@ -129,7 +129,7 @@ class Planner:
         if free := Question(ledger, pod).scan(make_offer(ledger), scored=True).best():
             return Plan(free, [], [])
         for node, account in list(ledger.books.accounts.items()):
-            await self._pace()
+            await self._pacer.breathe()
             leaving = [owner for owner, (other, _) in account.charges.items() if self._is_leaving(other)]
             if leaving and placed_without(ledger, pod, node, leaving):
                 return Plan(node, [], leaving)
@@ -163,7 +163,7 @@ class Planner:
             node,
             [each for each in staying if each.pod.uid not in required and self._may_evict(pod, each)],
             [*leaving, *required],
-            self._pace,
+            self._pacer,
             lambda victims: self._budgets.allow([*forced, *victims]),
         )
         return None if victims is None else Plan(node, forced + victims, leaving)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
+from extender.cluster.pacing import Pacer
 from extender.gpu.asks import Ask
 from extender.gpu.wishes import Wishes
 from extender.ledger.ledger import Ledger
@@ -11,7 +12,6 @@ from extender.ledger.records import PodRecord
 from extender.ledger.shapes import Shape
 from extender.model.objects import PodSpec, Toleration
 from extender.model.requests import BURSTABLE
-from extender.scheduling.pace import Pace
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,10 +56,10 @@ class Probe:
         return self.question(ledger).scan(make_offer(ledger)).passed()
 
 
-async def grown(ledger: Ledger, sized: Callable[[int], Probe], least: int, most: int, pace: Pace) -> Probe:
+async def grown(ledger: Ledger, sized: Callable[[int], Probe], least: int, most: int, pacer: Pacer) -> Probe:
     """The largest of `sized(least)` to `sized(most)` that fits, or the first if none does."""
     while least < most:
-        await pace()
+        await pacer.breathe()
         middle = (least + most + 1) // 2
         least, most = (middle, most) if sized(middle).fits(ledger) else (least, middle - 1)
     return sized(least)

@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from extender.cluster.pacing import Pacer
 from extender.gpu.cards import ALL_CORES, Card
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import make_offer
@@ -14,7 +15,6 @@ from extender.ledger.reasons import Reason
 from extender.ledger.shapes import Shape
 from extender.ledger.tally import card_users
 from extender.model.quantity import MIB, spell_count
-from extender.scheduling.pace import Pace
 from extender.scheduling.probes import Probe, grown, smaller
 
 _NODES_PER_SLICE = 25
@@ -77,17 +77,17 @@ class Summary(Struct, rename="camel", kw_only=True):
 
 async def summarize(ledger: Ledger, sees: Callable[[str], bool] = lambda _: True) -> Summary:
     """The work is sliced, so the cluster may change meanwhile. It charges nothing."""
-    pace, survey, names = Pace(), _Survey(ledger), sorted(ledger.nodes)
+    pacer, survey, names = Pacer(), _Survey(ledger), sorted(ledger.nodes)
     for name in names:
-        await pace()
+        await pacer.breathe()
         if name in ledger.nodes:
             survey.add_node(name)
     for pod in list(ledger.pending.values()):
-        await pace()
+        await pacer.breathe()
         survey.add_shape(pod.shape)
     stranded: dict[str, Stranded] = {}
     for start in range(0, len(names), _NODES_PER_SLICE):
-        await pace()
+        await pacer.breathe()
         batch = [name for name in names[start : start + _NODES_PER_SLICE] if name in ledger.nodes]
         for reason, free in _stranded(ledger, batch, survey):
             each = stranded.setdefault(reason.text, Stranded(reason.name, reason.text))
@@ -101,7 +101,7 @@ async def summarize(ledger: Ledger, sees: Callable[[str], bool] = lambda _: True
     result.requested = {name: spell_count(name, survey.requested[name]) for name in ("cpu", "memory")}
     by_size = sorted(survey.namespaces.items(), key=lambda each: (-each[1], each[0]))
     result.namespaces = [NamespaceUse(name, size) for name, size in by_size if sees(name)]
-    result.largest = await _largest(ledger, survey, pace)
+    result.largest = await _largest(ledger, survey, pacer)
     return result
 
 
@@ -190,32 +190,36 @@ def _of_card(reason: Reason, card: Card) -> Reason:
     return reason if card.state == "ready" else Reason("CardOutOfService", f"GPU is {card.state}")
 
 
-async def _largest(ledger: Ledger, survey: _Survey, pace: Pace) -> list[Room]:
+async def _largest(ledger: Ledger, survey: _Survey, pacer: Pacer) -> list[Room]:
     rooms: list[Room | None] = []
     for resource, size in sorted(survey.largest_card.items()):
         small = survey.smallest(resource)
         base = Probe(min(p.cpu for p in small), min(p.memory for p in small), tolerated=small[0].tolerated)
         share = replace(base, resource=resource, gpu_memory=1)
-        rooms.append(await _room(ledger, survey, "GpuMemory", await _grow(ledger, share, size, pace), pace))
+        rooms.append(await _room(ledger, survey, "GpuMemory", await _grow(ledger, share, size, pacer), pacer))
         whole = replace(base, resource=resource, percent=100, cores=ALL_CORES)
-        whole = await _grow(ledger, whole, survey.most[resource], pace)
-        rooms.append(await _room(ledger, survey, "WholeCards", whole, pace))
-    rooms.append(await _room(ledger, survey, "Cpu", Probe(), pace))
+        whole = await _grow(ledger, whole, survey.most[resource], pacer)
+        rooms.append(await _room(ledger, survey, "WholeCards", whole, pacer))
+    rooms.append(await _room(ledger, survey, "Cpu", Probe(), pacer))
     return [room for room in rooms if room]
 
 
-async def _grow(ledger: Ledger, probe: Probe, most: int, pace: Pace) -> Probe:
+async def _grow(ledger: Ledger, probe: Probe, most: int, pacer: Pacer) -> Probe:
     def sized(size: int) -> Probe:
         return replace(probe, gpu_memory=size) if probe.gpu_memory else replace(probe, cards=size)
 
-    return await grown(ledger, sized, 1, most, pace)
+    return await grown(ledger, sized, 1, most, pacer)
 
 
 async def _room(
-    ledger: Ledger, survey: _Survey, most: Literal["GpuMemory", "WholeCards", "Cpu"], base: Probe, pace: Pace
+    ledger: Ledger,
+    survey: _Survey,
+    most: Literal["GpuMemory", "WholeCards", "Cpu"],
+    base: Probe,
+    pacer: Pacer,
 ) -> Room | None:
-    busy = await grown(ledger, lambda n: replace(base, cpu=n), base.cpu, survey.most["cpu"], pace)
-    pod = await grown(ledger, lambda n: replace(busy, memory=n * MIB), 0, survey.most["memory"] // MIB, pace)
+    busy = await grown(ledger, lambda n: replace(base, cpu=n), base.cpu, survey.most["cpu"], pacer)
+    pod = await grown(ledger, lambda n: replace(busy, memory=n * MIB), 0, survey.most["memory"] // MIB, pacer)
     node = min(pod.nodes(ledger), default=None)
     if node is None:
         return None

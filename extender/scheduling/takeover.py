@@ -18,9 +18,16 @@ from extender.model.errors import InvalidInputError
 from extender.model.objects import Condition, Metadata, Named, Node, Pod, Shaped
 from extender.settings import Settings
 
-_CRON_JOB = Kind("batch/v1", "CronJob", "cronjobs")
 # Nodes come first, since a pod is judged by the cards that it runs on.
-KINDS = (kinds.NODE, kinds.POD, kinds.DEPLOYMENT, kinds.STATEFUL_SET, kinds.DAEMON_SET, kinds.JOB, _CRON_JOB)
+KINDS = (
+    kinds.NODE,
+    kinds.POD,
+    kinds.DEPLOYMENT,
+    kinds.STATEFUL_SET,
+    kinds.DAEMON_SET,
+    kinds.JOB,
+    kinds.CRON_JOB,
+)
 
 # Devices for which HAMi's scheduler, or another one, does the sharing.
 _OTHER_SHARING = re.compile(

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from extender.cluster.pacing import Pacer
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question
 from extender.ledger.records import PodRecord
 from extender.ledger.tally import card_users
-from extender.scheduling.pace import Pace
 
 
 class Victim(NamedTuple):
@@ -61,7 +61,7 @@ async def cheapest_victims(
     node: str,
     candidates: Sequence[Victim],
     gone: Sequence[str],
-    pace: Pace,
+    pacer: Pacer,
     allowed: Callable[[Sequence[Victim]], bool] = lambda victims: True,
 ) -> list[Victim] | None:
     """Return victims of which none could be spared, or None. Those in `gone` leave anyway.
@@ -70,7 +70,7 @@ async def cheapest_victims(
     """
 
     async def fits(asker: PodRecord, victims: Iterable[Victim]) -> bool:
-        await pace()
+        await pacer.breathe()
         return placed_without(ledger, asker, node, [*gone, *(each.pod.uid for each in victims)]) is not None
 
     if not await fits(pod, candidates):

@@ -4,13 +4,13 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from extender.cluster.pacing import Pacer
 from extender.ledger.ledger import Ledger
 from extender.ledger.overlay import Overlay
 from extender.ledger.question import Question, make_offer
 from extender.ledger.quotas import NO_LIMIT
 from extender.ledger.records import PodRecord
 from extender.scheduling.own_room import in_own_room
-from extender.scheduling.pace import Pace
 from extender.scheduling.scheduler import Decision, Scheduler
 
 # How long the room that a pod was woken for is not offered to others.
@@ -70,8 +70,8 @@ class Waiters:
 
     async def due(self, most: int) -> list[PodRecord]:
         """Return the pods to wake now, most important first, and count them as woken."""
-        pace, now, serial = Pace(), self._ledger.clock(), self._serial
-        taken = await self._review(now, pace)
+        pacer, now, serial = Pacer(), self._ledger.clock(), self._serial
+        taken = await self._review(now, pacer)
         waiters = [each for each in self._waiters.values() if each.since < serial and each.rests_until <= now]
         waiters.sort(key=lambda each: (-each.pod.priority, each.pod.created))
         oldest = min((each.since for each in waiters), default=serial)
@@ -82,7 +82,7 @@ class Waiters:
         filled: set[tuple[int, str]] = set()
         woken: list[PodRecord] = []
         for waiter in waiters:
-            await pace()
+            await pacer.breathe()
             if len(woken) == most:
                 return woken
             pod = waiter.pod
@@ -131,7 +131,7 @@ class Waiters:
             expected_by = 0 if pod.uid in self._ledger.pods else self._ledger.clock() + _UNSEEN_SECONDS
             self._waiters[pod.uid] = _Waiter(pod, self._serial, expected_by)
 
-    async def _review(self, now: float, pace: Pace) -> Overlay:
+    async def _review(self, now: float, pacer: Pacer) -> Overlay:
         """Forget pods that wait no more, judge earlier wakes, and return the room that is spoken for."""
         ledger, taken = self._ledger, self._ledger.overlay()
         for uid, waiter in list(self._waiters.items()):
@@ -151,7 +151,7 @@ class Waiters:
                 if unused:
                     self._surplus += 2
                     waiter.rests_until = now + min(2 ** min(waiter.futile, 8), _LONGEST_REST_SECONDS)
-                await pace()
+                await pacer.breathe()
         if not self._waiters:
             self._rooms.clear()
         return taken

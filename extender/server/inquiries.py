@@ -19,7 +19,7 @@ from extender.ledger.ledger import Ledger
 from extender.model.errors import InvalidInputError, quoted
 from extender.runtime.explaining import explain_pod
 from extender.runtime.reviews import Right
-from extender.scheduling.explain import Explanation
+from extender.scheduling.explain.explanation import Explanation
 from extender.scheduling.summary import Summary, summarize
 from extender.server.access import Sees, Tenant, authorize
 from extender.server.openapi import documented

@@ -12,7 +12,7 @@ from extender.model.decoding import convert, tidy
 from extender.model.objects import Pod
 from extender.runtime.explaining import explain_pod
 from extender.runtime.runtime import Runtime
-from extender.scheduling.explain import Explanation
+from extender.scheduling.explain.explanation import Explanation
 from extender.server.access import authorize
 from extender.server.admission_review import Review, Ruling, webhook
 from extender.server.json_patch import json_patch

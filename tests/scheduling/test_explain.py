@@ -222,6 +222,15 @@ def test_a_manifest_is_judged_as_the_webhook_would_store_it_and_a_stored_pod_as_
     assert (result.fits, result.causes[0].reason) == (False, "OtherScheduler")
 
 
+@pytest.mark.parametrize("scheduler", ["default-scheduler", "volcano"])
+def test_another_scheduler_does_not_hold_up_a_pod_whose_cards_are_only_counted(scheduler):
+    stock, machine = pod("p", gpus=1, schedulerName=scheduler), node("n1")
+    machine["status"]["allocatable"]["nvidia.com/gpu"] = "2"
+    result = explained(stock, machine, stock)
+    assert (result.verdict, result.causes) == ("Fits", [])
+    assert ["volcano" in each for each in result.warnings] == [True] * (scheduler == "volcano")
+
+
 def test_a_fit_names_what_is_left_to_kube_scheduler():
     manifest = pod(
         "p", 1000, volumes=[{"persistentVolumeClaim": {"claimName": "c"}}], resourceClaims=[{"name": "r"}]
@@ -246,7 +255,11 @@ def test_every_reason_is_in_the_manual():
     source = (ROOT / "extender/ledger/reasons.py").read_text()
     names = set(re.findall(r'(?:Reason|_cards)\(\s*"(\w+)"', source))
     assert names > {reason.name for reason in reasons._FIXED.values()}
-    for module in ("scheduling/explain.py", "scheduling/explain_causes.py", "runtime/explaining.py"):
+    for module in (
+        "scheduling/explain/explanation.py",
+        "scheduling/explain/causes.py",
+        "runtime/explaining.py",
+    ):
         names |= set(re.findall(r'Cause\(\s*"(\w+)"', (ROOT / "extender" / module).read_text()))
     documented = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/reasons.md").read_text(), re.MULTILINE)
     assert names - set(documented) == set()

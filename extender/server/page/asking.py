@@ -13,7 +13,7 @@ from extender.model.documents import read_objects
 from extender.model.errors import InvalidInputError, TooLargeError
 from extender.runtime.explaining import explain_pod
 from extender.runtime.runtime import Runtime
-from extender.scheduling.explain import Explanation
+from extender.scheduling.explain.explanation import Explanation
 from extender.server.access import Sees
 
 _MAX_BYTES = 1 << 20

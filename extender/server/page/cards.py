@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from extender.cluster.pacing import Pacer
 from extender.gpu.cards import Card
 from extender.gpu.usage import Use
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import NodeRecord
 from extender.ledger.tally import card_users
-from extender.scheduling.pace import Pace
 from extender.server.page.view import Paged, View
 
 NODES_PER_PAGE = 24
@@ -56,14 +56,14 @@ class CardMap:
     has_grey: bool
 
 
-async def draw_map(ledger: Ledger, view: View, pace: Pace) -> CardMap:
+async def draw_map(ledger: Ledger, view: View, pacer: Pacer) -> CardMap:
     with_cards: list[str] = []
     without: list[str] = []
     for name in sorted(ledger.nodes):
         node = ledger.nodes.get(name)
         if node is not None and _matches(ledger, node, view):
             (with_cards if node.cards or node.problem else without).append(name)
-        await pace()
+        await pacer.breathe()
     nodes, rows = view.page(with_cards + without, "nodes", NODES_PER_PAGE), []
     sizes: Counter[str] = Counter()
     for name in nodes.items:
@@ -71,7 +71,7 @@ async def draw_map(ledger: Ledger, view: View, pace: Pace) -> CardMap:
             rows.append(_node_row(ledger, name, view))
             for share in (share for card in rows[-1].cards for share in card.shares):
                 sizes[share.namespace] += share.use.memory
-        await pace()
+        await pacer.breathe()
     largest = [name for name, _ in sizes.most_common() if name][:_COLOURS]
     colours = _colours(largest, sorted(filter(view.sees, ledger.books.namespaces)))
     return CardMap(nodes, rows, colours, len(sizes) > len(colours))

@@ -5,9 +5,9 @@ from functools import partial
 
 from starlette.responses import Response
 
+from extender.cluster.pacing import Pacer
 from extender.runtime.runtime import Runtime
-from extender.scheduling.explain import Explanation
-from extender.scheduling.pace import Pace
+from extender.scheduling.explain.explanation import Explanation
 from extender.scheduling.summary import Summary, summarize
 from extender.server.page.cards import draw_map
 from extender.server.page.kept import Kept
@@ -30,13 +30,13 @@ class Overview:
             if obstacle := core.gate.why_not_ready():
                 return await render("page.html", 503, view=view, obstacle=obstacle)
             totals = await self._totals.get("", view.sees, partial(summarize, core.ledger))
-            pace = Pace()
+            pacer = Pacer()
             return await render(
                 "page.html",
                 view=view,
                 obstacle="",
                 totals=totals,
-                map=await draw_map(core.ledger, view, pace),
-                waiting=await list_waiting(core, view, self._reasons, pace),
-                queues=await list_queues(self._runtime.pools, view, pace),
+                map=await draw_map(core.ledger, view, pacer),
+                waiting=await list_waiting(core, view, self._reasons, pacer),
+                queues=await list_queues(self._runtime.pools, view, pacer),
             )

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
+from extender.cluster.pacing import Pacer
 from extender.model import quantity
 from extender.model.errors import UnavailableError
 from extender.pools.objects import Condition
 from extender.pools.report import NO_EXHAUSTIONS, ClaimReport, PoolReport
 from extender.runtime.pools import Pools
-from extender.scheduling.pace import Pace
 from extender.server.page.view import Paged, View
 
 _POOLS_PER_PAGE = 5
@@ -36,7 +36,7 @@ class Queues(NamedTuple):
     problem: str
 
 
-async def list_queues(pools: Pools, view: View, pace: Pace) -> Queues:
+async def list_queues(pools: Pools, view: View, pacer: Pacer) -> Queues:
     rows, waiting, problem = [], 0, ""
     try:
         reports = await pools.all(view.sees)
@@ -53,11 +53,11 @@ async def list_queues(pools: Pools, view: View, pace: Pace) -> Queues:
                 (queued if claim.position else served if claim.reason == NO_EXHAUSTIONS else stuck).append(
                     claim
                 )
-            await pace()
+            await pacer.breathe()
         if (claims := queued + stuck + served) or whole:
             shown = view.page(claims, f"pool.{report.name}", _CLAIMS_PER_PAGE)
             rows.append(PoolRow(report.name, _amounts(report), _troubles(report), shown))
-        await pace()
+        await pacer.breathe()
     return Queues(view.page(rows, "pools", _POOLS_PER_PAGE), waiting, problem)
 
 

@@ -6,8 +6,8 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.responses import Response
 
+from extender.cluster.pacing import Pacer
 from extender.model.quantity import MIB
-from extender.scheduling.pace import Pace
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -23,11 +23,11 @@ _PIECES_PER_LOOK = 50
 
 async def render(template: str, status: int = 200, **values: object) -> Response:
     templates = await asyncio.to_thread(_templates)
-    pace, pieces = Pace(), []
+    pacer, pieces = Pacer(), []
     for count, piece in enumerate(templates.get_template(template).generate(values)):
         pieces.append(piece)
         if count % _PIECES_PER_LOOK == 0:
-            await pace()
+            await pacer.breathe()
     return Response("".join(pieces).encode(errors="replace"), status, HEADERS, "text/html")
 
 

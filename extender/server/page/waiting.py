@@ -4,10 +4,10 @@ from collections.abc import Hashable
 from functools import partial
 from typing import NamedTuple
 
+from extender.cluster.pacing import Pacer
 from extender.ledger.records import PodRecord
 from extender.runtime.core import Core
-from extender.scheduling.explain import Explanation, explain
-from extender.scheduling.pace import Pace
+from extender.scheduling.explain.explanation import Explanation, explain
 from extender.server.page.kept import Kept
 from extender.server.page.view import Paged, View
 
@@ -28,7 +28,7 @@ class WaitingPods(NamedTuple):
     rows: list[WaitingRow]
 
 
-async def list_waiting(core: Core, view: View, kept: Kept[Explanation], pace: Pace) -> WaitingPods:
+async def list_waiting(core: Core, view: View, kept: Kept[Explanation], pacer: Pacer) -> WaitingPods:
     ledger, count = core.ledger, 0
     alike: dict[Hashable, list[PodRecord]] = {}
     for pod in list(ledger.pending.values()):
@@ -39,12 +39,12 @@ async def list_waiting(core: Core, view: View, kept: Kept[Explanation], pace: Pa
                 own = pod.uid if ledger.holds.get(pod.uid) else any(core.scheduler.slots_for(pod))
                 key = id(pod.shape), pod.namespace, pod.scheduler, pod.priority, own
                 alike.setdefault(key, []).append(pod)
-        await pace()
+        await pacer.breathe()
     order = []
     for pods in alike.values():
         first = min(pods, key=lambda pod: (pod.created, pod.name))
         order.append((-first.priority, first.created, first.full_name, first.uid, len(pods) - 1))
-        await pace()
+        await pacer.breathe()
     groups, rows = view.page(sorted(order), "waiting", _ROWS_PER_PAGE), []
     for *_, uid, others in groups.items:
         if (shown := ledger.pending.get(uid)) is None:
@@ -54,5 +54,5 @@ async def list_waiting(core: Core, view: View, kept: Kept[Explanation], pace: Pa
             work_out = partial(explain, ledger, core.scheduler, core.settings, shown)
             why = await kept.get((uid, shown.version), view.sees, work_out)
         rows.append(WaitingRow(shown, others, why))
-        await pace()
+        await pacer.breathe()
     return WaitingPods(count, groups, rows)

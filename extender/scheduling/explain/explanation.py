@@ -5,21 +5,22 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from extender.cluster.pacing import Pacer
 from extender.ledger.ledger import Ledger
 from extender.ledger.overlay import Overlay
 from extender.ledger.question import Question, make_offer
 from extender.ledger.reasons import Reason
 from extender.ledger.records import NodeRecord, PodRecord
-from extender.scheduling.explain_causes import (
+from extender.scheduling.explain.causes import (
     Cause,
     before_scheduling,
     left_to_kube_scheduler,
+    scheduler_warnings,
     whole_card_takers,
 )
-from extender.scheduling.explain_changes import Change, Changes
-from extender.scheduling.explain_misses import Miss, Misses, Sees, quota_needed, without_quota
+from extender.scheduling.explain.changes import Change, Changes
+from extender.scheduling.explain.misses import Miss, Misses, Sees, quota_needed, without_quota
 from extender.scheduling.own_room import in_own_room
-from extender.scheduling.pace import Pace
 from extender.scheduling.scheduler import Scheduler
 from extender.settings import Settings
 
@@ -92,16 +93,16 @@ async def explain(
         result.verdict, result.message = "Scheduled", f"the pod is bound to {known.node}"
         result.node, result.cards = known.node, _cards(known)
         return result
-    pace = Pace()
+    pacer = Pacer()
     result.causes = [*known_causes, *before_scheduling(ledger, pod, settings)]
     result.left_to_kube_scheduler = left_to_kube_scheduler(pod)
-    result.warnings = list(pod.shape.wishes.warnings)
-    placed, failed = await _judge(ledger, scheduler, pod, pace)
+    result.warnings = [*pod.shape.wishes.warnings, *scheduler_warnings(ledger, pod, settings)]
+    placed, failed = await _judge(ledger, scheduler, pod, pacer)
     result.groups = [Group(r.name, r.text, len(nodes), nodes[:_LISTED]) for r, nodes in failed.items()]
     result.fitting_nodes = max(result.total_nodes - sum(group.count for group in result.groups), 0)
     blockers = [cause.message for cause in result.causes]
     if placed is None:
-        summary = await _explain_failure(ledger, pod, failed, result, sees, pace)
+        summary = await _explain_failure(ledger, pod, failed, result, sees, pacer)
     else:
         result.node, result.cards = placed.node, _cards(placed)
         summary = f"fits on {result.fitting_nodes} of {result.total_nodes} nodes, best on {placed.node}"
@@ -112,7 +113,7 @@ async def explain(
 
 
 async def _judge(
-    ledger: Ledger, scheduler: Scheduler, pod: PodRecord, pace: Pace
+    ledger: Ledger, scheduler: Scheduler, pod: PodRecord, pacer: Pacer
 ) -> tuple[PodRecord | None, dict[Reason, list[str]]]:
     question = Question(ledger, pod)
     verdicts = question.scan(make_offer(ledger), scored=True)
@@ -120,7 +121,7 @@ async def _judge(
     placed = in_own_room(ledger, scheduler, pod) or (question.assign(best) if best else None)
     reasons = {verdict: question.reason(verdict) for verdict in verdicts.tally()}
     codes = verdicts.failed()
-    await pace()
+    await pacer.breathe()
     if isinstance(placed, PodRecord):
         codes.pop(placed.node, None)
     by_code: dict[int, list[str]] = {}
@@ -139,15 +140,15 @@ async def _explain_failure(
     failed: dict[Reason, list[str]],
     result: Explanation,
     sees: Sees,
-    pace: Pace,
+    pacer: Pacer,
 ) -> str:
-    misses = Misses(ledger, pod, Question(ledger, pod).overlay, sees, pace)
+    misses = Misses(ledger, pod, Question(ledger, pod).overlay, sees, pacer)
     nearest = {reason: await misses.nearest(reason, nodes) for reason, nodes in failed.items()}
     result.nearest_misses = [miss for each in nearest.values() for miss in each]
     passing = [reason for reason in failed if _passes(reason)]
     near = [miss.node for reason in passing for miss in nearest[reason]]
     near += [node for reason in passing for node in failed[reason]]
-    possible, lasting, empty = await _when_empty(ledger, pod, near, pace)
+    possible, lasting, empty = await _when_empty(ledger, pod, near, pacer)
     result.fits, result.verdict = False, "DoesNotFitNow" if possible else "NeverFits"
     crowded = [node for reason in passing if reason.about_cards for node in failed[reason][:_VISITED]]
     result.causes += whole_card_takers(ledger, pod, crowded[:_VISITED], sees)
@@ -155,7 +156,9 @@ async def _explain_failure(
         result.causes.append(
             Cause("Preempting", f"room on {hold.pod.node} is held until its victims have gone")
         )
-    result.changes = await Changes(ledger, pod, sees, pace).smallest({each.name for each in failed}, possible)
+    result.changes = await Changes(ledger, pod, sees, pacer).smallest(
+        {each.name for each in failed}, possible
+    )
     result.smallest_change = next(iter(result.changes), None)
     opening = "does not fit now" if possible else "never fits this cluster"
     if not failed:
@@ -163,7 +166,7 @@ async def _explain_failure(
     # When waiting cannot help, the cause is not a shortage that would pass, but what lies behind it.
     if lasting and not possible:
         first = min(lasting, key=_distance)
-        numbers = await Misses(ledger, pod, empty, sees, pace).nearest(first, lasting[first])
+        numbers = await Misses(ledger, pod, empty, sees, pacer).nearest(first, lasting[first])
     else:
         first = next(iter(failed))
         numbers = nearest[first]
@@ -171,7 +174,7 @@ async def _explain_failure(
 
 
 async def _when_empty(
-    ledger: Ledger, pod: PodRecord, nodes: Sequence[str], pace: Pace
+    ledger: Ledger, pod: PodRecord, nodes: Sequence[str], pacer: Pacer
 ) -> tuple[list[str], dict[Reason, list[str]], Overlay]:
     """Try `nodes` with all their pods gone, until a few have taken the pod.
 
@@ -183,7 +186,7 @@ async def _when_empty(
     emptied = ledger.overlay()
     limit = ledger.quotas.limit(pod.namespace)
     for name in dict.fromkeys(nodes):
-        await pace()
+        await pacer.breathe()
         node = ledger.nodes.get(name)
         if node is None or (build := _build(node, pod)) in hopeless:
             continue

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, structs
 
+from extender.cluster.pacing import Pacer
 from extender.gpu.asks import Ask
 from extender.gpu.cards import Card
 from extender.ledger.ledger import Ledger
@@ -16,7 +17,6 @@ from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
 from extender.ledger.tally import card_users
 from extender.model.quantity import MIB, spell_count
-from extender.scheduling.pace import Pace
 
 # Whether names from a namespace may be shown.
 Sees = Callable[[str], bool]
@@ -65,12 +65,12 @@ def holders(ledger: Ledger, overlay: Overlay, node: str, card: str) -> list[PodR
 class Misses:
     """`overlay` leaves out the pod's own hold."""
 
-    def __init__(self, ledger: Ledger, pod: PodRecord, overlay: Overlay, sees: Sees, pace: Pace) -> None:
+    def __init__(self, ledger: Ledger, pod: PodRecord, overlay: Overlay, sees: Sees, pacer: Pacer) -> None:
         self._ledger = ledger
         self._pod = pod
         self._overlay = overlay
         self._sees = sees
-        self._pace = pace
+        self._pacer = pacer
         self._ask = max(pod.shape.asks, key=lambda a: (a.percent, a.memory, a.count, a.cores), default=None)
         self._allowed: dict[tuple[str, str], bool] = {}
 
@@ -80,7 +80,7 @@ class Misses:
             return list(self._over_quota(reason, nodes[0]))
         readings = []
         for node in nodes:
-            await self._pace()
+            await self._pacer.breathe()
             if node in self._ledger.nodes:
                 reading = self._read(reason, node)
                 if reading is None:

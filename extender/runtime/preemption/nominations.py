@@ -7,10 +7,10 @@ take those while the victims are leaving, and they would have gone in vain.
 import asyncio
 from dataclasses import dataclass
 
+from extender.cluster.pacing import Pacer
 from extender.ledger.holds import Hold
 from extender.ledger.records import PodRecord
 from extender.runtime.core import Core
-from extender.scheduling.pace import Pace
 from extender.scheduling.victims import bound_pods, placed_without
 
 _ROUND_SECONDS = 0.1
@@ -41,9 +41,9 @@ class Nominations:
 
     async def keep(self) -> None:
         """One round: hold room for new nominees, and end each hold that is of no use any more."""
-        pace = Pace()
+        pacer = Pacer()
         for uid in [*self._new, *self._nominations]:
-            await pace()
+            await pacer.breathe()
             pod = self._ledger.pending.get(uid)
             if pod is None or pod.terminating:
                 self._end(uid)

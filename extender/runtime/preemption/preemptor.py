@@ -15,8 +15,8 @@ from extender.ledger.question import Verdicts
 from extender.ledger.records import PodRecord
 from extender.model.errors import UnavailableError
 from extender.runtime.core import Core
-from extender.runtime.evictions import PREEMPTING, Evictions
 from extender.runtime.mirror import Mirror
+from extender.runtime.preemption.evictions import PREEMPTING, Evictions
 from extender.scheduling.preemption import Budgets, DisruptionBudget, Plan, Planner, may_bar, may_preempt
 from extender.scheduling.scheduler import Decision
 from extender.scheduling.victims import placed_without

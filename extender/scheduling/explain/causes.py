@@ -7,7 +7,7 @@ from msgspec import Struct
 from extender.gpu.mutation import DEFAULT_SHARE
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
-from extender.scheduling.explain_misses import Sees, name_pods
+from extender.scheduling.explain.misses import Sees, name_pods
 from extender.settings import Settings
 from extender.settings.gpu import GpuSettings
 
@@ -20,12 +20,12 @@ class Cause(Struct, frozen=True):
 def before_scheduling(ledger: Ledger, pod: PodRecord, settings: Settings) -> Iterator[Cause]:
     """What keeps the pod from fastfit's filter, or from every node, however much room there is."""
     spec = pod.shape.spec
-    ordinary = pod.scheduler == "default-scheduler" and not pod.shape.asks
-    if pod.scheduler not in settings.scheduler_names and not ordinary:
+    if pod.scheduler not in settings.scheduler_names and _meets_shared_cards(ledger, pod):
         yield Cause(
             "OtherScheduler",
-            f"the pod names scheduler {pod.scheduler}; unless that one has fastfit as an extender, "
-            f"create it again with schedulerName: {settings.scheduler_name}",
+            f"the pod names scheduler {pod.scheduler}, which cannot assign shared cards unless it has an "
+            f"extender for them; create it again with schedulerName: {settings.scheduler_name} if fastfit "
+            "is installed, or hami-scheduler if HAMi's scheduler is",
         )
     if spec.scheduling_gates:
         gates = ", ".join(gate.name for gate in spec.scheduling_gates)
@@ -71,6 +71,20 @@ def left_to_kube_scheduler(pod: PodRecord) -> list[str]:
         "pod group": pod.in_group,
     }
     return [name for name, there in present.items() if there]
+
+
+def scheduler_warnings(ledger: Ledger, pod: PodRecord, settings: Settings) -> Iterator[str]:
+    known = pod.scheduler in (*settings.scheduler_names, "default-scheduler")
+    if not known and not _meets_shared_cards(ledger, pod):
+        yield f"the pod names scheduler {pod.scheduler}, which must be running and may choose otherwise"
+
+
+def _meets_shared_cards(ledger: Ledger, pod: PodRecord) -> bool:
+    """Cards that are only counted need no assignment, so any scheduler can place a pod on them."""
+    asked = {ask.resource for ask in pod.shape.asks}
+    return bool(asked) and any(
+        not card.whole and card.resource in asked for node in ledger.nodes.values() for card in node.cards[:1]
+    )
 
 
 def _takes_whole_by_default(pod: PodRecord, settings: GpuSettings) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, structs
 
+from extender.cluster.pacing import Pacer
 from extender.gpu import wishes
 from extender.gpu.asks import Ask
 from extender.gpu.cards import ALL_CORES, MAX_MEMORY_MIB
@@ -16,8 +17,7 @@ from extender.ledger.quotas import NO_LIMIT
 from extender.ledger.records import PodRecord
 from extender.model.objects import NodeAffinity, Taint, Toleration
 from extender.model.quantity import MIB, spell_count
-from extender.scheduling.explain_misses import Sees, name_pods, quota_needed, without_quota
-from extender.scheduling.pace import Pace
+from extender.scheduling.explain.misses import Sees, name_pods, quota_needed, without_quota
 from extender.scheduling.victims import bound_pods, cheapest_victims, cost
 from extender.settings.gpu import GpuSettings
 
@@ -50,11 +50,11 @@ class _Knob(NamedTuple):
 
 
 class Changes:
-    def __init__(self, ledger: Ledger, pod: PodRecord, sees: Sees, pace: Pace) -> None:
+    def __init__(self, ledger: Ledger, pod: PodRecord, sees: Sees, pacer: Pacer) -> None:
         self._ledger = ledger
         self._pod = pod
         self._sees = sees
-        self._pace = pace
+        self._pacer = pacer
 
     async def smallest(self, reasons: set[str], near: Sequence[str]) -> list[Change]:
         """Smallest first. `reasons` are the names seen on any node; pods are stopped only on `near`."""
@@ -72,7 +72,7 @@ class Changes:
         return [change for _, change in sorted(found, key=lambda each: each[0])]
 
     async def _node_for(self, pod: PodRecord) -> str | None:
-        await self._pace()
+        await self._pacer.breathe()
         return Question(self._ledger, pod).scan(make_offer(self._ledger), scored=True).best()
 
     async def _highest(self, pod: PodRecord, knob: _Knob) -> tuple[int, str] | None:
@@ -120,7 +120,7 @@ class Changes:
             leaving = [each.pod for each in residents if each.pod.terminating]
             staying = [each for each in residents if not each.pod.terminating]
             gone = [pod.uid for pod in leaving]
-            victims = await cheapest_victims(self._ledger, self._pod, node, staying, gone, self._pace)
+            victims = await cheapest_victims(self._ledger, self._pod, node, staying, gone, self._pacer)
             if victims or (victims is not None and leaving):
                 found.append((len(victims), cost(victims), node, [each.pod for each in victims], leaving))
         if not found:
