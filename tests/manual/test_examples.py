@@ -1,0 +1,113 @@
+"""What the manual tells a newcomer to run does what it says."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from extender import Fastfit
+from extender.runtime.sources import DEMO
+from tests.cli.support import fastfit
+
+ROOT = Path(__file__).parents[2]
+EXAMPLES = ROOT / "manifests/examples"
+
+
+def blocks(page: str, language: str) -> list[str]:
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+
+
+def quick_start(program: str) -> list[list[str]]:
+    lines = (
+        shlex.split(line, comments=True) for block in blocks("README.md", "sh") for line in block.splitlines()
+    )
+    return [words[1:] for words in lines if words[:1] == [program]]
+
+
+def curl(command: str) -> dict:
+    direct = os.environ | {"no_proxy": "127.0.0.1"}
+    return json.loads(subprocess.check_output(shlex.split(command), env=direct, timeout=30))
+
+
+@pytest.fixture
+def demo():
+    """The address of `make run`'s server, on a free port, and the requests that it prints."""
+    recipe = re.search(r"^run:.*\n\t\$\(BIN\)/(.*)\n\n", (ROOT / "Makefile").read_text(), re.MULTILINE)[1]
+    program, *arguments = recipe.split()
+    command = [Path(sys.executable).with_name(program), *arguments]
+    anywhere = os.environ | {"FASTFIT_SERVER_LISTEN": "127.0.0.1:0"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=anywhere) as server:
+        try:
+            printed = ""
+            while not printed.endswith("/v1/nodes\n"):
+                line = server.stdout.readline()
+                assert line, printed
+                printed += line
+            requests = [each.strip() for each in printed.split("\n\n") if each.lstrip().startswith("curl")]
+            yield re.search(r"http://\S+", printed)[0], requests
+        finally:
+            server.kill()
+
+
+def test_make_run_serves_the_requests_that_it_prints(demo):
+    assert quick_start("make") == [["run"], ["test"]]
+    filtered, listed = map(curl, demo[1])
+    assert (filtered["NodeNames"], filtered["Error"]) == (["gpu-big", "gpu-mixed"], "")
+    assert len(listed["nodes"]) == 4
+
+
+def test_the_readme_commands_answer():
+    top, explained = (fastfit(*arguments) for arguments in quick_start(".venv/bin/fastfit"))
+    assert (top.code, top.err, explained.code, explained.err) == (0, "", 1, "")
+    assert "Largest pod" in top.out
+    assert "The smallest change" in explained.out
+
+
+def test_the_readme_pod_is_placed():
+    (resources,) = map(yaml.safe_load, blocks("README.md", "yaml"))
+    pod = {"metadata": {"name": "p"}, "spec": {"containers": [{"name": "main"} | resources]}}
+    fit = Fastfit.load(DEMO)
+    assert len(fit.bind(pod, fit.place(pod))) == 1
+
+
+@pytest.mark.parametrize("block", blocks("docs/commands.md", "console"), ids=lambda block: block.split()[2])
+def test_a_command_prints_what_its_page_shows(block):
+    command, _, shown = block.partition("\n")
+    assert fastfit(*shlex.split(command)[2:]).out == shown.replace("█", "#").replace("░", ".")
+
+
+def test_the_python_example_runs():
+    (example,) = blocks("docs/python.md", "python")
+    printed = subprocess.check_output([sys.executable, "-c", example], cwd=ROOT, text=True)
+    assert f"# {printed.splitlines()[0]}\n" in example
+
+
+def test_the_app_example_is_admitted_and_reserved(demo):
+    body = shlex.quote(f"@{EXAMPLES / 'app-admission.json'}")
+    answer = curl(f"curl -s {demo[0]}/v1/apps/admit -H 'Content-Type: application/json' -d {body}")
+    assert answer["admitted"], answer
+    cards = [card for node in curl(f"curl -s {demo[0]}/v1/nodes")["nodes"] for card in node["cards"]]
+    assert any(card["heldBy"] for card in cards)
+
+
+def test_the_service_group_example_renders_into_an_app_that_fits():
+    rendered = fastfit("render", "-f", EXAMPLES / "service-group.yaml")
+    admitted = fastfit("admit", "--demo", "-f", "-", stdin=rendered.out)
+    assert (rendered.code, admitted.code) == (0, 0), (rendered, admitted)
+
+
+def test_the_later_claim_of_the_pool_examples_waits():
+    ran = fastfit("claims", "-f", EXAMPLES / "pool.yaml", "-f", EXAMPLES / "pool-claims.yaml")
+    assert re.search(r"speech/serving.*Allocated", ran.out), ran.out
+    assert re.search(r"vision/training +Waiting #1", ran.out), ran.out
+
+
+def test_no_example_goes_untested():
+    source = Path(__file__).read_text()
+    assert [each.name for each in EXAMPLES.iterdir() if each.name not in source] == []
