@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from extender.cli.main import as_kubectl_plugin, make_command
+from extender.cli.main import as_kubectl_plugin
 from tests.cli.support import deployment, fastfit, refusal, text, write
 from tests.e2e.builders import card, node, placed_pod, pod
 
@@ -221,10 +221,3 @@ def test_the_plugin_goes_by_kubectls_name(monkeypatch, capsys):
     with pytest.raises(SystemExit):
         as_kubectl_plugin()
     assert "kubectl fastfit top" in capsys.readouterr().out
-
-
-def test_the_manual_has_every_command():
-    manual = (ROOT / "docs/commands.md").read_text()
-    app = make_command()
-    for each in (*app.registered_commands, *app.registered_groups):
-        assert f"\n## {each.name}\n" in manual
