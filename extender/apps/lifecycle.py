@@ -24,6 +24,7 @@ from extender.apps.service import Admissions
 from extender.apps.verdict import Verdict, titles
 from extender.apps.workloads import SCALED_KINDS
 from extender.cluster.interface import ApiError
+from extender.model.errors import UnavailableError
 from extender.model.objects import Metadata
 
 
@@ -56,12 +57,14 @@ class Lifecycle:
             raise UnknownAppError(f"there is no app {key[0]}/{key[1]}")
         return await verdict.judge(_wanted(app, found), any(each.finished for each in found))
 
-    async def stop(self, key: Key, server: bool, why: Stop | None = None) -> StopResult:
+    async def stop(
+        self, key: Key, server: bool, why: Stop | None = None, may_change: Sees = sees_all
+    ) -> StopResult:
         """The replicas are stored before anything is scaled, so a crash between the two loses nothing."""
         context, why = self._context, why or Stop("Stopped", "stopped on request")
         async with self._admissions.turn:
             context.check()
-            app = self._app(key)
+            app = self._within_rights(key, server, may_change)
             found = await find_workloads(context, _all_members(app))
             pods = [pod for _, pod in Verdict(context, app, sees_all).pods if not pod.terminating]
             if not (app.metadata.uid or found or pods):
@@ -92,11 +95,13 @@ class Lifecycle:
             left.append(f"the shared server in namespace {namespace}: stop with `server` set to stop it too")
         return StopResult("Stopped", titles(targets, key[0]), left)
 
-    async def resume(self, key: Key, reserve: bool, sees: Sees) -> Admitted | Refused:
+    async def resume(
+        self, key: Key, reserve: bool, sees: Sees, may_change: Sees = sees_all
+    ) -> Admitted | Refused:
         context = self._context
         async with self._admissions.turn:
             context.check()
-            app = self._app(key)
+            app = self._within_rights(key, False, may_change)
             if app.spec.stopped is None:
                 await self.status(key, sees)
                 raise NotStoppedError(f"app {key[0]}/{key[1]} is not stopped")
@@ -118,6 +123,12 @@ class Lifecycle:
                     await scale(context, workload.member, workload.member.replicas)
                 await context.store.update(key, lambda spec: replace(spec, stopped=None))
             return answer
+
+    def _within_rights(self, key: Key, server: bool, may_change: Sees) -> App:
+        """The caller's rights were checked before its turn came, and the app may have grown since."""
+        if not all(map(may_change, self.namespaces(key, server))):
+            raise UnavailableError(f"app {key[0]}/{key[1]} has just changed; ask again")
+        return self._app(key)
 
     def _app(self, key: Key) -> App:
         """An app that was never recorded is known by its label, and has no UID."""

@@ -104,13 +104,20 @@ class Apps:
         """Those in which stopping or resuming the app changes something."""
         return self._lifecycle.namespaces((namespace, name), server)
 
-    async def stop(self, namespace: str, name: str, server: bool = False) -> StopResult:
-        return await self._lifecycle.stop((namespace, name), server)
+    async def stop(
+        self, namespace: str, name: str, server: bool = False, may_change: Sees = sees_all
+    ) -> StopResult:
+        return await self._lifecycle.stop((namespace, name), server, may_change=may_change)
 
     async def resume(
-        self, namespace: str, name: str, reserve: bool = True, sees: Sees = sees_all
+        self,
+        namespace: str,
+        name: str,
+        reserve: bool = True,
+        sees: Sees = sees_all,
+        may_change: Sees = sees_all,
     ) -> Admitted | Refused:
-        return await self._lifecycle.resume((namespace, name), reserve, sees)
+        return await self._lifecycle.resume((namespace, name), reserve, sees, may_change)
 
     async def release(self, namespace: str, name: str) -> bool:
         """End the app's reservation. Return whether it still held anything."""

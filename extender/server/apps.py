@@ -90,8 +90,9 @@ async def app_status(request: Request, namespace: str, name: str) -> Response:
 @_about_an_app
 async def stop_app(request: Request, namespace: str, name: str) -> Response:
     args, apps = await _options(request, StopApp), runtime_of(request).apps
-    await authorize(request, "change", *apps.namespaces(namespace, name, args.server))
-    return reply(await apps.stop(namespace, name, args.server))
+    touched = apps.namespaces(namespace, name, args.server)
+    await authorize(request, "change", *touched)
+    return reply(await apps.stop(namespace, name, args.server, touched.__contains__))
 
 
 @documented(
@@ -102,8 +103,9 @@ async def stop_app(request: Request, namespace: str, name: str) -> Response:
 @_about_an_app
 async def resume_app(request: Request, namespace: str, name: str) -> Response:
     args, apps = await _options(request, ResumeApp), runtime_of(request).apps
-    sees = await authorize(request, "change", *apps.namespaces(namespace, name))
-    answer = await apps.resume(namespace, name, args.reserve, sees)
+    touched = apps.namespaces(namespace, name)
+    sees = await authorize(request, "change", *touched)
+    answer = await apps.resume(namespace, name, args.reserve, sees, touched.__contains__)
     return reply(answer, answer.code)
 
 
