@@ -3,12 +3,15 @@
 Plain ASGI, because kube-scheduler waits for it on every pod.
 """
 
+import asyncio
+from contextlib import suppress
 from time import perf_counter
 
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from extender.gpu.webhook_rules import PATH as POD_WEBHOOK
 from extender.model.errors import InvalidInputError, UnavailableError
 from extender.runtime.runtime import Runtime
 from extender.server import limits, wire
@@ -19,7 +22,9 @@ from extender.server.openapi import VERB_PATHS
 from extender.server.replies import REFUSALS, refusal_for, reply
 
 # These need no leader, and must work while there is none.
-_LOCAL = frozenset({"/healthz", "/readyz", "/metrics", "/openapi.json", "/webhooks/pods"})
+_LOCAL = frozenset({"/healthz", "/readyz", "/metrics", "/openapi.json"})
+# Half of what the API server waits for the review of a pod with no GPU.
+_POD_REVIEW_SECONDS = 1.0
 # kube-scheduler shows a failure only if it comes in a 200.
 _WITH_ERROR_FIELD = frozenset({"/filter", "/place", "/bind"})
 
@@ -65,7 +70,8 @@ class Front:
             body = await self._intake.read(receive, limit)
             if not timer:
                 limits.check_shape(body)
-            response = None if path in _LOCAL else await self._elsewhere(scope, headers, body, receive)
+            ask = self._review_elsewhere if path == POD_WEBHOOK else self._elsewhere
+            response = None if path in _LOCAL else await ask(scope, headers, body, receive)
         except ClientDisconnect:
             return
         except REFUSALS as error:
@@ -88,6 +94,22 @@ class Front:
         """None leaves the call to this replica, whose gate refuses any grant that it may not make."""
         if self._leadership.draining:
             raise UnavailableError(self._leadership.why_not_serving())
+        return await self._forward(scope, headers, body, receive)
+
+    async def _review_elsewhere(
+        self, scope: Scope, headers: dict[bytes, bytes], body: bytes, receive: Receive
+    ) -> Response | None:
+        """Only the leader is sure to know the newest reservation. But no pod may depend on its answer."""
+        with suppress(TimeoutError, UnavailableError):
+            async with asyncio.timeout(_POD_REVIEW_SECONDS):
+                response = await self._forward(scope, headers, body, receive)
+            if response is not None and response.status_code == 200:
+                return response
+        return None
+
+    async def _forward(
+        self, scope: Scope, headers: dict[bytes, bytes], body: bytes, receive: Receive
+    ) -> Response | None:
         if self._forwarder is None or FORWARDED in headers:
             return None
         response = await self._forwarder.forward(scope, body, receive)

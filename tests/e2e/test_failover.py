@@ -1,10 +1,13 @@
 """Two replicas, one Lease."""
 
 import signal
+from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import yaml
 
+from tests.chart.helm import CHART
 from tests.e2e.builders import LOCK, node, pod
 from tests.e2e.processes import wait_until
 from tests.e2e.replicas import Replicas, bind, leads, metric, place
@@ -87,6 +90,33 @@ def test_a_new_leader_with_a_hung_watch_catches_up_before_it_grants(api, start, 
     wait_until(lambda: leads(follower), "the follower to lead")
     assert "does not fit" in bind(follower, second, "n")
     assert metric(follower, "fastfit_drift_total", kind="Pod") == 1
+
+
+def test_a_follower_asks_the_leader_about_a_new_pod_but_does_not_depend_on_it(api, start):
+    api.create(yaml.safe_load((CHART / "crds/apps.yaml").read_text()))
+    api.create(node("n", [16384]))
+    leader, follower = Replicas(api, start, lease_seconds=600).roles()
+    plain = pod("web", cpu="1", schedulerName="default-scheduler")
+    plain["metadata"]["labels"] = {"app.kubernetes.io/instance": "web"}
+
+    def routed(ours=plain):
+        review = {"uid": "1", "namespace": "default", "kind": {"kind": "Pod"}, "object": ours}
+        with follower.https() as api_server:
+            answer = api_server.post("/webhooks/pods", json={"request": review}).raise_for_status()
+        return b"schedulerName" in b64decode(answer.json()["response"].get("patch", ""))
+
+    assert not routed()
+    follower.proxy.hang_watches("/apps")
+    app = {"name": "web", "reserve": True, "requirement": {"cpu": "1"}}
+    leader.http.post("/v1/apps/admit", json=app).raise_for_status()
+    assert routed()
+
+    gpu = pod("gpu", 1000, schedulerName="default-scheduler")
+    leader.send_signal(signal.SIGSTOP)
+    assert routed(gpu)
+    leader.send_signal(signal.SIGKILL)
+    leader.wait()
+    assert routed(gpu)
 
 
 @pytest.mark.slow
