@@ -94,20 +94,29 @@ def _tls_protocol(certificates: "Certificates") -> type[HttpToolsProtocol]:
 
         # Bytes since the last part of a body, or the end of the last headers.
         _unparsed = 0
+        # uvicorn drops its own timer at the first byte, so a slow stranger could keep a socket for ever.
+        _deadline: asyncio.TimerHandle | None = None
 
         def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
             super().connection_made(transport)
             self.app_state = {"client": certificates.whose(transport.get_extra_info("peercert"))}
-            self.timeout_keep_alive_task = self.loop.call_later(_KEEP_ALIVE_SECONDS, transport.abort)
+            self._await_headers()
+
+        def connection_lost(self, exc: Exception | None) -> None:
+            self._stop_waiting()
+            super().connection_lost(exc)
 
         def data_received(self, data: bytes) -> None:
             self._unparsed += len(data)
             super().data_received(data)
+            if self.cycle is None or self.cycle.response_complete:
+                self._await_headers()
             if self._unparsed > MAX_HEADER_BYTES and not self.transport.is_closing():
                 self.send_400_response(f"the headers are longer than {MAX_HEADER_BYTES} bytes")
 
         def on_headers_complete(self) -> None:
             self._unparsed = 0
+            self._stop_waiting()
             super().on_headers_complete()
 
         def on_body(self, body: bytes) -> None:
@@ -119,5 +128,13 @@ def _tls_protocol(certificates: "Certificates") -> type[HttpToolsProtocol]:
             # Closing TLS waits for the client's goodbye, which an idle one never sends.
             if self.transport.is_closing():
                 self.loop.call_later(0.05, self.transport.abort)
+
+        def _await_headers(self) -> None:
+            self._deadline = self._deadline or self.loop.call_later(_KEEP_ALIVE_SECONDS, self.transport.abort)
+
+        def _stop_waiting(self) -> None:
+            if self._deadline is not None:
+                self._deadline.cancel()
+            self._deadline = None
 
     return Protocol
