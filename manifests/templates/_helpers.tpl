@@ -19,9 +19,10 @@ namespace: {{ .Release.Namespace | quote }}
 {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end }}
 
-{{/* v1.31.4+k3s1 and v1.31.4-eks-2d5f260 both need the upstream image v1.31.4. */}}
+{{/* v1.31.4+k3s1 and v1.31.4-eks-2d5f260 both need the upstream image v1.31.4. Argo CD may say only 1.31. */}}
 {{- define "fastfit.schedulerImage" -}}
-{{- $version := printf "v%s" (regexFind "[0-9]+\\.[0-9]+\\.[0-9]+" .Capabilities.KubeVersion.Version) -}}
+{{- $cluster := semver .Capabilities.KubeVersion.Version -}}
+{{- $version := printf "v%d.%d.%d" $cluster.Major $cluster.Minor $cluster.Patch -}}
 {{ .Values.kubeScheduler.image.repository }}:{{ .Values.kubeScheduler.image.tag | default $version }}
 {{- end }}
 

@@ -138,6 +138,9 @@ metadata:
 value: 1000000000
 description: For fastfit itself, which every GPU pod waits for.
 {{- end }}
+{{- if has (int .Values.port) (list 8888 10259) }}
+{{- fail "port: 8888 is fastfit's loopback port, and 10259 is kube-scheduler's; choose another" }}
+{{- end }}
 {{- if and .Values.hostNetwork .Values.kubeScheduler.enabled }}
 {{- fail "hostNetwork is for a kube-scheduler on the host, whose port a second one would take: set kubeScheduler.enabled=false" }}
 {{- end }}

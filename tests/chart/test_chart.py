@@ -47,6 +47,15 @@ def test_the_scheduler_image_follows_the_cluster(version):
     assert pod_spec(objects(version=version))["containers"][1]["image"].endswith("/kube-scheduler:v1.31.4")
 
 
+def test_a_version_with_no_patch_still_names_an_image():
+    assert pod_spec(objects(version="1.31"))["containers"][1]["image"].endswith("/kube-scheduler:v1.31.0")
+
+
+def test_the_schema_takes_every_block_of_the_settings():
+    blocks = json.loads((CHART / "values.schema.json").read_text())["properties"]["settings"]["properties"]
+    assert set(blocks) == set(Settings.__struct_encode_fields__)
+
+
 @pytest.mark.parametrize("given", [{}, RENAMED])
 def test_the_templates_agree_with_the_code(given):
     rendered = objects({"settings": given}, namespace="gpu")
@@ -119,6 +128,7 @@ def test_for_an_existing_scheduler_it_runs_alone_on_the_host():
         ({"replica": 2}, "replica"),
         ({"settings": {"gpus": {}}}, "gpus"),
         ({"webhooks": {"url": "http://plain"}}, "url"),
+        ({"port": 8888}, "loopback port"),
         ({"hostNetwork": True}, "kubeScheduler.enabled=false"),
     ],
 )
