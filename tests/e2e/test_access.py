@@ -67,6 +67,8 @@ def populate(api) -> None:
         node("n", [16384]),
         placed_pod(f"{SECRET}-pod", "n", "GPU-n-0", 8000, cpu="1", namespace=THEIRS),
         placed_pod("our-pod", "n", "GPU-n-0", 1000, cpu="1", namespace=OURS),
+        pod(f"{SECRET}-waiting", 16000, namespace=THEIRS),
+        pod("our-waiting", 16000, namespace=OURS),
         deployment(f"{SECRET}-app", THEIRS, 4000),
         {
             "apiVersion": "fastfit.dev/v1alpha1",
@@ -175,6 +177,22 @@ def test_a_tenant_sees_their_own_names_and_an_administrator_all(world, path):
     body = about(OURS, path)[1]
     assert re.search("our-(pod|claim)", world.tenant.request(method, path, json=body).text)
     assert SECRET in world.admin.request(method, path, json=body).text
+
+
+@pytest.mark.parametrize("path", ["/", "/v1/pods/waiting"])
+def test_a_tenant_sees_only_their_own_waiting_pods(world, path):
+    seen = world.tenant.get(path).text
+    assert "our-waiting" in seen and SECRET not in seen
+    assert f"{SECRET}-waiting" in world.admin.get(path).text
+
+
+def test_a_guess_at_another_tenant_s_name_is_not_confirmed(world):
+    def shown(client, guess):
+        return "GPU-n-0" in client.get("/", params={"q": guess}).text
+
+    assert shown(world.tenant, "our-pod") and shown(world.admin, SECRET) and not shown(world.tenant, SECRET)
+    path = f"/v1/pods/{OURS}/{SECRET}/explain"
+    assert THEIRS in world.admin.get(path).text and THEIRS not in world.tenant.get(path).text
 
 
 @pytest.mark.parametrize(
