@@ -168,22 +168,26 @@ class Admission:
         if request.reserve:
             self.plan.doubts += await routing_doubts(context, self.plan, self._around)
 
-    async def decide(self, totals: bool = True) -> Refused | None:
-        """After a None, the placement fits until the next await. `totals` adds the checks on headroom."""
+    async def decide(self, totals: bool = True, title: str = "") -> Refused | None:
+        """After a None, the placement fits until the next await. `totals` adds the checks on headroom.
+
+        A refusal calls the app by its namespace and name, unless it is given a `title`.
+        """
         key, requirement = self._application.key, self._request.requirement
+        action = f"{self.op} {title or '/'.join(key)}"
         for attempt in range(1, _ATTEMPTS + 1):
             # The last attempt does not yield while it places, so a busy cluster cannot starve it.
             pacer = self._pacer if attempt < _ATTEMPTS else Pacer(active=False)
             assessment = Assessment(self._context, key, self.plan, self._around, pacer)
             found = await assessment.judge(self._amounts() if totals else None)
             required = self._requirement_pod() if requirement and requirement.amounts()["gpu"] else None
-            refusal = Refusal(assessment, f"{self.op} {key[0]}/{key[1]}", self._sees)
+            refusal = Refusal(assessment, action, self._sees)
             self._source, self._placed = assessment.source, found.placed
             if failures := await refusal.failures(found, required):
                 return self.refused(failures)
             if found.placed is not None and found.placed.trial.still_fits():
                 return None
-        text = f"Cannot {self.op} {key[0]}/{key[1]}: other pods took the room while it was being tried."
+        text = f"Cannot {action}: other pods took the room while it was being tried."
         return self.refused([Failure("placement", "Unschedulable", text)])
 
     async def count_copies(self, most: int) -> int:

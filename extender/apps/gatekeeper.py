@@ -80,7 +80,8 @@ async def _complaint(context: Context, workload: Workload, old: Object | None) -
         before = old and read_workload(member.kind, old, member.namespace, member.kind)
         if before and not _grows(admission, await _prepared(context, before, True)):
             return ""
-    refused = await admission.decide(totals=False)
+    # It may be judged as part of an app, whose name is not for whoever guessed its labels.
+    refused = await admission.decide(totals=False, title=f"{member.namespace}/{member.name}")
     return " ".join(failure.message for failure in refused.failures) if refused else ""
 
 

@@ -58,6 +58,13 @@ def test_a_review_holds_nothing_and_names_nobody():
     assert (world.slots(), world.stored()) == ([], [])
 
 
+def test_a_review_does_not_name_the_app_that_reserved_for_those_labels():
+    world = opted_in()
+    world.admit(workload("llm", 1, 8000), name="secret", reserve=True)
+    message = review(world, TOO_BIG)["status"]["message"]
+    assert "default/llm" in message and "secret" not in message
+
+
 def test_a_broken_template_can_be_corrected_and_a_huge_workload_is_only_warned_about():
     world, broken = opted_in(), workload("llm", 1, "4Gi")
     assert "its unit is MiB" in review(world, broken)["status"]["message"]
