@@ -6,7 +6,14 @@ from msgspec import Meta
 
 from extender.settings.section import Section
 
-ObjectName = Annotated[str, Meta(pattern=r"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?\Z", max_length=253)]
+ObjectName = Annotated[
+    str,
+    Meta(
+        pattern=r"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?\Z",
+        max_length=253,
+        description="a name of lower-case letters, digits, dots and dashes",
+    ),
+]
 
 
 class ServerSettings(Section, frozen=True):
