@@ -44,15 +44,16 @@ class BindWatch:
 
     def __init__(self, control_plane, namespace):
         self.times = {}
-        token = yaml.safe_load(control_plane.kubeconfig.read_text())["users"][0]["user"]["token"]
         self._client = httpx.Client(
             base_url=control_plane.url,
             verify=trusting(control_plane.certificate),
-            headers={"Authorization": f"Bearer {token}"},
+            headers={"Authorization": f"Bearer {control_plane.token}"},
             timeout=None,
             trust_env=False,
         )
-        self._path = f"/api/v1/namespaces/{namespace}/pods?watch=true&fieldSelector=spec.nodeName!%3D"
+        # Without a version, the API server ends the watch if its cache of pods is behind etcd.
+        query = "watch=true&resourceVersion=0&fieldSelector=spec.nodeName!%3D"
+        self._path = f"/api/v1/namespaces/{namespace}/pods?{query}"
         self._open = threading.Event()
 
     def __enter__(self):
@@ -74,6 +75,7 @@ class BindWatch:
             with self._client.stream("GET", self._path) as response:
                 self._open.set()
                 for line in response.iter_lines():
+                    assert not line.startswith('{"type":"ERROR"'), line
                     if line.startswith('{"type":"ADDED"'):
                         self.times.setdefault(_NAME.search(line)[1], time.perf_counter())
         except httpx.TransportError:

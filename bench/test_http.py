@@ -23,6 +23,8 @@ NODES = 5000
 VERBS = {"filter": 3, "place": 4, "prioritize": 4}
 # kube-scheduler does its own work between two calls.
 PAUSE_SECONDS = 0.004
+# Calls in a row to one route. With single turns, the echo server would always be met idle and cold.
+TURN = 25
 _DISTURB = """
 import sys, threading, time, urllib.request
 fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
@@ -85,7 +87,7 @@ def quiet(site):
             replies = [json.loads(fastfit.call(f"/{verb}", body)) for body in bodies()[:50]]
             assert sum(bool(reply["NodeNames"]) for reply in replies) > 40, replies[0]["Error"]
         rivals = {verb: functools.partial(fastfit.call, f"/{verb}") for verb in VERBS}
-        return alternate(rivals | {"echo": functools.partial(echo.call, "/echo")}, bodies() * 2)
+        return alternate(rivals | {"echo": functools.partial(echo.call, "/echo")}, bodies() * 2, TURN)
 
 
 def test_against_echo(site, quiet, report):

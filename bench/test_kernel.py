@@ -48,16 +48,10 @@ def test_filter(benchmark, size, rival):
 @pytest.mark.parametrize("size", SIZES)
 def test_filter_against_the_model(size, report):
     calls, pods = rivals(size)
-    # Each gets a pod five times running, or the model's garbage would leave the kernel no warm call.
-    timings = alternate({name: functools.partial(repeat, call) for name, call in calls.items()}, pods)
-    report(f"filter in process, {size} nodes: compiled", timings["compiled"].median / 5, "ms")
+    timings = alternate(calls, pods, turn=20)
+    report(f"filter in process, {size} nodes: compiled", timings["compiled"].median, "ms")
     ratio = timings["model"].median / timings["compiled"].median
     report(f"filter in process, {size} nodes: Python model over compiled", ratio, "x", at_least=50)
-
-
-def repeat(call, pod):
-    for _ in range(5):
-        call(pod)
 
 
 def test_growth(report):

@@ -1,6 +1,7 @@
 """How much GPU each policy allocates, in the replay and through a real kube-scheduler."""
 
 import random
+import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -8,7 +9,7 @@ from statistics import fmean
 
 import pytest
 
-from bench.rounds import BindWatch, scheduler_config
+from bench.rounds import scheduler_config
 from extender.replay import experiment
 from extender.replay.manifests import node_manifest, pod_manifest
 from extender.replay.trace import generated_trace, read_traces
@@ -73,17 +74,19 @@ def test_through_kube_scheduler(traces, api, control_plane, start, report):
     start.scheduler(scheduler_config(api.kubeconfig, start.fastfit().url))
 
     def refused():
+        # This list makes the API server walk every pod, so ask seldom.
+        time.sleep(1)
         waiting = api.list("Pod", "default", fieldSelector="spec.nodeName=")
         return [waiting] if all(map(refusal, waiting)) else None
 
-    with DevicePlugin(control_plane) as plugin, BindWatch(control_plane, "default") as watch:
+    with DevicePlugin(control_plane) as plugin:
         for first in range(0, len(pods), BATCH):
             for number, pod in enumerate(pods[first : first + BATCH], first):
                 api.create(pod_manifest(number, pod))
             for pod in wait_until(refused, "a batch to be bound or refused", 600)[0]:
                 api.delete("Pod", pod["metadata"]["name"])
         assert not plugin.failed
-        bound = [pods[int(name.rpartition("-")[2])] for name in watch.times.copy()]
+    bound = [pods[int(each["metadata"]["name"].rpartition("-")[2])] for each in api.list("Pod", "default")]
     size = trace.nodes[0].card_mib
     real = 100 * sum(pod.cards * (pod.card_mib or size) for pod in bound) / experiment.capacity(trace)
     report("packing, default, one run through kube-scheduler", real, "%")

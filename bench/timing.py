@@ -19,15 +19,16 @@ class Timing(NamedTuple):
         return cls(cuts[49], cuts[98], cuts[74] - cuts[24])
 
 
-def alternate(rivals, inputs):
-    """Give each input to each rival, and return each rival's Timing by name."""
+def alternate(rivals, inputs, turn=1):
+    """Give each input to each rival, `turn` inputs at a time, and return each rival's Timing by name."""
     samples = {name: [] for name in rivals}
     order = list(rivals.items())
-    for given in inputs:
+    for first in range(0, len(inputs), turn):
         for name, call in order:
-            started = time.perf_counter()
-            call(given)
-            samples[name].append(time.perf_counter() - started)
+            for given in inputs[first : first + turn]:
+                started = time.perf_counter()
+                call(given)
+                samples[name].append(time.perf_counter() - started)
         # Whoever goes first finds the caches cold.
         order.append(order.pop(0))
     return {name: Timing.of(seconds) for name, seconds in samples.items()}
