@@ -11,7 +11,7 @@ cdef struct Span:
 
 @cython.final
 cdef class Offer:
-    cdef const unsigned char[::1] view
+    cdef Py_buffer view  # keeps `text` alive
     cdef const char* text
     cdef Span* spans
     cdef Py_ssize_t count

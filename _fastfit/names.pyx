@@ -2,6 +2,7 @@
 
 import json
 
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.mem cimport PyMem_Free
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memchr, memcpy
@@ -16,6 +17,7 @@ cdef class Offer:
     """The nodes that a request asks about, in its order. It is valid until a node comes or goes."""
 
     def __dealloc__(self):
+        PyBuffer_Release(&self.view)
         PyMem_Free(self.spans)
 
     def __len__(self):
@@ -132,8 +134,8 @@ cdef class NameIndex:
         if len(text) >= 1 << 31:
             raise OverflowError("node names take 2 GiB or more")
         offer.index = self
-        offer.view = text
-        offer.text = <const char*>&offer.view[0] if len(text) else <const char*>b""
+        PyObject_GetBuffer(text, &offer.view, PyBUF_SIMPLE)
+        offer.text = <const char*>offer.view.buf
         offer.spans = <Span*>zeroed(most * sizeof(Span))
         return offer
 
