@@ -15,9 +15,8 @@ cdef enum:
     HARMLESS = SCALE // 100
     # Best fit weighs a card like this much CPU.
     MILLICORES_PER_CARD = 16000
-    # A card's key is its added waste, above its place on the node, under a bit that bars it.
+    # A card's key is its added waste, above its place on the node.
     PLACE_BITS = 20
-    BARRED_BIT = 60
 
 # Among nodes that waste the same, the one with less GPU free wins.
 cdef float FULLER_FIRST = 0.0005
@@ -97,48 +96,61 @@ cdef inline Taking take_cards(Table table, Search search, int32_t row, const Out
     cdef const Row* node = &table.rows[row]
     cdef const Card* cards = table.cards + node.first_card
     cdef const Card* card
-    cdef const Ask* ask
-    cdef const Outlook* outlook = NULL
+    cdef Ask ask
     cdef int64_t* keys = search.keys
     cdef Taking taking = Taking(0, 0, 0)
-    cdef int32_t index, at, nth, kind, memory = 0
-    cdef int64_t least, barred
-    cdef bint wrong_kind = False
+    cdef int32_t index, at, nth, count
+    cdef int64_t least, last
     for index in range(search.ask_count):
-        ask, kind, least = &search.asks[index], -1, INT64_MAX
+        ask = search.asks[index]
         if search.lasting_count and not ask.lasting:
             continue
-        # Which cards have room cannot be foreseen, so this loop has no branch on it.
-        for at in range(node.card_count):
-            card = &cards[at]
-            if card.kind != kind:
-                kind, outlook, memory = card.kind, &outlooks[card.kind], memory_taken(card, ask)
-                wrong_kind = card.vendor != ask.vendor or card.memory < ask.minimum
-                wrong_kind |= search.model_allowed != NULL and not search.model_allowed[card.model]
-            barred = (
-                wrong_kind | (card.state | card.owned | card.saturated != 0) | (card.free_slots <= 0)
-                | ((card.free_memory < memory) | (card.free_cores < ask.cores)) & (not card.whole)
+        count = list_roomy(search, cards, node.card_count, node.uniform, &ask)
+        least = INT64_MAX
+        for nth in range(count):
+            card = &cards[keys[nth]]
+            keys[nth] += (1 << PLACE_BITS) * <int64_t>(
+                (waste_with(&outlooks[card.kind], card, &ask, memory_taken(card, &ask)) - card.waste) * SCALE
             )
-            keys[at] = at + (barred << BARRED_BIT) + (1 << PLACE_BITS) * <int64_t>(
-                (waste_with(outlook, card, ask, memory) - card.waste) * SCALE
-            )
-            least = min(keys[at], least)
-        for nth in range(ask.count):
+            least = min(keys[nth], least)
+        for nth in range(min(ask.count, count)):
             if nth:
-                least = INT64_MAX
-                for at in range(node.card_count):
-                    least = min(keys[at], least)
-            if least >= 1LL << (BARRED_BIT - 1):
-                break
-            at = least & ((1 << PLACE_BITS) - 1)
-            card, keys[at] = &cards[at], INT64_MAX
+                # Keys are distinct, so the next is the least above the last.
+                last, least = least, INT64_MAX
+                for at in range(count):
+                    least = min(keys[at] if keys[at] > last else INT64_MAX, least)
+            card = &cards[least & ((1 << PLACE_BITS) - 1)]
             taking.waste += (least >> PLACE_BITS) * <float>(1.0 / SCALE)
             taking.idle_cards += is_idle(card)
             if card.whole:
                 taking.gpu += <float>1 / card.slots
             else:
-                taking.gpu += memory_taken(card, ask) * outlooks[card.kind].cards_per_mib
+                taking.gpu += memory_taken(card, &ask) * outlooks[card.kind].cards_per_mib
     return taking
+
+
+cdef inline int32_t list_roomy(
+    Search search, const Card* cards, int32_t total, bint uniform, const Ask* ask
+) noexcept:
+    """Write the places of the cards with room into `search.keys`, and return how many there are.
+
+    Which cards have room cannot be foreseen, so there is no branch on it.
+    """
+    cdef int64_t* places = search.keys
+    cdef const Card* card
+    cdef int32_t at, count = 0, memory = 0, cores = 0
+    cdef bint room, usable = False
+    for at in range(total):
+        card = &cards[at]
+        if at == 0 or not uniform:
+            memory = 0 if card.whole else memory_taken(card, ask)
+            cores = 0 if card.whole else ask.cores
+            usable = card.vendor == ask.vendor and card.memory >= ask.minimum and not card.state
+            usable &= search.model_allowed == NULL or search.model_allowed[card.model] != 0
+        places[count] = at
+        room = (card.free_memory >= memory) & (card.free_cores >= cores) & (card.free_slots > 0)
+        count += usable & room & (card.saturated == 0)
+    return count
 
 
 cdef int32_t group_of(Table table, Query query, Mask mask, int32_t row) except -1:
