@@ -56,9 +56,13 @@ def test_filter_against_the_model(size, report):
 
 def test_growth(report):
     rivals.cache_clear()
-    sizes, cores, seconds = (5000, 50_000), {}, {}
-    for size in sizes:
-        cores[size], seconds[size] = start_up(size)
+    sizes, seconds = (5000, 50_000), {5000: 0, 50_000: 0}
+    cores = {50_000: clusters.loaded_runtime(0).core}
+    # In turns: a whole small cluster, then another tenth of the large one.
+    for first in range(0, 50_000, 5000):
+        cores[5000] = clusters.loaded_runtime(0).core
+        small, large = start_up(cores[5000], cores[50_000], range(first, first + 5000))
+        seconds = {5000: seconds[5000] + small / 10, 50_000: seconds[50_000] + large}
     gc.freeze()
     offers = {size: msgspec.Raw(msgspec.json.encode(list(cores[size].ledger.nodes))) for size in sizes}
 
@@ -71,7 +75,7 @@ def test_growth(report):
         cores[size].sinks[POD].apply(raw)
 
     filters = alternate({size: functools.partial(filtering, size) for size in sizes}, ARRIVALS * 3)
-    pods = [msgspec.json.encode(next(clusters.pods_on(index))) for index in range(0, 5000, 5)]
+    pods = [msgspec.json.encode(next(clusters.pods_on(index))) for index in range(45_000, 50_000, 5)]
     events = alternate({size: functools.partial(event, size) for size in sizes}, pods)
     gc.unfreeze()
     report("growth: start-up, 50,000 over 5,000 nodes", seconds[50_000] / seconds[5000], "x", at_most=10)
@@ -85,15 +89,12 @@ def test_growth(report):
     report("growth: pod event at 50,000 nodes, 3 pods each", events[50_000].median / 2, "ms")
 
 
-def start_up(size):
-    """Count only the time that fastfit takes, not that of making the objects."""
-    core, seconds = clusters.loaded_runtime(0).core, 0
-    for index in range(size):
-        node = msgspec.json.encode(clusters.node(index))
-        pods = [msgspec.json.encode(each) for each in clusters.pods_on(index, 3)]
+def start_up(small, large, indices):
+    """Give both the same objects. Count only the time that fastfit takes, not that of making them."""
+    objects = [(NODE, msgspec.json.encode(clusters.node(index))) for index in indices]
+    objects += [(POD, msgspec.json.encode(each)) for index in indices for each in clusters.pods_on(index, 3)]
+    for core in (small, large):
         began = time.perf_counter()
-        core.sinks[NODE].apply(node)
-        for each in pods:
-            core.sinks[POD].apply(each)
-        seconds += time.perf_counter() - began
-    return core, seconds
+        for kind, raw in objects:
+            core.sinks[kind].apply(raw)
+        yield time.perf_counter() - began

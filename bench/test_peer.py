@@ -78,8 +78,7 @@ def test_side_by_side(api, control_plane, start, peer, report):
     clear(api, "asked")
     with DevicePlugin(control_plane) as plugin:
         wait_until(lambda: len(plugin.started) >= 10 * NODES, "the running pods to be marked so", 900)
-        bind(api, control_plane, start, peer, report)
-        assert not plugin.failed
+        bind(api, control_plane, start, peer, plugin, report)
 
 
 def choose(api, start, peer, report):
@@ -104,7 +103,7 @@ def choose(api, start, peer, report):
     report("choosing node and card: peer over fastfit", ratio, "x", at_least=50)
 
 
-def bind(api, control_plane, start, peer, report):
+def bind(api, control_plane, start, peer, plugin, report):
     @contextmanager
     def ours():
         server = start.fastfit()
@@ -125,9 +124,12 @@ def bind(api, control_plane, start, peer, report):
             with extender() as config, BindWatch(control_plane, "burst") as watch:
                 clear(api, "asked")
                 api.create_all(for_api(pod, "burst") for pod in pending(ROUND, seed))
+                # Clearing the last round deleted pods under the plugin, which is no extender's failure.
+                plugin.failed.clear()
                 scheduler = start.scheduler(config)
                 # Nine in ten, so that a few pods in long backoff do not decide the figure.
                 rates[name].append(watch.rate(ROUND * 9 // 10))
+                assert not plugin.failed, name
                 scheduler.kill()
             clear(api, "burst")
     for name, each in rates.items():
