@@ -12,12 +12,17 @@ from typing import Any
 import msgspec
 
 from extender.cluster.interface import ApiError, Cluster
-from extender.cluster.kinds import LEASE
+from extender.cluster.kinds import LEASE, Kind
 
 URL = "fastfit.dev/url"
 PODS_VERSION = "fastfit.dev/pods-version"
 # A holder stops this far into the lease. Others wait for all of it, counted from a later moment.
 _SAFE_SHARE = 2 / 3
+# A holder has this much of a lease to put a deleted one back, which spares a failover.
+_GRACE_SHARE = 1 / 4
+# The marker is of another kind, so that it outlasts `kubectl delete leases --all`.
+_MARKER = Kind("v1", "ConfigMap", "configmaps")
+_MARKER_TEXT = "fastfit has run here. If its Lease is missing, a replica may still be granting."
 
 
 class Lease:
@@ -45,7 +50,13 @@ class Lease:
         # A step that overlapped a release would take the lease straight back.
         self._turn = asyncio.Lock()
         self._seen: dict[str, Any] = {}
-        self._free_at = self._safe_until = -math.inf
+        self._marked = self._missing = False
+        # When another's claim runs out.
+        self._free_at = -math.inf
+        # No other replica starts to grant before this.
+        self._safe_until = -math.inf
+        # The holder of a deleted Lease has stopped by then, even if it has not noticed.
+        self._clear_at = -math.inf
 
     @property
     def safe(self) -> bool:
@@ -64,7 +75,9 @@ class Lease:
 
     async def _step(self, url: str) -> None:
         await self._look()
-        if self.holder not in ("", self.identity) and self._clock() < self._free_at:
+        if not self._marked:
+            await self._mark()
+        if not self._may_write():
             return
         spec = dict(self._seen.get("spec", {}))
         handed = "" if self.holder else _annotations(self._seen).get(PODS_VERSION, "")
@@ -76,16 +89,39 @@ class Lease:
             "renewTime": _stamp(),
         }
         sent = self._clock()
-        if await self._write(spec, {URL: url}):
+        if await self._write(spec, {URL: url}) and sent >= self._clear_at:
             if not self.ours:
                 self.handed_version, self.tenure = handed, self.tenure + 1
             self.ours, self._safe_until = True, sent + self._seconds * _SAFE_SHARE
 
+    def _may_write(self) -> bool:
+        if self._clock() >= self._free_at or self.holder == self.identity:
+            return True
+        if self._missing:
+            return self._clock() < self._safe_until
+        # Only a release leaves this key. Whoever else empties the Lease has not stopped its holder.
+        return not self.holder and PODS_VERSION in _annotations(self._seen)
+
+    async def _mark(self) -> None:
+        """Tells a first install from a deleted Lease. Nobody writes the Lease before the marker exists."""
+        namespace, name = self._place
+        marker = {"metadata": {"name": f"{name}-marker"}, "data": {"purpose": _MARKER_TEXT}}
+        sent = self._clock()
+        try:
+            await self._cluster.create(_MARKER, namespace, marker)
+            if self._missing:
+                self._safe_until = sent + self._seconds * _SAFE_SHARE
+        except ApiError as error:
+            if error.status != 409:
+                raise
+        self._marked = True
+
     async def _release(self, pods_version: str) -> None:
-        unbroken, self.ours = self.ours, False
+        unbroken, self.ours, self._safe_until = self.ours, False, -math.inf
         while True:
             await self._look()
-            if self.holder != self.identity:
+            # The next holder would start at once, so a wait that is not over cannot be handed on.
+            if self.holder != self.identity or self._clock() < self._clear_at:
                 return
             spec = self._seen.get("spec", {}) | {"holderIdentity": ""}
             if await self._write(spec, {PODS_VERSION: pods_version if unbroken else ""}):
@@ -97,9 +133,9 @@ class Lease:
         except ApiError as error:
             if error.status != 404:
                 raise
-            # A holder that has not noticed the deletion still grants, so its time must run out.
-            if self._seen:
-                self._seen, self.ours, self._free_at = {}, False, self._clock() + self._seconds
+            if not self._missing:
+                self._free_at = self._clock() + self._seconds * _GRACE_SHARE
+            self._seen, self.holder, self.ours, self._missing = {}, "", False, True
 
     def _note(self, raw: bytes) -> None:
         lease = msgspec.json.decode(raw)
@@ -109,6 +145,10 @@ class Lease:
         self._seen, self.holder = lease, spec.get("holderIdentity") or ""
         self.holder_url = _annotations(lease).get(URL, "") if self.holder else ""
         self.ours &= self.holder == self.identity
+        # This replica made it anew, and cannot rule out that another held the one before.
+        if self._missing and self.holder == self.identity and self._clock() >= self._safe_until:
+            self._clear_at = self._clock() + self._seconds
+        self._missing = False
 
     async def _write(self, spec: dict[str, Any], annotations: dict[str, str]) -> bool:
         namespace, name = self._place

@@ -58,6 +58,8 @@ metadata:
 rules:
   # A create cannot be limited by name.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  # The marker that tells a first install from a deleted Lease.
+  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [fastfit, {{ $names.own }}-scheduler]

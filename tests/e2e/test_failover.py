@@ -10,7 +10,7 @@ import yaml
 from tests.chart.helm import CHART
 from tests.e2e.builders import LOCK, node, pod
 from tests.e2e.processes import wait_until
-from tests.e2e.replicas import Replicas, bind, leads, metric, place
+from tests.e2e.replicas import LEASE, Replicas, bind, leads, metric, place
 
 BINDING = "POST .*/binding"
 
@@ -90,6 +90,20 @@ def test_a_new_leader_with_a_hung_watch_catches_up_before_it_grants(api, start, 
     wait_until(lambda: leads(follower), "the follower to lead")
     assert "does not fit" in bind(follower, second, "n")
     assert metric(follower, "fastfit_drift_total", kind="Pod") == 1
+
+
+def test_a_replica_that_starts_as_the_lease_is_deleted_waits_for_the_old_leader(api, start):
+    api.create(node("n", [16384]))
+    waiting = api.create(pod("a", 1000))
+    # The leader's next renewal is over a minute away, so it goes on granting.
+    leader, follower = Replicas(api, start, lease_seconds=600).roles()
+    follower.kill()
+    api.delete("Lease", LEASE)
+    looks = follower.proxy.count("GET .*/leases/")
+    follower.restart()
+    wait_until(lambda: follower.proxy.count("GET .*/leases/") > looks + 2, "it to have looked three times")
+    assert (leads(leader), leads(follower)) == (True, False)
+    assert "not the leader" in place(follower, waiting, "n")["Error"]
 
 
 def test_a_follower_asks_the_leader_about_a_new_pod_but_does_not_depend_on_it(api, start):
