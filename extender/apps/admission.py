@@ -99,7 +99,7 @@ class Admission:
         self._request = application.request
         self._sees = sees
         self._pacer = Pacer()
-        self._around = Surroundings(context.cluster, application.manifests.context, self._pacer)
+        self._around = Surroundings(context.cluster, application.manifests.context, self._pacer, sees)
         self._stored = context.store.apps.get(application.key)
         self._placed: Placed | None = None
         self._source = "requests"

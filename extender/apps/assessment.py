@@ -7,7 +7,7 @@ from typing import NamedTuple
 from extender.apps import checks
 from extender.apps.checks import RESOURCES, Owner, Shortage, use_of
 from extender.apps.context import Context
-from extender.apps.messages import Failure
+from extender.apps.messages import Failure, Sees
 from extender.apps.plan import Group, Plan
 from extender.apps.quota import Cost, claim_cost, overdrafts, pod_cost, unchecked
 from extender.apps.resource import REQUIREMENT, Key
@@ -209,8 +209,7 @@ class Assessment:
                     resource = key.removeprefix("requests.").removeprefix("limits.")
                     failures.append(Failure(resource, "ResourceQuotaExceeded", text + surge_advice(moment)))
                 if rest := unchecked(quota):
-                    title = f"ResourceQuota {quota.metadata.name}"
-                    self.plan.warnings.append(f"{title}: {', '.join(rest)} were not checked")
+                    self.plan.warnings.append(f"{quota.title}: {', '.join(rest)} were not checked")
         return failures
 
     def _promised(self, namespace: str) -> list[Cost]:
@@ -238,14 +237,17 @@ def surge_advice(moment: Moment) -> str:
     return f"; {moment.surging.member.title} keeps its old pod until a new one is ready, so set {fix}"
 
 
-def describe_miss(plan: Plan, moment: Moment, miss: Miss) -> Failure:
+def describe_miss(plan: Plan, moment: Moment, miss: Miss, sees: Sees) -> Failure:
     group = plan.groups[miss.demand.kind]
     wanted = sum(demand.kind == miss.demand.kind for demand in moment.demands)
     ranked = miss.reasons.most_common()
     why = ", ".join(f"{count} {reason.text}" for reason, count in ranked[:_REASONS_SHOWN]) or "there is none"
     if miss.demand.nodes is not None:
         tie = "it must run on" if group.member.kind == "DaemonSet" else "its volume ties it to"
-        why += f"; {tie} {', '.join(sorted(miss.demand.nodes)[:3]) or 'no node'}"
+        nodes = sorted(miss.demand.nodes)[:3]
+        if nodes and not sees(group.member.namespace):
+            nodes = ["one node" if len(nodes) == 1 else "certain nodes"]
+        why += f"; {tie} {', '.join(nodes) or 'no node'}"
     text = f"no node takes pod {miss.placed + 1} of {wanted} of {group.member.title} ({why})"
     # Nodes without cards lack the GPU resource, which says the least about why the others refuse.
     cards = {ask.resource for ask in group.record.shape.asks}

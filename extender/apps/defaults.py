@@ -123,7 +123,7 @@ def breaches(pod: Pod, ranges: Sequence[LimitRange]) -> Iterator[tuple[str, str]
     if ranges:
         blocks.append(("Pod", "the pod", pod_totals(pod, "requests"), pod_totals(pod, "limits")))
     for found in ranges:
-        source = f"LimitRange {found.metadata.name}"
+        source = f"LimitRange {found.metadata.name}" if found.metadata.name else "a LimitRange"
         for limit in found.spec.limits:
             for _, who, requests, limits in (block for block in blocks if block[0] == limit.type):
                 for name, text in _against(limit, requests, limits, source):

@@ -55,7 +55,7 @@ def workload_webhook(client_config: dict[str, Any]) -> dict[str, Any]:
 async def review_workload(
     context: Context, kind: str, namespace: str, new: Object, old: Object | None
 ) -> Opinion:
-    """Holds nothing and names nothing of other namespaces, because anybody can send a review."""
+    """Holds nothing and names only what the review does, because anybody can send a review."""
     meta = convert({"metadata": new.get("metadata")}, Named, kind).metadata
     mode = await _mode(context, namespace)
     made_by_controller = any(each.controller for each in meta.owner_references)

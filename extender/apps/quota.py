@@ -39,6 +39,10 @@ class Quota(Shaped, frozen=True):
     status: QuotaStatus = field(default_factory=QuotaStatus)
 
     @property
+    def title(self) -> str:
+        return f"ResourceQuota {self.metadata.name}" if self.metadata.name else "a ResourceQuota"
+
+    @property
     def scopes(self) -> tuple[_Scope, ...]:
         return (*map(_Scope, self.spec.scopes), *self.spec.scope_selector.match_expressions)
 
@@ -85,7 +89,7 @@ def overdrafts(
     quota: Quota, present: Iterable[Cost], promised: Iterable[Cost], leaving: Iterable[Cost], new: list[Cost]
 ) -> Iterator[tuple[str, str]]:
     """Yield the key and the complaint, for each key that the new objects would break."""
-    title = f"ResourceQuota {quota.metadata.name}"
+    title = quota.title
     # The status lags behind, and a snapshot may have none.
     used = _total(quota, present) | Counter(exact_amounts(quota.status.used, title))
     used = used + _total(quota, promised) - _total(quota, leaving)

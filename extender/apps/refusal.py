@@ -43,9 +43,11 @@ class Refusal:
         failures += [await self._shortage(each) for each in found.shares]
         named = {failure.resource for failure in failures}
         failures += [self._word(f.resource, f.reason, f.message) for f in self._plan.failures + found.quota]
-        if found.missed and (failure := describe_miss(self._plan, *found.missed)).resource not in named:
-            advice = await self._cure(*found.missed)
-            failures.append(self._word(failure.resource, failure.reason, failure.message, advice))
+        if found.missed:
+            failure = describe_miss(self._plan, *found.missed, self._sees)
+            if failure.resource not in named:
+                advice = await self._cure(*found.missed, failure.resource)
+                failures.append(self._word(failure.resource, failure.reason, failure.message, advice))
         return failures
 
     def _word(self, resource: str, reason: str, text: str, advice: str = "") -> Failure:
@@ -126,11 +128,10 @@ class Refusal:
                 large += [name] * any(card.memory >= need for card in cards)
         return most, large
 
-    async def _cure(self, moment: Moment, miss: Miss) -> str:
+    async def _cure(self, moment: Moment, miss: Miss, resource: str) -> str:
         if len(moment.demands) > _PODS_RETRIED:
             return ""
         pod = self._plan.groups[miss.demand.kind].record
-        resource = describe_miss(self._plan, moment, miss).resource
 
         async def cured(holders: Sequence[Holder]) -> bool:
             trial = self._assessment.trial(moment.gone, _charges_of(holders))

@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from msgspec import field
+from msgspec.structs import replace
 
 from extender.apps.defaults import LimitRange, RuntimeClass
+from extender.apps.messages import Sees
 from extender.apps.quota import Cost, Quota, pod_cost
 from extender.apps.resource import Member
 from extender.apps.workloads import WORKLOAD_KINDS, Claim, Object, Workload, read_workload
@@ -15,7 +17,7 @@ from extender.cluster.kinds import Kind
 from extender.cluster.pacing import Pacer
 from extender.model.decoding import convert, decode
 from extender.model.errors import InvalidInputError
-from extender.model.objects import Named, NodeSelector, Pod, Shaped
+from extender.model.objects import Metadata, Named, NodeSelector, Pod, Shaped
 
 T = TypeVar("T", LimitRange, Quota, Claim, RuntimeClass)
 
@@ -47,10 +49,11 @@ class _Timed(Shaped, frozen=True):
 class Surroundings:
     """One for each admission. `own` holds the objects that come with the app, which outrank stored ones."""
 
-    def __init__(self, cluster: Cluster, own: Mapping[str, Sequence[Object]], pacer: Pacer) -> None:
+    def __init__(self, cluster: Cluster, own: Mapping[str, Sequence[Object]], pacer: Pacer, sees: Sees) -> None:
         self._cluster = cluster
         self._own = own
         self._pacer = pacer
+        self._sees = sees
         self._lists: dict[tuple[Kind, str], dict[str, bytes]] = {}
         self._read: dict[tuple[Kind, str], dict[str, Any]] = {}
         self.warnings: list[str] = []
@@ -116,7 +119,14 @@ class Surroundings:
     async def _merged(self, kind: Kind, namespace: str, into: type[T]) -> dict[str, T]:
         if (kind, namespace) not in self._read:
             stored = await self._stored(kind, namespace)
-            read = {name: decode(raw, into, f"{kind.name} {name}") for name, raw in stored.items()}
+            if kind.namespaced and not self._sees(namespace):
+                # Without its name, no message can give that away.
+                read = {
+                    name: replace(decode(raw, into, f"a {kind.name}"), metadata=Metadata())
+                    for name, raw in stored.items()
+                }
+            else:
+                read = {name: decode(raw, into, f"{kind.name} {name}") for name, raw in stored.items()}
             self._read[kind, namespace] = read | self._given(kind, namespace, into)
         return self._read[kind, namespace]
 

@@ -15,11 +15,11 @@ log = logging.getLogger(__name__)
 
 # The names in a kubernetes.io/tls Secret, in the order of Bundle's fields.
 FILES = ("tls.crt", "tls.key", "ca.crt")
-SCHEDULER_USER = "system:kube-scheduler"
 _REREAD_SECONDS = 1
 
 # Who a verified client certificate belongs to.
-Client = Literal["", "peer", "scheduler"]
+Client = Literal["", "peer", "scheduler", "apiserver"]
+_BY_COMMON_NAME: dict[str, Client] = {"system:kube-scheduler": "scheduler", "kube-apiserver": "apiserver"}
 
 
 class Bundle(NamedTuple):
@@ -90,8 +90,8 @@ class Certificates:
             return ""
         if any(name in self.names for _, name in verified.get("subjectAltName", ())):
             return "peer"
-        subject = (pair for part in verified.get("subject", ()) for pair in part)
-        return "scheduler" if ("commonName", SCHEDULER_USER) in subject else ""
+        subject = dict(pair for part in verified.get("subject", ()) for pair in part)
+        return _BY_COMMON_NAME.get(subject.get("commonName", ""), "")
 
     def _choose(self, connection: Any, name: str | None, context: object) -> None:
         connection.context = self._newest

@@ -33,6 +33,7 @@ class Doorkeeper:
 
     def __init__(self, core: Core) -> None:
         self._live = core.cluster.live
+        self._webhooks_closed = core.settings.server.webhooks_need_certificate
         self._reviews = Reviews(core)
         # Asking for the mirror has it followed, for `authorize`.
         self._namespaces = core.namespaces
@@ -40,11 +41,15 @@ class Doorkeeper:
     async def admit(self, scope: Scope) -> None:
         """Leaves the caller in the request's state: a Tenant, or None for the operator."""
         path, state = scope["path"], scope["state"]
-        # Neither the kubelet nor the API server sends credentials.
-        if path in _PROBES or path.startswith("/webhooks/"):
+        # The kubelet sends no credentials, and nor does an API server that was not told to.
+        if path in _PROBES:
+            return
+        if path.startswith("/webhooks/"):
+            if self._webhooks_closed and state["client"] not in ("apiserver", "peer"):
+                raise UnauthorizedError("the webhooks need the API server's client certificate")
             return
         if path in VERB_PATHS:
-            if not state["client"]:
+            if state["client"] not in ("scheduler", "peer"):
                 raise UnauthorizedError("on this port, the extender verbs need a client certificate")
             return
         authorization = Headers(scope=scope).get("authorization")

@@ -29,6 +29,8 @@ class ServerSettings(Section, frozen=True):
     cert_names: tuple[str, ...] = ()
     # The webhook configurations of this name are told to trust its own certificate.
     webhook_configuration: ObjectName = ""
+    # Only the API server may call the webhooks, which it must be told to show a client certificate to.
+    webhooks_need_certificate: bool = False
     # Where the Secret and the Lease are.
     namespace: ObjectName = ""
     # HAMi's metric names, for existing dashboards. "both" adds its legacy names.

@@ -1,6 +1,6 @@
-from tests.apps.support import World, workload
+from tests.apps.support import World, thing, workload
 from tests.apps.test_trial import new_image
-from tests.e2e.builders import namespace, node, placed_pod
+from tests.e2e.builders import namespace, node, placed_pod, quota
 
 TOO_BIG = workload("llm", 2, 8000)
 
@@ -63,6 +63,19 @@ def test_a_review_does_not_name_the_app_that_reserved_for_those_labels():
     world.admit(workload("llm", 1, 8000), name="secret", reserve=True)
     message = review(world, TOO_BIG)["status"]["message"]
     assert "default/llm" in message and "secret" not in message
+
+
+def test_a_review_names_no_quota_limit_range_or_node():
+    world = World(node("secret-node", [8000]), namespace("default", {"fastfit.dev/admission": "enforce"}))
+    world.add(quota("secret-quota", {"requests.cpu": "1"}))
+    world.add(thing("LimitRange", "secret-range", spec={"limits": [{"type": "Pod", "max": {"cpu": "2"}}]}))
+    daemon = workload("agent", kind="DaemonSet", cpu="100")
+    message = review(world, daemon)["status"]["message"]
+    assert "secret" not in message
+    for words in ("a ResourceQuota has 1 left", "that a LimitRange sets", "it must run on one node"):
+        assert words in message
+    told = str(world.admit(daemon))
+    assert "ResourceQuota secret-quota" in told and "LimitRange secret-range" in told
 
 
 def test_a_broken_template_can_be_corrected_and_a_huge_workload_is_only_warned_about():

@@ -46,6 +46,17 @@ def objects(values: dict | None = None, **options) -> dict[tuple[str, str], dict
     return {(each["kind"], each["metadata"]["name"]): each for each in documents}
 
 
+def webhooks(*paths: str, settings: dict | None = None) -> list[dict]:
+    """Those that are served at these paths, or all. Each has its `path` in place of a Service's address."""
+    rendered = objects({"settings": settings or {}})
+    found = []
+    for kind in ("Mutating", "Validating"):
+        for each in rendered[f"{kind}WebhookConfiguration", "fastfit"]["webhooks"]:
+            each["path"] = each.pop("clientConfig")["service"]["path"]
+            found.append(each)
+    return [each for each in found if not paths or each["path"] in paths]
+
+
 def plain_yaml() -> str:
     # Helm's releases differ in their blank lines.
     return _PLAIN_HEADER + re.sub(r"\n\s*\n", "\n", template(None, "--include-crds", "--no-hooks"))

@@ -67,10 +67,13 @@ class ControlPlane:
     def stop_apiserver(self) -> None:
         self.apiserver.kill()
 
-    def restart_apiserver(self) -> None:
-        """Kill it if it runs, then start it on the same port and data."""
+    def restart_apiserver(self, *flags: str) -> None:
+        """Kill it if it runs, then start it on the same port and data. `flags` last until the next restart."""
         self.apiserver.kill()
+        usual = self.apiserver.command
+        self.apiserver.command = [*usual, *flags]
         self.apiserver.start()
+        self.apiserver.command = usual
         self._wait_until_ready()
 
     def compact(self, revision: int = 0) -> None:

@@ -28,7 +28,7 @@ class Replicas:
     def __init__(self, api, start, lease_seconds: int, **settings) -> None:
         self._api = api
         settings |= {
-            "server": {"namespace": "default"},
+            "server": {"namespace": "default"} | settings.get("server", {}),
             "leadership": {"lease": LEASE, "leaseSeconds": lease_seconds},
         }
         self.all = []

@@ -215,6 +215,7 @@ def test_only_a_peer_s_certificate_is_the_operator_and_only_the_scheduler_s_open
     ours = world.programs.authority
     assert statuses(ours, ["fastfit.test"], "fastfit") == (200, 200)
     assert statuses(ours, [], "system:kube-scheduler") == (200, 401)
+    assert statuses(ours, [], "kube-apiserver") == (401, 401)
     assert statuses(ours, ["other.test"], "fastfit") == (401, 401)
     with pytest.raises((httpx.TransportError, ssl.SSLError)):
         statuses(new_authority(), ["fastfit.test"], "system:kube-scheduler")
