@@ -1,14 +1,14 @@
 """The workload webhook: refuses, at `kubectl apply`, a workload whose pods could not be placed."""
 
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from extender.apps.admission import Admission, Application
 from extender.apps.context import Context
 from extender.apps.manifests import Manifests, check_size
 from extender.apps.messages import AdmitApp
 from extender.apps.resource import Key
-from extender.apps.workloads import WORKLOAD_KINDS, Object, Workload, read_workload
+from extender.apps.workloads import Object, Workload, read_workload
 from extender.cluster.interface import ApiError
 from extender.cluster.kinds import NAMESPACE
 from extender.gpu.asks import Ask
@@ -16,7 +16,6 @@ from extender.model.decoding import convert, decode
 from extender.model.errors import InvalidInputError, TooLargeError
 from extender.model.objects import Named
 
-PATH = "/webhooks/workloads"
 # On a namespace: "enforce" or "warn".
 MODE_LABEL = "fastfit.dev/admission"
 
@@ -27,29 +26,6 @@ class Opinion(NamedTuple):
     # Empty lets the workload pass.
     complaint: str = ""
     enforced: bool = False
-
-
-def workload_webhook(client_config: dict[str, Any]) -> dict[str, Any]:
-    """An entry of a ValidatingWebhookConfiguration. It is advice, so workloads pass while fastfit is down."""
-    rules = [
-        {"apiGroups": [kind.group], "apiVersions": ["v1"], "resources": [kind.plural]}
-        | {"operations": ["CREATE"] if name == "Pod" else ["CREATE", "UPDATE"]}
-        for name, kind in WORKLOAD_KINDS.items()
-    ]
-    unowned = "!object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))"
-    return {
-        "name": "workloads.fastfit.dev",
-        "clientConfig": client_config,
-        "rules": rules,
-        "namespaceSelector": {
-            "matchExpressions": [{"key": MODE_LABEL, "operator": "In", "values": ["enforce", "warn"]}]
-        },
-        "matchConditions": [{"name": "not-made-by-a-controller", "expression": unowned}],
-        "failurePolicy": "Ignore",
-        "timeoutSeconds": 10,
-        "admissionReviewVersions": ["v1"],
-        "sideEffects": "None",
-    }
 
 
 async def review_workload(

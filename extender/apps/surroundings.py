@@ -49,7 +49,9 @@ class _Timed(Shaped, frozen=True):
 class Surroundings:
     """One for each admission. `own` holds the objects that come with the app, which outrank stored ones."""
 
-    def __init__(self, cluster: Cluster, own: Mapping[str, Sequence[Object]], pacer: Pacer, sees: Sees) -> None:
+    def __init__(
+        self, cluster: Cluster, own: Mapping[str, Sequence[Object]], pacer: Pacer, sees: Sees
+    ) -> None:
         self._cluster = cluster
         self._own = own
         self._pacer = pacer

@@ -8,7 +8,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from extender.apps import gatekeeper
 from extender.apps.messages import (
     AdmitApp,
     Admitted,
@@ -150,5 +149,5 @@ ROUTES = [
     Route(f"{_APP}/resume", resume_app, methods=["POST"]),
     Route(f"{_APP}/reservation", release_app, methods=["DELETE"]),
     Route("/v1/workloads/render", render_group, methods=["POST"]),
-    webhook(gatekeeper.PATH, _review_workload),
+    webhook("/webhooks/workloads", _review_workload),
 ]

@@ -11,7 +11,6 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from extender.gpu.webhook_rules import PATH as POD_WEBHOOK
 from extender.model.errors import InvalidInputError, UnavailableError
 from extender.runtime.runtime import Runtime
 from extender.server import limits, wire
@@ -19,6 +18,7 @@ from extender.server.access import Doorkeeper
 from extender.server.forwarding import FORWARDED, Forwarder
 from extender.server.guard import check_loopback
 from extender.server.openapi import VERB_PATHS
+from extender.server.pods import POD_WEBHOOK
 from extender.server.replies import REFUSALS, refusal_for, reply
 
 # These need no leader, and must work while there is none.

@@ -7,7 +7,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from extender.gpu.webhook_rules import PATH
 from extender.model.decoding import convert, tidy
 from extender.model.objects import Pod
 from extender.runtime.explaining import explain_pod
@@ -18,6 +17,8 @@ from extender.server.admission_review import Review, Ruling, webhook
 from extender.server.json_patch import json_patch
 from extender.server.openapi import documented
 from extender.server.replies import read_body, reply, runtime_of
+
+POD_WEBHOOK = "/webhooks/pods"
 
 
 class ExplainRequest(Struct, forbid_unknown_fields=True):
@@ -42,4 +43,4 @@ async def review_pod(runtime: Runtime, review: Review) -> Ruling:
     return Ruling(patch=tuple(json_patch(tidy(review.object), mutation.pod)), warnings=mutation.warnings)
 
 
-ROUTES = [Route("/v1/pods/explain", explain, methods=["POST"]), webhook(PATH, review_pod)]
+ROUTES = [Route("/v1/pods/explain", explain, methods=["POST"]), webhook(POD_WEBHOOK, review_pod)]

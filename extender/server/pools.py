@@ -12,7 +12,6 @@ from extender.model.errors import quoted
 from extender.pools.objects import Claim, Pool
 from extender.pools.report import OrderRequest, PoolReport, order_claims
 from extender.pools.steps import in_slices
-from extender.pools.webhook_rules import CLAIM_PATH, POOL_PATH
 from extender.runtime.runtime import Runtime
 from extender.server.access import authorize
 from extender.server.admission_review import Review, Ruling, webhook
@@ -67,6 +66,6 @@ ROUTES = [
     Route("/v1/claims/order", order, methods=["POST"]),
     Route("/v1/pools", list_pools),
     Route("/v1/pools/{name}", get_pool),
-    webhook(POOL_PATH, review_pool),
-    webhook(CLAIM_PATH, review_claim),
+    webhook("/webhooks/resourcepools", review_pool),
+    webhook("/webhooks/resourcepoolclaims", review_claim),
 ]

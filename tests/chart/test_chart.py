@@ -7,13 +7,16 @@ import msgspec
 import pytest
 import yaml
 
-from extender.apps.gatekeeper import workload_webhook
-from extender.gpu.webhook_rules import pod_webhooks
-from extender.pools.webhook_rules import pool_webhooks
+from extender.apps.gatekeeper import MODE_LABEL
+from extender.apps.workloads import WORKLOAD_KINDS
+from extender.gpu.counted import OTHER_RESOURCES
+from extender.gpu.mutation import OPT_OUT, OPT_OUT_LABELS, routed_schedulers
 from extender.scheduling.profile import own_config
+from extender.server.app import make_app
 from extender.settings import Settings
-from tests.chart.helm import CHART, helm, objects, plain_yaml, template
+from tests.chart.helm import CHART, helm, objects, plain_yaml, template, webhooks
 from tests.e2e.processes import tool
+from tests.manifests import runtime_with
 
 RENAMED = {
     "schedulerName": "gpus",
@@ -67,20 +70,29 @@ def test_the_templates_agree_with_the_code(given):
     expected["leaderElection"]["resourceNamespace"] = "gpu"
     assert files["scheduler.yaml"] == expected
 
-    def client(path):
-        return {"service": {"namespace": "gpu", "name": "fastfit", "port": 443, "path": path}}
 
-    webhooks = {
-        each["name"]: each
-        for kind in ("Mutating", "Validating")
-        for each in rendered[f"{kind}WebhookConfiguration", "fastfit"]["webhooks"]
-    }
-    for each in webhooks.values():
-        if "namespaceSelector" in each:
-            assert each["namespaceSelector"]["matchExpressions"].pop()["values"] == ["kube-system", "gpu"]
-    wanted = [*pod_webhooks(settings, client("/webhooks/pods")), *pool_webhooks(client)]
-    wanted.append(workload_webhook(client("/webhooks/workloads")))
-    assert webhooks == {each["name"]: each for each in wanted}
+@pytest.mark.parametrize("given", [{}, RENAMED])
+def test_the_webhooks_agree_with_the_code(given):
+    settings, shipped = msgspec.convert(given, Settings), webhooks(settings=given)
+    routes = {each.path for each in make_app(runtime_with()).routes if each.path.startswith("/webhooks/")}
+    assert {each["path"] for each in shipped} == routes
+    assert [each["name"] for each in shipped if each["failurePolicy"] != "Ignore"] == ["gpu-pods.fastfit.dev"]
+
+    gpu, other, *_, workloads = shipped
+    names, condition = settings.gpu.resources, gpu["matchConditions"][0]["expression"]
+    resources = [names.count, names.memory, names.memory_percentage, names.cores, *OTHER_RESOURCES]
+    assert json.dumps(routed_schedulers(settings)) in condition and json.dumps(resources) in condition
+    assert other["matchConditions"][0]["expression"] == f"!({condition})"
+
+    opted_out = [{"key": key, "operator": "NotIn", "values": [OPT_OUT]} for key in OPT_OUT_LABELS]
+    opted_in = {"key": MODE_LABEL, "operator": "In", "values": ["enforce", "warn"]}
+    exempt = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system", "fastfit"]}
+    for each in (gpu, other):
+        assert each["objectSelector"]["matchExpressions"] == opted_out
+        assert each["namespaceSelector"]["matchExpressions"] == [*opted_out, exempt]
+    assert workloads["namespaceSelector"]["matchExpressions"] == [opted_in, exempt]
+    kinds = [(*rule["apiGroups"], *rule["resources"]) for rule in workloads["rules"]]
+    assert kinds == [(kind.group, kind.plural) for kind in WORKLOAD_KINDS.values()]
 
 
 def test_the_admission_policy_takes_the_release_s_names():

@@ -8,10 +8,9 @@ import pytest
 import yaml
 
 from extender.apps import gatekeeper
-from extender.gpu.webhook_rules import PATH, pod_webhooks
-from extender.settings import Settings
 from tests.apps.support import INSTANCE, apart, warned, workload
 from tests.apps.test_render import SETTINGS, binds, group, service
+from tests.chart.helm import webhooks
 from tests.e2e import builders
 from tests.e2e.api import ApiFailure
 from tests.e2e.processes import ROOT, wait_until
@@ -52,7 +51,7 @@ def generated_app(rng, name):
 def test_every_reserved_app_gets_all_of_its_pods_bound(api, start, control_plane, fastfit, plugin):
     rng, names = random.Random(4), [f"n{index}" for index in range(24)]
     add_nodes(api, fastfit, [builders.node(name, [CARD] * 3, cpu="6") for name in names])
-    start.webhooks(fastfit, "Mutating", pod_webhooks(Settings(), fastfit.client_config(PATH)))
+    start.webhooks(fastfit, "Mutating", webhooks("/webhooks/pods"))
     start.scheduler(scheduler_config(fastfit.url, control_plane.kubeconfig))
     start.controller_manager("deployment", "replicaset", "statefulset", "job")
 
@@ -171,9 +170,7 @@ def test_the_api_server_takes_what_is_rendered_and_obeys_the_workload_webhook(ap
         bare = template | {"metadata": template["metadata"] | {"name": "probe"}}
         api.request("POST", "/api/v1/namespaces/default/pods", bare, dryRun="All")
 
-    start.webhooks(
-        fastfit, "Validating", [gatekeeper.workload_webhook(fastfit.client_config(gatekeeper.PATH))]
-    )
+    start.webhooks(fastfit, "Validating", webhooks("/webhooks/workloads"))
     api.create(workload("unwatched", 2, CARD))
     api.create(builders.namespace("strict", {gatekeeper.MODE_LABEL: "enforce"}))
     api.create(workload("llm", 1, CARD) | {"metadata": {"name": "llm", "namespace": "strict"}})

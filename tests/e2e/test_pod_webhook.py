@@ -1,17 +1,16 @@
 """The pod webhook, as the real API server calls it."""
 
+import json
+
 import pytest
 
-from extender.gpu.webhook_rules import PATH, pod_webhooks
-from extender.settings import Settings
-from extender.settings.webhook import WebhookSettings
+from tests.chart.helm import webhooks
 from tests.e2e.api import ApiFailure
 from tests.e2e.builders import ASSIGNED_NODE, GPU, GPU_MEMORY, allocation, container, namespace, node, pod
 from tests.e2e.processes import wait_until
 from tests.e2e.stack import scheduler_config
 
-CONFIG = "webhook: {otherSchedulers: [hub-scheduler], hideCards: true}"
-SETTINGS = Settings(webhook=WebhookSettings(other_schedulers=("hub-scheduler",)))
+SETTINGS = {"webhook": {"otherSchedulers": ["hub-scheduler"], "hideCards": True}}
 
 
 def stock(name, scheduler="default-scheduler", **options):
@@ -19,8 +18,8 @@ def stock(name, scheduler="default-scheduler", **options):
 
 
 def test_pods_are_mutated_and_while_it_is_down_only_gpu_pods_are_refused(api, control_plane, start, plugin):
-    server = start.fastfit(CONFIG, tls=True)
-    start.webhooks(server, "Mutating", pod_webhooks(SETTINGS, server.client_config(PATH)))
+    server = start.fastfit(json.dumps(SETTINGS), tls=True)
+    start.webhooks(server, "Mutating", webhooks("/webhooks/pods", settings=SETTINGS))
     start.scheduler(scheduler_config(server.url, control_plane.kubeconfig))
     api.create(node("n1", [16384]))
     api.create(namespace("charts", annotations={"fastfit.dev/default-gpu-memory": "4Gi"}))

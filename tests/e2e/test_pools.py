@@ -12,10 +12,10 @@ import pytest
 import yaml
 
 from extender.cluster.live import connect
-from extender.pools.webhook_rules import pool_webhooks
 from extender.runtime.core import Core, until
 from extender.runtime.pools import Pools
 from extender.settings import Settings
+from tests.chart.helm import webhooks
 from tests.e2e.api import ApiFailure
 from tests.e2e.builders import namespace, node, placed_pod, pod
 from tests.e2e.pool_site import Site
@@ -45,7 +45,8 @@ def rig(_shared_control_plane, tmp_path_factory):
             api.create(yaml.safe_load((ROOT / f"manifests/crds/{name}.yaml").read_text()))
         programs.controller_manager("resourcequota", "garbagecollector")
         skip = {"objectSelector": {"matchExpressions": [{"key": "unguarded", "operator": "DoesNotExist"}]}}
-        hooks = [each | skip | {"failurePolicy": "Fail"} for each in pool_webhooks(server.client_config)]
+        shipped = webhooks("/webhooks/resourcepools", "/webhooks/resourcepoolclaims")
+        hooks = [each | skip | {"failurePolicy": "Fail"} for each in shipped]
         programs.webhooks(server, "Validating", hooks)
         yield programs
     finally:
