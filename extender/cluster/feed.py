@@ -13,12 +13,12 @@ import msgspec
 
 from extender.cluster.interface import ApiError, Sink
 from extender.cluster.kinds import Kind
+from extender.cluster.pacing import Pacer
 from extender.cluster.transport import RefusedError, Transport, backoff, collection_path, refusal
 from extender.model.errors import InvalidInputError
 
 log = logging.getLogger(__name__)
 
-_SLICE_SECONDS = 0.001
 _MAX_REMEMBERED_COMPLAINTS = 1000
 
 
@@ -76,7 +76,7 @@ class LiveFeed:
         self._absences = 0
         self._reported: set[int] = set()
         self._complaints: set[str] = set()
-        self._slice_end = 0.0
+        self._pacer = Pacer(active=False)  # until `run`, which is sure to have an event loop
         self._relist_at = 0.0
         self._waiting: list[asyncio.Future[None]] = []
         self._interrupt: asyncio.Timeout | None = None
@@ -101,6 +101,7 @@ class LiveFeed:
         await delivered
 
     async def run(self) -> None:
+        self._pacer = Pacer()
         while True:
             try:
                 if not self._version or self._waiting or time.monotonic() >= self._relist_at:
@@ -248,9 +249,7 @@ class LiveFeed:
         except InvalidInputError as error:
             self._complain(raw, error)
         # Buffered data never makes a read wait, so a burst would otherwise hold the event loop.
-        if time.monotonic() >= self._slice_end:
-            await asyncio.sleep(0)
-            self._slice_end = time.monotonic() + _SLICE_SECONDS
+        await self._pacer.breathe()
 
     def _complain(self, raw: bytes, error: InvalidInputError) -> None:
         metadata = _decode_identity(raw).metadata

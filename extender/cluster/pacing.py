@@ -9,15 +9,21 @@ _SLICE_SECONDS = 0.001
 class Pacer:
     """Without a running event loop, as in the Python API, or when it is not `active`, it never suspends."""
 
-    def __init__(self, active: bool = True) -> None:
-        self._due = time.perf_counter() + _SLICE_SECONDS
+    def __init__(self, active: bool = True, seconds: float = _SLICE_SECONDS) -> None:
+        self._seconds = seconds
+        self._due = time.perf_counter() + seconds
         try:
             self._active = active and bool(asyncio.get_running_loop())
         except RuntimeError:
             self._active = False
 
+    @property
+    def spent(self) -> bool:
+        """For a loop whose turns are too short to pay for an await each."""
+        return self._active and time.perf_counter() >= self._due
+
     async def breathe(self) -> None:
         """Give way if the slice is used up. Questions and offers made before this are then stale."""
         if self._active and time.perf_counter() >= self._due:
             await asyncio.sleep(0)
-            self._due = time.perf_counter() + _SLICE_SECONDS
+            self._due = time.perf_counter() + self._seconds

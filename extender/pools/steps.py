@@ -1,14 +1,12 @@
 """Long pure work is a generator that yields wherever it may be paused."""
 
-import asyncio
-import time
 from collections.abc import Generator
 from typing import TypeAlias, TypeVar
 
+from extender.cluster.pacing import Pacer
+
 T = TypeVar("T")
 Steps: TypeAlias = Generator[None, None, T]
-
-_SLICE_SECONDS = 0.001
 
 
 def at_once(steps: Steps[T]) -> T:
@@ -22,16 +20,12 @@ def at_once(steps: Steps[T]) -> T:
 
 async def in_slices(steps: Steps[T]) -> T:
     """Lets the event loop turn about every millisecond. Driven without one, it never suspends."""
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return at_once(steps)
+    pacer = Pacer()
     try:
         while True:
-            end = time.monotonic() + _SLICE_SECONDS
-            while time.monotonic() < end:
+            while not pacer.spent:
                 next(steps)
-            await asyncio.sleep(0)
+            await pacer.breathe()
     except StopIteration as stop:
         result: T = stop.value
         return result

@@ -5,9 +5,9 @@ written once, kept until the node's account changes, and handed out in slices.
 """
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Iterator
 
+from extender.cluster.pacing import Pacer
 from extender.ledger.books import Account
 from extender.ledger.ledger import Ledger
 from extender.model.quantity import MIB
@@ -74,17 +74,14 @@ class CardMetrics:
         }
         # By node: the account's version, and its lines of each family.
         self._cache: dict[str, tuple[int, tuple[bytes, ...]]] = {}
-        self._slice_end = 0.0
         ledger.on_node.append(self._node_changed)
 
     async def chunks(self) -> AsyncIterator[bytes]:
-        nodes = []
+        nodes, pacer = [], Pacer(seconds=_SLICE_SECONDS)
         for name in list(self._ledger.nodes):
             if name in self._ledger.nodes:
                 nodes.append(self._lines_of(name))
-            if time.perf_counter() >= self._slice_end:
-                await asyncio.sleep(0)
-                self._slice_end = time.perf_counter() + _SLICE_SECONDS
+            await pacer.breathe()
         # The format wants each family's lines together.
         for index, (family, text) in enumerate(self._families.items()):
             chunk = bytearray(f"# HELP {family} {text}\n# TYPE {family} gauge\n".encode())

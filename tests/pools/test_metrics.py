@@ -2,8 +2,9 @@ import asyncio
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from extender.cluster import pacing
 from extender.cluster.kinds import CLAIM, POOL
-from extender.pools import metrics, steps
+from extender.pools import metrics
 from tests.e2e.builders import namespace
 from tests.pools.support import CPU, World, claim, pool
 
@@ -49,7 +50,7 @@ def test_a_scrape_lets_the_event_loop_turn_between_claims(monkeypatch):
     ticks, turns, seen_at = iter(range(10**9)), [0], []
     world = World(*(claim(f"a/c{number}", {CPU: 1}) for number in range(50)))
     # Each look at the clock finds part of a slice gone.
-    monkeypatch.setattr(steps, "time", type("Clock", (), {"monotonic": lambda: next(ticks) * 0.0004}))
+    monkeypatch.setattr(pacing, "time", type("Clock", (), {"perf_counter": lambda: next(ticks) * 0.0004}))
     of_claim = metrics._of_claim
     monkeypatch.setattr(metrics, "_of_claim", lambda each: seen_at.append(turns[0]) or of_claim(each))
 
