@@ -1,4 +1,4 @@
-"""Small manifests for tests that run in memory."""
+"""Bare manifests for tests that run in memory. An API server needs those of tests/e2e/builders.py."""
 
 import json
 
@@ -9,23 +9,14 @@ from extender.model.decoding import convert
 from extender.model.objects import Pod
 from extender.runtime.runtime import Runtime
 from extender.settings import Settings
+from tests.e2e import builders
+from tests.e2e.builders import ALLOCATED, GPU, GPU_CORES, GPU_MEMORY, REGISTER
 
-GPU, MEMORY, PERCENT, CORES = (
-    f"nvidia.com/{each}" for each in ("gpu", "gpumem", "gpumem-percentage", "gpucores")
-)
-REGISTER = "hami.io/node-nvidia-register"
-ALLOCATED = "hami.io/vgpu-devices-allocated"
+PERCENT = "nvidia.com/gpumem-percentage"
 
 
 def card(card_id, memory=16384, **more):
-    return {
-        "id": card_id,
-        "count": 10,
-        "devmem": memory,
-        "devcore": 100,
-        "type": "NVIDIA A10",
-        "health": True,
-    } | more
+    return builders.card(card_id, memory, **more)
 
 
 def node(name, cards=(), labels=None, annotations=None, allocatable=None, **spec):
@@ -49,7 +40,7 @@ def node(name, cards=(), labels=None, annotations=None, allocatable=None, **spec
 
 def container(mib=None, gpu=None, cores=None, percent=None, sidecar=False, **resources):
     gpu = 1 if gpu is None and (mib or cores or percent) else gpu
-    limits = {GPU: gpu, MEMORY: mib, CORES: cores, PERCENT: percent} | resources
+    limits = {GPU: gpu, GPU_MEMORY: mib, GPU_CORES: cores, PERCENT: percent} | resources
     made = {
         "resources": {"limits": {name: str(value) for name, value in limits.items() if value is not None}}
     }
@@ -82,8 +73,7 @@ def pod(
 
 def quota(name, namespace="default", **hard):
     limits = {f"limits.nvidia.com/{key}": str(value) for key, value in hard.items()}
-    metadata = {"name": name, "namespace": namespace}
-    return {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": {"hard": limits}}
+    return builders.quota(name, limits, namespace)
 
 
 class Clock:
