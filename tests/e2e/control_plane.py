@@ -68,7 +68,7 @@ class ControlPlane:
         self.apiserver.kill()
 
     def restart_apiserver(self, *flags: str) -> None:
-        """Kill it if it runs, then start it on the same port and data. `flags` last until the next restart."""
+        """Kill it if it runs, then start it on the same port and data. `flags` last for this run only."""
         self.apiserver.kill()
         usual = self.apiserver.command
         self.apiserver.command = [*usual, *flags]

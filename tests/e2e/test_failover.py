@@ -92,6 +92,7 @@ def test_a_new_leader_with_a_hung_watch_catches_up_before_it_grants(api, start, 
     assert metric(follower, "fastfit_drift_total", kind="Pod") == 1
 
 
+@pytest.mark.slow
 def test_a_replica_that_starts_as_the_lease_is_deleted_waits_for_the_old_leader(api, start):
     api.create(node("n", [16384]))
     waiting = api.create(pod("a", 1000))
@@ -101,7 +102,7 @@ def test_a_replica_that_starts_as_the_lease_is_deleted_waits_for_the_old_leader(
     api.delete("Lease", LEASE)
     looks = follower.proxy.count("GET .*/leases/")
     follower.restart()
-    wait_until(lambda: follower.proxy.count("GET .*/leases/") > looks + 2, "it to have looked three times")
+    wait_until(lambda: leads(follower) or follower.proxy.count("GET .*/leases/") > looks + 2, "three looks")
     assert (leads(leader), leads(follower)) == (True, False)
     assert "not the leader" in place(follower, waiting, "n")["Error"]
 
