@@ -13,6 +13,7 @@ log = logging.getLogger(__name__)
 
 _STOPPING = "fastfit is shutting down"
 _SETTLING = "fastfit is not ready: settling the binds of an earlier process"
+_RIGHTS = "grant this account get, create and update on leases, and create on configmaps, in a Role"
 _LOOK_SECONDS = 0.5
 _RENEWALS_PER_LEASE = 8
 # Together these keep a handover under five seconds.
@@ -121,7 +122,10 @@ class Leadership:
             async with asyncio.timeout(seconds / 3):
                 await lease.step(self.url)
         except (ApiError, TimeoutError) as error:
-            if (problem := str(error) or "timed out") != complaint:
+            problem = str(error) or "timed out"
+            if isinstance(error, ApiError) and error.status == 403:
+                problem += f"; {_RIGHTS}"
+            if problem != complaint:
                 log.warning("cannot keep up with the lease: %s", problem)
             return problem
         return ""

@@ -27,6 +27,7 @@ WEBHOOK_KINDS = [
     )
 ]
 _AUTHORITY_KEY = "ca.key"
+_RIGHTS = "grant this account get, create and update on that Secret, and get and update on its webhooks"
 _LOOK_SECONDS = 5
 _RETRY_SECONDS = 1
 
@@ -82,10 +83,12 @@ class OwnCertificate:
                 self._certificates.adopt(Bundle(*(data[name] for name in FILES)))
                 self._adopted, self._problem = True, ""
             except (ApiError, InvalidInputError) as error:
-                lost_a_race = isinstance(error, ApiError) and error.status == 409
-                if str(error) != self._problem and not lost_a_race:
-                    log.warning("cannot keep the certificate in %s: %s", self._settings.cert_secret, error)
-                self._problem = str(error)
+                status = error.status if isinstance(error, ApiError) else None
+                problem = f"{error}; {_RIGHTS}" if status == 403 else str(error)
+                lost_a_race = status == 409
+                if problem != self._problem and not lost_a_race:
+                    log.warning("cannot keep the certificate in %s: %s", self._settings.cert_secret, problem)
+                self._problem = problem
             await asyncio.sleep(_RETRY_SECONDS if self._problem else _LOOK_SECONDS)
 
     async def _read(self) -> dict[str, bytes]:

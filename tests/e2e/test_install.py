@@ -228,11 +228,16 @@ def test_the_plain_yaml_is_accepted(api):
 
 def test_a_missing_permission_is_reported_with_its_fix(control_plane, api, start, tmp_path):
     account = control_plane.write_kubeconfig(tmp_path / "account", {"token": start.token_for("reader")})
-    server = start.fastfit(kubeconfig=account, wait=False)
+    own = {"tlsListen": "127.0.0.1:0", "certSecret": "tls", "certNames": ["a.test"], "namespace": "default"}
+    settings = json.dumps({"server": own, "leadership": {"lease": "fastfit"}})
+    server = start.fastfit(settings, kubeconfig=account, wait=False)
+    wait_until(lambda: "grant this account get, create and update on that Secret" in server.log, "the Secret")
     wait_until(lambda: "grant this account get, list and watch on" in server.log, "the complaint")
     answer = server.http.get("/readyz")
     assert answer.status_code == 503 and "grant this account" in answer.text
     rules = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}]
+    rules.append({"apiGroups": [""], "resources": ["secrets"], "verbs": ["create"]})
     api.create({"kind": "ClusterRole", "metadata": {"name": "reader"}, "rules": rules})
     grant(api, "reader", "reader", "default", "ClusterRoleBinding")
     wait_until(lambda: "grant this account create on pods/binding" in server.log, "the next complaint")
+    wait_until(lambda: "grant this account get, create and update on leases" in server.log, "the Lease")
