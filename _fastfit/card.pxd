@@ -20,7 +20,7 @@ cdef struct Card:
     int32_t model
     int32_t kind  # cards of one kind differ only in what is free and where they sit
     int32_t numa  # negative when unknown
-    float waste  # expected as it is; valid only in the table, while its row is appraised
+    float waste  # expected as it is; valid only in the table, while its row has an appraisal
     uint8_t state  # FITS, or the Code for why nobody may have it
     uint8_t whole  # handed out by count, so a user takes a slot and no chosen share
     uint8_t owned  # someone has it exclusively
@@ -40,10 +40,12 @@ cdef struct Ask:
 cdef inline int32_t memory_taken(const Card* card, const Ask* ask) noexcept nogil:
     if card.whole:
         return card.memory // max(card.slots, 1)
-    if ask.memory:
-        return ask.memory
+    return ask.memory if ask.memory else percent_of(card.memory, ask.percent)
+
+
+cdef inline int32_t percent_of(int32_t memory, int32_t percent) noexcept nogil:
     # To the device plugin, 0 MiB means no limit.
-    return max(<int32_t>(<int64_t>card.memory * ask.percent // 100), 1)
+    return max(<int32_t>(<int64_t>memory * percent // 100), 1)
 
 
 cdef inline int32_t cores_taken(const Card* card, const Ask* ask) noexcept nogil:
@@ -68,6 +70,10 @@ cdef inline int lack_of_room(const Card* card, const Ask* ask) noexcept nogil:
     if takes_exclusively(card, ask) and card.free_slots < card.slots:
         return Code.CARD_NOT_IDLE
     return Code.FITS
+
+
+cdef inline bint serves(const Card* card, const Ask* ask) noexcept nogil:
+    return card.vendor == ask.vendor and lack_of_room(card, ask) == Code.FITS
 
 
 cdef inline void take(Card* card, const Ask* ask) noexcept nogil:

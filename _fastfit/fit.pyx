@@ -12,7 +12,7 @@ from _fastfit.names cimport Offer
 from _fastfit.query cimport Query
 from _fastfit.rules cimport IS_CORDONED, JUDGED, UNSELECTED, UNTOLERATED, UNTOLERATED_EVICTION, WRONG_NAME
 from _fastfit.scoring cimport score
-from _fastfit.search cimport Search
+from _fastfit.search cimport UNDECIDED, Search
 from _fastfit.table cimport Column, Entry, Mask, Table
 from _fastfit.verdicts cimport Verdicts
 
@@ -29,16 +29,19 @@ def scan(
     cdef list covered = table.lay_over(overlay)
     cdef int32_t* lacking = NULL
     cdef int32_t* places
+    cdef int32_t* on_cards
     cdef Py_ssize_t at
     cdef int32_t row
     cdef int verdict
     try:
-        lacking = <int32_t*>zeroed(2 * table.size * sizeof(int32_t))
+        lacking = <int32_t*>zeroed(3 * table.size * sizeof(int32_t))
         # Backwards, so that the first resource that is short has the last word.
         for at in reversed(range(len(query.resources))):
             mark_short(table, query, at, 0, table.size, lacking)
+        places, on_cards = lacking + table.size, lacking + 2 * table.size
+        if search is not None:
+            search.glance(on_cards)
         # Rows are judged in the order in which they lie in memory, whatever that of the offer.
-        places = lacking + table.size
         for at in range(offer.count):
             row = offer.spans[at].row
             if row < 0:
@@ -49,7 +52,8 @@ def scan(
             if not places[row]:
                 continue
             verdict = first_failure(table, query, mask, row, lacking[row])
-            if verdict == Code.FITS and search is not None:
+            verdict |= on_cards[row] & -<int32_t>(verdict == Code.FITS)
+            if verdict == UNDECIDED:
                 verdict = search.judge(row, False)
             verdicts.codes[places[row] - 1] = verdict
             verdicts.fitting += verdict == Code.FITS

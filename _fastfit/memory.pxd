@@ -18,3 +18,7 @@ cdef inline void* grown(void* block, size_t old_size, size_t new_size) except NU
         raise MemoryError()
     memset(result + old_size, 0, new_size - old_size)
     return result
+
+
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void* address) noexcept nogil

@@ -31,3 +31,5 @@ cdef class NameIndex:
 
     cdef Offer new_offer(self, text, Py_ssize_t most)
     cdef int32_t find(self, const char* name, uint32_t size) noexcept
+    cdef inline int32_t find_from(self, uint32_t slot, const char* name, uint32_t size) noexcept
+    cdef bint find_all(self, const char* names, Span* spans, Py_ssize_t count) except -1

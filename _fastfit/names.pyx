@@ -7,8 +7,12 @@ from cpython.mem cimport PyMem_Free
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memchr, memcpy
 
-from _fastfit.memory cimport zeroed
+from _fastfit.memory cimport prefetch, zeroed
 from _fastfit.text cimport same, word_at
+
+cdef enum:
+    # Names come in no order, so each lookup misses the cache twice unless it is fetched this far ahead.
+    AHEAD = 8
 
 cdef object encode_string = json.encoder.encode_basestring_ascii
 
@@ -93,31 +97,21 @@ cdef class NameIndex:
         """
         cdef Py_ssize_t length = len(raw)
         # Each known node comes at most once, and takes at least three bytes.
-        cdef Offer offer = self.new_offer(raw, min(self.rows, length // 3))
+        cdef Py_ssize_t most = min(self.rows, length // 3)
+        cdef Offer offer = self.new_offer(raw, most)
         cdef const char* end = offer.text + length
         cdef const char* at = skip_space(offer.text, end)
         cdef const char* close
-        cdef bytearray seen_rows = bytearray(self.rows)
-        cdef char* seen = seen_rows
-        cdef int32_t row
-        cdef uint32_t size = 2
+        cdef uint32_t size
         if at == end or at[0] != b"[":
             return None
         at = skip_space(at + 1, end)
         while at < end and at[0] == b'"':
-            # Only whole, valid strings are in the index, so a hit needs no look at escapes or encoding.
-            # Most names are as long as the one before, and then need no search for their end either.
-            row = self.find(at, size) if size <= end - at and at[size - 1] == b'"' else -1
-            if row < 0:
-                close = <const char*>memchr(at + 1, b'"', end - at - 1)
-                if close == NULL:
-                    return None
-                size = close + 1 - at
-                row = self.find(at, size)
-            if row < 0 or seen[row]:
+            close = <const char*>memchr(at + 1, b'"', end - at - 1)
+            if close == NULL or offer.count == most:
                 return None
-            seen[row] = 1
-            offer.spans[offer.count] = Span(at - offer.text, size, row)
+            size = close + 1 - at
+            offer.spans[offer.count] = Span(at - offer.text, size, spread(at, size) & self.mask)
             offer.count += 1
             at = skip_space(at + size, end)
             if at == end or at[0] != b",":
@@ -127,7 +121,27 @@ cdef class NameIndex:
                 return None
         if at == end or at[0] != b"]" or skip_space(at + 1, end) != end:
             return None
-        return offer
+        return offer if self.find_all(offer.text, offer.spans, offer.count) else None
+
+    cdef bint find_all(self, const char* names, Span* spans, Py_ssize_t count) except -1:
+        """Each span comes with its first slot in `row`. Return whether all are known, and distinct.
+
+        Only whole, valid strings are in the index, so a hit needs no look at escapes or encoding.
+        """
+        cdef bytearray seen_rows = bytearray(self.rows)
+        cdef char* seen = seen_rows
+        cdef const char* text = self.text
+        cdef Py_ssize_t at
+        cdef int32_t row
+        for at in range(count):
+            if at + 2 * AHEAD < count:
+                prefetch(&self.slots[spans[at + 2 * AHEAD].row])
+                prefetch(text + self.slots[spans[at + AHEAD].row].start)
+            row = self.find_from(spans[at].row, names + spans[at].start, spans[at].size)
+            if row < 0 or seen[row]:
+                return False
+            seen[row], spans[at].row = 1, row
+        return True
 
     cdef Offer new_offer(self, text, Py_ssize_t most):
         cdef Offer offer = Offer.__new__(Offer)
@@ -140,8 +154,10 @@ cdef class NameIndex:
         return offer
 
     cdef int32_t find(self, const char* name, uint32_t size) noexcept:
+        return self.find_from(spread(name, size) & self.mask, name, size)
+
+    cdef inline int32_t find_from(self, uint32_t slot, const char* name, uint32_t size) noexcept:
         cdef const char* text = self.text
-        cdef uint32_t slot = spread(name, size) & self.mask
         while self.slots[slot].size:
             if self.slots[slot].size == size and same(text + self.slots[slot].start, name, size):
                 return self.slots[slot].row

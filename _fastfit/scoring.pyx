@@ -1,10 +1,13 @@
 """What it costs to put a pod on each node that fits it. Lower is better."""
 
-from libc.stdint cimport INT64_MAX, int32_t, int64_t
+cimport cython
+from cpython.mem cimport PyMem_Free
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 
 from _fastfit.card cimport Ask, Card, is_idle, memory_taken, present_waste, waste_with
 from _fastfit.codes cimport Policy
 from _fastfit.forecast cimport Outlook, node_waste
+from _fastfit.memory cimport zeroed
 from _fastfit.query cimport Query
 from _fastfit.search cimport Search
 from _fastfit.table cimport SCALE, UNADVERTISED, Column, Entry, Mask, Row, Table
@@ -17,6 +20,7 @@ cdef enum:
     MILLICORES_PER_CARD = 16000
     # A card's key is its added waste, above its place on the node.
     PLACE_BITS = 20
+    ASKS_KEPT = 64
 
 # Among nodes that waste the same, the one with less GPU free wins.
 cdef float FULLER_FIRST = 0.0005
@@ -27,6 +31,20 @@ cdef struct Taking:
     float waste
     float gpu
     int32_t idle_cards
+    uint64_t appraisal  # of the row, when this was worked out
+
+
+@cython.final
+cdef class Takings:
+    """Each row's Taking for one set of asks. Pods repeat their asks, and few rows change between two."""
+
+    cdef Taking* rows
+
+    def __cinit__(self, Py_ssize_t capacity):
+        self.rows = <Taking*>zeroed(capacity * sizeof(Taking))
+
+    def __dealloc__(self):
+        PyMem_Free(self.rows)
 
 
 cdef int score(
@@ -42,7 +60,10 @@ cdef int score(
     cdef int32_t row
     cdef int64_t cost, cpu, memory
     cdef float waste
-    cdef Taking taking = Taking(0, 0, 0)
+    cdef Taking taking = Taking(0, 0, 0, 0)
+    cdef Takings known = None
+    if search is not None and policy == Policy.FRAGMENTATION:
+        known = takings_for(table, query, search)
     verdicts.prepare_costs()
     for row in range(table.size):
         if not places[row]:
@@ -57,10 +78,12 @@ cdef int score(
             cost = 0
         else:
             outlook = &outlooks[node.kind]
-            if not node.appraised:
+            if not node.appraisal:
                 appraise(table, node, outlooks, cpu, memory)
             if search is not None:
-                taking = take_cards(table, search, row, outlooks)
+                if known.rows[row].appraisal != node.appraisal:
+                    known.rows[row] = take_cards(table, search, row, outlooks)
+                taking = known.rows[row]
             waste = taking.waste - node.waste + node_waste(
                 outlook,
                 max(node.free_gpu * <float>(1.0 / SCALE) - taking.gpu, <float>0),
@@ -73,6 +96,16 @@ cdef int score(
         cost = 2 * cost + (node.locked and search is not None)
         verdicts.record(places[row] - 1, cost, group_of(table, query, mask, row) if grouped else 0)
     return 0
+
+
+cdef Takings takings_for(Table table, Query query, Search search):
+    models = None if search.model_allowed == NULL else search.model_allowed[:len(table.models)]
+    # The dict is kept in order of use, so its first key is the one to drop.
+    cdef Takings known = table.takings.pop((query.asks, models), None) or Takings(table.capacity)
+    if len(table.takings) >= ASKS_KEPT:
+        del table.takings[next(iter(table.takings))]
+    table.takings[query.asks, models] = known
+    return known
 
 
 cdef inline int64_t free_amount(Column column, int32_t row) noexcept:
@@ -88,7 +121,8 @@ cdef void appraise(Table table, Row* node, const Outlook* outlooks, int64_t cpu,
     node.waste = node_waste(&outlooks[node.kind], free_gpu, node.idle_cards, cpu, memory)
     for at in range(node.card_count):
         cards[at].waste = present_waste(&outlooks[cards[at].kind], &cards[at])
-    node.appraised = True
+    table.appraisals += 1
+    node.appraisal = table.appraisals
 
 
 cdef inline Taking take_cards(Table table, Search search, int32_t row, const Outlook* outlooks) noexcept:
@@ -98,7 +132,7 @@ cdef inline Taking take_cards(Table table, Search search, int32_t row, const Out
     cdef const Card* card
     cdef Ask ask
     cdef int64_t* keys = search.keys
-    cdef Taking taking = Taking(0, 0, 0)
+    cdef Taking taking = Taking(0, 0, 0, node.appraisal)
     cdef int32_t index, at, nth, count
     cdef int64_t least, last
     for index in range(search.ask_count):

@@ -7,6 +7,10 @@ from _fastfit.query cimport Query
 from _fastfit.table cimport Column, Table
 
 
+cdef enum:
+    UNDECIDED = -1
+
+
 cdef struct Peak:
     int64_t memory
     int64_t cores
@@ -41,6 +45,7 @@ cdef class Search:
     cdef int64_t steps_left
     cdef int obstacle
 
+    cdef void glance(self, int32_t* verdicts) noexcept
     cdef int judge(self, int32_t row, bint choose) except -1
     cdef tuple chosen(self, int32_t row)
     cdef int refusal(self, const Card* card, const Ask* ask, int32_t row, int32_t at) except -1

@@ -4,11 +4,23 @@ from cpython.mem cimport PyMem_Free
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t
 from libc.string cimport memcmp, memcpy, memset
 
-from _fastfit.card cimport Ask, Card, cores_taken, lack_of_room, memory_taken, present_waste, take, waste_with
+from _fastfit.card cimport (
+    ALL_CORES,
+    Ask,
+    Card,
+    cores_taken,
+    lack_of_room,
+    memory_taken,
+    percent_of,
+    present_waste,
+    serves,
+    take,
+    waste_with,
+)
 from _fastfit.codes cimport DETAIL_SHIFT, Code, Policy
 from _fastfit.memory cimport zeroed
 from _fastfit.query cimport Query
-from _fastfit.table cimport SCALE, Entry, Row, Table, share
+from _fastfit.table cimport SCALE, Entry, Roomiest, Row, Table, share
 
 cdef enum:
     # A step tries one card for one container. Once a request has spent its own allowance,
@@ -65,6 +77,17 @@ cdef class Search:
         PyMem_Free(self.keys)
         PyMem_Free(self.peaks)
         PyMem_Free(self.picks)
+
+    cdef void glance(self, int32_t* verdicts) noexcept:
+        """Give every row the verdict that its roomiest card settles, or UNDECIDED if it needs `judge`."""
+        cdef Ask ask = self.asks[0]
+        cdef bint simple = self.ask_count == 1 and ask.count == 1 and ask.cores < ALL_CORES
+        cdef Py_ssize_t row
+        if simple and not (self.by_id or self.limited) and self.model_allowed == NULL:
+            judge_roomiest(self.table.roomiest, self.table.size, ask, verdicts)
+        else:
+            for row in range(self.table.size):
+                verdicts[row] = UNDECIDED
 
     cdef int judge(self, int32_t row, bint choose) except -1:
         """Return the verdict on the row's cards. With `choose`, a fit leaves its cards for `chosen`."""
@@ -358,8 +381,22 @@ cdef class Search:
         return False
 
 
-cdef inline bint serves(const Card* card, const Ask* ask) noexcept:
-    return card.vendor == ask.vendor and lack_of_room(card, ask) == Code.FITS
+cdef void judge_roomiest(Roomiest roomiest, Py_ssize_t rows, Ask ask, int32_t* verdicts) noexcept:
+    """What `lack_of_room` comes to on a plain node, in a form that plain SSE2 can vectorise."""
+    cdef const int32_t* vendors = roomiest.vendor
+    cdef const int32_t* memory = roomiest.memory
+    cdef const int32_t* free_memory = roomiest.free_memory
+    cdef const int32_t* free_cores = roomiest.free_cores
+    cdef Py_ssize_t row
+    cdef int32_t code
+    # First what the ask would take of each card.
+    for row in range(rows):
+        verdicts[row] = ask.memory if ask.memory else percent_of(memory[row], ask.percent)
+    for row in range(rows):
+        code = UNDECIDED if free_cores[row] < ask.cores else <int32_t>Code.FITS
+        code = Code.CARD_MEMORY if free_memory[row] < verdicts[row] else code
+        code = Code.CARD_TOO_SMALL if memory[row] < ask.minimum else code
+        verdicts[row] = code if vendors[row] == ask.vendor else UNDECIDED
 
 
 cdef inline void raise_peak(Peak* peak, const Card* start, const Card* now, const Ask* extra) noexcept:

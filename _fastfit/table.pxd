@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from _fastfit.card cimport Card
 from _fastfit.forecast cimport Forecast, Outlook
@@ -8,6 +8,7 @@ from _fastfit.rules cimport Rules, Traits
 
 cdef enum:
     UNADVERTISED = -1
+    NOT_PLAIN = -2
     SCALE = 1000000
 
 
@@ -19,10 +20,10 @@ cdef struct Row:
     uint8_t unified  # its cards use the host's memory
     uint8_t locked
     uint8_t uniform  # its cards are all ready, and of one kind
-    uint8_t appraised  # `waste` is up to date
     int32_t kind  # of its largest card
     int32_t idle_cards
     float waste
+    uint64_t appraisal  # 0 while `waste` is out of date; else a number that is never used again
     Card roomiest  # among the cards with a free slot, the one with the most free memory
     int64_t fullness  # used shares of slots, cores and memory, each out of SCALE, summed
     int64_t free_gpu  # in cards, out of SCALE
@@ -35,6 +36,17 @@ cdef class Column:
     cdef Py_ssize_t capacity
 
     cdef int grow(self, Py_ssize_t capacity) except -1
+
+
+@cython.final
+cdef class Roomiest:
+    cdef int32_t* vendor  # NOT_PLAIN where the card does not speak for its node
+    cdef int32_t* memory
+    cdef int32_t* free_memory
+    cdef int32_t* free_cores
+
+    cdef int grow(self, Py_ssize_t old, Py_ssize_t capacity) except -1
+    cdef void write(self, int32_t at, const Row* row) noexcept
 
 
 @cython.final
@@ -75,6 +87,7 @@ cdef class Table:
     cdef dict row_of
     cdef list spare_rows
     cdef dict columns
+    cdef Roomiest roomiest
     cdef Card* cards
     cdef Py_ssize_t cards_used
     cdef Py_ssize_t cards_capacity
@@ -86,6 +99,8 @@ cdef class Table:
     cdef list shapes
     cdef Forecast forecast
     cdef dict masks
+    cdef uint64_t appraisals
+    cdef dict takings  # scoring's cache, by what a pod asks of cards
     cdef Py_ssize_t discouraged
     cdef NameIndex name_index
 

@@ -151,16 +151,19 @@ cdef class Verdicts:
             PyMem_Free(wordings)
             PyMem_Free(chosen)
 
-    def scores_json(self):
+    def scores_json(self, int least):
+        """List the nodes that score at least that."""
         cdef bytearray ranks = self.rank()
         cdef const char* scores = ranks
         cdef const Span* spans = self.offer.spans
         cdef Py_ssize_t at, size = 0
         for at in range(self.offer.count):
-            size += spans[at].size + 20 + (scores[at] == TOP_SCORE)
+            size += spans[at].size + 20 + (scores[at] == TOP_SCORE) if scores[at] >= least else 0
         cdef bytes result = opened(b"[", size)
         cdef char* out = PyBytes_AS_STRING(result) + 1
         for at in range(self.offer.count):
+            if scores[at] < least:
+                continue
             out = put(out, b'{"Host":', 8)
             out = put(out, self.offer.text + spans[at].start, spans[at].size)
             out = put(out, b',"Score":1', 10)

@@ -17,14 +17,17 @@ import msgspec
 
 ROOT = Path(__file__).parent.parent.parent
 KNOWN = ["n1", "n2", "8-bytes.", "a-name-of-more-than-sixteen-bytes", 'quo"te', "back\\", "nö", "x" * 253]
+# Enough names that the parser looks ahead.
+_FILLERS = [f"filler-{n}" for n in range(24)]
 _PIECES = [b'"', b"\\", b",", b"[", b"]", b" ", b"\n", b"\0", b"\xff", b'"n1"', b"\\u006e", b"null", b'""']
 _SANITIZE = "-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"
 
 
-def mutated(seed, count):
+def mutated(seed, count, fillers=()):
     rng = random.Random(seed)
     for _ in range(count):
         names = rng.sample(KNOWN, rng.randrange(len(KNOWN) + 1))
+        names += rng.sample(fillers, rng.randrange(len(fillers) + 1))
         text = bytearray(json.dumps(names, separators=(rng.choice([",", " , "]), ":")).encode())
         for _ in range(rng.randrange(4)):
             at = rng.randrange(len(text) + 1)
@@ -54,16 +57,19 @@ def fuzz(rounds, seed):
     for number, name in enumerate(KNOWN):
         cards = [(f"{name}{n}", "gpu", "m", 1000 * (n + 1), 100, 10, 0, 0, False) for n in range(number)]
         table.set_node(Traits(name, {}, (), False), {"cpu": number}, cards, False, False)
+    for name in _FILLERS:
+        cards = [(f"{name}{n}", "gpu", "m", 4000, 100, 10, 0, 0, False) for n in range(2)]
+        table.set_node(Traits(name, {}, (), False), {"cpu": 2}, cards, False, False)
     asks = [(), (("gpu", 1, 2500, 0, 0, 0, True),), (("gpu", 2, 1800, 0, 0, 0, True),) * 3]
     queries = [Query((("cpu", 2, False),), Rules(), asks=each) for each in asks]
     accepted = 0
-    for number, text in enumerate(mutated(seed, rounds)):
+    for number, text in enumerate(mutated(seed, rounds, _FILLERS)):
         if check_names(table.index, text):
             accepted += 1
             verdicts = fit.scan(table, queries[number % 3], table.index.of_json(text), [], True)
             failed = verdicts.failed_json(lambda code: (b'"no"', code % 2 == 0), 1 + number % 3)
             assert json.loads(verdicts.passed_json()) == verdicts.passed()
-            assert len(json.loads(verdicts.scores_json())) >= sum(len(json.loads(each)) for each in failed)
+            assert len(json.loads(verdicts.scores_json(0))) >= sum(len(json.loads(each)) for each in failed)
     print(f"{rounds} inputs with seed {seed}, {accepted} on the fast path: no fault")
 
 

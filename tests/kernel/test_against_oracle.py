@@ -73,6 +73,21 @@ def test_tight_packings_agree():
     assert rounds / 4 < fitting < rounds * 3 / 4
 
 
+def test_nodes_of_equal_cards_agree():
+    """For these the scan reads only columns, so each limit is met from both sides."""
+    rng, fitting, rounds = random.Random(2), 0, 60
+    for _ in range(rounds):
+        nodes = [node(f"n{n}", [rng.choice([4, 6, 8])] * 2) for n in range(7)]
+        pods = []
+        for number in range(12):
+            on, mib, cores = f"n{rng.randrange(7)}", rng.randrange(1, 5), rng.choice([0, 40, 50, 60, 100])
+            written = f"{on}-{rng.randrange(2)},NVIDIA,{mib},{cores}:;"
+            pods.append(pod(f"p{number}", container(mib, cores=cores), on=on, cards=written))
+        size = rng.choice([{"mib": rng.randrange(1, 9)}, {"percent": rng.choice([10, 50, 100])}])
+        fitting += compare(nodes, pods, pod("new", container(**size, cores=rng.choice([0, 50, 100]))))
+    assert rounds < fitting < rounds * 6
+
+
 def test_five_containers_on_eight_distinct_cards_are_searched_in_full():
     # Only the four largest cards take a 60, and none takes two; the total would suffice.
     fit = Fastfit.load([node("n", [50, 51, 52, 53, 100, 101, 102, 103])])

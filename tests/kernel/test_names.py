@@ -33,6 +33,14 @@ def test_plain_names_take_the_fast_path():
     assert INDEX.of_json(b'["\\u006e1"]') is None
 
 
+def test_a_long_list_takes_the_fast_path_unless_a_name_repeats_or_is_unknown():
+    many = [f"node-{n}" for n in range(200)]
+    index = runtime_with(*map(node, many)).core.ledger.books.table.index
+    assert index.of_json(json.dumps(many[::-1]).encode()).names() == many[::-1]
+    for odd in ([*many, many[0]], [*many[1:], many[1]], [*many[1:], "stranger"]):
+        assert index.of_json(json.dumps(odd).encode()) is None
+
+
 def test_damaged_lists_are_never_misread():
     accepted = sum(check_names(INDEX, text) for text in mutated(seed=1, count=20_000))
     assert 1000 < accepted < 19_000
@@ -45,7 +53,7 @@ def test_written_json_equals_the_python_objects(given_names, mib, cpu):
     verdicts = question.scan(make_offer(LEDGER, given_names), scored=True)
     assert json.loads(verdicts.passed_json()) == verdicts.passed()
     assert verdicts.tally() == Counter(verdicts.failed().values())
-    assert json.loads(verdicts.scores_json()) == [
+    assert json.loads(verdicts.scores_json(0)) == [
         {"Host": h, "Score": s} for h, s in verdicts.scores().items()
     ]
     odd, even = map(json.loads, verdicts.failed_json(lambda code: (b'"%d"' % code, code % 2 == 1), 99))
