@@ -29,7 +29,8 @@ from extender.server.replies import reply, runtime_of
 
 T = TypeVar("T")
 
-# Past this many nodes, /place names only a few for each reason: long lists slow kube-scheduler down.
+# Long lists slow kube-scheduler down. Past this many nodes, /place names only a few for each reason,
+# and /prioritize leaves out those that score 0, which the protocol reads as the same.
 _LARGE_OFFER = 100
 _FEW = 5
 _ALL = sys.maxsize
@@ -62,7 +63,7 @@ def answer_prioritize(core: Core, args: wire.FilterRequest) -> bytes:
     core.gate.check()
     pod = _read_pod(core, args.pod)
     with _offered(core, args) as (offer, _):
-        return core.scheduler.prioritize(pod, offer).scores_json()
+        return core.scheduler.prioritize(pod, offer).scores_json(least=int(len(offer) > _LARGE_OFFER))
 
 
 def answer_preempt(core: Core, args: wire.PreemptRequest) -> wire.PreemptReply:

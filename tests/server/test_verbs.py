@@ -54,6 +54,15 @@ def test_requests_recorded_from_kube_scheduler():
     )
 
 
+@pytest.mark.parametrize(("count", "listed"), [(100, 100), (101, 10)])
+def test_a_large_offer_gets_no_scores_of_zero(count, listed):
+    nodes = [node(f"n{n}", [1000], allocatable={"cpu": str(n + 1)}) for n in range(count)]
+    server = Server(*nodes, gpu={"nodePolicy": "bestfit"})
+    scores = server.scores(pod("p", container(500)), [f"n{n}" for n in range(count)])
+    assert len(scores) == listed
+    assert {name: score for name, score in scores.items() if score} == {f"n{n}": 10 - n for n in range(10)}
+
+
 def test_only_what_preemption_may_cure_is_resolvable():
     busy = [pod("cpu", container(cpu="15"), on="busy"), pod("gpu", container(900), on="full")]
     server = Server(
