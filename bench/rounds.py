@@ -2,8 +2,10 @@
 
 import json
 import re
+import socket
 import threading
 import time
+from contextlib import suppress
 
 import httpx
 import yaml
@@ -18,7 +20,7 @@ _NAME = re.compile(r'"name":"([^"]+)"')
 
 def scheduler_config(kubeconfig, url=None, **changes):
     """The shipped configuration, or with no `url` the same with no extender. A change to None drops a key."""
-    config = own_config(url or "http://127.0.0.1:1", Settings(), str(kubeconfig))
+    config = own_config(url or "http://127.0.0.1:1", Settings(), str(kubeconfig), minor=34)
     config |= changes | ({} if url else {"extenders": None})
     return yaml.safe_dump(
         json.loads(json.dumps({key: each for key, each in config.items() if each is not None}))
@@ -57,11 +59,16 @@ class BindWatch:
         self._open = threading.Event()
 
     def __enter__(self):
-        threading.Thread(target=self._follow, daemon=True).start()
+        self._thread = threading.Thread(target=self._follow, daemon=True)
+        self._thread.start()
         self._open.wait()
         return self
 
     def __exit__(self, *_):
+        # Closing does not wake a reader, which would then take the data of the next socket with that number.
+        with suppress(OSError):
+            socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+        self._thread.join()
         self._client.close()
 
     def rate(self, count, timeout=600):
@@ -73,6 +80,7 @@ class BindWatch:
     def _follow(self):
         try:
             with self._client.stream("GET", self._path) as response:
+                self._socket = response.extensions["network_stream"].get_extra_info("socket")
                 self._open.set()
                 for line in response.iter_lines():
                     assert not line.startswith('{"type":"ERROR"'), line

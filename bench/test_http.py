@@ -20,6 +20,8 @@ from bench.timing import Timing, alternate, report_timing
 from tests.e2e.processes import Process, free_port, wait_until
 
 NODES = 5000
+PODS = 500
+NEW_SIZES = "place, every size new"
 VERBS = {"filter": 3, "place": 4, "prioritize": 4}
 # kube-scheduler does its own work between two calls.
 PAUSE_SECONDS = 0.004
@@ -71,10 +73,13 @@ def site(tmp_path_factory):
 
 
 @functools.cache
-def bodies():
+def bodies(unheard_of=False):
     """kube-scheduler starts each search where the last ended, in parallel, and leaves some nodes out."""
     rng, names, made = random.Random(0), [clusters.node_name(index) for index in range(NODES)], []
-    for pod in clusters.arrivals(500):
+    for number, pod in enumerate(clusters.arrivals(PODS)):
+        if unheard_of:
+            gpu = {"nvidia.com/gpu": "1", "nvidia.com/gpumem": str(1001 + number * 7919 % 29000)}
+            pod = clusters.pod(f"odd-{number}", clusters.NAMESPACES[0], "2", "8Gi", gpu)
         offered = rng.sample(names, NODES if rng.random() < 0.7 else rng.randrange(NODES * 4 // 5, NODES))
         made.append(msgspec.json.encode({"Pod": pod, "Nodes": None, "NodeNames": offered}))
     return made
@@ -86,16 +91,25 @@ def quiet(site):
         for verb in ("filter", "place"):
             replies = [json.loads(fastfit.call(f"/{verb}", body)) for body in bodies()[:50]]
             assert sum(bool(reply["NodeNames"]) for reply in replies) > 40, replies[0]["Error"]
-        rivals = {verb: functools.partial(fastfit.call, f"/{verb}") for verb in VERBS}
-        return alternate(rivals | {"echo": functools.partial(echo.call, "/echo")}, bodies() * 2, TURN)
+        usual, unheard_of = bodies(), bodies(unheard_of=True)
+        rivals = {
+            "echo": lambda n: echo.call("/echo", usual[n]),
+            "filter": lambda n: fastfit.call("/filter", usual[n]),
+            "place": lambda n: fastfit.call("/place", usual[n]),
+            # Half a list away, so that neither verb finds the scores that the other has just worked out.
+            "prioritize": lambda n: fastfit.call("/prioritize", usual[n - PODS // 2]),
+            NEW_SIZES: lambda n: fastfit.call("/place", unheard_of[n]),
+        }
+        return alternate(rivals, [*range(PODS)] * 2, TURN)
 
 
 def test_against_echo(site, quiet, report):
     report("HTTP: start-up at 150,000 pods", site.start_up, "s")
     for name, timing in quiet.items():
         report_timing(report, f"HTTP: /{name}", timing)
-    for verb, most in VERBS.items():
-        report(f"HTTP: /{verb} over echo", quiet[verb].median / quiet["echo"].median, "x", at_most=most)
+    for verb in (*VERBS, NEW_SIZES):
+        ratio = quiet[verb].median / quiet["echo"].median
+        report(f"HTTP: /{verb} over echo", ratio, "x", at_most=VERBS.get(verb))
 
 
 def set_churn(site, rate):

@@ -4,6 +4,8 @@ import functools
 import gc
 import itertools
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import msgspec
 import pytest
@@ -56,13 +58,17 @@ def test_filter_against_the_model(size, report):
 
 def test_growth(report):
     rivals.cache_clear()
+    gc.collect()
+    gc.freeze()
     sizes, seconds = (5000, 50_000), {5000: 0, 50_000: 0}
-    cores = {50_000: clusters.loaded_runtime(0).core}
-    # In turns: a whole small cluster, then another tenth of the large one.
+    cores = {size: clusters.loaded_runtime(0).core for size in sizes}
+    # In turns: a whole small cluster, in a process whose heap is its own, then a tenth of the large one.
     for first in range(0, 50_000, 5000):
-        cores[5000] = clusters.loaded_runtime(0).core
-        small, large = start_up(cores[5000], cores[50_000], range(first, first + 5000))
-        seconds = {5000: seconds[5000] + small / 10, 50_000: seconds[50_000] + large}
+        indices = range(first, first + 5000)
+        with ProcessPoolExecutor(1, get_context("spawn")) as elsewhere:
+            seconds[5000] += elsewhere.submit(start_up, indices).result() / 10
+        seconds[50_000] += start_up(indices, cores[50_000])
+    start_up(indices, cores[5000])
     gc.freeze()
     offers = {size: msgspec.Raw(msgspec.json.encode(list(cores[size].ledger.nodes))) for size in sizes}
 
@@ -89,12 +95,15 @@ def test_growth(report):
     report("growth: pod event at 50,000 nodes, 3 pods each", events[50_000].median / 2, "ms")
 
 
-def start_up(small, large, indices):
-    """Give both the same objects. Count only the time that fastfit takes, not that of making them."""
+def start_up(indices, core=None):
+    """Count only the time that fastfit takes, not that of making the objects."""
+    if core is None:
+        core = clusters.loaded_runtime(0).core
+        gc.freeze()
     objects = [(NODE, msgspec.json.encode(clusters.node(index))) for index in indices]
     objects += [(POD, msgspec.json.encode(each)) for index in indices for each in clusters.pods_on(index, 3)]
-    for core in (small, large):
-        began = time.perf_counter()
-        for kind, raw in objects:
-            core.sinks[kind].apply(raw)
-        yield time.perf_counter() - began
+    began = time.perf_counter()
+    for kind, raw in objects:
+        core.sinks[kind].apply(raw)
+    core.ledger.books.settle()
+    return time.perf_counter() - began
