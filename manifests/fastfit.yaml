@@ -486,6 +486,8 @@ data:
       resourceName: fastfit-scheduler
       resourceNamespace: "fastfit"
     percentageOfNodesToScore: 100
+    podInitialBackoffSeconds: 20
+    podMaxBackoffSeconds: 40
     profiles:
       - schedulerName: "fastfit"
         pluginConfig:
@@ -701,7 +703,7 @@ spec:
         fastfit.dev/webhook: ignore
       annotations:
         kubectl.kubernetes.io/default-container: fastfit
-        checksum/settings: "184e39dbc2e38a3db924079feb391f2fff04b417d160d5c2c0412acb61fd8d0c"
+        checksum/settings: "c199fbd44767152a2bdb714ed76d1e5207c4b8284f93169795fd6b5e2538ae07"
     spec:
       serviceAccountName: fastfit
       enableServiceLinks: false

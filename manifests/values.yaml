@@ -21,6 +21,8 @@ kubeScheduler:
   image:
     repository: registry.k8s.io/kube-scheduler
     tag: ""
+  # From 1.34: waiting pods do not delay the rest, but a pod is retried 20 s after an error and not 1 s.
+  longBackoff: true
   extraArgs: []
   resources:
     requests: {cpu: 100m, memory: 128Mi}

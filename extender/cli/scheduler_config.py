@@ -9,6 +9,8 @@ from typer import Option
 from extender.cli import options
 from extender.model.errors import InvalidInputError
 
+_VERSION_SECONDS = 3
+
 
 def scheduler_config(
     url: Annotated[str, Option(help="Where kube-scheduler reaches fastfit.")] = "http://127.0.0.1:8888",
@@ -19,9 +21,16 @@ def scheduler_config(
     merge: Annotated[
         Path | None, Option(help="Add fastfit to this configuration of your own.", metavar="FILE")
     ] = None,
+    kubernetes: Annotated[
+        str | None,
+        Option(
+            help="kube-scheduler's version. Without it, --kubeconfig's cluster is asked.", metavar="VERSION"
+        ),
+    ] = None,
     config: options.Config = None,
 ) -> None:
     """Print a KubeSchedulerConfiguration that uses fastfit."""
+    import asyncio
     import json
 
     import yaml
@@ -31,9 +40,12 @@ def scheduler_config(
 
     settings = load_settings(config)
     url = profile.checked_url(url)
+    minor = None if kubernetes is None else profile.minor_version(kubernetes)
     credentials = str(kubeconfig.absolute()) if kubeconfig else None
     if merge is None:
-        result = profile.own_config(url, settings, credentials)
+        if minor is None and kubeconfig and kubeconfig.is_file():
+            minor = asyncio.run(_clusters_minor(kubeconfig))
+        result = profile.own_config(url, settings, credentials, minor or profile.OLDEST_MINOR)
     else:
         theirs = read_one_document(merge)
         try:
@@ -49,3 +61,25 @@ def scheduler_config(
             )
     # The round trip unshares blocks, which YAML would otherwise write as anchors.
     print(yaml.safe_dump(json.loads(json.dumps(result)), sort_keys=False), end="")
+
+
+async def _clusters_minor(kubeconfig: Path) -> int | None:
+    import asyncio
+
+    from extender.cluster.interface import ApiError
+    from extender.cluster.live import connect
+    from extender.scheduling.profile import minor_version
+
+    try:
+        cluster = await connect(kubeconfig)
+        try:
+            return minor_version(await asyncio.wait_for(cluster.version(), _VERSION_SECONDS))
+        finally:
+            await cluster.close()
+    except (ApiError, InvalidInputError, TimeoutError) as error:
+        print(
+            f"warning: the cluster's version is unknown ({str(error) or 'no answer'}), so this suits any; "
+            "give --kubernetes to tune it",
+            file=sys.stderr,
+        )
+        return None

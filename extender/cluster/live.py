@@ -11,6 +11,7 @@ from extender.cluster.feed import LiveFeed, Tuning
 from extender.cluster.interface import ApiError, Cluster, Feed, Sink
 from extender.cluster.kinds import LEASE, Kind
 from extender.cluster.transport import Transport, collection_path, object_path
+from extender.model.decoding import decode
 
 _LIST_RESTARTS = 2
 
@@ -40,6 +41,10 @@ class LiveCluster:
 
     def follow(self, kind: Kind, sink: Sink, field_selector: str = "") -> Feed:
         return LiveFeed(self._transport, kind, sink, field_selector, self._tuning)
+
+    async def version(self) -> str:
+        answer = await self._transport.call("GET", "/version")
+        return str(decode(answer, dict[str, object], "the API server's version").get("gitVersion"))
 
     async def get(self, kind: Kind, namespace: str, name: str) -> bytes:
         return await self._call("GET", kind, object_path(kind, namespace, name))

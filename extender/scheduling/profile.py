@@ -1,5 +1,6 @@
 """The KubeSchedulerConfiguration that sends pods through fastfit."""
 
+import re
 from copy import deepcopy
 from typing import Any
 from urllib.parse import urlsplit
@@ -21,9 +22,22 @@ _DECIDING = {
     "preemptVerb": "preempt",
     "weight": _WEIGHT,
 }
+# Any bind wakes every waiting pod. One that is backing off is tried only when no other is ready, so a
+# backoff that outlasts one try of them all keeps them out of the way. Older versions would wait it out.
+_LONG_BACKOFF = {"podInitialBackoffSeconds": 20, "podMaxBackoffSeconds": 40}
+_LONG_BACKOFF_SINCE = 34
+OLDEST_MINOR = 30
 
 
-def own_config(url: str, settings: Settings, kubeconfig: str | None = None) -> Config:
+def minor_version(text: str) -> int:
+    if found := re.fullmatch(r"v?1\.([0-9]{1,3})([-+.].*)?", text):
+        return int(found[1])
+    raise InvalidInputError(f"{quoted(text)} is not a Kubernetes version like 1.34")
+
+
+def own_config(
+    url: str, settings: Settings, kubeconfig: str | None = None, minor: int = OLDEST_MINOR
+) -> Config:
     """For a kube-scheduler that runs beside the cluster's own, and sends all of its pods to fastfit."""
     connection: Config = {"qps": 200, "burst": 400} | ({"kubeconfig": kubeconfig} if kubeconfig else {})
     return {
@@ -32,6 +46,7 @@ def own_config(url: str, settings: Settings, kubeconfig: str | None = None) -> C
         "clientConnection": connection,
         "leaderElection": {"leaderElect": True, "resourceName": f"{settings.scheduler_name}-scheduler"},
         "percentageOfNodesToScore": 100,
+        **(_LONG_BACKOFF if minor >= _LONG_BACKOFF_SINCE else {}),
         "profiles": [_profile(name, settings) for name in settings.scheduler_names],
         # Bind has an entry of its own, because only it may wait long.
         "extenders": [_entry(url) | _DECIDING | {"httpTimeout": "10s"}, _entry(url) | _binding(settings)],

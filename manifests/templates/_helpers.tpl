@@ -101,6 +101,12 @@ leaderElection:
   resourceName: {{ $names.own }}-scheduler
   resourceNamespace: {{ .Release.Namespace | quote }}
 percentageOfNodesToScore: 100
+{{- $tag := regexFind "^v?1\\.[0-9]+" (.Values.kubeScheduler.image.tag | default "") }}
+{{- $minor := (semver ($tag | default .Capabilities.KubeVersion.Version)).Minor }}
+{{- if and .Values.kubeScheduler.longBackoff (ge $minor 34) }}
+podInitialBackoffSeconds: 20
+podMaxBackoffSeconds: 40
+{{- end }}
 profiles:
 {{- range $names.schedulers }}
   - schedulerName: {{ . | quote }}

@@ -54,6 +54,20 @@ def test_a_version_with_no_patch_still_names_an_image():
     assert pod_spec(objects(version="1.31"))["containers"][1]["image"].endswith("/kube-scheduler:v1.31.0")
 
 
+@pytest.mark.parametrize(
+    ("version", "values", "long"),
+    [
+        ("v1.35.1+k3s1", {}, True),
+        ("v1.33.4-eks-2d5f260", {}, False),
+        ("v1.34.3", {"image": {"tag": "v1.33.0"}}, False),
+        ("v1.34.3", {"image": {"tag": "patched"}}, True),
+        ("v1.34.3", {"longBackoff": False}, False),
+    ],
+)
+def test_the_backoff_suits_the_scheduler_that_runs(version, values, long):
+    assert ("podInitialBackoffSeconds" in template({"kubeScheduler": values}, version=version)) == long
+
+
 def test_the_schema_takes_every_block_of_the_settings():
     blocks = json.loads((CHART / "values.schema.json").read_text())["properties"]["settings"]["properties"]
     assert set(blocks) == set(Settings.__struct_encode_fields__)
@@ -66,7 +80,7 @@ def test_the_templates_agree_with_the_code(given):
     settings = msgspec.convert(files["settings.yaml"], Settings)
     assert settings.gpu == msgspec.convert(given, Settings).gpu
 
-    expected = json.loads(json.dumps(own_config(f"http://{settings.server.listen}", settings)))
+    expected = json.loads(json.dumps(own_config(f"http://{settings.server.listen}", settings, minor=34)))
     expected["leaderElection"]["resourceNamespace"] = "gpu"
     assert files["scheduler.yaml"] == expected
 

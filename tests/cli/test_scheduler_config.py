@@ -30,6 +30,19 @@ def test_it_prints_plain_yaml_with_an_absolute_kubeconfig(command, tmp_path):
     assert yaml.safe_load(out)["clientConnection"]["kubeconfig"] == str(tmp_path / "admin.conf")
 
 
+@pytest.mark.parametrize(("version", "long"), [(None, False), ("1.33", False), ("v1.34.1+k3s1", True)])
+def test_the_backoff_is_long_only_where_that_is_known_to_be_safe(command, version, long):
+    code, out, _ = command(*(("--kubernetes", version) if version else ()))
+    assert (code, "podInitialBackoffSeconds" in yaml.safe_load(out)) == (0, long)
+
+
+def test_a_cluster_that_cannot_be_asked_gives_a_warning_and_a_configuration(command, tmp_path):
+    (tmp_path / "empty.conf").write_text("")
+    code, out, err = command("--kubeconfig", "empty.conf")
+    assert (code, "podInitialBackoffSeconds" in yaml.safe_load(out)) == (0, False)
+    assert "version is unknown" in err and "empty.conf" in err
+
+
 def test_warnings_stay_out_of_the_configuration(command):
     fit = (
         "profiles: [{pluginConfig: [{name: NodeResourcesFit, args: {ignoredResources: [example.com/foo]}}]}]"
@@ -43,6 +56,7 @@ def test_warnings_stay_out_of_the_configuration(command):
     ("arguments", "theirs", "cause"),
     [
         (("--url", "localhost"), HEADER, "fastfit: --url: 'localhost' is not a URL"),
+        (("--kubernetes", "latest"), None, "'latest' is not a Kubernetes version"),
         (("--merge", "missing.yaml"), None, "cannot read missing.yaml"),
         ((), "", "theirs.yaml: expected one KubeSchedulerConfiguration"),
         ((), HEADER + "extenders: [{urlPrefix: 'http://a', bindVerb: bind}]", "theirs.yaml: the extender at"),

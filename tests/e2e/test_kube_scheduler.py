@@ -150,6 +150,22 @@ def test_the_printed_configuration_works_with_whole_nodes_too(api, start, plugin
     assert "2 CardTooSmall" in wait_until(lambda: refusal(api.get("Pod", "huge")), "the third to be refused")
 
 
+def test_the_printed_backoff_does_not_keep_a_pod_from_room_that_has_come(api, start, plugin):
+    api.create(node("n1", [8192]))
+    config = yaml.safe_load(start.scheduler_config(start.fastfit().url))
+    long = int(api.request("GET", "/version")["minor"]) >= 34
+    assert ("podInitialBackoffSeconds" in config) == long
+    # Longer than any wait here, so only a scheduler that does not sit it out can pass.
+    config |= {"podInitialBackoffSeconds": 3600, "podMaxBackoffSeconds": 3600} if long else {}
+    start.scheduler(yaml.safe_dump(config))
+    api.create(pod("first", 6000))
+    wait_until(lambda: plugin.started, "the first to start")
+    api.create(pod("second", 6000))
+    wait_until(lambda: refusal(api.get("Pod", "second")), "the second to be refused")
+    api.request("DELETE", "/api/v1/namespaces/default/pods/first", gracePeriodSeconds=0)
+    wait_until(lambda: "default/second" in plugin.started, "the second to start")
+
+
 def test_a_merged_configuration_serves_gpu_pods_and_spares_the_rest(api, start, plugin, tmp_path):
     """Kubernetes 91489: fastfit's own pod must be placed while fastfit is down."""
     theirs = tmp_path / "theirs.yaml"
