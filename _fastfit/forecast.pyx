@@ -4,14 +4,13 @@ from cpython.mem cimport PyMem_Free
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t
 
+from _fastfit.leftovers cimport expect_leftovers
 from _fastfit.memory cimport zeroed
 
-# The chance, at each step of filling a card, that no further pod comes. It discounts rare shapes.
-cdef double STOP = 0.01
 # Weights against a card's leftover and stranded GPU, which both weigh 1.
 cdef double BARRED_WEIGHT = 0.1
 cdef double ODD_CARD_WEIGHT = 0.1
-cdef double PRICE_WEIGHT = 0.05
+cdef double PRICE_WEIGHT = 0.15
 # A card is not filled with average pods: those that fit its slots or cores best get it.
 cdef double PICKINESS = 2
 # The host tables span this many times the mean need per card.
@@ -72,6 +71,7 @@ cdef void describe(
     Outlook* outlook, const Taker* takers, Py_ssize_t count, double size, double demand
 ) noexcept:
     cdef double pods = 0, shares = 0, gpu = 0, cores = 0, cpu = 0, memory = 0, votes = 0, vote
+    cdef double[LEVELS + 1] mix
     cdef const Taker* taker
     cdef Py_ssize_t at, idle
     outlook.cards_per_mib = 1 / size if size else 0
@@ -86,7 +86,8 @@ cdef void describe(
         cpu += taker.pods * taker.cpu
         memory += taker.pods * taker.memory
         votes += vote_of(taker)
-    expect_leftovers(outlook.leftover, takers, count, pods)
+    count_sizes(mix, takers, count, pods)
+    expect_leftovers(outlook.leftover, mix)
     if not votes:
         return
     outlook.price = PRICE_WEIGHT * gpu / demand
@@ -111,21 +112,12 @@ cdef inline double vote_of(const Taker* taker) noexcept:
     return taker.pods * sqrt(taker.share * taker.count)
 
 
-cdef void expect_leftovers(float* leftover, const Taker* takers, Py_ssize_t count, double pods) noexcept:
-    """Fill a card with pods drawn from the mix, among those that still fit, and see what remains."""
-    cdef double[LEVELS + 1] chance
-    cdef double expected, odds
-    cdef Py_ssize_t at, free, size
-    for size in range(LEVELS + 1):
-        chance[size] = 0
+cdef void count_sizes(double* mix, const Taker* takers, Py_ssize_t count, double pods) noexcept:
+    cdef Py_ssize_t at
+    for at in range(LEVELS + 1):
+        mix[at] = 0
     for at in range(count if pods else 0):
-        chance[max(<Py_ssize_t>(takers[at].share * LEVELS + 0.5), 1)] += takers[at].pods / pods
-    for free in range(LEVELS + 1):
-        expected, odds = STOP * free / LEVELS, STOP
-        for size in range(1, free + 1):
-            expected += chance[size] * leftover[free - size]
-            odds += chance[size]
-        leftover[free] = expected / odds
+        mix[max(<Py_ssize_t>(takers[at].share * LEVELS + 0.5), 1)] += takers[at].pods / pods
 
 
 cdef void set_scale(HostOutlook* host, double mean_per_card) noexcept:

@@ -12,7 +12,7 @@ import pytest
 from bench.rounds import scheduler_config
 from extender.replay import experiment
 from extender.replay.manifests import node_manifest, pod_manifest
-from extender.replay.trace import generated_trace, read_traces
+from extender.replay.trace import Trace, TraceNode, TracePod, generated_trace, read_traces
 from tests.e2e.device_plugin import DevicePlugin
 from tests.e2e.processes import wait_until
 from tests.e2e.stack import refusal
@@ -46,9 +46,28 @@ def mean_allocated(trace, policy, seeds, churn=False):
 
 @pytest.mark.parametrize("churn", [False, True])
 def test_mixed_cards(churn, report):
-    for policy in ("fragmentation", "bestfit", "binpack", "spread"):
-        allocated = mean_allocated(generated_trace(), policy, 4, churn)
-        report(f"packing, mixed cards{', pods leave' * churn}: {policy}", allocated, "%")
+    title = "packing, mixed cards" + ", pods leave" * churn
+    others = {
+        name: mean_allocated(generated_trace(), name, 4, churn) for name in ("bestfit", "binpack", "spread")
+    }
+    for name, allocated in others.items():
+        report(f"{title}: {name}", allocated, "%")
+    ours = mean_allocated(generated_trace(), "fragmentation", 4, churn)
+    report(f"{title}: fragmentation", ours, "%", at_least=round(max(others.values()), 2))
+
+
+def test_lists_of_few_sizes(report):
+    """Best fit's strongest ground: equal cards, no lack of CPU, and three to five sizes of pod."""
+    rng, leads = random.Random(0), []
+    for _ in range(40):
+        pods = [TracePod(100, 100, 1, 160 * each) for each in rng.sample(range(10, 85, 5), rng.randint(3, 5))]
+        trace = Trace("few sizes", [TraceNode(96_000, 393_216, 8, 16_000, "T4")] * 20, pods)
+        ours, best_fit = (
+            experiment.replay(trace, name, 0).allocated for name in ("fragmentation", "bestfit")
+        )
+        leads.append(ours - best_fit)
+    report("packing, 40 lists of few sizes: mean lead over best fit", fmean(leads), "points", at_least=0)
+    report("packing, 40 lists of few sizes: least lead", min(leads), "points")
 
 
 def test_published_lists(traces, report):

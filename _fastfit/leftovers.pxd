@@ -1,0 +1,1 @@
+cdef void expect_leftovers(float* leftover, const double* mix) noexcept
