@@ -102,26 +102,8 @@ def _read_pods(path: Path) -> list[TracePod]:
 
 
 def _rows(path: Path, numbers: tuple[str, ...], optional_text: str) -> Iterator[tuple[list[int], str]]:
-    try:
-        lines = decode_text(path.read_bytes(), str(path)).splitlines()
-    except OSError as error:
-        raise InvalidInputError(f"cannot read {path}: {error.strerror}") from None
-    numbered = [
-        (n, line) for n, line in enumerate(lines, 1) if line.strip(" \t,;") and not line.startswith("#")
-    ]
-    # Spreadsheets in many countries save with semicolons.
-    delimiter = max(",;\t", key=numbered[0][1].count) if numbered else ","
-    if numbered and (declared := _SEPARATOR.match(numbered[0][1])):
-        delimiter, numbered = declared[1], numbered[1:]
     header: list[str] = []
-    for number, line in numbered:
-        where = f"{path}:{number}"
-        try:
-            cells = [
-                cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            ]
-        except csv.Error as error:
-            raise InvalidInputError(f"{where}: {error}") from None
+    for where, cells in _records(path):
         if not header:
             header = [cell.lower() for cell in cells]
             for column in numbers:
@@ -135,6 +117,34 @@ def _rows(path: Path, numbers: tuple[str, ...], optional_text: str) -> Iterator[
                 [_number(row.get(column, ""), column, where) for column in numbers],
                 row.get(optional_text, ""),
             )
+
+
+def _records(path: Path) -> Iterator[tuple[str, list[str]]]:
+    """Yield where each record starts, and its cells. A quoted cell may run over several lines."""
+    try:
+        lines = decode_text(path.read_bytes(), str(path)).splitlines()
+    except OSError as error:
+        raise InvalidInputError(f"cannot read {path}: {error.strerror}") from None
+    numbered = [
+        (n, line) for n, line in enumerate(lines, 1) if line.strip(" \t,;") and not line.startswith("#")
+    ]
+    # Spreadsheets in many countries save with semicolons.
+    delimiter = max(",;\t", key=numbered[0][1].count) if numbered else ","
+    if numbered and (declared := _SEPARATOR.match(numbered[0][1])):
+        delimiter, numbered = declared[1], numbered[1:]
+    # Only a quote left open reads on into the empty line at the end.
+    reader = csv.reader(
+        [*(f"{line}\n" for _, line in numbered), ""], delimiter=delimiter, skipinitialspace=True
+    )
+    while reader.line_num < len(numbered):
+        where = f"{path}:{numbered[reader.line_num][0]}"
+        try:
+            cells = next(reader)
+        except csv.Error as error:
+            raise InvalidInputError(f"{where}: {error}") from None
+        if reader.line_num > len(numbered):
+            raise InvalidInputError(f"{where}: a quote is never closed")
+        yield where, [cell.strip() for cell in cells]
 
 
 def _number(text: str, column: str, where: str) -> int:

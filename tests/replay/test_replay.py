@@ -30,6 +30,7 @@ def traces_in(folder, pods):
         PODS.replace("1024", "1.024E+03").replace("250", "250.0").encode(),
         ("# exported\n" + PODS.replace(",", ";") + ";;;\n").encode(),
         PODS.replace("250", '"250"').replace(",", ", ").encode(),
+        PODS.replace("\np,", '\n"two\nlines",').encode(),
     ],
 )
 def test_a_trace_reads_the_same_however_it_was_saved(tmp_path, saved):
@@ -45,6 +46,7 @@ def test_a_trace_reads_the_same_however_it_was_saved(tmp_path, saved):
         (PODS.replace("1024", "1,024"), ":2: 7 cells"),
         (PODS.replace("1024", "1.000"), ":2: memory_mib is '1.000'"),
         (PODS.replace("1024", "1.5E+00"), ":2: memory_mib is"),
+        (PODS.replace("A10|A10", '"A10'), ":2: a quote is never closed"),
         ("", "no pod asks for a GPU"),
     ],
 )
@@ -73,6 +75,16 @@ def test_the_default_policy_packs_mixed_cards_best(churn):
         for policy in ("fragmentation", "binpack", "bestfit")
     )
     assert 100 >= ours > max(others)
+
+
+@pytest.mark.parametrize("percents", [(15, 35, 55, 70), (20, 35, 40), (25, 40, 45, 75)])
+def test_the_default_policy_does_not_count_on_more_small_pods_than_there_are(percents):
+    pods = [TracePod(100, 100, 1, 160 * percent) for percent in percents]
+    trace = Trace("t", [TraceNode(96_000, 393_216, 8, 16_000, "m")] * 20, pods)
+    ours, best_fit = (
+        experiment.replay(trace, policy, 0).allocated for policy in ("fragmentation", "bestfit")
+    )
+    assert ours > best_fit - 0.5
 
 
 def test_the_command_prints_figures_and_draws_them(tmp_path):
