@@ -49,7 +49,7 @@ def _run(traces: list["Trace"], policies: list[str], seeds: int, churn: bool) ->
     from concurrent.futures import ProcessPoolExecutor, as_completed
     from multiprocessing import get_context
 
-    from extender.cli.terminal import progress
+    from extender.cli.terminal import with_progress_bar
     from extender.replay import experiment
 
     pool = ProcessPoolExecutor(mp_context=get_context("spawn"))
@@ -62,10 +62,8 @@ def _run(traces: list["Trace"], policies: list[str], seeds: int, churn: bool) ->
             for policy in policies
         }
         every = [job for runs in jobs.values() for job in runs]
-        with progress("Replaying") as tell:
-            for done, job in enumerate(as_completed(every), 1):
-                job.result()
-                tell(f"Replayed {done} of {len(every)} runs")
+        for job in with_progress_bar(as_completed(every), len(every), "Replaying"):
+            job.result()
     finally:
         pool.shutdown(cancel_futures=True)
     return {

@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 import msgspec
 import yaml
@@ -18,6 +19,7 @@ Line = Piece | list[Piece]
 
 GOOD, BAD, UNSURE, STRONG, FAINT = "bold green", "bold red", "bold yellow", "bold", "dim"
 _BAR = 16
+_T = TypeVar("_T")
 
 
 def printable(text: str) -> str:
@@ -74,6 +76,15 @@ def progress(message: str) -> Iterator[Callable[[str], None]]:
         return
     with Console(stderr=True).status(_text(message)) as status:
         yield lambda news: status.update(_text(news))
+
+
+def with_progress_bar(items: Iterable[_T], total: int, title: str) -> Iterable[_T]:
+    """Only a terminal shows it."""
+    from rich.progress import track
+
+    if not sys.stderr.isatty():
+        return items
+    return track(items, title, total, console=Console(stderr=True), transient=True)
 
 
 def bar(used: float, total: float) -> list[Piece]:

@@ -200,6 +200,13 @@ def test_names_stay_text_and_only_a_terminal_gets_colour_and_progress(tmp_path):
     assert escaped in refusal("explain", "-f", "-", *source, stdin=unnamed)
 
 
+def test_a_replay_shows_how_far_it_is(tmp_path):
+    (tmp_path / "node_list.csv").write_text("cpu_milli,memory_mib,gpu\n8000,8192,2\n")
+    (tmp_path / "pod_list.csv").write_text("cpu_milli,memory_mib,num_gpu,gpu_milli\n100,100,1,250\n")
+    shown = on_a_terminal("replay", str(tmp_path), "--seeds", "1")
+    assert "Replaying" in shown and "100%" in shown
+
+
 def test_help_and_completion_import_nothing_heavy():
     script = (
         "import sys; from extender.cli.main import main\n"
