@@ -88,10 +88,12 @@ def bodies(unheard_of=False):
 @pytest.fixture(scope="module")
 def quiet(site):
     with Client(site.urls.fastfit) as fastfit, Client(site.urls.echo) as echo:
-        for verb in ("filter", "place"):
-            replies = [json.loads(fastfit.call(f"/{verb}", body)) for body in bodies()[:50]]
-            assert sum(bool(reply["NodeNames"]) for reply in replies) > 40, replies[0]["Error"]
         usual, unheard_of = bodies(), bodies(unheard_of=True)
+        for verb, sent in (("filter", usual), ("place", usual), ("place", unheard_of)):
+            replies = [json.loads(fastfit.call(f"/{verb}", body)) for body in sent[-50:]]
+            assert sum(bool(reply["NodeNames"]) for reply in replies) > 40, replies[0]["Error"]
+        ranked = [json.loads(fastfit.call("/prioritize", body)) for body in usual[-50:]]
+        assert sum(any(each["Score"] for each in reply) for reply in ranked) > 40
         rivals = {
             "echo": lambda n: echo.call("/echo", usual[n]),
             "filter": lambda n: fastfit.call("/filter", usual[n]),
