@@ -38,7 +38,7 @@ lint: .venv/.built-dev
 	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint _fastfit
 	$(BIN)/lint-imports
 
-bench: .venv/.built-dev
+bench: .venv/.built-dev tools
 	$(BIN)/python -m bench $(ARGS)
 
 # The control plane that tests/e2e runs. The stamp holds the list, so a changed list installs again.
