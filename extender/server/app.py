@@ -1,15 +1,23 @@
 """The ASGI application."""
 
 from starlette.applications import Starlette
+from starlette.types import Receive, Scope, Send
 
 from extender.runtime.runtime import Runtime
 from extender.server import apps, health, inquiries, nodes, openapi, page, pods, pools, verbs
 from extender.server.replies import ERROR_HANDLERS
 
 
+class _App(Starlette):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["app"] = self
+        direct = verbs.DIRECT.get(scope["path"]) if scope.get("method") == "POST" else None
+        await (direct or super().__call__)(scope, receive, send)
+
+
 def make_app(runtime: Runtime) -> Starlette:
-    # Routes are tried in order, so the hot ones come first.
-    app = Starlette(
+    # Routes are tried in order, so /bind comes early.
+    app = _App(
         routes=[
             route
             for part in (verbs, health, nodes, pods, apps, pools, inquiries, openapi, page)

@@ -8,13 +8,14 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 import msgspec
 from msgspec import Raw
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from extender.ledger.question import Offer, make_offer
 from extender.ledger.records import PodRecord
@@ -25,7 +26,7 @@ from extender.runtime.core import Core
 from extender.scheduling.binding import BindError
 from extender.scheduling.scheduler import Decision
 from extender.server import wire
-from extender.server.replies import reply, runtime_of
+from extender.server.replies import refusal_for, reply, runtime_of
 
 T = TypeVar("T")
 
@@ -99,16 +100,27 @@ async def bind(request: Request) -> Response:
 
 
 def _route(path: str, parse: Callable[[bytes], T], answer: Callable[[Core, T], object]) -> Route:
-    async def endpoint(request: Request) -> Response:
-        core = runtime_of(request).core
-        try:
-            return reply(answer(core, parse(await request.body())))
-        except InvalidInputError as error:
-            return reply(wire.ErrorReply(str(error)), 400)
-        except UnavailableError as error:
-            return reply(wire.ErrorReply(str(error)), 503)
+    return Route(path, _Verb(parse, answer), methods=["POST"], name=path.lstrip("/"))
 
-    return Route(path, endpoint, methods=["POST"], name=path.lstrip("/"))
+
+class _Verb(Generic[T]):
+    """Plain ASGI that handles its own errors, so that it can be called past the middleware."""
+
+    def __init__(self, parse: Callable[[bytes], T], answer: Callable[[Core, T], object]) -> None:
+        self._parse = parse
+        self._answer = answer
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        body = await Request(scope, receive).body()
+        try:
+            response = reply(self._answer(scope["app"].state.runtime.core, self._parse(body)))
+        except InvalidInputError as error:
+            response = reply(wire.ErrorReply(str(error)), 400)
+        except UnavailableError as error:
+            response = reply(wire.ErrorReply(str(error)), 503)
+        except TooLargeError as error:
+            response = refusal_for(error)
+        await response(scope, receive, send)
 
 
 def _read_pod(core: Core, raw: Raw) -> PodRecord:
@@ -162,3 +174,5 @@ ROUTES = [
     Route("/bind", bind, methods=["POST"]),
     _route("/preempt", partial(wire.parse, into=wire.PreemptRequest), answer_preempt),
 ]
+# kube-scheduler waits for these on every pod.
+DIRECT = {route.path: route.app for route in ROUTES if isinstance(route.app, _Verb)}
