@@ -19,6 +19,8 @@ from extender.model.errors import InvalidInputError
 
 log = logging.getLogger(__name__)
 
+# A call takes several turns of the event loop, and during a list each waits for one slice.
+_SLICE_SECONDS = 0.0004
 _MAX_REMEMBERED_COMPLAINTS = 1000
 
 
@@ -101,7 +103,7 @@ class LiveFeed:
         await delivered
 
     async def run(self) -> None:
-        self._pacer = Pacer()
+        self._pacer = Pacer(seconds=_SLICE_SECONDS)
         while True:
             try:
                 if not self._version or self._waiting or time.monotonic() >= self._relist_at:
