@@ -14,6 +14,7 @@ from bench import clusters
 from bench.timing import alternate
 from extender.cluster.kinds import NODE, POD
 from extender.ledger.question import Question, make_offer
+from extender.runtime import heap
 from tests.kernel import oracle
 from tests.manifests import record
 
@@ -69,7 +70,6 @@ def test_growth(report):
             seconds[5000] += elsewhere.submit(start_up, indices).result() / 10
         seconds[50_000] += start_up(indices, cores[50_000])
     start_up(indices, cores[5000])
-    gc.freeze()
     offers = {size: msgspec.Raw(msgspec.json.encode(list(cores[size].ledger.nodes))) for size in sizes}
 
     def filtering(size, pod):
@@ -99,11 +99,11 @@ def start_up(indices, core=None):
     """Count only the time that fastfit takes, not that of making the objects."""
     if core is None:
         core = clusters.loaded_runtime(0).core
-        gc.freeze()
     objects = [(NODE, msgspec.json.encode(clusters.node(index))) for index in indices]
     objects += [(POD, msgspec.json.encode(each)) for index in indices for each in clusters.pods_on(index, 3)]
     began = time.perf_counter()
-    for kind, raw in objects:
-        core.sinks[kind].apply(raw)
-    core.ledger.books.settle()
+    with heap.loading():
+        for kind, raw in objects:
+            core.sinks[kind].apply(raw)
+        core.ledger.books.settle()
     return time.perf_counter() - began

@@ -51,7 +51,7 @@ class Core:
             cluster, self.ledger, self.scheduler, self.events, settings.scheduling, self.gate.check
         )
         self.feeds: list[tuple[Kind, Feed]] = []
-        # Each runs until it is cancelled, and is started again if it fails.
+        # Each is started again if it fails.
         self.tasks: list[Callable[[], Awaitable[None]]] = [
             self.events.run,
             self.binder.settle_forever,

@@ -1,7 +1,6 @@
 """Runs the listeners and the runtime's tasks on one event loop."""
 
 import asyncio
-import gc
 import ipaddress
 import signal
 import socket
@@ -12,7 +11,9 @@ from functools import partial
 from pathlib import Path
 
 from extender.model.errors import InvalidInputError
+from extender.runtime import heap
 from extender.runtime.certificates import Certificates
+from extender.runtime.core import Core
 from extender.runtime.own_certificate import OwnCertificate
 from extender.runtime.permissions import report_missing
 from extender.runtime.runtime import Runtime
@@ -48,8 +49,7 @@ async def serve(runtime: Runtime, announce: Callable[[str, str], None]) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
         announce(url_of(plain), tls_url)
-        # What is loaded by now lives as long as the process, so no collection need ever walk it.
-        gc.freeze()
+        core.tasks.append(partial(_load, core))
         # A worker thread gives the event loop its turn this soon.
         sys.setswitchinterval(0.0005)
         async with asyncio.TaskGroup() as group:
@@ -61,6 +61,11 @@ async def serve(runtime: Runtime, announce: Callable[[str, str], None]) -> None:
                 server.should_exit = True
             await asyncio.wait(listening)
             background.cancel()
+
+
+async def _load(core: Core) -> None:
+    with heap.loading():
+        await core.until_ready()
 
 
 def _check(settings: Settings, live: bool) -> None:
