@@ -34,6 +34,7 @@ cdef class Verdicts:
         PyMem_Free(self.codes)
         PyMem_Free(self.costs)
         PyMem_Free(self.groups)
+        PyMem_Free(self.places)
 
     cdef int prepare_costs(self) except -1:
         self.costs = <int64_t*>zeroed(self.offer.count * sizeof(int64_t))
@@ -90,15 +91,16 @@ cdef class Verdicts:
 
     def passed_json(self):
         cdef const Span* spans = self.offer.spans
-        cdef Py_ssize_t at, size = 0
-        for at in range(self.offer.count):
-            size += 0 if self.codes[at] else spans[at].size + 1
+        cdef const char* names = self.offer.text
+        cdef Py_ssize_t at, size = 0, count = self.list_places(False)
+        cdef const int32_t* places = self.places
+        for at in range(count):
+            size += spans[places[at]].size + 1
         cdef bytes result = opened(b"[", size)
         cdef char* out = PyBytes_AS_STRING(result) + 1
-        for at in range(self.offer.count):
-            if not self.codes[at]:
-                out = put(out, self.offer.text + spans[at].start, spans[at].size)
-                out = put(out, b",", 1)
+        for at in range(count):
+            out = put(out, names + spans[places[at]].start, spans[places[at]].size)
+            out = put(out, b",", 1)
         return closed(result, b"]")
 
     def failed_json(self, word, Py_ssize_t most_per_reason):
@@ -107,14 +109,18 @@ cdef class Verdicts:
         `word(verdict)` gives the reason as a JSON string, and whether it is of the first kind.
         """
         cdef const Span* spans = self.offer.spans
-        cdef Py_ssize_t at, count = self.offer.count
+        cdef const char* names = self.offer.text
+        cdef Py_ssize_t at, count = self.list_places(True)
+        cdef const int32_t* places = self.places
         cdef Wording* wordings = <Wording*>zeroed(count * sizeof(Wording))
         cdef Wording** chosen = NULL
         cdef Wording* wording
         cdef (Wording*)[RECENT] recent
         cdef Py_ssize_t[2] sizes = [0, 0]
         cdef (char*)[2] outs
-        cdef dict places = {}
+        cdef char* out
+        cdef Span span
+        cdef dict known = {}
         cdef list texts = []
         cdef int32_t verdict, slot
         try:
@@ -122,13 +128,11 @@ cdef class Verdicts:
             for slot in range(RECENT):
                 recent[slot] = NULL
             for at in range(count):
-                verdict = self.codes[at]
-                if not verdict:
-                    continue
+                verdict = self.codes[places[at]]
                 slot = slot_of(verdict)
                 wording = recent[slot]
                 if wording == NULL or wording.verdict != verdict:
-                    wording = recent[slot] = &wordings[<Py_ssize_t>places.setdefault(verdict, len(places))]
+                    wording = recent[slot] = &wordings[<Py_ssize_t>known.setdefault(verdict, len(known))]
                     if not wording.verdict:
                         text, resolvable = word(verdict)
                         text = b":" + text + b","
@@ -137,19 +141,34 @@ cdef class Verdicts:
                 if wording.uses < most_per_reason:
                     wording.uses += 1
                     chosen[at] = wording
-                    sizes[wording.resolvable] += spans[at].size + wording.size
+                    sizes[wording.resolvable] += spans[places[at]].size + wording.size
             unresolvable, curable = opened(b"{", sizes[0]), opened(b"{", sizes[1])
             outs[0], outs[1] = PyBytes_AS_STRING(unresolvable) + 1, PyBytes_AS_STRING(curable) + 1
             for at in range(count):
                 wording = chosen[at]
                 if wording != NULL:
-                    slot = wording.resolvable
-                    outs[slot] = put(outs[slot], self.offer.text + spans[at].start, spans[at].size)
-                    outs[slot] = put(outs[slot], wording.text, wording.size)
+                    span = spans[places[at]]
+                    out = put(outs[wording.resolvable], names + span.start, span.size)
+                    outs[wording.resolvable] = put(out, wording.text, wording.size)
             return closed(curable, b"}"), closed(unresolvable, b"}")
         finally:
             PyMem_Free(wordings)
             PyMem_Free(chosen)
+
+    cdef Py_ssize_t list_places(self, bint failed) except -1:
+        """Write where in the offer the nodes that failed, or the rest, lie. Return how many there are.
+
+        Which nodes fail cannot be foreseen, so there is no branch on it.
+        """
+        if self.places == NULL:
+            self.places = <int32_t*>zeroed(self.offer.count * sizeof(int32_t))
+        cdef int32_t* places = self.places
+        cdef const int32_t* codes = self.codes
+        cdef Py_ssize_t at, count = 0
+        for at in range(self.offer.count):
+            places[count] = at
+            count += (codes[at] != 0) == failed
+        return count
 
     def scores_json(self, int least):
         """List the nodes that score at least that."""
