@@ -57,7 +57,12 @@ def test_explain(runtime, report, mib, verdict):
 def test_preemption_plan(runtime, report):
     ledger = runtime.core.ledger
     pod = ledger.read(convert(asking("urgent-0", 81920), Pod, "pod"))
-    plan, total, longest = timed(Planner(ledger, Budgets(())).plan(pod, dict.fromkeys(ledger.nodes, ())))
+
+    async def planning():
+        # A planner made outside the event loop never gives way.
+        return await Planner(ledger, Budgets(())).plan(pod, dict.fromkeys(ledger.nodes, ()))
+
+    plan, total, longest = timed(planning())
     assert plan.victims
     report(f"preemption plan, {NODES} nodes", total, "ms")
     report(f"preemption plan, {NODES} nodes: longest slice", longest, "ms")
