@@ -114,20 +114,28 @@ def _naming(file: str) -> Iterator[None]:
 
 async def _narrowed(cluster: Cluster, needs: Collection[Kind]) -> Cluster:
     """RBAC refuses a kind before the API server would say that it has no such CRD, so ask first."""
-    followed = {*ESSENTIAL, *needs}
     with terminal.progress("Connecting"):
-        for kind, loss in _DISPENSABLE.items():
-            try:
-                await cluster.list(kind, label_selector=_NO_OBJECT)
-            except ApiError as error:
-                if error.status not in (403, 404):
-                    raise
-                if error.status == 403 and kind not in needs:
-                    terminal.note(f"this account may not list {resource_name(kind)}, so {loss}", "warning")
-                    continue
-            followed.add(kind)
+        refused = [kind for kind in dict.fromkeys((*needs, *_DISPENSABLE)) if await _refused(cluster, kind)]
+    if missing := ", ".join(resource_name(kind) for kind in refused if kind in needs):
+        raise InvalidInputError(
+            f"this account may not list {missing}; grant it get and list on them in a ClusterRole, "
+            "or ask a running fastfit with --server"
+        )
+    for kind in refused:
+        terminal.note(f"this account may not list {resource_name(kind)}, so {_DISPENSABLE[kind]}", "warning")
+    followed = {*ESSENTIAL, *needs, *_DISPENSABLE} - {*refused}
     narrowed: Cluster = _Narrowed(cluster, followed)  # type: ignore[assignment]
     return narrowed
+
+
+async def _refused(cluster: Cluster, kind: Kind) -> bool:
+    try:
+        await cluster.list(kind, label_selector=_NO_OBJECT)
+    except ApiError as error:
+        if error.status not in (403, 404):
+            raise
+        return error.status == 403
+    return False
 
 
 class _Narrowed:

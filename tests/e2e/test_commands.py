@@ -113,7 +113,9 @@ def test_an_account_is_told_what_it_may_not_list(populated, control_plane, tmp_p
     code, out, err = fastfit("explain", "web/waiter", *enough)
     assert (code, "does not fit now" in out) == (1, True)
     assert "may not list resourcequotas, so GPU quotas are not counted" in err
-    assert "grant this account get, list and watch on resource" in refusal("claims", *enough)
+    refused = refusal("claims", *enough)
+    for resource in ("resourcepools.fastfit.dev", "resourcepoolclaims.fastfit.dev", "namespaces"):
+        assert resource in refused.partition("; grant it get and list")[0]
     ran = fastfit("snapshot", *enough)
     assert ("deployments.apps" in ran.data["omitted"], "deployments.apps were left out" in ran.err) == (
         True,
