@@ -10,9 +10,10 @@ from _fastfit.codes cimport DETAIL_SHIFT, Code
 from _fastfit.memory cimport zeroed
 from _fastfit.names cimport Offer
 from _fastfit.query cimport Query
+from _fastfit.roomiest cimport UNDECIDED
 from _fastfit.rules cimport IS_CORDONED, JUDGED, UNSELECTED, UNTOLERATED, UNTOLERATED_EVICTION, WRONG_NAME
 from _fastfit.scoring cimport score
-from _fastfit.search cimport UNDECIDED, Search
+from _fastfit.search cimport Search
 from _fastfit.table cimport Column, Entry, Mask, Table
 from _fastfit.verdicts cimport Verdicts
 

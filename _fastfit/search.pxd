@@ -7,10 +7,6 @@ from _fastfit.query cimport Query
 from _fastfit.table cimport Column, Table
 
 
-cdef enum:
-    UNDECIDED = -1
-
-
 cdef struct Peak:
     int64_t memory
     int64_t cores

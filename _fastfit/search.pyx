@@ -11,7 +11,6 @@ from _fastfit.card cimport (
     cores_taken,
     lack_of_room,
     memory_taken,
-    percent_of,
     present_waste,
     serves,
     take,
@@ -20,7 +19,8 @@ from _fastfit.card cimport (
 from _fastfit.codes cimport DETAIL_SHIFT, Code, Policy
 from _fastfit.memory cimport zeroed
 from _fastfit.query cimport Query
-from _fastfit.table cimport SCALE, Entry, Roomiest, Row, Table, share
+from _fastfit.roomiest cimport UNDECIDED
+from _fastfit.table cimport SCALE, Entry, Row, Table, share
 
 cdef enum:
     # A step tries one card for one container. Once a request has spent its own allowance,
@@ -84,7 +84,7 @@ cdef class Search:
         cdef bint simple = self.ask_count == 1 and ask.count == 1 and ask.cores < ALL_CORES
         cdef Py_ssize_t row
         if simple and not (self.by_id or self.limited) and self.model_allowed == NULL:
-            judge_roomiest(self.table.roomiest, self.table.size, ask, verdicts)
+            self.table.roomiest.judge(self.table.size, ask, verdicts)
         else:
             for row in range(self.table.size):
                 verdicts[row] = UNDECIDED
@@ -379,24 +379,6 @@ cdef class Search:
         else:
             return True
         return False
-
-
-cdef void judge_roomiest(Roomiest roomiest, Py_ssize_t rows, Ask ask, int32_t* verdicts) noexcept:
-    """What `lack_of_room` comes to on a plain node, in a form that plain SSE2 can vectorise."""
-    cdef const int32_t* vendors = roomiest.vendor
-    cdef const int32_t* memory = roomiest.memory
-    cdef const int32_t* free_memory = roomiest.free_memory
-    cdef const int32_t* free_cores = roomiest.free_cores
-    cdef Py_ssize_t row
-    cdef int32_t code
-    # First what the ask would take of each card.
-    for row in range(rows):
-        verdicts[row] = ask.memory if ask.memory else percent_of(memory[row], ask.percent)
-    for row in range(rows):
-        code = UNDECIDED if free_cores[row] < ask.cores else <int32_t>Code.FITS
-        code = Code.CARD_MEMORY if free_memory[row] < verdicts[row] else code
-        code = Code.CARD_TOO_SMALL if memory[row] < ask.minimum else code
-        verdicts[row] = code if vendors[row] == ask.vendor else UNDECIDED
 
 
 cdef inline void raise_peak(Peak* peak, const Card* start, const Card* now, const Ask* extra) noexcept:

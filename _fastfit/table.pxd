@@ -4,11 +4,11 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from _fastfit.card cimport Card
 from _fastfit.forecast cimport Forecast, Outlook
 from _fastfit.names cimport NameIndex
+from _fastfit.roomiest cimport Roomiest
 from _fastfit.rules cimport Rules, Traits
 
 cdef enum:
     UNADVERTISED = -1
-    NOT_PLAIN = -2
     SCALE = 1000000
 
 
@@ -36,17 +36,6 @@ cdef class Column:
     cdef Py_ssize_t capacity
 
     cdef int grow(self, Py_ssize_t capacity) except -1
-
-
-@cython.final
-cdef class Roomiest:
-    cdef int32_t* vendor  # NOT_PLAIN where the card does not speak for its node
-    cdef int32_t* memory
-    cdef int32_t* free_memory
-    cdef int32_t* free_cores
-
-    cdef int grow(self, Py_ssize_t old, Py_ssize_t capacity) except -1
-    cdef void write(self, int32_t at, const Row* row) noexcept
 
 
 @cython.final

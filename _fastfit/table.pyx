@@ -29,32 +29,6 @@ cdef class Column:
         return 0
 
 
-cdef class Roomiest:
-    """Each row's roomiest card as columns, for the plain nodes: those of equal, shared cards."""
-
-    def __dealloc__(self):
-        PyMem_Free(self.vendor)
-        PyMem_Free(self.memory)
-        PyMem_Free(self.free_memory)
-        PyMem_Free(self.free_cores)
-
-    cdef int grow(self, Py_ssize_t old, Py_ssize_t capacity) except -1:
-        self.vendor = <int32_t*>grown(self.vendor, old * 4, capacity * 4)
-        self.memory = <int32_t*>grown(self.memory, old * 4, capacity * 4)
-        self.free_memory = <int32_t*>grown(self.free_memory, old * 4, capacity * 4)
-        self.free_cores = <int32_t*>grown(self.free_cores, old * 4, capacity * 4)
-        return 0
-
-    cdef void write(self, int32_t at, const Row* row) noexcept:
-        cdef const Card* card = &row.roomiest
-        cdef bint plain = row.uniform and not (row.unreadable or row.unified or card.whole)
-        plain = plain and card.memory > 0 and card.free_slots > 0 and not (card.owned or card.saturated)
-        self.vendor[at] = card.vendor if plain else NOT_PLAIN
-        self.memory[at] = card.memory
-        self.free_memory[at] = card.free_memory
-        self.free_cores[at] = card.free_cores
-
-
 cdef class Mask:
     """What one set of rules makes of each row, filled in as rows are asked about."""
 
@@ -220,7 +194,7 @@ cdef class Table:
         if row.card_count:
             memcpy(self.cards + row.first_card, load.cards, row.card_count * sizeof(Card))
             row.roomiest = load.cards[load.roomiest]
-        self.roomiest.write(entry.row, row)
+        self.roomiest.write(entry.row, &row.roomiest, row.uniform and not (row.unreadable or row.unified))
         row.fullness, row.free_gpu, row.idle_cards = load.fullness, load.free_gpu, load.idle_cards
         row.appraisal = 0
         entry.load = load
