@@ -111,9 +111,10 @@ class _Verb(Generic[T]):
         self._answer = answer
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        body = await Request(scope, receive).body()
+        request = Request(scope, receive)
+        body = await request.body()
         try:
-            response = reply(self._answer(scope["app"].state.runtime.core, self._parse(body)))
+            response = reply(self._answer(runtime_of(request).core, self._parse(body)))
         except InvalidInputError as error:
             response = reply(wire.ErrorReply(str(error)), 400)
         except UnavailableError as error:
