@@ -17,10 +17,9 @@ from extender.model.decoding import convert
 from extender.model.objects import Pod
 from extender.pools.plans import plan_pool
 from extender.pools.report import OrderRequest, order_claims
-from extender.pools.steps import at_once
 from tests.e2e.builders import namespace, node
 from tests.e2e.processes import ROOT
-from tests.pools.support import CPU, GPUMEM, MEMORY, World, claim, pool
+from tests.pools.support import CPU, GPUMEM, MEMORY, World, at_once, claim, pool
 
 NAMESPACES = [f"team-{number:03}" for number in range(200)]
 SIZES = (1_000, 10_000)

@@ -60,7 +60,7 @@ class PoolReport(Struct, rename="camel"):
 
 
 def order_claims(request: OrderRequest) -> Steps[PoolReport]:
-    """Order objects from files. Run it with `at_once` or `in_slices`."""
+    """Order objects from files. Run it with `in_slices`."""
     name = request.pool.metadata.name
     own: list[Claim] = []
     others: list[ClaimReport] = []

@@ -9,15 +9,6 @@ T = TypeVar("T")
 Steps: TypeAlias = Generator[None, None, T]
 
 
-def at_once(steps: Steps[T]) -> T:
-    try:
-        while True:
-            next(steps)
-    except StopIteration as stop:
-        result: T = stop.value
-        return result
-
-
 async def in_slices(steps: Steps[T]) -> T:
     """Lets the event loop turn about every millisecond. Driven without one, it never suspends."""
     pacer = Pacer()

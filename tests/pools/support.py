@@ -10,7 +10,8 @@ from extender.cluster.kinds import CLAIM, EVENT, POOL, RESOURCE_QUOTA
 from extender.cluster.memory import MemoryCluster
 from extender.model.decoding import convert
 from extender.pools.report import OrderRequest, order_claims
-from extender.pools.steps import at_once
+from extender.pools.steps import in_slices
+from extender.runtime.api import run_now
 from extender.runtime.runtime import Runtime
 from extender.settings import Settings
 
@@ -18,6 +19,10 @@ CPU, CPU_LIMIT = "requests.cpu", "limits.cpu"
 MEMORY, MEMORY_LIMIT = "requests.memory", "limits.memory"
 GPUMEM, GPUCORES = "limits.nvidia.com/gpumem", "limits.nvidia.com/gpucores"
 RELEASE = {"fastfit.dev/release": "true"}
+
+
+def at_once(steps):
+    return run_now(in_slices(steps))
 
 
 def pool(hard, name="p", *, defaults=None, scopes=(), **config):

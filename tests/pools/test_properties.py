@@ -5,8 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from extender.pools.cover import cover
-from extender.pools.steps import at_once
-from tests.pools.support import CPU, CPU_LIMIT, GPUMEM, RELEASE, claim, holding, ordered, pool
+from tests.pools.support import CPU, CPU_LIMIT, GPUMEM, RELEASE, at_once, claim, holding, ordered, pool
 
 RESOURCES = (CPU, CPU_LIMIT, GPUMEM)
 NAMES = [f"{namespace}/{name}" for namespace in "abc" for name in "wxyz"]
