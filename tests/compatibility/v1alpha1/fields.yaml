@@ -1,0 +1,941 @@
+helm:
+  values.yaml:
+  - admissionPolicy.devicePluginAccount
+  - admissionPolicy.enabled
+  - certManager.enabled
+  - hostNetwork
+  - image.pullPolicy
+  - image.repository
+  - image.tag
+  - imagePullSecrets
+  - kubeScheduler.enabled
+  - kubeScheduler.extraArgs
+  - kubeScheduler.image.repository
+  - kubeScheduler.image.tag
+  - kubeScheduler.longBackoff
+  - kubeScheduler.resources.requests.cpu
+  - kubeScheduler.resources.requests.memory
+  - nodeSelector
+  - podAnnotations
+  - port
+  - priorityClassName
+  - prometheusRule.enabled
+  - prometheusRule.labels
+  - replicas
+  - resources.requests.cpu
+  - resources.requests.memory
+  - serviceMonitor.enabled
+  - serviceMonitor.interval
+  - serviceMonitor.labels
+  - settings
+  - tolerations
+  - webhooks.enabled
+  - webhooks.ignoredNamespaces
+  - webhooks.url
+  values.schema.json:
+  - admissionPolicy.devicePluginAccount string
+  - admissionPolicy.enabled boolean
+  - certManager.enabled boolean
+  - global object
+  - hostNetwork boolean
+  - image.pullPolicy = Always
+  - image.pullPolicy = IfNotPresent
+  - image.pullPolicy = Never
+  - image.repository string
+  - image.tag string
+  - imagePullSecrets[].name string
+  - kubeScheduler.enabled boolean
+  - kubeScheduler.extraArgs[] string
+  - kubeScheduler.image.repository string
+  - kubeScheduler.image.tag string
+  - kubeScheduler.longBackoff boolean
+  - kubeScheduler.resources object
+  - nodeSelector.* string
+  - podAnnotations.* string
+  - port integer
+  - priorityClassName string
+  - prometheusRule.enabled boolean
+  - prometheusRule.labels.* string
+  - replicas integer
+  - resources object
+  - serviceMonitor.enabled boolean
+  - serviceMonitor.interval string
+  - serviceMonitor.labels.* string
+  - settings.apps object
+  - settings.gpu object
+  - settings.leadership object
+  - settings.overcommit object
+  - settings.preemption object
+  - settings.render object
+  - settings.schedulerName string
+  - settings.scheduling object
+  - settings.server object
+  - settings.webhook object
+  - tolerations[] object
+  - webhooks.enabled boolean
+  - webhooks.ignoredNamespaces[] string
+  - webhooks.url string
+crds:
+  apps.fastfit.dev/v1alpha1 App Namespaced:
+  - spec.digest string
+  - spec.requirement.cpu
+  - spec.requirement.disk
+  - spec.requirement.gpu
+  - spec.requirement.gpuType string
+  - spec.requirement.memory
+  - spec.reservation.arrived[] string
+  - spec.reservation.digest string
+  - spec.reservation.disk integer
+  - spec.reservation.expires string
+  - spec.reservation.groups[].slots[].cards[][][]
+  - spec.reservation.groups[].slots[].node string
+  - spec.reservation.groups[].slots[].pod string
+  - spec.reservation.groups[].slots[].taken boolean
+  - spec.reservation.groups[].template object
+  - spec.reservation.groups[].workload.kind string
+  - spec.reservation.groups[].workload.labels.* string
+  - spec.reservation.groups[].workload.name string
+  - spec.reservation.groups[].workload.namespace string
+  - spec.reservation.groups[].workload.replicas integer
+  - spec.reservation.groups[].workload.selector object
+  - spec.reservation.id string
+  - spec.reservation.present[] string
+  - spec.reservation.replaces[] string
+  - spec.reservation.usageSource string
+  - spec.sharedServer.name string
+  - spec.sharedServer.namespace string
+  - spec.sharedServer.selector.* string
+  - spec.stopWhenUnschedulable boolean
+  - spec.stopped.message string
+  - spec.stopped.reason string
+  - spec.stopped.saved[].kind string
+  - spec.stopped.saved[].labels.* string
+  - spec.stopped.saved[].name string
+  - spec.stopped.saved[].namespace string
+  - spec.stopped.saved[].replicas integer
+  - spec.stopped.saved[].selector object
+  - spec.workloads[].kind string
+  - spec.workloads[].labels.* string
+  - spec.workloads[].name string
+  - spec.workloads[].namespace string
+  - spec.workloads[].replicas integer
+  - spec.workloads[].selector object
+  - status.message string
+  - status.reason string
+  - status.state = Running
+  - status.state = Starting
+  - status.state = Stopped
+  - status.state = Unschedulable
+  - status.state string
+  - subresource status
+  resourcepoolclaims.fastfit.dev/v1alpha1 ResourcePoolClaim Namespaced:
+  - apiVersion string
+  - kind string
+  - metadata object
+  - spec.claim.* integer
+  - spec.claim.* string
+  - spec.pool string
+  - status.allocated.* string
+  - status.conditions[].lastTransitionTime string
+  - status.conditions[].message string
+  - status.conditions[].reason string
+  - status.conditions[].status = False
+  - status.conditions[].status = True
+  - status.conditions[].status = Unknown
+  - status.conditions[].status string
+  - status.conditions[].type string
+  - status.observedGeneration integer
+  - status.pool.name string
+  - status.pool.uid string
+  - status.position integer
+  - subresource status
+  resourcepools.fastfit.dev/v1alpha1 ResourcePool Cluster:
+  - apiVersion string
+  - kind string
+  - metadata.name string
+  - short name quotapool
+  - spec.config.defaultsZero boolean
+  - spec.config.deleteBoundResources boolean
+  - spec.config.orderedQueue boolean
+  - spec.defaults.* integer
+  - spec.defaults.* string
+  - spec.quota.hard.* integer
+  - spec.quota.hard.* string
+  - spec.quota.scopeSelector.matchExpressions[].operator = DoesNotExist
+  - spec.quota.scopeSelector.matchExpressions[].operator = Exists
+  - spec.quota.scopeSelector.matchExpressions[].operator = In
+  - spec.quota.scopeSelector.matchExpressions[].operator = NotIn
+  - spec.quota.scopeSelector.matchExpressions[].operator string
+  - spec.quota.scopeSelector.matchExpressions[].scopeName string
+  - spec.quota.scopeSelector.matchExpressions[].values[] string
+  - spec.quota.scopes[] string
+  - spec.selectors[].matchExpressions[].key string
+  - spec.selectors[].matchExpressions[].operator = DoesNotExist
+  - spec.selectors[].matchExpressions[].operator = Exists
+  - spec.selectors[].matchExpressions[].operator = In
+  - spec.selectors[].matchExpressions[].operator = NotIn
+  - spec.selectors[].matchExpressions[].operator string
+  - spec.selectors[].matchExpressions[].values[] string
+  - spec.selectors[].matchLabels.* string
+  - status.allocation.available.* string
+  - status.allocation.hard.* string
+  - status.allocation.used.* string
+  - status.claimCount integer
+  - status.claims.*[].claims.* string
+  - status.claims.*[].name string
+  - status.claims.*[].uid string
+  - status.conditions[].lastTransitionTime string
+  - status.conditions[].message string
+  - status.conditions[].reason string
+  - status.conditions[].status = False
+  - status.conditions[].status = True
+  - status.conditions[].status = Unknown
+  - status.conditions[].status string
+  - status.conditions[].type string
+  - status.exhaustions.*.available string
+  - status.exhaustions.*.requesting string
+  - status.namespaceCount integer
+  - status.namespaces[] string
+  - status.observedGeneration integer
+  - status.retained.*.amounts.* string
+  - status.retained.*.podsUntil string
+  - status.waitingCount integer
+  - subresource status
+fields:
+  POST /filter request:
+  - NodeNames[] string
+  - Nodes.items[]
+  - Pod
+  POST /filter 200:
+  - Error string
+  - FailedAndUnresolvableNodes.* string
+  - FailedNodes.* string
+  - NodeNames[] string
+  - Nodes.items[]
+  POST /filter default:
+  - Error string
+  POST /place request:
+  - NodeNames[] string
+  - Nodes.items[]
+  - Pod
+  POST /place 200:
+  - Error string
+  - FailedAndUnresolvableNodes.* string
+  - FailedNodes.* string
+  - NodeNames[] string
+  - Nodes.items[]
+  POST /place default:
+  - Error string
+  POST /prioritize request:
+  - NodeNames[] string
+  - Nodes.items[]
+  - Pod
+  POST /prioritize 200:
+  - '[].Host string'
+  - '[].Score integer'
+  POST /prioritize default:
+  - Error string
+  POST /bind request:
+  - Node string
+  - PodName string
+  - PodNamespace string
+  - PodUID string
+  POST /bind 200:
+  - Error string
+  POST /bind default:
+  - Error string
+  POST /preempt request:
+  - NodeNameToMetaVictims.*.NumPDBViolations integer
+  - NodeNameToMetaVictims.*.Pods[].UID string
+  - Pod
+  POST /preempt 200:
+  - NodeNameToMetaVictims.*.NumPDBViolations integer
+  - NodeNameToMetaVictims.*.Pods[].UID string
+  POST /preempt default:
+  - Error string
+  GET /v1/nodes 200:
+  - nodes[].allocatable.* string
+  - nodes[].cards[].heldBy[] string
+  - nodes[].cards[].id string
+  - nodes[].cards[].memoryMiB integer
+  - nodes[].cards[].model string
+  - nodes[].cards[].pods[] string
+  - nodes[].cards[].shared boolean
+  - nodes[].cards[].slots integer
+  - nodes[].cards[].state string
+  - nodes[].cards[].usedCores integer
+  - nodes[].cards[].usedMemoryMiB integer
+  - nodes[].cards[].usedSlots integer
+  - nodes[].name string
+  - nodes[].problem string
+  - nodes[].requested.* string
+  GET /v1/nodes default:
+  - code integer
+  - message string
+  - reason string
+  POST /v1/pods/admit request:
+  - node string
+  - pod
+  POST /v1/pods/admit 200:
+  - admit boolean
+  - evictions[] string
+  - message string
+  - otherEvictions integer
+  - reason string
+  POST /v1/pods/admit default:
+  - code integer
+  - message string
+  - reason string
+  POST /v1/pods/explain request:
+  - pod
+  POST /v1/pods/explain 200:
+  - cards[] string
+  - causes[].message string
+  - causes[].reason string
+  - changes[].kind = AskForLess
+  - changes[].kind = DropConstraint
+  - changes[].kind = RaiseQuota
+  - changes[].kind = Several
+  - changes[].kind = StopPods
+  - changes[].kind = Uncordon
+  - changes[].message string
+  - changes[].node string
+  - fits boolean
+  - fittingNodes integer
+  - groups[].count integer
+  - groups[].message string
+  - groups[].nodes[] string
+  - groups[].reason string
+  - leftToKubeScheduler[] string
+  - message string
+  - nearestMisses[].available string
+  - nearestMisses[].card string
+  - nearestMisses[].heldBy[] string
+  - nearestMisses[].message string
+  - nearestMisses[].needed string
+  - nearestMisses[].node string
+  - nearestMisses[].reason string
+  - node string
+  - pod
+  - smallestChange.kind = AskForLess
+  - smallestChange.kind = DropConstraint
+  - smallestChange.kind = RaiseQuota
+  - smallestChange.kind = Several
+  - smallestChange.kind = StopPods
+  - smallestChange.kind = Uncordon
+  - smallestChange.message string
+  - smallestChange.node string
+  - totalNodes integer
+  - verdict = DoesNotFitNow
+  - verdict = Fits
+  - verdict = NeverFits
+  - verdict = Scheduled
+  - warnings[] string
+  POST /v1/pods/explain default:
+  - code integer
+  - message string
+  - reason string
+  POST /v1/apps/admit request:
+  - dryRun boolean
+  - manifests string
+  - manifests[] object
+  - name string
+  - namespace string
+  - op = install
+  - op = resume
+  - op = upgrade
+  - requirement.cpu integer
+  - requirement.cpu number
+  - requirement.cpu string
+  - requirement.disk integer
+  - requirement.disk number
+  - requirement.disk string
+  - requirement.gpu integer
+  - requirement.gpu number
+  - requirement.gpu string
+  - requirement.gpuType string
+  - requirement.memory integer
+  - requirement.memory number
+  - requirement.memory string
+  - reserve boolean
+  - reserveSeconds integer
+  - sharedServer.name string
+  - sharedServer.namespace string
+  - sharedServer.selector.* string
+  - skip[] string
+  - stopWhenUnschedulable boolean
+  POST /v1/apps/admit 200:
+  - admitted boolean
+  - code integer
+  - guaranteed boolean
+  - op = install
+  - op = resume
+  - op = upgrade
+  - placements[].cards[] string
+  - placements[].node string
+  - placements[].workload string
+  - reservedUntil string
+  - usageSource string
+  - warnings[] string
+  POST /v1/apps/admit 400:
+  - admitted boolean
+  - code integer
+  - failures[].message string
+  - failures[].reason string
+  - failures[].resource string
+  - message string
+  - op = install
+  - op = resume
+  - op = upgrade
+  - reason string
+  - resource string
+  - usageSource string
+  - warnings[] string
+  POST /v1/apps/admit default:
+  - code integer
+  - message string
+  - reason string
+  GET /v1/apps/{namespace}/{name} 200:
+  - message string
+  - pods[].name string
+  - pods[].namespace string
+  - pods[].node string
+  - pods[].server boolean
+  - pods[].state = Running
+  - pods[].state = Starting
+  - pods[].state = Terminating
+  - pods[].state = Unschedulable
+  - pods[].uid string
+  - reason string
+  - state = Running
+  - state = Starting
+  - state = Stopped
+  - state = Unschedulable
+  GET /v1/apps/{namespace}/{name} 404:
+  - code integer
+  - message string
+  - reason string
+  GET /v1/apps/{namespace}/{name} default:
+  - code integer
+  - message string
+  - reason string
+  DELETE /v1/apps/{namespace}/{name} 200:
+  - released boolean
+  DELETE /v1/apps/{namespace}/{name} 404:
+  - code integer
+  - message string
+  - reason string
+  DELETE /v1/apps/{namespace}/{name} default:
+  - code integer
+  - message string
+  - reason string
+  POST /v1/apps/{namespace}/{name}/stop request:
+  - server boolean
+  POST /v1/apps/{namespace}/{name}/stop 200:
+  - notStopped[] string
+  - state = Running
+  - state = Starting
+  - state = Stopped
+  - state = Unschedulable
+  - stopped[] string
+  POST /v1/apps/{namespace}/{name}/stop 404:
+  - code integer
+  - message string
+  - reason string
+  POST /v1/apps/{namespace}/{name}/stop default:
+  - code integer
+  - message string
+  - reason string
+  POST /v1/apps/{namespace}/{name}/resume request:
+  - reserve boolean
+  POST /v1/apps/{namespace}/{name}/resume 200:
+  - admitted boolean
+  - code integer
+  - guaranteed boolean
+  - op = install
+  - op = resume
+  - op = upgrade
+  - placements[].cards[] string
+  - placements[].node string
+  - placements[].workload string
+  - reservedUntil string
+  - usageSource string
+  - warnings[] string
+  POST /v1/apps/{namespace}/{name}/resume 400:
+  - admitted boolean
+  - code integer
+  - failures[].message string
+  - failures[].reason string
+  - failures[].resource string
+  - message string
+  - op = install
+  - op = resume
+  - op = upgrade
+  - reason string
+  - resource string
+  - usageSource string
+  - warnings[] string
+  POST /v1/apps/{namespace}/{name}/resume 404:
+  - code integer
+  - message string
+  - reason string
+  POST /v1/apps/{namespace}/{name}/resume 409:
+  - code integer
+  - message string
+  - reason string
+  POST /v1/apps/{namespace}/{name}/resume default:
+  - code integer
+  - message string
+  - reason string
+  DELETE /v1/apps/{namespace}/{name}/reservation 200:
+  - released boolean
+  DELETE /v1/apps/{namespace}/{name}/reservation 404:
+  - code integer
+  - message string
+  - reason string
+  DELETE /v1/apps/{namespace}/{name}/reservation default:
+  - code integer
+  - message string
+  - reason string
+  POST /v1/workloads/render request:
+  - annotations.* string
+  - cpuRatio number
+  - host string
+  - name string
+  - namespace string
+  - services[].annotations.* string
+  - services[].binds[].containerPath string
+  - services[].binds[].hostPath string
+  - services[].binds[].readOnly boolean
+  - services[].cmd string
+  - services[].env.* boolean
+  - services[].env.* integer
+  - services[].env.* number
+  - services[].env.* string
+  - services[].healthCheck.duration integer
+  - services[].healthCheck.exec string
+  - services[].healthCheck.http.path string
+  - services[].healthCheck.http.port integer
+  - services[].image string
+  - services[].name string
+  - services[].ports[] integer
+  - services[].resources.cpu integer
+  - services[].resources.cpu number
+  - services[].resources.cpu string
+  - services[].resources.gpu integer
+  - services[].resources.gpu number
+  - services[].resources.gpu string
+  - services[].resources.memory integer
+  - services[].resources.memory number
+  - services[].resources.memory string
+  - workspace string
+  POST /v1/workloads/render 200:
+  - manifests[] object
+  POST /v1/workloads/render default:
+  - code integer
+  - message string
+  - reason string
+  POST /v1/claims/order request:
+  - claims.items[].metadata.annotations.* string
+  - claims.items[].metadata.creationTimestamp string
+  - claims.items[].metadata.deletionTimestamp string
+  - claims.items[].metadata.finalizers[] string
+  - claims.items[].metadata.generation integer
+  - claims.items[].metadata.labels.* string
+  - claims.items[].metadata.name string
+  - claims.items[].metadata.namespace string
+  - claims.items[].metadata.ownerReferences[].apiVersion string
+  - claims.items[].metadata.ownerReferences[].controller boolean
+  - claims.items[].metadata.ownerReferences[].kind string
+  - claims.items[].metadata.ownerReferences[].name string
+  - claims.items[].metadata.ownerReferences[].uid string
+  - claims.items[].metadata.resourceVersion string
+  - claims.items[].metadata.uid string
+  - claims.items[].spec.claim.* integer
+  - claims.items[].spec.claim.* number
+  - claims.items[].spec.claim.* string
+  - claims.items[].spec.pool string
+  - claims.items[].status.allocated.* integer
+  - claims.items[].status.allocated.* number
+  - claims.items[].status.allocated.* string
+  - claims.items[].status.conditions[].lastTransitionTime string
+  - claims.items[].status.conditions[].message string
+  - claims.items[].status.conditions[].reason string
+  - claims.items[].status.conditions[].status string
+  - claims.items[].status.conditions[].type string
+  - claims.items[].status.observedGeneration integer
+  - claims.items[].status.pool.name string
+  - claims.items[].status.pool.uid string
+  - claims.items[].status.position integer
+  - claims[].metadata.annotations.* string
+  - claims[].metadata.creationTimestamp string
+  - claims[].metadata.deletionTimestamp string
+  - claims[].metadata.finalizers[] string
+  - claims[].metadata.generation integer
+  - claims[].metadata.labels.* string
+  - claims[].metadata.name string
+  - claims[].metadata.namespace string
+  - claims[].metadata.ownerReferences[].apiVersion string
+  - claims[].metadata.ownerReferences[].controller boolean
+  - claims[].metadata.ownerReferences[].kind string
+  - claims[].metadata.ownerReferences[].name string
+  - claims[].metadata.ownerReferences[].uid string
+  - claims[].metadata.resourceVersion string
+  - claims[].metadata.uid string
+  - claims[].spec.claim.* integer
+  - claims[].spec.claim.* number
+  - claims[].spec.claim.* string
+  - claims[].spec.pool string
+  - claims[].status.allocated.* integer
+  - claims[].status.allocated.* number
+  - claims[].status.allocated.* string
+  - claims[].status.conditions[].lastTransitionTime string
+  - claims[].status.conditions[].message string
+  - claims[].status.conditions[].reason string
+  - claims[].status.conditions[].status string
+  - claims[].status.conditions[].type string
+  - claims[].status.observedGeneration integer
+  - claims[].status.pool.name string
+  - claims[].status.pool.uid string
+  - claims[].status.position integer
+  - pool.metadata.annotations.* string
+  - pool.metadata.creationTimestamp string
+  - pool.metadata.deletionTimestamp string
+  - pool.metadata.finalizers[] string
+  - pool.metadata.generation integer
+  - pool.metadata.labels.* string
+  - pool.metadata.name string
+  - pool.metadata.namespace string
+  - pool.metadata.ownerReferences[].apiVersion string
+  - pool.metadata.ownerReferences[].controller boolean
+  - pool.metadata.ownerReferences[].kind string
+  - pool.metadata.ownerReferences[].name string
+  - pool.metadata.ownerReferences[].uid string
+  - pool.metadata.resourceVersion string
+  - pool.metadata.uid string
+  - pool.spec.config.defaultsZero boolean
+  - pool.spec.config.deleteBoundResources boolean
+  - pool.spec.config.orderedQueue boolean
+  - pool.spec.defaults.* integer
+  - pool.spec.defaults.* number
+  - pool.spec.defaults.* string
+  - pool.spec.quota.hard.* integer
+  - pool.spec.quota.hard.* number
+  - pool.spec.quota.hard.* string
+  - pool.spec.quota.scopeSelector object
+  - pool.spec.quota.scopes[] string
+  - pool.spec.selectors[].matchExpressions[].key string
+  - pool.spec.selectors[].matchExpressions[].operator string
+  - pool.spec.selectors[].matchExpressions[].values[] string
+  - pool.spec.selectors[].matchLabels.* string
+  - pool.status.allocation.available.* integer
+  - pool.status.allocation.available.* number
+  - pool.status.allocation.available.* string
+  - pool.status.allocation.hard.* integer
+  - pool.status.allocation.hard.* number
+  - pool.status.allocation.hard.* string
+  - pool.status.allocation.used.* integer
+  - pool.status.allocation.used.* number
+  - pool.status.allocation.used.* string
+  - pool.status.claimCount integer
+  - pool.status.claims.*[].claims.* integer
+  - pool.status.claims.*[].claims.* number
+  - pool.status.claims.*[].claims.* string
+  - pool.status.claims.*[].name string
+  - pool.status.claims.*[].uid string
+  - pool.status.conditions[].lastTransitionTime string
+  - pool.status.conditions[].message string
+  - pool.status.conditions[].reason string
+  - pool.status.conditions[].status string
+  - pool.status.conditions[].type string
+  - pool.status.exhaustions.*.available integer
+  - pool.status.exhaustions.*.available number
+  - pool.status.exhaustions.*.available string
+  - pool.status.exhaustions.*.requesting integer
+  - pool.status.exhaustions.*.requesting number
+  - pool.status.exhaustions.*.requesting string
+  - pool.status.namespaceCount integer
+  - pool.status.namespaces[] string
+  - pool.status.observedGeneration integer
+  - pool.status.retained.*.amounts.* integer
+  - pool.status.retained.*.amounts.* number
+  - pool.status.retained.*.amounts.* string
+  - pool.status.retained.*.podsUntil string
+  - pool.status.waitingCount integer
+  - used.*.* integer
+  - used.*.* number
+  - used.*.* string
+  POST /v1/claims/order 200:
+  - allocation.available.* integer
+  - allocation.available.* number
+  - allocation.available.* string
+  - allocation.hard.* integer
+  - allocation.hard.* number
+  - allocation.hard.* string
+  - allocation.used.* integer
+  - allocation.used.* number
+  - allocation.used.* string
+  - claims[].allocated boolean
+  - claims[].behind[] string
+  - claims[].holds.* integer
+  - claims[].holds.* number
+  - claims[].holds.* string
+  - claims[].inUse boolean
+  - claims[].message string
+  - claims[].name string
+  - claims[].namespace string
+  - claims[].position integer
+  - claims[].reason string
+  - claims[].tooLarge boolean
+  - conditions[].lastTransitionTime string
+  - conditions[].message string
+  - conditions[].reason string
+  - conditions[].status string
+  - conditions[].type string
+  - exhaustions.*.available integer
+  - exhaustions.*.available number
+  - exhaustions.*.available string
+  - exhaustions.*.requesting integer
+  - exhaustions.*.requesting number
+  - exhaustions.*.requesting string
+  - name string
+  - quotas.*.* integer
+  - quotas.*.* number
+  - quotas.*.* string
+  - retained.*.* integer
+  - retained.*.* number
+  - retained.*.* string
+  - warnings[] string
+  POST /v1/claims/order default:
+  - code integer
+  - message string
+  - reason string
+  GET /v1/pools 200:
+  - pools[].allocation.available.* integer
+  - pools[].allocation.available.* number
+  - pools[].allocation.available.* string
+  - pools[].allocation.hard.* integer
+  - pools[].allocation.hard.* number
+  - pools[].allocation.hard.* string
+  - pools[].allocation.used.* integer
+  - pools[].allocation.used.* number
+  - pools[].allocation.used.* string
+  - pools[].claims[].allocated boolean
+  - pools[].claims[].behind[] string
+  - pools[].claims[].holds.* integer
+  - pools[].claims[].holds.* number
+  - pools[].claims[].holds.* string
+  - pools[].claims[].inUse boolean
+  - pools[].claims[].message string
+  - pools[].claims[].name string
+  - pools[].claims[].namespace string
+  - pools[].claims[].position integer
+  - pools[].claims[].reason string
+  - pools[].claims[].tooLarge boolean
+  - pools[].conditions[].lastTransitionTime string
+  - pools[].conditions[].message string
+  - pools[].conditions[].reason string
+  - pools[].conditions[].status string
+  - pools[].conditions[].type string
+  - pools[].exhaustions.*.available integer
+  - pools[].exhaustions.*.available number
+  - pools[].exhaustions.*.available string
+  - pools[].exhaustions.*.requesting integer
+  - pools[].exhaustions.*.requesting number
+  - pools[].exhaustions.*.requesting string
+  - pools[].name string
+  - pools[].quotas.*.* integer
+  - pools[].quotas.*.* number
+  - pools[].quotas.*.* string
+  - pools[].retained.*.* integer
+  - pools[].retained.*.* number
+  - pools[].retained.*.* string
+  - pools[].warnings[] string
+  GET /v1/pools default:
+  - code integer
+  - message string
+  - reason string
+  GET /v1/pools/{name} 200:
+  - allocation.available.* integer
+  - allocation.available.* number
+  - allocation.available.* string
+  - allocation.hard.* integer
+  - allocation.hard.* number
+  - allocation.hard.* string
+  - allocation.used.* integer
+  - allocation.used.* number
+  - allocation.used.* string
+  - claims[].allocated boolean
+  - claims[].behind[] string
+  - claims[].holds.* integer
+  - claims[].holds.* number
+  - claims[].holds.* string
+  - claims[].inUse boolean
+  - claims[].message string
+  - claims[].name string
+  - claims[].namespace string
+  - claims[].position integer
+  - claims[].reason string
+  - claims[].tooLarge boolean
+  - conditions[].lastTransitionTime string
+  - conditions[].message string
+  - conditions[].reason string
+  - conditions[].status string
+  - conditions[].type string
+  - exhaustions.*.available integer
+  - exhaustions.*.available number
+  - exhaustions.*.available string
+  - exhaustions.*.requesting integer
+  - exhaustions.*.requesting number
+  - exhaustions.*.requesting string
+  - name string
+  - quotas.*.* integer
+  - quotas.*.* number
+  - quotas.*.* string
+  - retained.*.* integer
+  - retained.*.* number
+  - retained.*.* string
+  - warnings[] string
+  GET /v1/pools/{name} 404:
+  - code integer
+  - message string
+  - reason string
+  GET /v1/pools/{name} default:
+  - code integer
+  - message string
+  - reason string
+  GET /v1/summary 200:
+  - allocatable.* string
+  - cards integer
+  - gpuMemoryMiB integer
+  - heldGpuMemoryMiB integer
+  - idleCards integer
+  - largest[].cards integer
+  - largest[].cpu string
+  - largest[].gpuMemoryMiB integer
+  - largest[].memory string
+  - largest[].most = Cpu
+  - largest[].most = GpuMemory
+  - largest[].most = WholeCards
+  - largest[].node string
+  - largest[].resource string
+  - largest[].taints[] string
+  - namespaces[].gpuMemoryMiB integer
+  - namespaces[].namespace string
+  - nodes integer
+  - pods integer
+  - requested.* string
+  - strandedGpuMemoryMiB integer
+  - stranded[].cards integer
+  - stranded[].memoryMiB integer
+  - stranded[].message string
+  - stranded[].reason string
+  - usedGpuMemoryMiB integer
+  - waitingPods integer
+  GET /v1/summary default:
+  - code integer
+  - message string
+  - reason string
+  GET /v1/snapshot 200:
+  - apiVersion string
+  - items[]
+  - kind string
+  - omitted.* string
+  GET /v1/snapshot default:
+  - code integer
+  - message string
+  - reason string
+  GET /v1/pods/waiting 200:
+  - count integer
+  - pods[] string
+  GET /v1/pods/waiting default:
+  - code integer
+  - message string
+  - reason string
+  GET /v1/pods/{namespace}/{name}/explain 200:
+  - cards[] string
+  - causes[].message string
+  - causes[].reason string
+  - changes[].kind = AskForLess
+  - changes[].kind = DropConstraint
+  - changes[].kind = RaiseQuota
+  - changes[].kind = Several
+  - changes[].kind = StopPods
+  - changes[].kind = Uncordon
+  - changes[].message string
+  - changes[].node string
+  - fits boolean
+  - fittingNodes integer
+  - groups[].count integer
+  - groups[].message string
+  - groups[].nodes[] string
+  - groups[].reason string
+  - leftToKubeScheduler[] string
+  - message string
+  - nearestMisses[].available string
+  - nearestMisses[].card string
+  - nearestMisses[].heldBy[] string
+  - nearestMisses[].message string
+  - nearestMisses[].needed string
+  - nearestMisses[].node string
+  - nearestMisses[].reason string
+  - node string
+  - pod
+  - smallestChange.kind = AskForLess
+  - smallestChange.kind = DropConstraint
+  - smallestChange.kind = RaiseQuota
+  - smallestChange.kind = Several
+  - smallestChange.kind = StopPods
+  - smallestChange.kind = Uncordon
+  - smallestChange.message string
+  - smallestChange.node string
+  - totalNodes integer
+  - verdict = DoesNotFitNow
+  - verdict = Fits
+  - verdict = NeverFits
+  - verdict = Scheduled
+  - warnings[] string
+  GET /v1/pods/{namespace}/{name}/explain 404:
+  - code integer
+  - message string
+  - reason string
+  GET /v1/pods/{namespace}/{name}/explain default:
+  - code integer
+  - message string
+  - reason string
+  POST /v1/apps/copies request:
+  - dryRun boolean
+  - manifests string
+  - manifests[] object
+  - name string
+  - namespace string
+  - op = install
+  - op = resume
+  - op = upgrade
+  - requirement.cpu integer
+  - requirement.cpu number
+  - requirement.cpu string
+  - requirement.disk integer
+  - requirement.disk number
+  - requirement.disk string
+  - requirement.gpu integer
+  - requirement.gpu number
+  - requirement.gpu string
+  - requirement.gpuType string
+  - requirement.memory integer
+  - requirement.memory number
+  - requirement.memory string
+  - reserve boolean
+  - reserveSeconds integer
+  - sharedServer.name string
+  - sharedServer.namespace string
+  - sharedServer.selector.* string
+  - skip[] string
+  - stopWhenUnschedulable boolean
+  POST /v1/apps/copies 200:
+  - atLeast boolean
+  - copies integer
+  POST /v1/apps/copies default:
+  - code integer
+  - message string
+  - reason string

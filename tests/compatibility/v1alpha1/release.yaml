@@ -1,0 +1,1 @@
+{commit: db05f8a, recordedAt: 1798277685}
