@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from extender.model.errors import InvalidInputError
     from extender.runtime.api import Fastfit, Result
-    from extender.scheduling.binding import BindError
+    from extender.scheduling.bind.binding import BindError
 
 __all__ = ["BindError", "Fastfit", "InvalidInputError", "Result"]
 
 _HOMES = {
-    "BindError": "extender.scheduling.binding",
+    "BindError": "extender.scheduling.bind.binding",
     "Fastfit": "extender.runtime.api",
     "InvalidInputError": "extender.model.errors",
     "Result": "extender.runtime.api",

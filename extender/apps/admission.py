@@ -30,7 +30,7 @@ from extender.apps.resource import REQUIREMENT, Key, Member, Reservation, Slot, 
 from extender.apps.surroundings import Surroundings
 from extender.apps.workloads import SCALED_KINDS, Workload, same_template
 from extender.cluster.pacing import Pacer
-from extender.gpu.cards import MAX_MEMORY_MIB
+from extender.devices.cards import MAX_MEMORY_MIB
 from extender.ledger.records import PodRecord
 from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError, TooLargeError, quoted

@@ -12,12 +12,12 @@ from extender.apps.plan import Group, Plan
 from extender.apps.quota import Cost, claim_cost, overdrafts, pod_cost, unchecked
 from extender.apps.resource import REQUIREMENT, Key
 from extender.apps.surroundings import Surroundings
-from extender.apps.topology import Neighbours, repelling_terms
-from extender.apps.trial import Demand, Miss, Trial
 from extender.cluster.pacing import Pacer
 from extender.cluster.usage import Measured
 from extender.ledger.holds import Hold
 from extender.ledger.records import PodRecord
+from extender.placement.topology import Neighbours, repelling_terms
+from extender.placement.trial import Demand, Miss, Trial
 
 _REASONS_SHOWN = 4
 

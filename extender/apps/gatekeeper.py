@@ -11,7 +11,7 @@ from extender.apps.resource import Key
 from extender.apps.workloads import Object, Workload, read_workload
 from extender.cluster.interface import ApiError
 from extender.cluster.kinds import NAMESPACE
-from extender.gpu.asks import Ask
+from extender.devices.asks import Ask
 from extender.model.decoding import convert, decode
 from extender.model.errors import InvalidInputError, TooLargeError
 from extender.model.objects import Named

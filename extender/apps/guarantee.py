@@ -7,9 +7,9 @@ from extender.apps.context import Context
 from extender.apps.plan import Plan
 from extender.apps.resource import REQUIREMENT
 from extender.apps.surroundings import Surroundings
-from extender.apps.topology import weightless
 from extender.ledger.question import Question, make_offer
 from extender.ledger.records import PodRecord
+from extender.placement.topology import weightless
 
 _PENDING_EXAMINED = 200
 

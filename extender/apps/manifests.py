@@ -9,8 +9,8 @@ from extender.apps.spelling import check_spelling, refuse_template
 from extender.apps.workloads import WORKLOAD_KINDS, Object, Workload, read_workload
 from extender.cluster import kinds
 from extender.cluster.pacing import Pacer
+from extender.files.documents import read_objects
 from extender.model.decoding import convert
-from extender.model.documents import read_objects
 from extender.model.errors import InvalidInputError, TooLargeError, quoted
 from extender.model.objects import Named
 

@@ -10,17 +10,17 @@ from extender.apps.messages import AppRequirement, Failure
 from extender.apps.quota import Cost, claim_cost, pod_cost
 from extender.apps.resource import REQUIREMENT, Key, Member, by_instance
 from extender.apps.surroundings import Surroundings
-from extender.apps.topology import ANY_TAINT, hard_spreads, nodes_allowing, repelling_terms
-from extender.apps.trial import Demand
 from extender.apps.workloads import Object, Workload
-from extender.gpu import wishes
-from extender.gpu.counted import OTHER_RESOURCES
+from extender.devices import wishes
+from extender.devices.counted import OTHER_RESOURCES
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Affinity, Metadata, NodeAffinity, Pod, PodSpec
 from extender.model.quantity import MIB
+from extender.placement.topology import ANY_TAINT, hard_spreads, nodes_allowing, repelling_terms
+from extender.placement.trial import Demand
 from extender.settings.gpu import GpuSettings
 
 # Given a template, its namespace and whether a reservation claims it: the pod after our webhook.

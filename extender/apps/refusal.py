@@ -10,14 +10,14 @@ from extender.apps.assessment import Assessment, Findings, Moment, describe_miss
 from extender.apps.checks import Shortage, show, use_of
 from extender.apps.holders import Holder, advise, find_holders
 from extender.apps.messages import Failure, Sees
-from extender.apps.topology import ANY_TAINT, nodes_allowing, weightless
-from extender.apps.trial import Miss
-from extender.gpu.asks import Ask
-from extender.gpu.wishes import read_wishes
+from extender.devices.asks import Ask
+from extender.devices.wishes import read_wishes
 from extender.ledger.question import Question, make_offer
 from extender.ledger.records import PodRecord
 from extender.model.objects import PodSpec
 from extender.model.quantity import MIB
+from extender.placement.topology import ANY_TAINT, nodes_allowing, weightless
+from extender.placement.trial import Miss
 
 # Advice looks at the pods of this many nodes at most, so that no request walks a large cluster.
 _NODES_SEARCHED = 200

@@ -12,7 +12,7 @@ import msgspec
 from extender.apps.messages import INSTANCE_LABEL, refuse_card_count
 from extender.apps.service_group import Rendered, Service, ServiceGroup
 from extender.apps.workloads import Object
-from extender.gpu.cards import MAX_MEMORY_MIB
+from extender.devices.cards import MAX_MEMORY_MIB
 from extender.model import quantity
 from extender.model.errors import InvalidInputError, TooLargeError, quoted
 from extender.model.quantity import MIB, MILLI

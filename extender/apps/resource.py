@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from msgspec import field
 
 from extender.apps.messages import INSTANCE_LABEL, AppRequirement, SharedServer
-from extender.gpu.cards import Assignment
+from extender.devices.cards import Assignment
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.model.labels import selects

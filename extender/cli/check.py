@@ -9,10 +9,10 @@ from extender.cli.opening import opened
 from extender.cli.options import Format, Source
 from extender.cli.snapshot import take
 from extender.cluster.kinds import Kind
+from extender.files.configuration import load_settings
 from extender.model.decoding import Json
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Named
-from extender.runtime.configuration import load_settings
 from extender.scheduling.takeover import KINDS, check_takeover
 
 

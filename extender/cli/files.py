@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from extender.cluster.snapshot import read_files
+from extender.files.documents import read_objects
 from extender.model.decoding import convert
-from extender.model.documents import read_objects
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Metadata, Named
 

@@ -21,8 +21,8 @@ def import_hami(
 ) -> None:
     """Print a settings file that keeps HAMi's resource names, defaults and policies."""
     from extender.cli import files, terminal
-    from extender.gpu.hami_settings import import_settings
-    from extender.model.documents import read_documents
+    from extender.devices.hami_settings import import_settings
+    from extender.files.documents import read_documents
 
     paths = [*filter(None, [file]), *(paths or ())]
     documents = [each for name, data in files.contents(paths) for each in read_documents(data, name)]

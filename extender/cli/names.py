@@ -7,8 +7,8 @@ from msgspec import Struct, field
 
 from extender.cli.options import Source
 from extender.cluster.credentials import SERVICE_ACCOUNT
+from extender.files.documents import read_documents
 from extender.model.decoding import convert
-from extender.model.documents import read_documents
 from extender.model.errors import InvalidInputError, quoted
 
 

@@ -5,10 +5,10 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from extender.apps.messages import AppRequirement, refuse_card_count
+from extender.files.amounts import Slip, problem_with
+from extender.files.documents import decode_text, parse_documents
 from extender.model import quantity
-from extender.model.documents import decode_text, parse_documents
 from extender.model.errors import InvalidInputError, quoted
-from extender.model.slips import Slip, problem_with
 
 _MARK = re.compile(r"""^[\s{,]*["']?olaresManifest\.(version|type)\b""", re.MULTILINE)
 _ACTION = re.compile(r"\s*\{\{-?\s*(?P<word>if|else|end|\$\w+\s*:?=)\s*(?P<rest>[^{}]*?)\s*-?\}\}\s*(#.*)?")

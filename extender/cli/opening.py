@@ -14,10 +14,10 @@ from extender.cluster.interface import ApiError, Cluster, Feed, Sink
 from extender.cluster.kinds import Kind
 from extender.cluster.memory import MemoryCluster
 from extender.cluster.snapshot import read_files
-from extender.model.documents import read_objects
+from extender.core.core import Core, until
+from extender.files.configuration import load_settings
+from extender.files.documents import read_objects
 from extender.model.errors import InvalidInputError
-from extender.runtime.configuration import load_settings
-from extender.runtime.core import Core, until
 from extender.runtime.runtime import Runtime
 from extender.runtime.sources import DEMO
 from extender.server.app import make_app
@@ -168,7 +168,7 @@ async def _following(core: Core) -> AsyncIterator[None]:
     def settled() -> bool:
         return bool(problems()) or (all(f.synced for _, f in core.feeds) and not core.gate.why_not_ready())
 
-    log, handler = logging.getLogger("extender.cluster.feed"), _Skipped()
+    log, handler = logging.getLogger("extender.cluster.informer"), _Skipped()
     log.addHandler(handler)
     task = asyncio.create_task(core.run(with_tasks=False))
     try:

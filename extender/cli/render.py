@@ -12,10 +12,10 @@ from extender.cli import files, terminal
 from extender.cli.names import agreed, default_namespace
 from extender.cli.opening import asking_without_cluster
 from extender.cli.options import Format, Source
+from extender.files.amounts import check_sizes
+from extender.files.documents import decode_text, parse_documents
 from extender.model.decoding import convert
-from extender.model.documents import decode_text, parse_documents
 from extender.model.errors import InvalidInputError
-from extender.model.slips import check_sizes
 
 
 async def render(source: Source, paths: Sequence[Path] | None, namespace: str | None, output: Format) -> bool:

@@ -35,7 +35,7 @@ def scheduler_config(
 
     import yaml
 
-    from extender.runtime.configuration import load_settings, read_one_document
+    from extender.files.configuration import load_settings, read_one_document
     from extender.scheduling import profile
 
     settings = load_settings(config)

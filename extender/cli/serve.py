@@ -44,7 +44,7 @@ def serve(
     """Serve the extender and its API."""
     import uvloop
 
-    from extender.runtime.configuration import load_settings
+    from extender.files.configuration import load_settings
     from extender.runtime.logs import set_up_logging
     from extender.runtime.sources import DEMO
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from extender.model.documents import read_documents
+from extender.files.documents import read_documents
 from extender.model.errors import InvalidInputError
 
 log = logging.getLogger(__name__)

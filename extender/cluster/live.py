@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from extender.cluster.credentials import Credentials, load_credentials
-from extender.cluster.feed import LiveFeed, Tuning
+from extender.cluster.informer import LiveFeed, Tuning
 from extender.cluster.interface import ApiError, Cluster, Feed, Sink
 from extender.cluster.kinds import LEASE, Kind
 from extender.cluster.transport import Transport, collection_path, object_path

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from extender.model.documents import read_objects
+from extender.files.documents import read_objects
 from extender.model.errors import InvalidInputError
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")

@@ -8,7 +8,7 @@ from itertools import count
 from _fastfit.codes import Code
 from _fastfit.rules import Traits
 from _fastfit.table import Load, Table
-from extender.gpu.cards import Card
+from extender.devices.cards import Card
 from extender.ledger.records import NodeRecord, PodRecord
 from extender.ledger.tally import NO_GPU, Charge, GpuTotal, Tally, charge_for, tally
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from _fastfit.table import Table
-from extender.gpu.wishes import Wishes
+from extender.devices.wishes import Wishes
 from extender.ledger.queries import model_test
 from extender.ledger.shapes import Shape
 from extender.model.quantity import MIB

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from _fastfit.codes import Policy
 from _fastfit.query import Query
 from _fastfit.rules import Rules
-from extender.gpu.asks import share_resources
-from extender.gpu.cards import Assignment
-from extender.gpu.wishes import Wishes
+from extender.devices.asks import share_resources
+from extender.devices.cards import Assignment
+from extender.devices.wishes import Wishes
 from extender.ledger.books import MODE_MARK
 from extender.ledger.quotas import NO_LIMIT, GpuLimit
 from extender.ledger.shapes import Shape

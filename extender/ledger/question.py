@@ -8,7 +8,7 @@ from _fastfit import fit
 from _fastfit.names import Offer as Offer
 from _fastfit.query import Query
 from _fastfit.verdicts import Verdicts as Verdicts
-from extender.gpu.cards import Assignment, Share
+from extender.devices.cards import Assignment, Share
 from extender.ledger.ledger import Ledger
 from extender.ledger.overlay import Overlay
 from extender.ledger.queries import build_query

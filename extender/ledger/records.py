@@ -5,10 +5,10 @@ from functools import lru_cache
 import msgspec
 from msgspec import Struct
 
-from extender.gpu.allocation import read_assignment
-from extender.gpu.cards import Assignment, Card
-from extender.gpu.inventory import read_inventory
-from extender.gpu.lock import LOCK, Lock, read_lock
+from extender.devices.allocation import read_assignment
+from extender.devices.cards import Assignment, Card
+from extender.devices.inventory import read_inventory
+from extender.devices.lock import LOCK, Lock, read_lock
 from extender.ledger.shapes import Shape, Shapes
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Node, Pod, Taint

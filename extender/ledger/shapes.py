@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from extender.gpu import wishes
-from extender.gpu.asks import Ask, impossible_asks, read_asks
-from extender.gpu.wishes import Wishes
+from extender.devices import wishes
+from extender.devices.asks import Ask, impossible_asks, read_asks
+from extender.devices.wishes import Wishes
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Pod, PodSpec
 from extender.model.requests import HostPort, effective_request, host_ports, qos_class

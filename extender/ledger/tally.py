@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from extender.gpu.cards import Card
-from extender.gpu.counted import OTHER_RESOURCES
-from extender.gpu.usage import Use, shared_use
+from extender.devices.cards import Card
+from extender.devices.counted import OTHER_RESOURCES
+from extender.devices.usage import Use, shared_use
 from extender.ledger.records import NodeRecord, PodRecord
 from extender.model.quantity import MIB
 from extender.model.requests import HostPort

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from extender.gpu.cards import MAX_MEMORY_MIB
+from extender.devices.cards import MAX_MEMORY_MIB
+from extender.files.amounts import problem_with
 from extender.model.objects import Metadata
 from extender.model.quantity import UNIT, family_of, parse
-from extender.model.slips import problem_with
 from extender.pools.amounts import Written, in_bytes
 
 _CAPSULE_GROUP = "capsule.clastix.io/"

@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from extender.gpu.registration import REGISTER
-from extender.gpu.wishes import USE_MODELS
+from extender.devices.registration import REGISTER
+from extender.devices.wishes import USE_MODELS
 from extender.replay.trace import TraceNode, TracePod
 from extender.settings.gpu import ResourceNames
 

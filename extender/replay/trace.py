@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from extender.model.documents import decode_text
+from extender.files.documents import decode_text
 from extender.model.errors import InvalidInputError, quoted
 
 # The files give shares in thousandths and no card sizes, so every card gets a size that 1,000 divides.

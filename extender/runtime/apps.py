@@ -21,9 +21,9 @@ from extender.cluster.interface import ApiError
 from extender.cluster.kinds import APP
 from extender.cluster.pacing import Pacer
 from extender.cluster.usage import Usage
+from extender.core.core import Core
 from extender.model.errors import InvalidInputError, UnavailableError
-from extender.runtime.core import Core
-from extender.runtime.pod_webhook import PodWebhook
+from extender.scheduling.webhook import PodWebhook
 
 log = logging.getLogger(__name__)
 

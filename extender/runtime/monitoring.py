@@ -9,9 +9,9 @@ from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from extender.core.core import Core
 from extender.metrics import Metrics
 from extender.runtime.card_metrics import CardMetrics
-from extender.runtime.core import Core
 from extender.scheduling.scheduler import Decision
 
 _SAMPLES_PER_SLICE = 40

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from extender.cluster.cache import Mirror
 from extender.cluster.kinds import CLAIM, POOL, RESOURCE_QUOTA, Kind
+from extender.core.core import Core
 from extender.model.errors import InvalidInputError, UnavailableError
 from extender.model.objects import Named
 from extender.pools import guards, statuses, usage
@@ -15,8 +17,6 @@ from extender.pools.steps import Steps, in_slices
 from extender.pools.store import Address, Store
 from extender.pools.survey import choose_pools, survey
 from extender.pools.uninstall import timestamp
-from extender.runtime.core import Core
-from extender.runtime.mirror import Mirror
 
 Sees = Callable[[str], bool]
 

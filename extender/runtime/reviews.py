@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from extender.cluster.kinds import APP, Kind
-from extender.runtime.core import Core
+from extender.core.core import Core
 
 TOKEN_REVIEW = Kind("authentication.k8s.io/v1", "TokenReview", "tokenreviews", namespaced=False)
 ACCESS_REVIEW = Kind("authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", False)

@@ -4,13 +4,13 @@ import time
 from collections.abc import Callable
 
 from extender.cluster.interface import Cluster
+from extender.core.core import Core
+from extender.core.leadership import Leadership
 from extender.runtime.apps import Apps
-from extender.runtime.core import Core
-from extender.runtime.leadership import Leadership
 from extender.runtime.monitoring import Monitoring
-from extender.runtime.pod_webhook import PodWebhook
 from extender.runtime.pools import Pools
 from extender.runtime.waiting import Waiting
+from extender.scheduling.webhook import PodWebhook
 from extender.settings import Settings
 
 

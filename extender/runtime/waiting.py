@@ -12,8 +12,8 @@ from prometheus_client import Counter, Gauge
 
 from extender.cluster.interface import ApiError
 from extender.cluster.kinds import POD
+from extender.core.core import Core
 from extender.ledger.records import PodRecord
-from extender.runtime.core import Core
 from extender.runtime.preemption.nominations import Nominations
 from extender.runtime.preemption.preemptor import Preemptor
 from extender.scheduling.waiters import Waiters

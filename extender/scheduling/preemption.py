@@ -12,7 +12,7 @@ from extender.ledger.question import Question, make_offer
 from extender.ledger.records import PodRecord
 from extender.model.labels import selects
 from extender.model.objects import LabelSelector, Metadata, Shaped
-from extender.scheduling.victims import Victim, bound_pods, cheapest_victims, cost, placed_without
+from extender.placement.victims import Victim, bound_pods, cheapest_victims, cost, placed_without
 
 # Nodes with a plan that are compared, the most promising first.
 _COMPARED = 32

@@ -5,8 +5,8 @@ from copy import deepcopy
 from typing import Any
 from urllib.parse import urlsplit
 
-from extender.gpu.asks import share_resources
-from extender.gpu.counted import OTHER_RESOURCES
+from extender.devices.asks import share_resources
+from extender.devices.counted import OTHER_RESOURCES
 from extender.model.errors import InvalidInputError, quoted
 from extender.settings import Settings
 

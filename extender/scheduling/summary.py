@@ -8,14 +8,14 @@ from typing import Literal
 from msgspec import Struct, field
 
 from extender.cluster.pacing import Pacer
-from extender.gpu.cards import ALL_CORES, Card
+from extender.devices.cards import ALL_CORES, Card
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import make_offer
 from extender.ledger.reasons import Reason
 from extender.ledger.shapes import Shape
 from extender.ledger.tally import card_users
 from extender.model.quantity import MIB, spell_count
-from extender.scheduling.probes import Probe, grown, smaller
+from extender.placement.probes import Probe, grown, smaller
 
 _NODES_PER_SLICE = 25
 # Kubernetes puts these taints on a node that is cordoned or in trouble. Others set a node aside for someone.

@@ -7,15 +7,15 @@ from msgspec import Struct, field
 
 from extender.cluster import kinds
 from extender.cluster.kinds import Kind
-from extender.gpu import allocation
-from extender.gpu.counted import OTHER_RESOURCES
-from extender.gpu.mutation import routed_schedulers
+from extender.devices import allocation
+from extender.devices.counted import OTHER_RESOURCES
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord, read_pod
 from extender.ledger.shapes import Shapes
 from extender.model.decoding import Json, decode
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Condition, Metadata, Named, Node, Pod, Shaped
+from extender.scheduling.mutation import routed_schedulers
 from extender.settings import Settings
 
 # Nodes come first, since a pod is judged by the cards that it runs on.

@@ -7,8 +7,8 @@ from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import Scope
 
+from extender.core.core import Core
 from extender.model.errors import quoted
-from extender.runtime.core import Core
 from extender.runtime.reviews import CHANGE, READ, SCRAPE, Reviews, User
 from extender.server.openapi import VERB_PATHS
 from extender.server.replies import ForbiddenError, UnauthorizedError, runtime_of

@@ -10,9 +10,9 @@ from starlette.types import Receive, Scope
 from yarl import URL
 
 from extender.cluster.transport import AbruptConnector
+from extender.core.leadership import Leadership
 from extender.model.errors import UnavailableError
 from extender.runtime.certificates import Certificates
-from extender.runtime.leadership import Leadership
 
 log = logging.getLogger(__name__)
 

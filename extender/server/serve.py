@@ -10,12 +10,12 @@ from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
 
+from extender.core.core import Core
+from extender.core.permissions import report_missing
 from extender.model.errors import InvalidInputError
 from extender.runtime import heap
 from extender.runtime.certificates import Certificates
-from extender.runtime.core import Core
 from extender.runtime.own_certificate import OwnCertificate
-from extender.runtime.permissions import report_missing
 from extender.runtime.runtime import Runtime
 from extender.server.access import Doorkeeper
 from extender.server.app import make_app

@@ -17,13 +17,13 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
+from extender.core.core import Core
 from extender.ledger.question import Offer, make_offer
 from extender.ledger.records import PodRecord
 from extender.model.decoding import decode
 from extender.model.errors import InvalidInputError, TooLargeError, UnavailableError
 from extender.model.objects import Node, Pod
-from extender.runtime.core import Core
-from extender.scheduling.binding import BindError
+from extender.scheduling.bind.binding import BindError
 from extender.scheduling.scheduler import Decision
 from extender.server import wire
 from extender.server.replies import refusal_for, reply, runtime_of

@@ -5,10 +5,10 @@ from functools import partial
 import pytest
 
 from extender.apps.assessment import Assessment
+from extender.cluster.cache import Mirror
 from extender.cluster.interface import ApiError
 from extender.cluster.kinds import APP
 from extender.runtime.api import run_now
-from extender.runtime.mirror import Mirror
 from extender.runtime.runtime import Runtime
 from tests.apps.support import STARTED, World, apart, nodes_of, reasons, workload
 from tests.e2e.builders import LOCK, card, container, node, placed_pod, pod

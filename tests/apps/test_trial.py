@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from extender.apps import trial
 from extender.apps.messages import AdmitApp
+from extender.placement import trial
 from extender.runtime.api import run_now
 from tests.apps.support import World, apart, nodes_of, reasons, thing, warned, workload
 from tests.e2e.builders import container, namespace, node, placed_pod, pod, quota

@@ -9,8 +9,8 @@ import yaml
 
 from extender.apps.gatekeeper import MODE_LABEL
 from extender.apps.workloads import WORKLOAD_KINDS
-from extender.gpu.counted import OTHER_RESOURCES
-from extender.gpu.mutation import OPT_OUT, OPT_OUT_LABELS, routed_schedulers
+from extender.devices.counted import OTHER_RESOURCES
+from extender.scheduling.mutation import OPT_OUT, OPT_OUT_LABELS, routed_schedulers
 from extender.scheduling.profile import own_config
 from extender.server.app import make_app
 from extender.settings import Settings

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from extender.scheduling.fence import FENCE
+from extender.scheduling.bind.fence import FENCE
 from tests.e2e.builders import ALLOCATED, BIND_PHASE, LOCK, namespace, node, placed_pod, pod, quota
 from tests.e2e.device_plugin import DevicePlugin
 from tests.e2e.processes import wait_until

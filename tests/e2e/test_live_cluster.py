@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from extender.cluster.feed import Tuning
+from extender.cluster.informer import Tuning
 from extender.cluster.kinds import APP, LEASE, NODE, POD
 from extender.cluster.live import connect
 from tests.cluster.contract import CHECKS

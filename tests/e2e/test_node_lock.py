@@ -5,7 +5,7 @@ import time
 import httpx
 import pytest
 
-from extender.gpu.lock import write_lock
+from extender.devices.lock import write_lock
 from tests.e2e.builders import LOCK, container, node, placed_pod, pod, running_status
 from tests.e2e.device_plugin import DevicePlugin
 from tests.e2e.processes import wait_until

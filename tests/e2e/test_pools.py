@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from extender.cluster.live import connect
-from extender.runtime.core import Core, until
+from extender.core.core import Core, until
 from extender.runtime.pools import Pools
 from extender.settings import Settings
 from tests.chart.helm import webhooks

@@ -2,11 +2,11 @@
 
 import asyncio
 
-from extender.cluster.feed import Tuning
+from extender.cluster.informer import Tuning
 from extender.cluster.kinds import POD
 from extender.cluster.live import connect
+from extender.core.handlers import PodSink
 from extender.ledger.ledger import Ledger
-from extender.runtime.sinks import PodSink
 from extender.settings.gpu import GpuSettings
 from tests.cluster.support import binding, eventually, following, pod
 

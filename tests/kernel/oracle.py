@@ -8,7 +8,7 @@ import json
 import re
 from collections import Counter
 
-from extender.gpu.asks import read_asks
+from extender.devices.asks import read_asks
 from extender.model.decoding import convert
 from extender.model.objects import Pod
 from extender.model.requests import counts, effective_request, host_ports

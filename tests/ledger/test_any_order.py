@@ -12,7 +12,7 @@ from extender.ledger.records import PodRecord
 from extender.model.decoding import decode
 from extender.model.objects import Node, Pod
 from extender.runtime.api import run_now
-from extender.scheduling.binding import BindError
+from extender.scheduling.bind.binding import BindError
 from extender.scheduling.views import view_node
 from tests.manifests import Clock, container, node, pod, record, runtime_with
 

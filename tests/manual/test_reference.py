@@ -12,7 +12,7 @@ import yaml
 import extender
 from extender.cli.main import make_command
 from extender.cluster.memory import MemoryCluster
-from extender.runtime.configuration import _leaves, _variable
+from extender.files.configuration import _leaves, _variable
 from extender.runtime.runtime import Runtime
 from extender.server.app import make_app
 from extender.settings import Settings

@@ -7,12 +7,12 @@ import pytest
 
 from extender.cluster.kinds import POD
 from extender.cluster.memory import MemoryCluster
-from extender.gpu.lock import write_lock
+from extender.core.core import Core
+from extender.devices.lock import write_lock
 from extender.runtime.api import run_now
-from extender.runtime.core import Core
-from extender.scheduling.binding import BindError
-from extender.scheduling.fence import FENCE
-from extender.scheduling.node_locks import NodeLocks
+from extender.scheduling.bind.binding import BindError
+from extender.scheduling.bind.fence import FENCE
+from extender.scheduling.bind.node_locks import NodeLocks
 from extender.settings import Settings
 from tests.e2e.builders import LOCK, node, placed_pod, pod
 

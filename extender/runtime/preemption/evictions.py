@@ -8,10 +8,10 @@ from prometheus_client import Counter
 from extender.cluster.events import Subject
 from extender.cluster.interface import ApiError
 from extender.cluster.kinds import POD
+from extender.core.core import Core
 from extender.ledger.records import PodRecord
 from extender.model.decoding import decode
 from extender.model.objects import Pod
-from extender.runtime.core import Core
 from extender.scheduling.preemption import Plan
 
 log = logging.getLogger(__name__)

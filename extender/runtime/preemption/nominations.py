@@ -8,10 +8,10 @@ import asyncio
 from dataclasses import dataclass
 
 from extender.cluster.pacing import Pacer
+from extender.core.core import Core
 from extender.ledger.holds import Hold
 from extender.ledger.records import PodRecord
-from extender.runtime.core import Core
-from extender.scheduling.victims import bound_pods, placed_without
+from extender.placement.victims import bound_pods, placed_without
 
 _ROUND_SECONDS = 0.1
 # How long room stays held once it is free. The pod's retry comes within seconds.

@@ -8,18 +8,18 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from extender.cluster.cache import Mirror
 from extender.cluster.interface import ApiError
 from extender.cluster.kinds import DISRUPTION_BUDGET
+from extender.core.core import Core
 from extender.ledger.holds import Hold
 from extender.ledger.question import Verdicts
 from extender.ledger.records import PodRecord
 from extender.model.errors import UnavailableError
-from extender.runtime.core import Core
-from extender.runtime.mirror import Mirror
+from extender.placement.victims import placed_without
 from extender.runtime.preemption.evictions import PREEMPTING, Evictions
 from extender.scheduling.preemption import Budgets, DisruptionBudget, Plan, Planner, may_bar, may_preempt
 from extender.scheduling.scheduler import Decision
-from extender.scheduling.victims import placed_without
 
 log = logging.getLogger(__name__)
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from extender.gpu.mutation import DEFAULT_SHARE
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.scheduling.explain.misses import Sees, name_pods
+from extender.scheduling.mutation import DEFAULT_SHARE
 from extender.settings import Settings
 from extender.settings.gpu import GpuSettings
 

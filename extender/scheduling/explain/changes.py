@@ -8,17 +8,17 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct, structs
 
 from extender.cluster.pacing import Pacer
-from extender.gpu import wishes
-from extender.gpu.asks import Ask
-from extender.gpu.cards import ALL_CORES, MAX_MEMORY_MIB
+from extender.devices import wishes
+from extender.devices.asks import Ask
+from extender.devices.cards import ALL_CORES, MAX_MEMORY_MIB
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question, make_offer
 from extender.ledger.quotas import NO_LIMIT
 from extender.ledger.records import PodRecord
 from extender.model.objects import NodeAffinity, Taint, Toleration
 from extender.model.quantity import MIB, spell_count
+from extender.placement.victims import bound_pods, cheapest_victims, cost
 from extender.scheduling.explain.misses import Sees, name_pods, quota_needed, without_quota
-from extender.scheduling.victims import bound_pods, cheapest_victims, cost
 from extender.settings.gpu import GpuSettings
 
 ChangeKind = Literal["AskForLess", "DropConstraint", "Uncordon", "RaiseQuota", "StopPods", "Several"]

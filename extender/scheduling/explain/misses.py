@@ -7,8 +7,8 @@ from typing import NamedTuple
 from msgspec import Struct, structs
 
 from extender.cluster.pacing import Pacer
-from extender.gpu.asks import Ask
-from extender.gpu.cards import Card
+from extender.devices.asks import Ask
+from extender.devices.cards import Card
 from extender.ledger.ledger import Ledger
 from extender.ledger.overlay import Overlay
 from extender.ledger.question import Question

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from extender.apps.messages import AdmitApp, Admitted, Refused
+from extender.files.documents import read_objects
 from extender.model.decoding import convert
-from extender.model.documents import read_objects
 from extender.model.errors import InvalidInputError, TooLargeError
 from extender.runtime.explaining import explain_pod
 from extender.runtime.runtime import Runtime

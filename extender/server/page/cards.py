@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from extender.cluster.pacing import Pacer
-from extender.gpu.cards import Card
-from extender.gpu.usage import Use
+from extender.devices.cards import Card
+from extender.devices.usage import Use
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import NodeRecord
 from extender.ledger.tally import card_users

@@ -5,8 +5,8 @@ from functools import partial
 from typing import NamedTuple
 
 from extender.cluster.pacing import Pacer
+from extender.core.core import Core
 from extender.ledger.records import PodRecord
-from extender.runtime.core import Core
 from extender.scheduling.explain.explanation import Explanation, explain
 from extender.server.page.kept import Kept
 from extender.server.page.view import Paged, View

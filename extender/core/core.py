@@ -1,0 +1,173 @@
+"""One cluster, its ledger, and the tasks that keep the two in step."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, TypeVar
+
+from prometheus_client import CollectorRegistry
+
+from extender.cluster.cache import HasMetadata, Mirror
+from extender.cluster.events import Events
+from extender.cluster.interface import ApiError, Cluster, Feed, Sink
+from extender.cluster.kinds import NAMESPACE, NODE, POD, RESOURCE_QUOTA, Kind
+from extender.core.gate import Gate
+from extender.core.handlers import LedgerSink, NodeSink, PodSink, QuotaSink
+from extender.ledger.ledger import Ledger
+from extender.model.objects import Named
+from extender.scheduling.bind.binder import Binder
+from extender.scheduling.scheduler import Scheduler
+from extender.settings import Settings
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T", bound=HasMetadata)
+
+_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+_POLL_SECONDS = 0.02
+_RETRY_SECONDS = 1
+_WATCH_SECONDS = 0.5
+_EXPIRY_SECONDS = 0.5
+_ROWS_PER_SLICE = 20
+
+
+class Core:
+    """In memory it is usable as soon as it is made. For a live cluster, `run` must be running."""
+
+    def __init__(self, cluster: Cluster, settings: Settings, clock: Callable[[], float] = time.time) -> None:
+        self.cluster = cluster
+        self.settings = settings
+        self.clock = clock
+        self.gate = Gate()
+        self.registry = CollectorRegistry()
+        # Prometheus text in pieces, for series too many for the registry. Only the leader is asked.
+        self.sliced_metrics: list[Callable[[], AsyncIterator[bytes]]] = []
+        self.events = Events(cluster, clock)
+        self.ledger = Ledger(settings.gpu, clock)
+        self.scheduler = Scheduler(self.ledger)
+        self.binder = Binder(
+            cluster, self.ledger, self.scheduler, self.events, settings.scheduling, self.gate.check
+        )
+        self.feeds: list[tuple[Kind, Feed]] = []
+        # Each is started again if it fails.
+        self.tasks: list[Callable[[], Awaitable[None]]] = [
+            self.events.run,
+            self.binder.settle_forever,
+            self._expire,
+        ]
+        self.sinks: dict[Kind, LedgerSink[Any]] = {
+            NODE: NodeSink(self.ledger),
+            POD: PodSink(self.ledger),
+            RESOURCE_QUOTA: QuotaSink(self.ledger),
+        }
+        self._needed: list[tuple[Kind, Feed]] = []
+        self._warm = not cluster.live
+        self._nodes = self.follow(NODE, self.sinks[NODE], needed=True)
+        self._pods = self.follow(POD, self.sinks[POD], _UNFINISHED, needed=True)
+        self.follow(RESOURCE_QUOTA, self.sinks[RESOURCE_QUOTA], needed=True)
+        self._namespaces: Mirror[Named] | None = None
+        self.gate.ready_when.append(self._why_not_whole)
+
+    @property
+    def namespaces(self) -> Mirror[Named]:
+        """Followed only if some part asks for it before `run`."""
+        if self._namespaces is None:
+            self._namespaces = self.mirror(NAMESPACE, Named, needed=True)
+        return self._namespaces
+
+    def follow(self, kind: Kind, sink: Sink, field_selector: str = "", needed: bool = False) -> Feed:
+        """Call before `run`. Nothing is granted while a `needed` feed is out of step."""
+        feed = self.cluster.follow(kind, sink, field_selector)
+        self.feeds.append((kind, feed))
+        if needed:
+            self._needed.append((kind, feed))
+        return feed
+
+    def mirror(self, kind: Kind, into: type[T], needed: bool = False) -> Mirror[T]:
+        mirror = Mirror(into)
+        self.follow(kind, mirror, needed=needed)
+        return mirror
+
+    async def run(self, with_tasks: bool = True) -> None:
+        """Until cancelled. Without tasks, the cluster is followed and never written to."""
+        async with asyncio.TaskGroup() as group:
+            for _, feed in self.feeds:
+                group.create_task(_keep_running(feed.run))
+            group.create_task(self._warm_up())
+            for task in self.tasks if with_tasks else ():
+                group.create_task(_keep_running(task))
+
+    async def until_ready(self) -> None:
+        await until(lambda: not self.gate.why_not_ready())
+
+    @property
+    def pods_version(self) -> str:
+        return self._pods.version
+
+    async def catch_up(self, relist: bool, pods_version: str = "") -> None:
+        """Make sure that the ledger shows every bind of an earlier process. Call before the first grant.
+
+        Without `relist`, the ledger's own first lists must have begun after that process stopped granting.
+        A process that saw all of its binds through hands on its `pods_version`, which spares the long lists.
+        """
+        await self.until_ready()
+        spared = (POD, NODE) if await self._pods_reach(pods_version) else ()
+        if relist and not spared:
+            await self._nodes.relist()
+        while True:
+            try:
+                behind = await self.binder.fence_lock_owners()
+                break
+            except ApiError as error:
+                log.warning("cannot settle the binds of an earlier process yet: %s", error)
+                await asyncio.sleep(_RETRY_SECONDS)
+        due = [
+            feed
+            for kind, feed in self._needed
+            if (relist and kind not in (NODE, *spared)) or (behind and kind == POD)
+        ]
+        await asyncio.gather(*(feed.relist() for feed in due))
+
+    async def _pods_reach(self, version: str) -> bool:
+        def reached() -> bool:
+            return self._pods.version.isdecimal() and int(self._pods.version) >= int(version)
+
+        return version.isdecimal() and await until(reached, _WATCH_SECONDS)
+
+    def _why_not_whole(self) -> str:
+        for kind, feed in self._needed:
+            if not feed.synced:
+                return f"fastfit is not ready: {feed.problem or f'still listing {kind.plural}'}"
+        return "" if self._warm else "fastfit is not ready: still adding up its nodes"
+
+    async def _warm_up(self) -> None:
+        await until(lambda: all(feed.synced for _, feed in self._needed))
+        while not self.ledger.books.settle(_ROWS_PER_SLICE):  # noqa: ASYNC110 (slices, not a wait)
+            await asyncio.sleep(0)
+        self._warm = True
+
+    async def _expire(self) -> None:
+        while True:
+            await asyncio.sleep(_EXPIRY_SECONDS)
+            self.ledger.holds.expire()
+
+
+async def until(condition: Callable[[], bool], seconds: float = math.inf) -> bool:
+    """Return whether it came true in time. Polls, because no one event covers feeds and clocks."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() >= deadline:
+            return False
+        await asyncio.sleep(_POLL_SECONDS)
+    return True
+
+
+async def _keep_running(task: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            return await task()
+        except Exception:
+            log.exception("a background task failed, and will start again")
+            await asyncio.sleep(_RETRY_SECONDS)

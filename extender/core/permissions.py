@@ -1,0 +1,45 @@
+"""Says at start which writes this account lacks, before a pod has to find out."""
+
+import logging
+
+import msgspec
+
+from extender.cluster.interface import ApiError
+from extender.cluster.kinds import Kind
+from extender.core.core import Core
+
+log = logging.getLogger(__name__)
+
+_OWN_REVIEW = Kind("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews", False)
+# Verb, API group, resource, and what it is for. A feed reports its own list and watch.
+_BINDING = [
+    ("create", "", "pods/binding", "bind pods"),
+    ("get", "", "pods", "settle binds"),
+    ("patch", "", "pods", "label and settle binds"),
+    ("get", "", "nodes", "take node locks"),
+    ("patch", "", "nodes", "take node locks"),
+    ("create", "", "events", "record events"),
+]
+_CHECKING_CALLERS = [
+    ("create", "authentication.k8s.io", "tokenreviews", "check callers"),
+    ("create", "authorization.k8s.io", "subjectaccessreviews", "check callers"),
+]
+
+
+async def report_missing(core: Core) -> None:
+    await core.until_ready()
+    for verb, group, path, purpose in _BINDING + (
+        _CHECKING_CALLERS if core.settings.server.tls_listen else []
+    ):
+        resource, _, subresource = path.partition("/")
+        attributes = {"verb": verb, "group": group, "resource": resource, "subresource": subresource}
+        try:
+            raw = await core.cluster.create(_OWN_REVIEW, "", {"spec": {"resourceAttributes": attributes}})
+        except ApiError as error:
+            log.warning("could not check this account's permissions: %s", error)
+            return
+        if not msgspec.json.decode(raw)["status"]["allowed"]:
+            name = f"{path}.{group}".rstrip(".")
+            log.warning(
+                "missing permission to %s: grant this account %s on %s in a ClusterRole", purpose, verb, name
+            )

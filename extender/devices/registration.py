@@ -1,0 +1,80 @@
+"""Cards as HAMi's device plugin registers them on a node."""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from extender.devices.cards import MAX_MEMORY_MIB, Card, State
+from extender.model.errors import InvalidInputError, quoted
+from extender.model.sharing import shared
+
+REGISTER = "hami.io/node-nvidia-register"
+HANDSHAKE = "hami.io/node-handshake"
+CORDON = "hami.io/device-cordon"
+
+_Small = Annotated[int, Meta(ge=0, le=1_000_000)]
+_LEGACY_FIELDS = ("id", "count", "devmem", "devcore", "type", "numa", "health", "index", "mode")
+
+
+class _Registered(Struct, gc=False):
+    """The plugin leaves out zero values, so a missing `health` means ill."""
+
+    # These three marks would break the device string that names the card.
+    id: Annotated[str, Meta(pattern=r"^[^,:;]+$")]
+    index: _Small = 0
+    count: _Small = 0
+    devmem: Annotated[int, Meta(ge=0, le=MAX_MEMORY_MIB)] = 0
+    devcore: _Small = 0
+    type: str = ""
+    numa: Annotated[int, Meta(ge=-1, le=1_000_000)] = 0
+    mode: str = ""
+    health: bool = False
+
+
+_decode_json = msgspec.json.Decoder(list[_Registered]).decode
+
+
+def registered_cards(annotations: Mapping[str, str], resource: str, plugin_running: bool) -> list[Card]:
+    """Read either encoding. The plugin's order is unstable, so cards come back sorted."""
+    text = annotations[REGISTER].strip()
+    try:
+        entries = _decode_json(text) if text.startswith(("[", "{")) else _decode_legacy(text)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InvalidInputError(f"annotation {REGISTER}: {error}") from None
+    if len({entry.id for entry in entries}) < len(entries):
+        raise InvalidInputError(f"annotation {REGISTER}: a card is listed twice")
+    cordoned = {each.strip() for each in annotations.get(CORDON, "").split(",")}
+    return [
+        Card(
+            id=shared(entry.id),
+            resource=resource,
+            model=shared(entry.type),
+            memory=entry.devmem,
+            cores=entry.devcore,
+            slots=entry.count,
+            numa=entry.numa,
+            state=_state(entry, plugin_running, entry.id in cordoned),
+            mode=shared(entry.mode or "hami-core"),
+        )
+        for entry in sorted(entries, key=lambda entry: (entry.index, entry.id))
+    ]
+
+
+def _state(entry: _Registered, plugin_running: bool, cordoned: bool) -> State:
+    if entry.mode == "mig":
+        return "partitioned"
+    if not (entry.health and plugin_running):
+        return "unhealthy"
+    return "cordoned" if cordoned else "ready"
+
+
+def _decode_legacy(text: str) -> list[_Registered]:
+    """Plugin 2.4 writes seven fields for each card, and 2.5 to 2.7 write nine."""
+    rows = [part.split(",") for part in text.split(":") if part]
+    for row in rows:
+        if len(row) not in (7, 9):
+            raise msgspec.DecodeError(f"{quoted(','.join(row))} is neither JSON nor a card of 7 or 9 fields")
+    named = [dict(zip(_LEGACY_FIELDS, row, strict=False)) for row in rows]
+    return msgspec.convert(named, list[_Registered], strict=False)

@@ -1,0 +1,108 @@
+"""What a bound or held pod uses of each card that HAMi's plugin shares."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from extender.devices.asks import Ask
+from extender.devices.cards import ALL_CORES, Assignment, Card, Share
+
+
+class Use(NamedTuple):
+    memory: int = 0
+    cores: int = 0
+    slots: int = 0
+    exclusive: bool = False
+
+
+UNUSED = Use()
+
+# Whether a container keeps running, and its use of each card.
+_Container = tuple[bool, list[tuple[str, Use]]]
+
+
+def shared_use(
+    asks: Sequence[Ask], assignment: Assignment, inits_done: bool, cards: Mapping[str, Card]
+) -> dict[str, Use]:
+    """Never less than the spec asks. A container whose cards are not known is charged on all of them.
+
+    A share of a card that the node no longer lists costs nothing until that card is back.
+    """
+    paired = _pair(asks, assignment)
+    if paired is None:
+        return _unpaired_use(asks, assignment, inits_done, cards)
+    containers = [
+        (ask.lasting, _on_cards(ask, shares, cards) if shares else _everywhere(ask, cards))
+        for ask, shares in paired
+    ]
+    return _peak(containers, inits_done)
+
+
+def _pair(asks: Sequence[Ask], assignment: Assignment) -> list[tuple[Ask, tuple[Share, ...]]] | None:
+    """Match segments to containers. HAMi up to 2.8 wrote none for init containers."""
+    skipped = len(asks) - len(assignment)
+    if skipped < 0 or any(ask.role == "app" for ask in asks[:skipped]):
+        return None
+    paired = list(zip(asks, ((),) * skipped + assignment, strict=True))
+    sound = all(ask.count == len(shares) == len({s.card for s in shares}) for ask, shares in paired[skipped:])
+    return paired if sound else None
+
+
+def _unpaired_use(
+    asks: Sequence[Ask], assignment: Assignment, inits_done: bool, cards: Mapping[str, Card]
+) -> dict[str, Use]:
+    """Count all that is written, and unless that covers the spec, the spec on every card as well."""
+    listed = [(cards[share.card], share) for shares in assignment for share in shares if share.card in cards]
+    written = _peak(
+        [(True, [(card.id, _use(card, s.memory or card.memory, s.cores)) for card, s in listed])], True
+    )
+    wanted = sum(ask.count * max((ask.memory_on(card) for card, _ in listed), default=1) for ask in asks)
+    if (
+        len(listed) >= sum(ask.count for ask in asks)
+        and sum(use.memory for use in written.values()) >= wanted
+        and sum(use.cores for use in written.values()) >= sum(ask.count * ask.cores for ask in asks)
+    ):
+        return written
+    possible = _peak([(ask.lasting, _everywhere(ask, cards)) for ask in asks], inits_done)
+    return {card: _larger(written.get(card, UNUSED), possible.get(card, UNUSED)) for card in cards}
+
+
+def _on_cards(ask: Ask, shares: Iterable[Share], cards: Mapping[str, Card]) -> list[tuple[str, Use]]:
+    # To the plugin, 0 MiB means no limit.
+    return [
+        (card.id, _use(card, max(memory or card.memory, ask.memory_on(card)), max(cores, ask.cores)))
+        for card_id, memory, cores in shares
+        if (card := cards.get(card_id))
+    ]
+
+
+def _everywhere(ask: Ask, cards: Mapping[str, Card]) -> list[tuple[str, Use]]:
+    return [
+        (card.id, _use(card, min(ask.memory_on(card), card.memory), ask.cores)) for card in cards.values()
+    ]
+
+
+def _use(card: Card, memory: int, cores: int) -> Use:
+    return Use(memory, cores, 1, cores >= ALL_CORES == card.cores)
+
+
+def _peak(containers: list[_Container], inits_done: bool) -> dict[str, Use]:
+    """Containers that keep running add up; an init container adds only to the sidecars before it."""
+    running: dict[str, Use] = {}
+    peak: dict[str, Use] = {}
+    for lasting, uses in containers:
+        for card, use in uses if lasting or not inits_done else ():
+            total = _sum(running[card], use) if card in running else use
+            if lasting:
+                running[card] = total
+            peak[card] = _larger(peak[card], total) if card in peak else total
+    return peak
+
+
+def _sum(a: Use, b: Use) -> Use:
+    return Use(a.memory + b.memory, a.cores + b.cores, a.slots + b.slots, a.exclusive or b.exclusive)
+
+
+def _larger(a: Use, b: Use) -> Use:
+    return Use(
+        max(a.memory, b.memory), max(a.cores, b.cores), max(a.slots, b.slots), a.exclusive or b.exclusive
+    )

@@ -1,0 +1,104 @@
+"""What a pod's annotations say about which cards it takes, and how they are chosen."""
+
+from collections.abc import Mapping
+from typing import cast, get_args
+
+from msgspec import Struct
+
+from extender.devices.cards import MAX_MEMORY_MIB
+from extender.model import quantity
+from extender.model.errors import InvalidInputError, quoted
+from extender.settings.gpu import GpuSettings, PolicyName
+
+USE_MODELS = "nvidia.com/use-gputype"
+AVOID_MODELS = "nvidia.com/nouse-gputype"
+USE_IDS = "nvidia.com/use-gpuuuid"
+AVOID_IDS = "nvidia.com/nouse-gpuuuid"
+NUMA_BIND = "nvidia.com/numa-bind"
+MODE = "nvidia.com/vgpu-mode"
+NODE_POLICY = "hami.io/node-scheduler-policy"
+CARD_POLICY = "hami.io/gpu-scheduler-policy"
+WEIGHTS = "hami.io/device-scoring-weights"
+MIN_MEMORY = "fastfit.dev/min-card-memory"
+KEYS = (
+    USE_MODELS,
+    AVOID_MODELS,
+    USE_IDS,
+    AVOID_IDS,
+    NUMA_BIND,
+    MODE,
+    NODE_POLICY,
+    CARD_POLICY,
+    WEIGHTS,
+    MIN_MEMORY,
+)
+
+
+class Wishes(Struct, frozen=True, gc=False):
+    node_policy: PolicyName
+    card_policy: PolicyName
+    use_models: tuple[str, ...] = ()
+    avoid_models: tuple[str, ...] = ()
+    use_ids: frozenset[str] = frozenset()
+    avoid_ids: frozenset[str] = frozenset()
+    modes: tuple[str, ...] = ()
+    same_numa: bool = False
+    # Wishes that fastfit does not grant, and what it does instead.
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def picky(self) -> bool:
+        return bool(self.use_models or self.avoid_models or self.modes)
+
+    def allows(self, model: str, mode: str) -> bool:
+        """Models match as substrings in any case, so A10 matches A100 too."""
+        model = _plain(model)
+        return (
+            (not self.use_models or any(each in model for each in self.use_models))
+            and not any(each in model for each in self.avoid_models)
+            and (not self.modes or mode in self.modes)
+        )
+
+
+def read_wishes(annotations: Mapping[str, str], settings: GpuSettings) -> Wishes:
+    warnings: list[str] = []
+
+    def listed(key: str) -> tuple[str, ...]:
+        return tuple(item for part in annotations.get(key, "").split(",") if (item := part.strip()))
+
+    def policy(key: str, default: PolicyName) -> PolicyName:
+        known = [cast(PolicyName, each) for each in listed(key) if each in get_args(PolicyName)]
+        chosen = known[0] if known else default
+        if unknown := [each for each in listed(key) if each not in known]:
+            warnings.append(f"{key}: {quoted(','.join(unknown))} is not supported; using {chosen}")
+        return chosen
+
+    if WEIGHTS in annotations:
+        warnings.append(f"{WEIGHTS} is not supported, and is ignored")
+    return Wishes(
+        node_policy=policy(NODE_POLICY, settings.node_policy),
+        card_policy=policy(CARD_POLICY, settings.card_policy),
+        use_models=tuple(map(_plain, listed(USE_MODELS))),
+        avoid_models=tuple(map(_plain, listed(AVOID_MODELS))),
+        use_ids=frozenset(listed(USE_IDS)),
+        avoid_ids=frozenset(listed(AVOID_IDS)),
+        modes=listed(MODE),
+        same_numa=annotations.get(NUMA_BIND) in ("1", "t", "T", "true", "True", "TRUE"),
+        warnings=tuple(warnings),
+    )
+
+
+def minimum_card_memory(annotations: Mapping[str, str]) -> int:
+    """Return MiB, or 0 when the pod names no minimum."""
+    if MIN_MEMORY not in annotations:
+        return 0
+    text = annotations[MIN_MEMORY]
+    size = quantity.to_units(quantity.amount(text, f"annotation {MIN_MEMORY}"))
+    if 0 < size < quantity.MIB:
+        raise InvalidInputError(f"annotation {MIN_MEMORY}: {quoted(text)} is under 1Mi; write it like 24Gi")
+    return min(-(-size // quantity.MIB), MAX_MEMORY_MIB)
+
+
+def _plain(model: str) -> str:
+    """Node labels spell a model with hyphens or underscores where HAMi has spaces."""
+    return model.upper().replace("-", " ").replace("_", " ")

@@ -1,0 +1,162 @@
+"""Files of YAML or JSON, as tools write them and as people do."""
+
+import json
+import re
+from typing import Any
+
+import msgspec
+
+from extender.files.amounts import check_object
+from extender.files.yaml_reader import plain_scalar, read_yaml
+from extender.model.errors import InvalidInputError, TooLargeError, quoted
+
+# JSON this long was written by a tool, so it is not searched for repeated keys.
+_BIG_JSON = 1 << 20
+_JSON_START = re.compile(r'\s*(\[\s*)*(\{\s*["}]|\])')
+_SPACE = re.compile(r"\s*")
+_KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
+# Every other kind is decoded, which types each field. This one is printed again for a strict reader.
+_PASSED_ON = "KubeSchedulerConfiguration"
+_TEXT_FIELD = re.compile(r"(name|namespace|key|values?|match\w+|.*(Name|Namespace|Key))")
+_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def decode_text(data: bytes, source: str) -> str:
+    """UTF-8 or UTF-16, with or without a byte-order mark. `source` names the file in errors."""
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InvalidInputError(f"{source}, line {line}: not Unicode text; save the file as UTF-8") from None
+
+
+def read_documents(data: bytes, source: str) -> list[Any]:
+    """Return each document that is not empty, as JSON-compatible data."""
+    return parse_documents(decode_text(data, source), source)
+
+
+def parse_documents(text: str, source: str) -> list[Any]:
+    return [
+        _retyped(each) if isinstance(each, dict) and each.get("kind") == _PASSED_ON else each
+        for each in _parse(text, source)
+    ]
+
+
+def _parse(text: str, source: str) -> list[Any]:
+    if not _JSON_START.match(text):
+        return read_yaml(text, source)
+    try:
+        return _read_json(text, source)
+    except RecursionError:
+        raise TooLargeError(f"{source}: nested too deeply") from None
+
+
+def read_objects(data: bytes, source: str, trust_stored: bool = False) -> list[dict[str, Any]]:
+    """Return the Kubernetes objects in order, taken out of any lists that hold them.
+
+    With `trust_stored`, an object that has a UID is not searched for slips: a cluster has it just so.
+    """
+    objects: list[dict[str, Any]] = []
+    text = decode_text(data, source)
+    pending = parse_documents(text, source)[::-1]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, list):
+            pending += reversed(item)
+        elif isinstance(item, dict) and _is_list(item):
+            pending += reversed(_items_of(item, source))
+        elif isinstance(item, dict) and isinstance(item.get("kind"), str) and item["kind"]:
+            if not _KIND.fullmatch(item["kind"]) or item["kind"].lower() == "list":
+                raise InvalidInputError(
+                    f"{source}: {quoted(item['kind'])} is not a kind; write it like Pod, Node or List"
+                )
+            metadata = item.get("metadata")
+            if not (trust_stored and isinstance(metadata, dict) and metadata.get("uid")):
+                check_object(item, source, text)
+            objects.append(item)
+        elif item not in (None, {}):
+            raise InvalidInputError(
+                f"{source}: object {len(objects) + 1} has no `kind`, so it is not a Kubernetes object: "
+                f"{quoted(item)}"
+            )
+    return objects
+
+
+def _retyped(data: Any, key: str = "") -> Any:
+    if _TEXT_FIELD.fullmatch(key):
+        return data
+    if isinstance(data, dict):
+        return {name: _retyped(value, name) for name, value in data.items()}
+    if isinstance(data, list):
+        return [_retyped(each) for each in data]
+    if isinstance(data, str) and re.fullmatch(r"-?[0-9]{1,18}(\.[0-9]{1,18})?", data):
+        return float(data) if "." in data else int(data)
+    return _TRUTHS.get(data.lower(), data) if isinstance(data, str) else data
+
+
+def _is_list(item: dict[str, Any]) -> bool:
+    kind = str(item.get("kind") or "List")
+    return kind.endswith("List") and ("items" in item or item.get("kind") == "List")
+
+
+def _items_of(holder: dict[str, Any], source: str) -> list[Any]:
+    items = holder.get("items") or []
+    if not isinstance(items, list):
+        raise InvalidInputError(f"{source}: `items` must be a list; start each object with '- '")
+    # The API server leaves the kind off the items of a PodList.
+    kind = str(holder.get("kind") or "").removesuffix("List")
+    if not kind:
+        return items
+    implied = {"kind": kind} | {key: holder[key] for key in ("apiVersion",) if key in holder}
+    return [implied | item if isinstance(item, dict) else item for item in items]
+
+
+class _RepeatedKeyError(Exception):
+    """Carries the key."""
+
+
+def _read_json(text: str, source: str) -> list[Any]:
+    big = len(text) >= _BIG_JSON
+    if big:
+        try:
+            return [msgspec.json.decode(text)]
+        except msgspec.DecodeError:
+            big = "\n---" not in text
+    try:
+        documents = _json_stream(text)
+        # An escape can spell half a character, which nothing downstream could write.
+        msgspec.json.encode(documents)
+    except UnicodeEncodeError:
+        raise InvalidInputError(f"{source}: a \\u escape is half of a surrogate pair") from None
+    except _RepeatedKeyError as error:
+        read_yaml(text, source)  # raises the same complaint with a line number
+        raise InvalidInputError(f"{source}: the key {quoted(error.args[0])} is repeated") from None
+    except json.JSONDecodeError as error:
+        if big:
+            raise InvalidInputError(
+                f"{source}, line {error.lineno}: not valid JSON: {error.msg}; was the file cut short?"
+            ) from None
+        # Comments, a trailing comma or '---' between documents make it YAML.
+        return read_yaml(text, source)
+    return documents
+
+
+def _json_stream(text: str) -> list[Any]:
+    """Read values that follow each other, as `jq` and appended `kubectl` output have them."""
+    decoder = json.JSONDecoder(
+        object_pairs_hook=_unique, parse_int=plain_scalar, parse_float=plain_scalar, parse_constant=str
+    )
+    documents, position = [], 0
+    while (space := _SPACE.match(text, position)) and space.end() < len(text):
+        document, position = decoder.raw_decode(text, space.end())
+        documents.append(document)
+    return documents
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise _RepeatedKeyError(key)
+        mapping[key] = value
+    return mapping

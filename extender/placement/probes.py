@@ -1,0 +1,77 @@
+"""Made-up pods, with which the kernel is asked how much room there is."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+from extender.cluster.pacing import Pacer
+from extender.devices.asks import Ask
+from extender.devices.wishes import Wishes
+from extender.ledger.ledger import Ledger
+from extender.ledger.question import Question, make_offer
+from extender.ledger.records import PodRecord
+from extender.ledger.shapes import Shape
+from extender.model.objects import PodSpec, Toleration
+from extender.model.requests import BURSTABLE
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    """A pod of no namespace, so under no quota."""
+
+    # Millicores and bytes.
+    cpu: int = 0
+    memory: int = 0
+    # With no resource it asks for no card.
+    resource: str = ""
+    cards: int = 1
+    # MiB on each card; when 0, `percent` of each.
+    gpu_memory: int = 0
+    percent: int = 0
+    cores: int = 0
+    tolerated: frozenset[str] = frozenset()
+
+    def question(self, ledger: Ledger, card_ids: Iterable[str] = ()) -> Question:
+        amounts = {"pods": 1, "cpu": self.cpu, "memory": self.memory}
+        asks: tuple[Ask, ...] = ()
+        if self.resource:
+            amounts[self.resource] = self.cards
+            size = self.gpu_memory
+            asks = (Ask("probe", 0, self.resource, self.cards, size, self.percent, self.cores, size),)
+        shape = Shape(
+            requests={name: amount for name, amount in amounts.items() if amount},
+            ports=(),
+            asks=asks,
+            qos=BURSTABLE,
+            containers=1,
+            wishes=Wishes("binpack", "binpack", use_ids=frozenset(card_ids)),
+            spec=PodSpec(tolerations=tuple(Toleration(key, "Exists") for key in sorted(self.tolerated))),
+            problem="",
+        )
+        return Question(ledger, PodRecord("", "", "probe", "", shape))
+
+    def fits(self, ledger: Ledger) -> bool:
+        return self.question(ledger).scan(make_offer(ledger)).fitting > 0
+
+    def nodes(self, ledger: Ledger) -> list[str]:
+        return self.question(ledger).scan(make_offer(ledger)).passed()
+
+
+async def grown(ledger: Ledger, sized: Callable[[int], Probe], least: int, most: int, pacer: Pacer) -> Probe:
+    """The largest of `sized(least)` to `sized(most)` that fits, or the first if none does."""
+    while least < most:
+        await pacer.breathe()
+        middle = (least + most + 1) // 2
+        least, most = (middle, most) if sized(middle).fits(ledger) else (least, middle - 1)
+    return sized(least)
+
+
+def smaller(one: Probe, other: Probe) -> Probe:
+    """No larger than either, in any respect."""
+    return replace(
+        one,
+        cpu=min(one.cpu, other.cpu),
+        memory=min(one.memory, other.memory),
+        gpu_memory=min(one.gpu_memory, other.gpu_memory),
+        percent=min(one.percent, other.percent),
+        cores=min(one.cores, other.cores),
+    )

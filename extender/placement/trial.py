@@ -1,0 +1,314 @@
+"""Places all of an app's pods at once, in an overlay: greedily first, then with backtracking."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, combinations, islice
+from typing import NamedTuple
+
+import msgspec
+
+from extender.cluster.pacing import Pacer
+from extender.ledger.ledger import Ledger
+from extender.ledger.overlay import Overlay
+from extender.ledger.question import Question, make_offer
+from extender.ledger.quotas import NO_LIMIT
+from extender.ledger.reasons import Reason
+from extender.ledger.records import PodRecord
+from extender.placement.topology import Neighbours, Topology, hard_spreads
+
+# Questions to the kernel that backtracking may ask.
+SEARCH_BUDGET = 20_000
+_REORDERINGS = 3
+_CARD_CHOICES = 16
+_NODES_EXAMINED = 200
+_SUMMED = ("cpu", "memory", "pods")
+
+
+class Demand(NamedTuple):
+    """One pod that needs a place."""
+
+    # Its index among the trial's kinds of pod.
+    kind: int
+    # None is any node.
+    nodes: frozenset[str] | None = None
+    # Set when no other pod of its kind could use the same place.
+    name: str = ""
+
+
+class Miss(NamedTuple):
+    """The pod that found no place when the others had taken the best ones."""
+
+    demand: Demand
+    # How many of its kind were placed before it.
+    placed: int
+    # How many nodes gave each reason.
+    reasons: Counter[Reason]
+    # Other arrangements were left untried.
+    gave_up: bool = False
+
+
+class Trial:
+    """`gone` names, by owner and node, the charges that the app may count as freed."""
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        kinds: list[PodRecord],
+        gone: Iterable[tuple[str, str]],
+        neighbours: Neighbours,
+        pacer: Pacer,
+    ) -> None:
+        self._ledger = ledger
+        self._kinds = kinds
+        self._pacer = pacer
+        self._topology = Topology(ledger, kinds, neighbours)
+        self._base = ledger.overlay()
+        # A question copies its overlay, so each node has a small one of its own beside the whole.
+        self._local: defaultdict[str, Overlay] = defaultdict(ledger.overlay)
+        for owner, node in gone:
+            self._base.remove(owner, node)
+            self._local[node].remove(owner, node)
+        self._whole = self._base.copy()
+        self._placed: dict[int, tuple[int, PodRecord]] = {}
+        self._rankings: dict[tuple[int, str], list[str]] = {}
+        self._versions: dict[str, int] = {}
+        self._questions = 0
+
+    async def place(self, demands: Sequence[Demand], thorough: bool = True) -> list[PodRecord] | Miss:
+        """Return a placed pod for each demand. A trial serves for one call."""
+        hardness = [_hardness(pod, self._topology.constrains(at)) for at, pod in enumerate(self._kinds)]
+        order = sorted(
+            range(len(demands)),
+            key=lambda at: (demands[at].nodes is not None, hardness[demands[at].kind], -demands[at].kind),
+            reverse=True,
+        )
+        stuck = await self._greedy(demands, order)
+        if stuck is not None:
+            miss = self._explain(demands[stuck])
+            if not thorough or await self._hopeless(demands, order, demands[stuck].kind):
+                return miss
+            if self._overfull(demands):
+                return miss
+            if not await self._reordered(demands, order, stuck) and not await self._search(demands, order):
+                return miss._replace(gave_up=self._questions > SEARCH_BUDGET)
+        return [self._placed[at][1] for at in range(len(demands))]
+
+    def still_fits(self) -> bool:
+        """Whether the placement survived what happened while the trial yielded. This does not yield."""
+        self._ledger.refresh()
+        accounts = self._ledger.books.accounts
+        unsure = {pod.namespace: at for at, (_, pod) in self._placed.items() if self._under_quota(pod)}
+        for at, (kind, pod) in list(self._placed.items()):
+            if pod.node not in self._ledger.nodes:
+                return False
+            if accounts[pod.node].version != self._versions[pod.node] or at == unsure.get(pod.namespace):
+                self._take_back(at)
+                again = self._question(self._kinds[kind], pod.node).assign(pod.node, pod.cards)
+                self._put(at, kind, pod)
+                if again != pod:
+                    return False
+        return True
+
+    async def _greedy(self, demands: Sequence[Demand], order: Sequence[int]) -> int | None:
+        """Return the first demand that finds no place."""
+        self._clear()
+        cursors: Counter[int] = Counter()
+        for at in order:
+            demand = demands[at]
+            pod, nodes = self._kinds[demand.kind], self._candidates(demand)
+            start = cursors[demand.kind] % len(nodes) if nodes and demand.nodes is None else 0
+            for index in chain(range(start, len(nodes)), range(start)):
+                await self._pacer.breathe()
+                if self._topology.objection(demand.kind, nodes[index]):
+                    continue
+                found = self._assign(pod, nodes[index])
+                if isinstance(found, PodRecord):
+                    self._put(at, demand.kind, found)
+                    cursors[demand.kind] = index + _spreads_out(pod)
+                    break
+                # Each other node would say the same, unless the size of the share depends on the card.
+                if found.name == "ResourceQuotaNotFit" and all(ask.memory for ask in pod.shape.asks):
+                    return at
+            else:
+                return at
+        return None
+
+    async def _hopeless(self, demands: Sequence[Demand], order: list[int], kind: int) -> bool:
+        """Equal pods with at most one card each pack the same in any order, so greed settles them."""
+        pod, own = self._kinds[kind], [at for at in order if demands[at].kind == kind]
+        if any(not self._candidates(demand) for demand in {demands[at] for at in own}):
+            return True
+        simple = sum(ask.count for ask in pod.shape.asks) <= 1 and not hard_spreads(pod)
+        simple &= all(len(demands[at].nodes or ()) <= 1 for at in own)
+        return simple and await self._greedy(demands, own) is not None
+
+    def _overfull(self, demands: Sequence[Demand]) -> bool:
+        """Whether the pods ask for more than all the nodes that could take any of them have left."""
+        nodes: set[str] = set()
+        for demand in set(demands):
+            nodes.update(self._candidates(demand)[: _NODES_EXAMINED + 1])
+            if len(nodes) > _NODES_EXAMINED:
+                return False
+        left: Counter[str] = Counter()
+        for name in nodes & self._ledger.nodes.keys():
+            node, used = self._ledger.nodes[name], self._base.tally(name)
+            for resource in _SUMMED:
+                left[resource] += max(node.allocatable.get(resource, 0) - used.requested.get(resource, 0), 0)
+            left["cards"] += sum(
+                max(card.memory - used.cards.get(card.id, (0,))[0], 0) for card in node.cards
+            )
+        for shape in (self._kinds[demand.kind].shape for demand in demands):
+            left.subtract({resource: shape.requests.get(resource, 0) for resource in _SUMMED})
+            left["cards"] -= sum(ask.count * ask.memory for ask in shape.asks if ask.lasting)
+        return min(left.values()) < 0
+
+    async def _reordered(self, demands: Sequence[Demand], order: list[int], stuck: int | None) -> bool:
+        """A pod that got stuck was harder than it looked, so its kind goes first."""
+        for _ in range(_REORDERINGS):
+            if stuck is not None:
+                first = demands[stuck].kind
+                order.sort(key=lambda at: (demands[at].nodes is None, demands[at].kind != first))
+                stuck = await self._greedy(demands, order)
+        return stuck is None
+
+    async def _search(self, demands: Sequence[Demand], order: Sequence[int]) -> bool:
+        self._clear()
+        self._questions = 0
+        # Equal pods reach one arrangement in many orders. A sum of random marks knows it again.
+        draw = random.Random(0)
+        marks: defaultdict[object, int] = defaultdict(lambda: draw.getrandbits(96))
+        seen: set[int] = set()
+        stack = [(self._options(demands[order[0]]), 0)]
+        while stack and self._questions <= SEARCH_BUDGET:
+            await self._pacer.breathe()
+            (options, before), at = stack[-1], order[len(stack) - 1]
+            self._take_back(at)
+            found = next(options, False)
+            if found is False:
+                stack.pop()
+            elif isinstance(found, PodRecord):
+                state = before + marks[demands[at], found.node, found.cards]
+                if state not in seen:
+                    seen.add(state)
+                    self._put(at, demands[at].kind, found)
+                    if len(stack) == len(order):
+                        return True
+                    stack.append((self._options(demands[order[len(stack)]]), state))
+        return False
+
+    def _options(self, demand: Demand) -> Iterator[PodRecord | None]:
+        """Yields after each question, with None for a no, so that the caller can pause or give up."""
+        pod = self._kinds[demand.kind]
+        for node in self._candidates(demand):
+            self._questions += 1
+            first = None if self._topology.objection(demand.kind, node) else self._assign(pod, node)
+            if not isinstance(first, PodRecord):
+                yield None
+                continue
+            yield first
+            for cards in self._other_cards(first):
+                self._questions += 1
+                wishes = msgspec.structs.replace(pod.shape.wishes, use_ids=frozenset(cards))
+                other = self._assign(
+                    msgspec.structs.replace(pod, shape=replace(pod.shape, wishes=wishes)), node
+                )
+                yield pod.placed(node, other.cards) if isinstance(other, PodRecord) else None
+
+    def _other_cards(self, first: PodRecord) -> list[tuple[str, ...]]:
+        """The sets of cards that differ from the kernel's choice, and from each other, by more than ids."""
+        chosen = {share.card for shares in first.cards for share in shares}
+        if not chosen or first.node not in self._ledger.nodes:
+            return []
+        used, allowed = self._local[first.node].tally(first.node).cards, first.shape.wishes.use_ids
+        by_id = any(pod.shape.wishes.use_ids or pod.shape.wishes.avoid_ids for pod in self._kinds)
+        looks = {
+            card.id: repr(
+                (by_id and card.id, card.model, card.memory, card.numa, card.state, used.get(card.id))
+            )
+            for card in self._ledger.nodes[first.node].cards
+            if not card.whole and (not allowed or card.id in allowed)
+        }
+        choices = {
+            tuple(sorted(looks[card] for card in cards)): cards
+            for cards in islice(combinations(looks, len(chosen)), 8 * _CARD_CHOICES)
+        }
+        choices.pop(tuple(sorted(looks.get(card, "") for card in chosen)), None)
+        return list(choices.values())[:_CARD_CHOICES]
+
+    def _candidates(self, demand: Demand) -> list[str]:
+        """Best first, the nodes that have room for this pod alone. One scan serves all of its replicas."""
+        if demand.nodes is not None and len(demand.nodes) <= 1:
+            return list(demand.nodes)
+        pod = self._kinds[demand.kind]
+        key = id(pod.shape), pod.namespace
+        if key not in self._rankings:
+            verdicts = Question(self._ledger, pod, self._base).scan(make_offer(self._ledger), scored=True)
+            self._rankings[key] = sorted(verdicts.passed(), key=verdicts.scores().__getitem__, reverse=True)
+        ranked = self._rankings[key]
+        return ranked if demand.nodes is None else [node for node in ranked if node in demand.nodes]
+
+    def _assign(self, pod: PodRecord, node: str) -> PodRecord | Reason:
+        question = self._question(pod, node)
+        if node in self._ledger.nodes:
+            self._versions.setdefault(node, self._ledger.books.accounts[node].version)
+        return question.assign(node)
+
+    def _question(self, pod: PodRecord, node: str) -> Question:
+        if not self._under_quota(pod):
+            return Question(self._ledger, pod, self._local.get(node))
+        # Weighed here, the loads are kept; weighed in the question's copy, they would be lost.
+        self._whole.loads()
+        return Question(self._ledger, pod, self._whole)
+
+    def _under_quota(self, pod: PodRecord) -> bool:
+        return bool(pod.shape.asks) and self._ledger.quotas.limit(pod.namespace) != NO_LIMIT
+
+    def _put(self, at: int, kind: int, pod: PodRecord) -> None:
+        self._placed[at] = kind, pod
+        self._topology.note(kind, pod.node, 1)
+        for overlay in (self._whole, self._local[pod.node]):
+            overlay.add(f"trial {at}", pod)
+
+    def _take_back(self, at: int) -> None:
+        if at in self._placed:
+            kind, pod = self._placed.pop(at)
+            self._topology.note(kind, pod.node, -1)
+            for overlay in (self._whole, self._local[pod.node]):
+                overlay.undo(f"trial {at}", pod.node)
+
+    def _clear(self) -> None:
+        for at in list(self._placed):
+            self._take_back(at)
+
+    def _explain(self, demand: Demand) -> Miss:
+        question = Question(self._ledger, self._kinds[demand.kind], self._whole)
+        verdicts = question.scan(make_offer(self._ledger, demand.nodes))
+        reasons: Counter[Reason] = Counter()
+        for verdict, nodes in verdicts.tally().items():
+            reasons[question.reason(verdict)] += nodes
+        for node in verdicts.passed()[:_NODES_EXAMINED]:
+            if text := self._topology.objection(demand.kind, node):
+                reasons[Reason("Topology", text)] += 1
+        return Miss(demand, sum(kind == demand.kind for kind, _ in self._placed.values()), reasons)
+
+
+def _hardness(pod: PodRecord, ruled: bool) -> tuple[int, ...]:
+    shape = pod.shape
+    return (
+        bool(shape.spec.node_name or shape.wishes.use_ids),
+        sum(ask.count for ask in shape.asks),
+        sum(ask.percent for ask in shape.asks),
+        sum(ask.memory for ask in shape.asks),
+        bool(ruled or shape.ports or shape.spec.node_selector or shape.spec.affinity.node_affinity.required),
+        shape.requests.get("cpu", 0),
+        shape.requests.get("memory", 0),
+    )
+
+
+def _spreads_out(pod: PodRecord) -> bool:
+    """A slot overrides kube-scheduler's habit of keeping replicas apart, so the trial has it too."""
+    spec = pod.shape.spec
+    wish = spec.topology_spread_constraints or spec.affinity.pod_anti_affinity.preferred
+    return bool(wish) or not pod.shape.asks or pod.shape.wishes.node_policy == "spread"

@@ -1,0 +1,196 @@
+"""The writes of one bind. Its hold is released only when the pod is surely not bound."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import NamedTuple
+
+from extender.cluster.interface import ApiError, Cluster
+from extender.cluster.kinds import POD
+from extender.devices import allocation
+from extender.devices.asks import Ask
+from extender.devices.lock import LOCK
+from extender.ledger.holds import Hold
+from extender.ledger.ledger import Ledger
+from extender.ledger.records import PodRecord
+from extender.model.decoding import decode
+from extender.model.objects import Metadata, Named, Pod
+from extender.scheduling.bind.fence import FENCE, fence, fetch_pod
+from extender.scheduling.bind.node_locks import NodeLocks
+
+# Resolves when the caller has stopped waiting.
+HangUp = Callable[[], Awaitable[object]]
+
+_CONFLICT_RETRIES = 5
+
+
+class BindError(Exception):
+    """The pod is not known to be bound to that node. The message says why."""
+
+    def __init__(self, message: str, reason: str) -> None:
+        super().__init__(message)
+        # One word, for metrics.
+        self.reason = reason
+
+
+class Caller(NamedTuple):
+    """How long a bind may wait for the node lock."""
+
+    # By time.monotonic.
+    deadline: float
+    hang_up: HangUp | None
+
+
+class BindingWriter:
+    def __init__(self, cluster: Cluster, ledger: Ledger, locks: NodeLocks) -> None:
+        self._cluster = cluster
+        self._ledger = ledger
+        self._locks = locks
+        # By UID, the binds that wait for a node lock.
+        self._waits: dict[str, asyncio.Timeout] = {}
+
+    async def write(self, hold: Hold, recheck: Callable[[Hold], Hold], caller: Caller) -> None:
+        """`recheck` runs last before each Binding is sent, and returns the hold to send, or raises."""
+        pod = hold.pod
+        async with AsyncExitStack() as turn:
+            locking = False
+            try:
+                seen = await self._label(pod)
+                if self._needs_lock(pod):
+                    async with self._patience(hold, caller):
+                        await turn.enter_async_context(self._locks.turn(pod.node))
+                        locking = True
+                        await self._locks.acquire(pod)
+                self._check_held(hold)
+                hold = recheck(hold)
+            except Exception:
+                await self._abandon(hold, unlock=locking)
+                raise
+            await self._send(hold, seen, recheck)
+
+    def stop_waiting(self, uid: str) -> None:
+        """End that pod's wait for a node lock, if it has one."""
+        if (wait := self._waits.get(uid)) and not wait.expired():
+            wait.reschedule(0)
+
+    async def settle(self, hold: Hold) -> str:
+        """Learn what became of a Binding, and return the pod's node. If this raises, the hold stays."""
+        return await self._conclude(hold, await fence(self._cluster, hold.pod.namespace, hold.pod.name))
+
+    async def _send(self, hold: Hold, known: Metadata, recheck: Callable[[Hold], Hold]) -> None:
+        pod, version = hold.pod, known.resource_version
+        for retries_left in reversed(range(_CONFLICT_RETRIES)):
+            try:
+                body = self._body(hold.pod, version)
+                await self._cluster.post(POD, pod.namespace, pod.name, "binding", body)
+            except ApiError as error:
+                failure = error
+            else:
+                hold.confirmed = True
+                return
+            if failure.outcome_unknown:
+                node = await self.settle(hold)
+                break
+            seen = await fetch_pod(self._cluster, pod.namespace, pod.name) if failure.status == 409 else None
+            # A conflict may only mean that someone, often kube-scheduler, wrote to the pod meanwhile.
+            if retries_left and seen and _merely_newer(seen, pod, version) and not _fenced(seen, pod, known):
+                version = seen.metadata.resource_version
+                try:
+                    self._check_held(hold)
+                    hold = recheck(hold)
+                except Exception:
+                    await self._abandon(hold, unlock=self._needs_lock(pod))
+                    raise
+                continue
+            node = await self._conclude(hold, seen)
+            break
+        if not node:
+            raise BindError(str(failure), "NotFound" if failure.status == 404 else "ApiError")
+        if node != pod.node:
+            raise BindError(f"pod {pod.full_name} is already bound to node {node}", "AlreadyBound")
+
+    async def _conclude(self, hold: Hold, seen: Pod | None) -> str:
+        """Make the hold agree with a pod on which none of our Bindings can land any more."""
+        pod = hold.pod
+        if seen is None or seen.uid != pod.uid:
+            seen = Pod()
+        node = seen.spec.node_name
+        if node and not seen.finished and self._ledger.holds.get(pod.uid) is hold:
+            cards = allocation.read_assignment(seen.metadata.annotations, node)
+            self._ledger.holds.put(
+                pod.uid, pod.placed(node, cards), "binding", slot=hold.slot
+            ).confirmed = True
+        served = seen.finished or seen.metadata.annotations.get(allocation.BIND_PHASE) == "success"
+        await self._abandon(hold, unlock=(node != pod.node or served) and self._needs_lock(pod))
+        return node
+
+    def _check_held(self, hold: Hold) -> None:
+        if self._ledger.holds.get(hold.owner) is not hold:
+            message = f"pod {hold.pod.full_name} was deleted, or bound by another, during its bind"
+            raise BindError(message, "AlreadyBound" if hold.owner in self._ledger.pods else "NotFound")
+
+    async def _abandon(self, hold: Hold, unlock: bool) -> None:
+        if self._ledger.holds.get(hold.owner) is hold:
+            self._ledger.holds.release(hold.owner)
+        if unlock:
+            await self._locks.release(hold.pod)
+
+    async def _label(self, pod: PodRecord) -> Metadata:
+        """Write the label, which a Binding cannot carry. The Binding must name the version returned."""
+        label = allocation.monitor_label(pod.node) if pod.cards else {}
+        if label.items() - pod.labels.items():
+            patch = {"metadata": {"uid": pod.uid, "labels": label}}
+            raw = await self._cluster.patch(POD, pod.namespace, pod.name, patch)
+        elif pod.version and not pod.cards:
+            return Metadata(resource_version=pod.version)
+        else:
+            raw = await self._cluster.get(POD, pod.namespace, pod.name)
+        return decode(raw, Named, f"pod {pod.full_name}").metadata
+
+    def _body(self, pod: PodRecord, version: str) -> dict[str, object]:
+        metadata: dict[str, object] = {"name": pod.name, "uid": pod.uid, "resourceVersion": version}
+        if pod.cards:
+            metadata["annotations"] = allocation.write_assignment(
+                self._shared_asks(pod), pod.cards, pod.shape.containers, pod.node, self._ledger.clock()
+            )
+        target = {"apiVersion": "v1", "kind": "Node", "name": pod.node}
+        return {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": target}
+
+    def _needs_lock(self, pod: PodRecord) -> bool:
+        """Only the plugin unlocks, and the kubelet calls it only for a container that counts cards."""
+        return self._cluster.live and bool(pod.cards) and any(ask.counted for ask in self._shared_asks(pod))
+
+    def _shared_asks(self, pod: PodRecord) -> list[Ask]:
+        return [ask for ask in pod.shape.asks if ask.resource == self._ledger.settings.resources.count]
+
+    @asynccontextmanager
+    async def _patience(self, hold: Hold, caller: Caller) -> AsyncIterator[None]:
+        async def notice(hang_up: HangUp) -> None:
+            await hang_up()
+            self.stop_waiting(hold.owner)
+
+        self._check_held(hold)
+        listener = None if caller.hang_up is None else asyncio.create_task(notice(caller.hang_up))
+        try:
+            async with asyncio.timeout(caller.deadline - time.monotonic()) as self._waits[hold.owner]:
+                yield
+        except TimeoutError:
+            self._check_held(hold)
+            message = f"node {hold.pod.node} stayed locked ({LOCK}); is its device plugin running?"
+            raise BindError(message, "NodeLocked") from None
+        finally:
+            del self._waits[hold.owner]
+            if listener is not None:
+                listener.cancel()
+
+
+def _fenced(seen: Pod, pod: PodRecord, known: Metadata) -> bool:
+    """Whoever shut our Binding out counts on its never landing, and may have taken the lock and the cards."""
+    return bool(pod.cards) and seen.metadata.annotations.get(FENCE) != known.annotations.get(FENCE)
+
+
+def _merely_newer(seen: Pod, pod: PodRecord, version: str) -> bool:
+    meta = seen.metadata
+    unbound = seen.uid == pod.uid and not seen.spec.node_name and meta.deletion_timestamp is None
+    return unbound and meta.resource_version != version

@@ -1,0 +1,81 @@
+"""Applies the pod mutation with what the cluster says about the pod's namespace."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+from extender.cluster.interface import ApiError
+from extender.cluster.kinds import NAMESPACE
+from extender.core.core import Core
+from extender.devices.asks import Ask
+from extender.model.decoding import convert, decode
+from extender.model.errors import InvalidInputError
+from extender.model.objects import Metadata, Named
+from extender.scheduling.mutation import Mutation, Object, mutate, opted_out
+
+_NAME = re.compile(r"[a-z0-9][-a-z0-9]{0,62}")
+
+
+class PodWebhook:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._namespaces = core.namespaces
+        # Each is given a namespace and labels, and says whether that pod must pass through fastfit.
+        self.claimants: list[Callable[[str, Mapping[str, str]], bool]] = []
+
+    def mutated(self, pod: Object, namespace: str, claimed: bool = False) -> Object:
+        """Return a copy of a pod or a template as it would be stored, or raise InvalidInputError.
+
+        With `claimed`, the answer is as if a claimant had said yes. Quota is left to the caller.
+        """
+        return self._mutate(pod, self._known(namespace), claimed).pod
+
+    def ignores(self, namespace: str, labels: Mapping[str, str]) -> bool:
+        """Whether the pod or its namespace has opted out, so that not even a claimant can route it."""
+        return opted_out(Metadata(labels=dict(labels)), self._known(namespace))
+
+    async def review(self, pod: Object, namespace: str) -> Mutation:
+        """For a pod that is being created. It promises nothing, so any replica may answer."""
+        mutation = self._mutate(pod, await self._fetched(namespace), claimed=False)
+        self._check_quota(mutation.asks, namespace)
+        return mutation
+
+    def _mutate(self, pod: Object, namespace: Metadata, claimed: bool) -> Mutation:
+        if self.claimants and not claimed:
+            labels = convert({"metadata": pod.get("metadata")}, Named, "pod").metadata.labels
+            claimed = any(claims(namespace.name, labels) for claims in self.claimants)
+        return mutate(pod, namespace, self._core.settings, claimed)
+
+    def _known(self, namespace: str) -> Metadata:
+        known = self._namespaces.get("", namespace)
+        return known.metadata if known else Metadata(name=namespace)
+
+    async def _fetched(self, namespace: str) -> Metadata:
+        """A chart creates its namespace and its pods at once, so the pod may come before the watch."""
+        if _NAME.fullmatch(namespace) and self._namespaces.get("", namespace) is None:
+            try:
+                return decode(
+                    await self._core.cluster.get(NAMESPACE, "", namespace), Named, "namespace"
+                ).metadata
+            except ApiError as error:
+                if error.status != 404:
+                    raise
+        return self._known(namespace)
+
+    def _check_quota(self, asks: Sequence[Ask], namespace: str) -> None:
+        """Refuse a pod that is over the quota all by itself. One that has to wait its turn may."""
+        names = self._core.settings.gpu.resources
+        limit = self._core.ledger.quotas.limit(namespace)
+        memory = cores = 0
+        for ask in asks:
+            if ask.resource != names.count:
+                continue
+            # Cores that the pod did not name depend on the card, so only a share's own figures count.
+            needs = memory + ask.count * ask.memory, cores + ask.count * ask.cores * (ask.percent != 100)
+            for need, most, unit in zip(needs, limit, ("MiB of GPU memory", "GPU cores"), strict=True):
+                if most is not None and need > most:
+                    raise InvalidInputError(
+                        f"the pod needs {need} {unit}, more than the ResourceQuota of namespace {namespace} "
+                        "allows in all; ask for less, or raise the quota"
+                    )
+            if ask.lasting:
+                memory, cores = needs
