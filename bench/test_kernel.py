@@ -14,7 +14,7 @@ from bench import clusters
 from bench.timing import alternate
 from extender.cluster.kinds import NODE, POD
 from extender.ledger.question import Question, make_offer
-from extender.runtime import heap
+from extender.server import heap
 from tests.kernel import oracle
 from tests.manifests import record
 

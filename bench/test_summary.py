@@ -2,7 +2,7 @@
 
 from bench import clusters
 from bench.test_waiting_pods import NODES, timed
-from extender.scheduling.summary import summarize
+from extender.reports.summary import summarize
 
 
 def test_summary(report):

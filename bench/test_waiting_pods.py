@@ -11,8 +11,8 @@ from extender.cluster.kinds import POD
 from extender.ledger.question import make_offer
 from extender.model.decoding import convert
 from extender.model.objects import Pod
-from extender.runtime.explaining import explain_pod
-from extender.scheduling.preemption import Budgets, Planner
+from extender.queue.preemption.planner import Budgets, Planner
+from extender.reports.explain.pods import explain_pod
 from extender.settings import Settings
 from extender.settings.preemption import PreemptionSettings
 

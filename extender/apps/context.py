@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from extender.apps.census import Census
-from extender.apps.plan import Mutate
+from extender.apps.admission.plan import Mutate
+from extender.apps.pod_index import Census
 from extender.apps.reservations import Reservations
 from extender.apps.resource import Key
 from extender.apps.store import AppStore

@@ -4,9 +4,10 @@ import dataclasses
 
 from msgspec.structs import replace
 
-from extender.apps.admission import Application
+from extender.apps.admission.admission import Application
 from extender.apps.context import Context
-from extender.apps.manifests import Manifests, check_size
+from extender.apps.manifests.reader import Manifests, check_size
+from extender.apps.manifests.workloads import SCALED_KINDS
 from extender.apps.messages import (
     AdmitApp,
     Admitted,
@@ -22,7 +23,6 @@ from extender.apps.resource import App, AppSpec, Key, Member, Stop, owner_of
 from extender.apps.scaling import Found, find_workloads, scale
 from extender.apps.service import Admissions
 from extender.apps.verdict import Verdict, titles
-from extender.apps.workloads import SCALED_KINDS
 from extender.cluster.interface import ApiError
 from extender.model.errors import UnavailableError
 from extender.model.objects import Metadata

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from msgspec import field
 
 from extender.apps.context import Context
+from extender.apps.manifests.workloads import SCALED_KINDS, WORKLOAD_KINDS, Object, Workload, read_workload
 from extender.apps.resource import REQUIREMENT, Member
-from extender.apps.workloads import SCALED_KINDS, WORKLOAD_KINDS, Object, Workload, read_workload
 from extender.cluster.interface import ApiError
 from extender.model.decoding import decode
 from extender.model.errors import InvalidInputError

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from extender.apps.admission import Admission, Application, read_application
+from extender.apps.admission.admission import Admission, Application, read_application
 from extender.apps.context import Context
-from extender.apps.manifests import MAX_PODS
+from extender.apps.manifests.reader import MAX_PODS
 from extender.apps.messages import AdmitApp, Admitted, Refused, Sees, UnknownAppError, sees_all
 from extender.apps.reservations import Held
 from extender.apps.resource import App, AppSpec, Key

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 
 import msgspec
 
+from extender.apps.manifests.workloads import Object
 from extender.apps.reservations import Reservations
 from extender.apps.resource import App, AppSpec, Key
-from extender.apps.workloads import Object
 from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import APP
 from extender.model.decoding import decode

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
+from extender.apps.manifests.workloads import WORKLOAD_KINDS
 from extender.apps.messages import INSTANCE_LABEL, AdmitApp, Admitted, Refused
-from extender.apps.workloads import WORKLOAD_KINDS
 from extender.cli import files, terminal
 from extender.cli.files import Found
 from extender.cli.names import default_namespace

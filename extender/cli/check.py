@@ -13,7 +13,7 @@ from extender.files.configuration import load_settings
 from extender.model.decoding import Json
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Named
-from extender.scheduling.takeover import KINDS, check_takeover
+from extender.reports.takeover import KINDS, check_takeover
 
 
 async def check(source: Source, output: Format | None) -> bool:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from extender.apps.spelling import check_spelling
-from extender.apps.workloads import WORKLOAD_KINDS, read_workload
+from extender.apps.manifests.spelling import check_spelling
+from extender.apps.manifests.workloads import WORKLOAD_KINDS, read_workload
 from extender.cli import files, terminal
 from extender.cli.client import Client, segment
 from extender.cli.files import Found
@@ -15,7 +15,7 @@ from extender.cli.opening import asking
 from extender.cli.options import Format, Source
 from extender.cli.terminal import BAD, GOOD, UNSURE, Line, counted, say, say_list, say_table, some
 from extender.model.errors import InvalidInputError
-from extender.scheduling.explain.explanation import Explanation
+from extender.reports.explain.explanation import Explanation
 from extender.server.inquiries import Waiting
 
 _KUBECTL_PREFIX = re.compile(r"(pods?|po)/(?=[^/]+$)")

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import structs
 
-from extender.apps.service_group import Rendered, ServiceGroup
+from extender.apps.render.service_group import Rendered, ServiceGroup
 from extender.cli import files, terminal
 from extender.cli.names import agreed, default_namespace
 from extender.cli.opening import asking_without_cluster

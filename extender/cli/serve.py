@@ -45,8 +45,8 @@ def serve(
     import uvloop
 
     from extender.files.configuration import load_settings
-    from extender.runtime.logs import set_up_logging
     from extender.runtime.sources import DEMO
+    from extender.server.logs import set_up_logging
 
     if sum(map(bool, (demo, snapshot, kubeconfig or context))) > 1:
         raise InvalidInputError("give only one of --demo, --snapshot and --kubeconfig")

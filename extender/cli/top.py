@@ -8,8 +8,8 @@ from extender.cli.options import Format, Source
 from extender.cli.terminal import FAINT, STRONG, Line, bar, counted, say, say_table, some
 from extender.model import quantity
 from extender.model.errors import InvalidInputError, quoted
-from extender.scheduling.summary import Room, Summary
-from extender.scheduling.views import CardView, NodeView
+from extender.reports.nodes import CardView, NodeView
+from extender.reports.summary import Room, Summary
 from extender.server.nodes import Nodes
 
 _MOST_NODES = 20

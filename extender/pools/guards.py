@@ -2,7 +2,7 @@
 
 from extender.model.errors import InvalidInputError, quoted
 from extender.model.quantity import parse
-from extender.pools import amounts, slips, usage
+from extender.pools import amounts, lint, usage
 from extender.pools.amounts import Amounts, add_to, beyond
 from extender.pools.cover import cover
 from extender.pools.objects import Claim, Pool
@@ -90,7 +90,7 @@ def _shrinks(old: Claim, new: Claim, held: Amounts) -> bool:
 def _check_spec(store: Store, old: Claim | None, new: Claim) -> list[str]:
     wants = read_wants(new)
     gpu_memory, _ = usage.gpu_keys(store.ledger)
-    warnings = [*slips.of_amounts(new.spec.claim or {}, gpu_memory), *slips.left_by_capsule(new.metadata)]
+    warnings = [*lint.of_amounts(new.spec.claim or {}, gpu_memory), *lint.left_by_capsule(new.metadata)]
     pool = store.pools.get(new.spec.pool)
     if pool is None:
         return [*warnings, f"there is no pool {new.spec.pool} yet"] if new.spec.pool else warnings
@@ -131,8 +131,8 @@ def _held_in_use(store: Store, pool: Pool, claim: Claim) -> Steps[Amounts]:
 
 def _warnings(store: Store, pool: Pool, hard: Amounts) -> list[str]:
     memory, cores = keys = usage.gpu_keys(store.ledger)
-    warnings = [*slips.of_amounts(pool.quota.hard, memory), *slips.of_amounts(pool.spec.defaults, memory)]
-    warnings += slips.left_by_capsule(pool.metadata)
+    warnings = [*lint.of_amounts(pool.quota.hard, memory), *lint.of_amounts(pool.spec.defaults, memory)]
+    warnings += lint.left_by_capsule(pool.metadata)
     if (memory in hard or cores in hard) and (pool.quota.scopes or pool.quota.scope_selector):
         warnings.append("scopes do not narrow GPU memory and cores: every pod of a namespace counts")
     for key in keys:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from msgspec import Struct, field
 
 from extender.model.errors import InvalidInputError
-from extender.pools import amounts, slips
+from extender.pools import amounts, lint
 from extender.pools.amounts import Amounts, Written, pair, spell
 from extender.pools.objects import Allocation, Claim, Condition, Exhaustion, Pool
 from extender.pools.ordering import Ordering, Ticket, order
@@ -97,12 +97,12 @@ def order_claims(request: OrderRequest) -> Steps[PoolReport]:
 
 def _warnings(pool: Pool, claims: list[Claim]) -> Steps[list[str]]:
     warnings = [
-        f"pool: {slip}" for each in (pool.quota.hard, pool.spec.defaults) for slip in slips.of_amounts(each)
+        f"pool: {slip}" for each in (pool.quota.hard, pool.spec.defaults) for slip in lint.of_amounts(each)
     ]
     given: dict[str, Claim] = {}
     for claim in claims:
         given[claim.full_name] = claim
-        warnings += (f"claim {claim.full_name}: {slip}" for slip in slips.of_amounts(claim.spec.claim or {}))
+        warnings += (f"claim {claim.full_name}: {slip}" for slip in lint.of_amounts(claim.spec.claim or {}))
         yield
     gone = []
     for namespace, grants in pool.status.claims.items():

@@ -17,9 +17,9 @@ from extender.ledger.records import PodRecord
 from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError, quoted
 from extender.model.objects import Pod
+from extender.reports.nodes import view_node
 from extender.runtime.runtime import Runtime
 from extender.scheduling.scheduler import Decision
-from extender.scheduling.views import view_node
 from extender.settings import Settings
 
 T = TypeVar("T")

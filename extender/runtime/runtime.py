@@ -3,13 +3,13 @@
 import time
 from collections.abc import Callable
 
+from extender.apps.controller import Apps
 from extender.cluster.interface import Cluster
 from extender.core.core import Core
 from extender.core.leadership import Leadership
-from extender.runtime.apps import Apps
-from extender.runtime.monitoring import Monitoring
-from extender.runtime.pools import Pools
-from extender.runtime.waiting import Waiting
+from extender.pools.service import Pools
+from extender.queue.controller import Waiting
+from extender.reports.metrics.monitoring import Monitoring
 from extender.scheduling.webhook import PodWebhook
 from extender.settings import Settings
 

@@ -9,9 +9,9 @@ from starlette.types import Scope
 
 from extender.core.core import Core
 from extender.model.errors import quoted
-from extender.runtime.reviews import CHANGE, READ, SCRAPE, Reviews, User
 from extender.server.openapi import VERB_PATHS
 from extender.server.replies import ForbiddenError, UnauthorizedError, runtime_of
+from extender.server.reviews import CHANGE, READ, SCRAPE, Reviews, User
 
 Action = Literal["read", "change"]
 # Whether names from a namespace may be shown to the caller.

@@ -8,6 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from extender.apps.manifests.workloads import WORKLOAD_KINDS
 from extender.apps.messages import (
     AdmitApp,
     Admitted,
@@ -22,9 +23,8 @@ from extender.apps.messages import (
     StopResult,
     UnknownAppError,
 )
-from extender.apps.render import render
-from extender.apps.service_group import Rendered, ServiceGroup
-from extender.apps.workloads import WORKLOAD_KINDS
+from extender.apps.render.renderer import render
+from extender.apps.render.service_group import Rendered, ServiceGroup
 from extender.model.decoding import convert, decode
 from extender.runtime.runtime import Runtime
 from extender.server.access import authorize

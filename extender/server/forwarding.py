@@ -12,7 +12,7 @@ from yarl import URL
 from extender.cluster.transport import AbruptConnector
 from extender.core.leadership import Leadership
 from extender.model.errors import UnavailableError
-from extender.runtime.certificates import Certificates
+from extender.server.tls.certificates import Certificates
 
 log = logging.getLogger(__name__)
 

@@ -10,20 +10,20 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from extender.apps.manifests import MAX_PODS
+from extender.apps.manifests.reader import MAX_PODS
 from extender.apps.messages import AdmitApp
 from extender.cluster.export import ESSENTIAL, KINDS, Export, export
 from extender.cluster.interface import ApiError
 from extender.cluster.kinds import POD
 from extender.ledger.ledger import Ledger
 from extender.model.errors import InvalidInputError, quoted
-from extender.runtime.explaining import explain_pod
-from extender.runtime.reviews import Right
-from extender.scheduling.explain.explanation import Explanation
-from extender.scheduling.summary import Summary, summarize
+from extender.reports.explain.explanation import Explanation
+from extender.reports.explain.pods import explain_pod
+from extender.reports.summary import Summary, summarize
 from extender.server.access import Sees, Tenant, authorize
 from extender.server.openapi import documented
 from extender.server.replies import ForbiddenError, Refusal, read_body, refusal, reply, runtime_of
+from extender.server.reviews import Right
 
 MOST_COPIES = 100
 _MOST_WAITING = 20

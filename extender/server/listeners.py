@@ -14,7 +14,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from extender.model.errors import InvalidInputError, quoted
 
 if TYPE_CHECKING:
-    from extender.runtime.certificates import Certificates
+    from extender.server.tls.certificates import Certificates
 
 MAX_HEADER_BYTES = 64 << 10
 # Longer than kube-scheduler keeps an idle connection. If the server closes first, calls fail with EOF.

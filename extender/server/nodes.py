@@ -9,8 +9,8 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from extender.model.objects import Pod
-from extender.scheduling import kubelet
-from extender.scheduling.views import NodeView, view_node
+from extender.reports import kubelet
+from extender.reports.nodes import NodeView, view_node
 from extender.server.access import Sees, authorize
 from extender.server.openapi import documented
 from extender.server.replies import read_body, reply, runtime_of

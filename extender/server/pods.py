@@ -9,9 +9,9 @@ from starlette.routing import Route
 
 from extender.model.decoding import convert, tidy
 from extender.model.objects import Pod
-from extender.runtime.explaining import explain_pod
+from extender.reports.explain.explanation import Explanation
+from extender.reports.explain.pods import explain_pod
 from extender.runtime.runtime import Runtime
-from extender.scheduling.explain.explanation import Explanation
 from extender.server.access import authorize
 from extender.server.admission_review import Review, Ruling, webhook
 from extender.server.json_patch import json_patch

@@ -13,15 +13,15 @@ from pathlib import Path
 from extender.core.core import Core
 from extender.core.permissions import report_missing
 from extender.model.errors import InvalidInputError
-from extender.runtime import heap
-from extender.runtime.certificates import Certificates
-from extender.runtime.own_certificate import OwnCertificate
 from extender.runtime.runtime import Runtime
+from extender.server import heap
 from extender.server.access import Doorkeeper
 from extender.server.app import make_app
 from extender.server.forwarding import Forwarder
 from extender.server.front import Front
 from extender.server.listeners import Server, open_loopback, open_socket, url_of
+from extender.server.tls.certificates import Certificates
+from extender.server.tls.own_certificate import OwnCertificate
 from extender.settings import Settings
 
 

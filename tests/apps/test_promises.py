@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from extender.apps.assessment import Assessment
+from extender.apps.admission.assessment import Assessment
 from extender.cluster.cache import Mirror
 from extender.cluster.interface import ApiError
 from extender.cluster.kinds import APP

@@ -7,8 +7,8 @@ import msgspec
 import pytest
 import yaml
 
-from extender.apps.gatekeeper import MODE_LABEL
-from extender.apps.workloads import WORKLOAD_KINDS
+from extender.apps.admission.webhook import MODE_LABEL
+from extender.apps.manifests.workloads import WORKLOAD_KINDS
 from extender.devices.counted import OTHER_RESOURCES
 from extender.scheduling.mutation import OPT_OUT, OPT_OUT_LABELS, routed_schedulers
 from extender.scheduling.profile import own_config

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import httpx
 
-from extender.runtime.issuing import issue, new_authority
+from extender.server.tls.issuing import issue, new_authority
 from tests.e2e.api import ApiFailure, trusting
 from tests.e2e.control_plane import ControlPlane
 from tests.e2e.fault_proxy import FaultProxy

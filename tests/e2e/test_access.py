@@ -14,9 +14,9 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from schemathesis import GenerationMode
 
-from extender.runtime.issuing import issue, new_authority
 from extender.server.app import make_app
 from extender.server.openapi import VERB_PATHS
+from extender.server.tls.issuing import issue, new_authority
 from tests.chart.helm import CHART
 from tests.e2e.api import trusting
 from tests.e2e.builders import container, namespace, node, placed_pod, pod

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import yaml
 
-from extender.apps import gatekeeper
+from extender.apps.admission import webhook
 from tests.apps.support import INSTANCE, apart, warned, workload
 from tests.apps.test_render import SETTINGS, binds, group, service
 from tests.chart.helm import webhooks
@@ -172,7 +172,7 @@ def test_the_api_server_takes_what_is_rendered_and_obeys_the_workload_webhook(ap
 
     start.webhooks(fastfit, "Validating", webhooks("/webhooks/workloads"))
     api.create(workload("unwatched", 2, CARD))
-    api.create(builders.namespace("strict", {gatekeeper.MODE_LABEL: "enforce"}))
+    api.create(builders.namespace("strict", {webhook.MODE_LABEL: "enforce"}))
     api.create(workload("llm", 1, CARD) | {"metadata": {"name": "llm", "namespace": "strict"}})
     with pytest.raises(ApiFailure, match="no node takes pod 2 of 2 of Deployment/llm"):
         api.patch("Deployment", "llm", {"spec": {"replicas": 2}}, "strict")

@@ -13,7 +13,7 @@ import yaml
 
 from extender.cluster.live import connect
 from extender.core.core import Core, until
-from extender.runtime.pools import Pools
+from extender.pools.service import Pools
 from extender.settings import Settings
 from tests.chart.helm import webhooks
 from tests.e2e.api import ApiFailure

@@ -7,7 +7,7 @@ import pytest
 
 from extender.files.configuration import load_settings
 from extender.model.errors import InvalidInputError
-from extender.runtime.logs import JsonFormatter, TextFormatter
+from extender.server.logs import JsonFormatter, TextFormatter
 
 
 @pytest.fixture

@@ -11,9 +11,9 @@ from extender.ledger.question import Question, make_offer
 from extender.ledger.records import PodRecord
 from extender.model.decoding import decode
 from extender.model.objects import Node, Pod
+from extender.reports.nodes import view_node
 from extender.runtime.api import run_now
 from extender.scheduling.bind.binding import BindError
-from extender.scheduling.views import view_node
 from tests.manifests import Clock, container, node, pod, record, runtime_with
 
 some = st.sampled_from

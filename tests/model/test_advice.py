@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from extender.apps.service_group import ServiceGroup
+from extender.apps.render.service_group import ServiceGroup
 from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError
 from extender.settings import Settings

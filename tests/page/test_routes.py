@@ -8,10 +8,10 @@ import re
 import httpx
 import pytest
 
-from extender.runtime.reviews import User
 from extender.server.access import Tenant
 from extender.server.app import make_app
-from extender.server.page import kept
+from extender.server.page import cache
+from extender.server.reviews import User
 from tests.e2e.builders import card, namespace, node, placed_pod, pod
 from tests.manifests import Clock
 from tests.page.support import deployment
@@ -79,8 +79,8 @@ def test_a_tenant_sees_how_full_things_are_and_no_name_from_another_namespace(sh
 
 
 def test_a_slow_answer_is_kept_a_while_and_only_for_those_who_see_the_same(monkeypatch):
-    clock, answers = Clock(), kept.Kept()
-    monkeypatch.setattr(kept, "monotonic", clock)
+    clock, answers = Clock(), cache.Kept()
+    monkeypatch.setattr(cache, "monotonic", clock)
 
     def get(*visible):
         async def work_out(sees):

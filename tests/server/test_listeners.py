@@ -6,9 +6,9 @@ from contextlib import suppress
 import pytest
 from starlette.responses import Response
 
-from extender.runtime.certificates import Certificates
-from extender.runtime.issuing import issue, new_authority
 from extender.server import listeners
+from extender.server.tls.certificates import Certificates
+from extender.server.tls.issuing import issue, new_authority
 
 
 @pytest.mark.parametrize("earlier", [b"", b"GET / HTTP/1.1\r\n\r\n"], ids=["first", "second"])

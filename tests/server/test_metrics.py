@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from extender.runtime.card_metrics import CardMetrics
+from extender.reports.metrics.cards import CardMetrics
 from tests.e2e.builders import card, node, placed_pod, pod, quota
 from tests.e2e.processes import ROOT, tool
 from tests.manifests import runtime_with

@@ -7,7 +7,7 @@ import pytest
 
 from extender.server.app import make_app
 from tests.e2e.builders import TO_ALLOCATE, container, node, placed_pod, pod, quota
-from tests.runtime.waiting_support import World
+from tests.queue.support import World
 
 
 def post(world, path, body):

@@ -5,9 +5,9 @@ import asyncio
 import httpx
 import pytest
 
-from extender.runtime.reviews import User
 from extender.server.access import Tenant
 from extender.server.app import make_app
+from extender.server.reviews import User
 from tests.apps.support import INSTANCE, World, workload
 from tests.e2e.builders import node
 

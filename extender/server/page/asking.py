@@ -11,9 +11,9 @@ from extender.apps.messages import AdmitApp, Admitted, Refused
 from extender.files.documents import read_objects
 from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError, TooLargeError
-from extender.runtime.explaining import explain_pod
+from extender.reports.explain.explanation import Explanation
+from extender.reports.explain.pods import explain_pod
 from extender.runtime.runtime import Runtime
-from extender.scheduling.explain.explanation import Explanation
 from extender.server.access import Sees
 
 _MAX_BYTES = 1 << 20

@@ -6,11 +6,11 @@ from functools import partial
 from starlette.responses import Response
 
 from extender.cluster.pacing import Pacer
+from extender.reports.explain.explanation import Explanation
+from extender.reports.summary import Summary, summarize
 from extender.runtime.runtime import Runtime
-from extender.scheduling.explain.explanation import Explanation
-from extender.scheduling.summary import Summary, summarize
+from extender.server.page.cache import Kept
 from extender.server.page.cards import draw_map
-from extender.server.page.kept import Kept
 from extender.server.page.queues import list_queues
 from extender.server.page.rendering import render
 from extender.server.page.view import View

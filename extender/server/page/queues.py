@@ -7,7 +7,7 @@ from extender.model import quantity
 from extender.model.errors import UnavailableError
 from extender.pools.objects import Condition
 from extender.pools.report import NO_EXHAUSTIONS, ClaimReport, PoolReport
-from extender.runtime.pools import Pools
+from extender.pools.service import Pools
 from extender.server.page.view import Paged, View
 
 _POOLS_PER_PAGE = 5

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from extender.cluster.pacing import Pacer
 from extender.core.core import Core
 from extender.ledger.records import PodRecord
-from extender.scheduling.explain.explanation import Explanation, explain
-from extender.server.page.kept import Kept
+from extender.reports.explain.explanation import Explanation, explain
+from extender.server.page.cache import Kept
 from extender.server.page.view import Paged, View
 
 _ROWS_PER_PAGE = 8

@@ -1,0 +1,1 @@
+"""Decides whether all of an app would run."""

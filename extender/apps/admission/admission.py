@@ -1,0 +1,300 @@
+"""One admission, from the request to the answer. It writes nothing, and holds room only when told to."""
+
+import hashlib
+import re
+import uuid
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from extender.apps.admission.assessment import Assessment, Placed
+from extender.apps.admission.guarantee import placement_doubts, routing_doubts
+from extender.apps.admission.lister import Surroundings
+from extender.apps.admission.plan import Plan, Planner, requirement_workload
+from extender.apps.admission.refusal import Refusal
+from extender.apps.context import Context
+from extender.apps.manifests.reader import MAX_PODS, Manifests, check_size, read_manifests
+from extender.apps.manifests.workloads import SCALED_KINDS, Workload, same_template
+from extender.apps.messages import (
+    AdmitApp,
+    Admitted,
+    AppRequirement,
+    Failure,
+    Operation,
+    Placement,
+    Refused,
+    Sees,
+    refuse,
+)
+from extender.apps.reservations import Held
+from extender.apps.resource import REQUIREMENT, Key, Member, Reservation, Slot, SlotGroup, moment, pods_of
+from extender.cluster.pacing import Pacer
+from extender.devices.cards import MAX_MEMORY_MIB
+from extender.ledger.records import PodRecord
+from extender.model.decoding import convert
+from extender.model.errors import InvalidInputError, TooLargeError, quoted
+from extender.model.objects import Pod
+from extender.model.quantity import MIB
+
+DEFAULT_RESERVE_SECONDS = 600
+_ATTEMPTS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Application:
+    """A request that has been read and found sound."""
+
+    request: AdmitApp
+    manifests: Manifests
+    # Equal for requests that ask for the same pods. Empty for one that is never asked twice.
+    digest: str = ""
+
+    @property
+    def key(self) -> Key:
+        return self.request.namespace, self.request.name
+
+    @property
+    def namespaces(self) -> list[str]:
+        """Those that it has workloads in."""
+        others = [each.member.namespace for each in self.manifests.workloads]
+        return list(dict.fromkeys([self.key[0], *others]))
+
+
+async def read_application(request: AdmitApp, most_seconds: int) -> Application:
+    requirement = request.requirement
+    if not request.manifests and requirement is None:
+        raise InvalidInputError("give `requirement`, `manifests` or both")
+    if requirement is not None:
+        if requirement.amounts()["gpu"] > MAX_MEMORY_MIB * MIB:
+            raise InvalidInputError(
+                f"requirement.gpu: {quoted(requirement.gpu)} is more than any one card has"
+            )
+        if not re.fullmatch(r"([a-z0-9][-a-z0-9.]{0,252}/\w[-\w.]{0,62})?", requirement.gpu_type, re.ASCII):
+            raise InvalidInputError(
+                f"requirement.gpuType: write {quoted(requirement.gpu_type)} like amd.com/gpu"
+            )
+    if request.shared_server and request.shared_server.namespace == request.namespace:
+        raise InvalidInputError(
+            "sharedServer.namespace: a shared server is in another namespace than its app"
+        )
+    if (request.reserve_seconds or 0) > most_seconds:
+        raise TooLargeError(f"reserveSeconds: a reservation lasts {most_seconds} seconds at most")
+    manifests = await read_manifests(request.manifests or (), request.namespace, request.skip, Pacer())
+    check_size(manifests.workloads)
+    asked = [requirement, [(each.member, each.template) for each in manifests.workloads]]
+    try:
+        digest = hashlib.sha256(msgspec.json.encode(asked, order="deterministic")).hexdigest()[:32]
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidInputError(f"manifests: not JSON data: {error}") from None
+    return Application(request, manifests, digest)
+
+
+class Admission:
+    """Call `prepare`, then `decide` or `count_copies`."""
+
+    def __init__(self, context: Context, application: Application, sees: Sees) -> None:
+        self._context = context
+        self._application = application
+        self._request = application.request
+        self._sees = sees
+        self._pacer = Pacer()
+        self._around = Surroundings(context.cluster, application.manifests.context, self._pacer, sees)
+        self._stored = context.store.apps.get(application.key)
+        self._placed: Placed | None = None
+        self._source = "requests"
+        # The UIDs of the app's pods that were bound when the plan was made. A later one takes a slot.
+        self._bound: list[str] = []
+        self.op: Operation = "install"
+        # The app is installed anew, and no workload is left that only a resume would start.
+        self.ends_stop = False
+        self.plan = Plan()
+
+    @property
+    def members(self) -> tuple[Member, ...]:
+        return tuple(
+            msgspec.structs.replace(group.member, replicas=len(group.demands) + len(group.staying))
+            for group in self.plan.groups
+            if group.member.kind != REQUIREMENT
+        )
+
+    async def prepare(self, as_new: bool = False) -> None:
+        """With `as_new`, no pod that exists is taken for one of the app's."""
+        context, request = self._context, self._request
+        workloads = self._application.manifests.workloads or [self._requirement_workload()]
+        present: dict[tuple[str, str, str], list[PodRecord]] = {each.member.key: [] for each in workloads}
+        for member, pod in pods_of(context.ledger, [each.member for each in workloads]):
+            present[member.key].append(pod)
+        self._bound = sorted(pod.uid for pods in present.values() for pod in pods if pod.node)
+        live = [
+            None if w.member.kind in (REQUIREMENT, "Pod") else await self._around.live(w.member)
+            for w in workloads
+        ]
+        loose = any(
+            present[each.member.key] for each in workloads if each.member.kind in (REQUIREMENT, "Pod")
+        )
+        self.op = request.op or ("upgrade" if not as_new and (any(live) or loose) else "install")
+        if self.op == "install" and self._stored and (stop := self._stored.spec.stopped):
+            left = [await self._around.live(each) for each in stop.saved if each.key not in present]
+            self.ends_stop = not any(left)
+        digest = self._application.digest
+        again = bool(digest and self._stored and self._stored.spec.digest == digest)
+        planner = Planner(context.ledger, self._around, context.mutate, request.reserve)
+        for workload, old in zip(workloads, live, strict=True):
+            await self._pacer.breathe()
+            if workload.hook and f"-{self.op}" not in workload.hook:
+                continue
+            if as_new or (self.op == "install" and not again):
+                await planner.add(workload, (), rolls=True)
+                continue
+            if old and workload.member.kind in SCALED_KINDS and workload.spec.replicas is None:
+                # A manifest without replicas leaves them to an autoscaler.
+                member = msgspec.structs.replace(workload.member, replicas=old.member.replicas)
+                workload = replace(workload, member=member)
+            pods, member = present[workload.member.key], workload.member
+            if self.op != "upgrade":
+                same = True
+            elif old is None:
+                same = again and request.op is None
+            elif member.kind == "Job" and not workload.hook:
+                # Its template cannot change, and what has finished does not run again.
+                same = True
+                if old.member.replicas == member.replicas:
+                    workload = replace(workload, member=msgspec.structs.replace(member, replicas=len(pods)))
+            else:
+                same = same_template(workload, old)
+            await planner.add(workload, pods, rolls=bool(workload.hook) or not same)
+        self.plan = planner.plan
+        if request.reserve:
+            self.plan.doubts += await routing_doubts(context, self.plan, self._around)
+
+    async def decide(self, totals: bool = True, title: str = "") -> Refused | None:
+        """After a None, the placement fits until the next await. `totals` adds the checks on headroom.
+
+        A refusal calls the app by its namespace and name, unless it is given a `title`.
+        """
+        key, requirement = self._application.key, self._request.requirement
+        action = f"{self.op} {title or '/'.join(key)}"
+        for attempt in range(1, _ATTEMPTS + 1):
+            # The last attempt does not yield while it places, so a busy cluster cannot starve it.
+            pacer = self._pacer if attempt < _ATTEMPTS else Pacer(active=False)
+            assessment = Assessment(self._context, key, self.plan, self._around, pacer)
+            found = await assessment.judge(self._amounts() if totals else None)
+            required = self._requirement_pod() if requirement and requirement.amounts()["gpu"] else None
+            refusal = Refusal(assessment, action, self._sees)
+            self._source, self._placed = assessment.source, found.placed
+            if failures := await refusal.failures(found, required):
+                return self.refused(failures)
+            if found.placed is not None and found.placed.trial.still_fits():
+                return None
+        text = f"Cannot {action}: other pods took the room while it was being tried."
+        return self.refused([Failure("placement", "Unschedulable", text)])
+
+    async def count_copies(self, most: int) -> int:
+        # Under no app's name, so that the room reserved for this one counts as taken.
+        nameless = self._request.namespace, ""
+        assessment = Assessment(self._context, nameless, self.plan, self._around, self._pacer)
+        fits, too_many = 0, min(most, MAX_PODS // max(len(self.plan.demands), 1)) + 1
+        while fits + 1 < too_many and not self.plan.failures:
+            copies = min(2 * fits + 1, (fits + too_many) // 2)
+            if (await assessment.judge(self._amounts(), copies)).clear:
+                fits = copies
+            else:
+                too_many = copies
+        return fits
+
+    def reservation(self) -> Reservation | None:
+        """None when every pod is in place already."""
+        assert self._placed is not None, "only a yes can be reserved"
+        if not self._placed.pods:
+            return None
+        slots: list[list[Slot]] = [[] for _ in self.plan.groups]
+        for demand, pod in zip(self.plan.demands, self._placed.pods, strict=True):
+            slots[demand.kind].append(Slot(pod.node, pod.cards, demand.name))
+        groups = [
+            SlotGroup(g.member, g.pod, tuple(own)) for g, own in zip(self.plan.groups, slots, strict=True)
+        ]
+        most = self._context.settings.apps.max_reservation_seconds
+        seconds = self._request.reserve_seconds or min(DEFAULT_RESERVE_SECONDS, most)
+        return Reservation(
+            id=uuid.uuid4().hex[:12],
+            # Stored to the second, and never shorter than was asked.
+            expires=moment(-(-(self._context.ledger.clock() + seconds) // 1)),
+            digest=self._application.digest,
+            groups=tuple(groups),
+            present=tuple(self._bound),
+            replaces=tuple(pod.uid for pod in self._placed.replaces),
+            disk=self._amounts()["disk"],
+            usage_source=self._source,
+        )
+
+    def admitted(self, reservation: Reservation | None, reserved: bool) -> Admitted:
+        assert self._placed is not None, "only a yes has placements"
+        pairs = zip(self.plan.demands, self._placed.pods, strict=True)
+        pods = [(self.plan.groups[demand.kind].member, pod) for demand, pod in pairs]
+        if reserved:
+            nodes = {pod.node for pod in self._placed.pods}
+            self.plan.doubts += placement_doubts(self._context, nodes, self._placed.replaces)
+        return self._yes(pods, reservation, reserved)
+
+    def admitted_again(self, held: Held) -> Admitted:
+        """The answer for a reservation that stands."""
+        ledger, stored = self._context.ledger, held.stored
+        pods = [
+            (g.workload, s.pod)
+            for g, left in zip(stored.groups, held.open, strict=True)
+            for s in left.values()
+        ]
+        replaces = [ledger.pods[uid] for uid in stored.replaces if uid in ledger.pods]
+        self.plan.doubts += placement_doubts(self._context, {pod.node for _, pod in pods}, replaces)
+        self._source = stored.usage_source
+        awaited, before = Counter(member.key for member, _ in pods), set(stored.present)
+        for group in self.plan.groups:
+            # In the middle of a roll-out, an old pod and the slot of its successor stand for one replica.
+            placed = max(len(group.demands) + len(group.staying) - awaited[group.member.key], 0)
+            bound = group.staying + [pod for pod in group.leaving if pod.node and pod.uid not in before]
+            group.staying = sorted(bound, key=lambda pod: pod.uid in before)[:placed]
+        return self._yes(pods, stored, reserved=True)
+
+    def _yes(
+        self, new: list[tuple[Member, PodRecord]], reservation: Reservation | None, reserved: bool
+    ) -> Admitted:
+        staying = [(group.member, pod) for group in self.plan.groups for pod in group.staying]
+        return Admitted(
+            op=self.op,
+            guaranteed=reserved and not self.plan.doubts,
+            usage_source=self._source,
+            placements=[Placement(member.title, pod.node, _card_ids(pod)) for member, pod in staying + new],
+            warnings=self._warnings(),
+            reserved_until=f"{reservation.expires:%Y-%m-%dT%H:%M:%SZ}" if reservation else None,
+        )
+
+    def refused(self, failures: list[Failure]) -> Refused:
+        return refuse(self.op, failures, self._source, self._warnings())
+
+    def _warnings(self) -> list[str]:
+        read = self._application.manifests.warnings + self._around.warnings
+        return list(dict.fromkeys(self.plan.doubts + read + self.plan.warnings))
+
+    def _amounts(self) -> dict[str, int]:
+        sizes = (self._request.requirement or AppRequirement()).amounts()
+        if self.op == "upgrade" and self._stored and (before := self._stored.spec.requirement):
+            # What it asked for before is on the disk already.
+            sizes["disk"] = max(sizes["disk"] - before.amounts()["disk"], 0)
+        return sizes
+
+    def _requirement_workload(self) -> Workload:
+        requirement = self._request.requirement
+        workload = requirement_workload(
+            self._application.key, requirement or AppRequirement(), self._context.settings.gpu
+        )
+        if requirement is None:
+            return replace(workload, member=msgspec.structs.replace(workload.member, replicas=0))
+        return workload
+
+    def _requirement_pod(self) -> PodRecord:
+        return self._context.ledger.read(convert(self._requirement_workload().template, Pod, "requirement"))
+
+
+def _card_ids(pod: PodRecord) -> list[str]:
+    return list(dict.fromkeys(share.card for shares in pod.cards for share in shares))

@@ -1,0 +1,268 @@
+"""Judges one plan: the checks on totals, the quota, and the trial placement. It writes nothing."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from extender.apps.admission import checks
+from extender.apps.admission.checks import RESOURCES, Owner, Shortage, use_of
+from extender.apps.admission.lister import Surroundings
+from extender.apps.admission.plan import Group, Plan
+from extender.apps.admission.quota import Cost, claim_cost, overdrafts, pod_cost, unchecked
+from extender.apps.context import Context
+from extender.apps.messages import Failure, Sees
+from extender.apps.resource import REQUIREMENT, Key
+from extender.cluster.pacing import Pacer
+from extender.cluster.usage import Measured
+from extender.ledger.holds import Hold
+from extender.ledger.records import PodRecord
+from extender.placement.topology import Neighbours, repelling_terms
+from extender.placement.trial import Demand, Miss, Trial
+
+_REASONS_SHOWN = 4
+
+
+class Moment(NamedTuple):
+    """A point of the operation at which some new pods must fit, with some old ones gone."""
+
+    demands: list[Demand]
+    gone: list[PodRecord]
+    # The workload whose old pods are still there.
+    surging: Group | None = None
+
+
+class Placed(NamedTuple):
+    trial: Trial
+    # One for each of the plan's demands.
+    pods: list[PodRecord]
+    # The pods whose room they count on.
+    replaces: list[PodRecord]
+
+
+@dataclass(slots=True)
+class Findings:
+    # The checks before the one on GPUs, and those after it.
+    system: list[Shortage] = field(default_factory=list)
+    shares: list[Shortage] = field(default_factory=list)
+    quota: list[Failure] = field(default_factory=list)
+    placed: Placed | None = None
+    missed: tuple[Moment, Miss] | None = None
+
+    @property
+    def clear(self) -> bool:
+        return not (self.system or self.shares or self.quota or self.missed)
+
+
+class Assessment:
+    def __init__(self, context: Context, key: Key, plan: Plan, around: Surroundings, pacer: Pacer) -> None:
+        self.context = context
+        self.key = key
+        self.plan = plan
+        self.pacer = pacer
+        self.measured = Measured()
+        self.source = "requests"
+        self._around = around
+        self._totals: checks.Totals | None = None
+        self._pod_costs: dict[str, dict[str, Cost]] = {}
+
+    async def judge(self, requirement: dict[str, int] | None, copies: int = 1) -> Findings:
+        """Without a `requirement`, only what would keep a pod from being created or placed is checked."""
+        found = Findings()
+        if requirement is not None:
+            await self._check_totals(found, requirement, copies)
+        moments = list(self._moments(self.plan.demands * copies))
+        for moment in moments:
+            found.quota = found.quota or await self._check_quotas(moment, copies)
+        await self._place(found, moments)
+        return found
+
+    def trial(self, gone: Iterable[PodRecord], also: Iterable[tuple[str, str]] = ()) -> Trial:
+        ledger, kinds = self.context.ledger, [group.record for group in self.plan.groups]
+        freed = [*self.freed(gone), *also]
+        owners = {owner for owner, _ in freed}
+
+        def neighbours() -> Iterator[PodRecord]:
+            for namespace in {pod.namespace for pod in kinds}:
+                yield from (p for p in ledger.pods_in(namespace).values() if p.node and p.uid not in owners)
+                yield from (slot.pod for slot in self._others_slots(namespace) if slot.owner not in owners)
+
+        def repelling() -> Iterator[tuple[PodRecord, list[str]]]:
+            for group in self.plan.groups:
+                if group.staying:
+                    yield group.record, [pod.node for pod in group.staying]
+            reserved = (held for held in self.context.reservations.active() if held.app != self.key)
+            for slots in (group.values() for held in reserved for group in held.open if group):
+                if repelling_terms(pod := next(iter(slots)).pod):
+                    yield pod, [slot.pod.node for slot in slots if slot.owner not in owners]
+
+        return Trial(ledger, kinds, freed, Neighbours(neighbours(), repelling()), self.pacer)
+
+    def freed(self, gone: Iterable[PodRecord]) -> list[tuple[str, str]]:
+        """The charges of those pods, and all that is merely held for this app, by owner and node."""
+        holds = self.context.ledger.holds
+        own = [slot for held in self.context.reservations.of(self.key) for slot in held.slots()]
+        own += [hold for pod in self.plan.leaving if not pod.node and (hold := holds.get(pod.uid))]
+        return [(pod.uid, pod.node) for pod in gone if pod.node] + [(h.owner, h.pod.node) for h in own]
+
+    def _moments(self, demands: list[Demand]) -> Iterator[Moment]:
+        """The end state, and for each workload that surges, the first and the last step of its roll-out."""
+        leaving = self.plan.leaving
+        yield Moment(demands, leaving)
+        for kind, group in enumerate(self.plan.groups):
+            if not group.surges:
+                continue
+            old = [pod.uid for pod in group.leaving if pod.node and not pod.terminating]
+            # A DaemonSet's new pod needs room beside the old one on every node.
+            staying = set(old if group.member.kind == "DaemonSet" else old[-1:])
+            if len(staying) < len(old):
+                first = [each for each in demands if each.kind != kind] + group.demands[:1]
+                yield Moment(first, [pod for pod in leaving if pod.uid not in old], group)
+            yield Moment(demands, [pod for pod in leaving if pod.uid not in staying], group)
+
+    async def _place(self, found: Findings, moments: list[Moment]) -> None:
+        demands = moments[0].demands
+        if any(pod.node for pod in moments[0].gone):
+            # With room for old and new side by side, no step of any roll-out can be short of it.
+            trial = self.trial(())
+            if not isinstance(pods := await trial.place(demands, thorough=False), Miss):
+                found.placed = Placed(trial, pods, [])
+                return
+        for moment in moments:
+            trial = self.trial(moment.gone)
+            pods = await trial.place(moment.demands)
+            if isinstance(pods, Miss):
+                found.placed, found.missed = None, (moment, pods)
+                return
+            if moment.demands is demands:
+                found.placed = Placed(trial, pods, [pod for pod in moment.gone if pod.node])
+
+    async def _check_totals(self, found: Findings, requirement: dict[str, int], copies: int) -> None:
+        context, plan, settings = self.context, self.plan, self.context.settings.apps
+        if self._totals is None:
+            self.measured = await context.usage.current()
+            self._totals = await self._add_up()
+            self.source = self._totals.source
+            plan.warnings += self._totals.warnings
+        need = {}
+        for resource in RESOURCES:
+            asked = sum(use_of(group.record, resource) * len(group.demands) for group in plan.groups)
+            kept = sum(use_of(pod, resource) for pod in plan.staying)
+            freed = sum(use_of(pod, resource) for pod in plan.leaving if pod.node)
+            need[resource] = max(max(asked, requirement[resource] - kept) * copies - freed, 0)
+        found.system += checks.system_shortages(need, self._totals, settings)
+        found.shares += checks.request_shortages(need, self._totals)
+        if owner := await self._owner():
+            found.shares += checks.owner_shortages(need, owner, settings.headroom_percent)
+
+    async def _add_up(self) -> checks.Totals:
+        reservations = self.context.reservations
+        others = [held for held in reservations.active() if held.app != self.key]
+        reserved = {"disk": sum(held.stored.disk for held in others)}
+        for resource in ("cpu", "memory"):
+            reserved[resource] = sum(use_of(slot.pod, resource) for held in others for slot in held.slots())
+        totals = await checks.add_up(self.context.ledger, self.measured, reserved, self.pacer)
+        # An earlier reservation of this app would be replaced, so it does not count against it.
+        for resource in ("cpu", "memory"):
+            own = sum(
+                use_of(slot.pod, resource) for held in reservations.of(self.key) for slot in held.slots()
+            )
+            measured = self.measured.nodes or resource in self.measured.totals
+            for levels in (totals.requests,) if measured else (totals.requests, totals.usage):
+                levels[resource] = levels[resource]._replace(used=levels[resource].used - own)
+        return totals
+
+    async def _owner(self) -> Owner | None:
+        context, settings = self.context, self.context.settings.apps
+        name = context.namespace_label(self.key[0], settings.owner_label)
+        if name not in settings.owners:
+            return None
+        owned = {
+            ns for _, ns in context.namespaces if context.namespace_label(ns, settings.owner_label) == name
+        }
+        used = {"cpu": 0, "memory": 0}
+        for namespace in owned:
+            bound = [pod for pod in context.ledger.pods_in(namespace).values() if pod.node]
+            slots = self._others_slots(namespace)
+            for resource in used:
+                await self.pacer.breathe()
+                used[resource] += sum(use_of(pod, resource, self.measured) for pod in bound)
+                used[resource] += sum(use_of(slot.pod, resource) for slot in slots)
+        return Owner(name, settings.owners[name], owned, used)
+
+    async def _check_quotas(self, moment: Moment, copies: int) -> list[Failure]:
+        failures = []
+        for namespace in sorted({group.member.namespace for group in self.plan.groups}):
+            if not (quotas := await self._around.quotas(namespace)):
+                continue
+            if namespace not in self._pod_costs:
+                self._pod_costs[namespace] = await self._around.pod_costs(namespace)
+            pods, groups = self._pod_costs[namespace], self.plan.groups
+            present = [*pods.values(), *map(claim_cost, await self._around.stored_claims(namespace))]
+            leaving = [pods[pod.uid] for pod in moment.gone if pod.uid in pods]
+            new = [
+                groups[d.kind].cost for d in moment.demands if groups[d.kind].member.namespace == namespace
+            ]
+            new += [cost for key, cost in self.plan.claims.items() if key[0] == namespace] * copies
+            promised = self._promised(namespace)
+            for quota in quotas:
+                for key, text in overdrafts(quota, present, promised, leaving, new):
+                    resource = key.removeprefix("requests.").removeprefix("limits.")
+                    failures.append(Failure(resource, "ResourceQuotaExceeded", text + surge_advice(moment)))
+                if rest := unchecked(quota):
+                    self.plan.warnings.append(f"{quota.title}: {', '.join(rest)} were not checked")
+        return failures
+
+    def _promised(self, namespace: str) -> list[Cost]:
+        """The pods that other apps have reserved room for and not created yet."""
+        costs: list[Cost] = []
+        waiting = [pod for pod in self.context.ledger.pods_in(namespace).values() if not pod.node]
+        for held in self.context.reservations.active(namespace):
+            for group, slots in zip(held.stored.groups, held.open, strict=True):
+                if held.app != self.key and group.workload.namespace == namespace:
+                    costs += [pod_cost(group.template)] * (len(slots) - sum(map(group.workload.has, waiting)))
+        return costs
+
+    def _others_slots(self, namespace: str) -> Sequence[Hold]:
+        others = (held for held in self.context.reservations.active(namespace) if held.app != self.key)
+        return [slot for held in others for slot in held.slots() if slot.pod.namespace == namespace]
+
+
+def surge_advice(moment: Moment) -> str:
+    if moment.surging is None:
+        return ""
+    daemon = moment.surging.member.kind == "DaemonSet"
+    fix = (
+        "maxSurge to 0 and maxUnavailable to 1" if daemon else "maxUnavailable to 1, or use strategy Recreate"
+    )
+    return f"; {moment.surging.member.title} keeps its old pod until a new one is ready, so set {fix}"
+
+
+def describe_miss(plan: Plan, moment: Moment, miss: Miss, sees: Sees) -> Failure:
+    group = plan.groups[miss.demand.kind]
+    wanted = sum(demand.kind == miss.demand.kind for demand in moment.demands)
+    ranked = miss.reasons.most_common()
+    why = ", ".join(f"{count} {reason.text}" for reason, count in ranked[:_REASONS_SHOWN]) or "there is none"
+    if miss.demand.nodes is not None:
+        tie = "it must run on" if group.member.kind == "DaemonSet" else "its volume ties it to"
+        nodes = sorted(miss.demand.nodes)[:3]
+        if nodes and not sees(group.member.namespace):
+            nodes = ["one node" if len(nodes) == 1 else "certain nodes"]
+        why += f"; {tie} {', '.join(nodes) or 'no node'}"
+    text = f"no node takes pod {miss.placed + 1} of {wanted} of {group.member.title} ({why})"
+    # Nodes without cards lack the GPU resource, which says the least about why the others refuse.
+    cards = {ask.resource for ask in group.record.shape.asks}
+    if group.member.kind == REQUIREMENT:
+        cards |= group.pod.spec.containers[0].resources.limits.keys()
+    short = [reason.resource for reason, _ in ranked if reason.resource]
+    resource = next((name for name in short if name not in cards), "gpu" if short else "placement")
+    if any(reason.about_cards for reason, _ in ranked):
+        resource = "gpu"
+    if moment.surging is not None:
+        return Failure(resource, "NoSurgeRoom", text + surge_advice(moment))
+    if any(reason.name == "ResourceQuotaNotFit" for reason, _ in ranked):
+        return Failure("gpu", "ResourceQuotaExceeded", text)
+    if miss.gave_up:
+        return Failure(
+            resource, "SearchLimitReached", f"{text}, and the search for another way was cut short"
+        )
+    return Failure(resource, "Unschedulable", text)

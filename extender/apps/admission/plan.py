@@ -1,0 +1,236 @@
+"""Turns workloads into the pods that they would make, and finds the pods that those would replace."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+
+from extender.apps.admission.defaults import breaches, with_defaults, with_runtime_class
+from extender.apps.admission.lister import Surroundings
+from extender.apps.admission.quota import Cost, claim_cost, pod_cost
+from extender.apps.manifests.workloads import Object, Workload
+from extender.apps.messages import AppRequirement, Failure
+from extender.apps.resource import REQUIREMENT, Key, Member, by_instance
+from extender.devices import wishes
+from extender.devices.counted import OTHER_RESOURCES
+from extender.ledger.ledger import Ledger
+from extender.ledger.records import PodRecord
+from extender.model.decoding import convert
+from extender.model.errors import InvalidInputError
+from extender.model.objects import Affinity, Metadata, NodeAffinity, Pod, PodSpec
+from extender.model.quantity import MIB
+from extender.placement.topology import ANY_TAINT, hard_spreads, nodes_allowing, repelling_terms
+from extender.placement.trial import Demand
+from extender.settings.gpu import GpuSettings
+
+# Given a template, its namespace and whether a reservation claims it: the pod after our webhook.
+Mutate = Callable[[Object, str, bool], Object]
+
+_SPREAD_OPTIONS = ("matchLabelKeys", "nodeAffinityPolicy", "nodeTaintsPolicy")
+
+
+@dataclass(slots=True)
+class Group:
+    """One workload's pods."""
+
+    workload: Workload
+    # With every default applied.
+    pod: Pod
+    record: PodRecord
+    cost: Cost
+    demands: list[Demand] = field(default_factory=list)
+    # Its present pods: those that the operation leaves alone, and those that it ends or has yet to place.
+    staying: list[PodRecord] = field(default_factory=list)
+    leaving: list[PodRecord] = field(default_factory=list)
+    # No old pod may go until a new one is ready.
+    surges: bool = False
+
+    @property
+    def member(self) -> Member:
+        return self.workload.member
+
+
+@dataclass(slots=True)
+class Plan:
+    groups: list[Group] = field(default_factory=list)
+    # By namespace and name: the claims that do not exist yet.
+    claims: dict[Key, Cost] = field(default_factory=dict)
+    # Why the API server would refuse a pod.
+    failures: list[Failure] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    # Warnings that also void a guarantee.
+    doubts: list[str] = field(default_factory=list)
+
+    @property
+    def demands(self) -> list[Demand]:
+        return [demand for group in self.groups for demand in group.demands]
+
+    @property
+    def leaving(self) -> list[PodRecord]:
+        return [pod for group in self.groups for pod in group.leaving]
+
+    @property
+    def staying(self) -> list[PodRecord]:
+        return [pod for group in self.groups for pod in group.staying]
+
+
+def requirement_workload(key: Key, requirement: AppRequirement, settings: GpuSettings) -> Workload:
+    """The one pod that stands for a requirement. It tolerates the taint that goes with its kind of GPU."""
+    sizes, member = requirement.amounts(), by_instance(key)
+    resource, mib = requirement.gpu_type or settings.resources.count, -(-sizes["gpu"] // MIB)
+    limits: Object = {resource: 1} if mib else {}
+    if mib and resource == settings.resources.count:
+        limits[settings.resources.memory] = -(-mib // settings.memory_factor)
+    annotations = {wishes.MIN_MEMORY: f"{mib}Mi"} if mib and resource in OTHER_RESOURCES else {}
+    resources = {"requests": {"cpu": f"{sizes['cpu']}m", "memory": sizes["memory"]}, "limits": limits}
+    spec = {
+        "containers": [{"name": "requirement", "resources": resources}],
+        "tolerations": [{"key": resource, "operator": "Exists"}] if mib else [],
+    }
+    return Workload(member, {"metadata": {"labels": member.labels, "annotations": annotations}, "spec": spec})
+
+
+class Planner:
+    def __init__(self, ledger: Ledger, around: Surroundings, mutate: Mutate, reserving: bool) -> None:
+        self.plan = Plan()
+        self._ledger = ledger
+        self._around = around
+        self._mutate = mutate
+        self._reserving = reserving
+
+    async def add(self, workload: Workload, present: Sequence[PodRecord], rolls: bool) -> None:
+        """`present` are the pods that it gets credit for. Unless it `rolls`, they stay as they are."""
+        try:
+            group = await self._group(workload)
+        except InvalidInputError as error:
+            raise type(error)(f"{workload.title}: {error}") from None
+        wanted = await self._demands(group, len(self.plan.groups))
+        self.plan.groups.append(group)
+        alive = [pod for pod in present if pod.node and not pod.terminating]
+        if rolls:
+            group.surges = bool(alive and wanted) and workload.needs_surge(len(wanted))
+            # A Deployment that shrinks drops old pods first, which makes the room.
+            group.surges &= workload.member.kind == "DaemonSet" or len(alive) <= len(wanted)
+        elif workload.member.kind == "DaemonSet":
+            served = {pod.node for pod in alive}
+            group.staying, wanted = alive, [each for each in wanted if served.isdisjoint(each.nodes or ())]
+        else:
+            group.staying = [pod for pod in alive if _strike(wanted, pod)]
+        kept = {pod.uid for pod in group.staying}
+        group.leaving = [pod for pod in present if pod.uid not in kept]
+        group.demands = wanted
+        if wanted and workload.member.kind != REQUIREMENT:
+            await self._review(group)
+
+    async def _group(self, workload: Workload) -> Group:
+        member, template = workload.member, workload.template
+        if member.kind != REQUIREMENT:
+            ranges = await self._around.limit_ranges(member.namespace)
+            template = with_defaults(template, ranges, member.kind == "DaemonSet")
+            template = self._mutate(template, member.namespace, self._reserving)
+        if name := template["spec"].get("runtimeClassName"):
+            if runtime := await self._around.runtime_class(str(name)):
+                template = with_runtime_class(template, runtime)
+            else:
+                self.plan.warnings.append(f"{member.title}: RuntimeClass {name} was not found, nor checked")
+        read = convert(template, Pod, "pod")
+        notes = {key: text for key, text in read.metadata.annotations.items() if key in wishes.KEYS}
+        pod = Pod(Metadata(namespace=member.namespace, labels=member.labels, annotations=notes), read.spec)
+        cost = pod_cost(pod, bool(template["spec"].get("activeDeadlineSeconds")))
+        if member.kind == REQUIREMENT:
+            cost = cost._replace(unnamed=frozenset())
+        return Group(workload, pod, self._ledger.read(pod), cost)
+
+    async def _demands(self, group: Group, kind: int) -> list[Demand]:
+        member, spec = group.member, group.record.shape.spec
+        shared: frozenset[str] | None = None
+        for volume in spec.volumes:
+            if volume.persistent_volume_claim:
+                shared = _both(shared, await self._reach(group, volume.persistent_volume_claim.claim_name))
+        if member.kind == "DaemonSet":
+            nodes = nodes_allowing(self._ledger, group.record, spec)
+            return [Demand(kind, _both(shared, frozenset([node]))) for node in nodes]
+        if not group.workload.spec.volume_claim_templates:
+            return [Demand(kind, shared)] * member.replicas
+        demands, start = [], group.workload.spec.ordinals.start
+        for name in (f"{member.name}-{ordinal}" for ordinal in range(start, start + member.replicas)):
+            own: frozenset[str] | None = None
+            for template in group.workload.spec.volume_claim_templates:
+                claim = f"{template.metadata.name}-{name}"
+                if await self._around.stored_claim(member.namespace, claim):
+                    own = _both(own, await self._reach(group, claim))
+                else:
+                    self.plan.claims[member.namespace, claim] = claim_cost(template)
+                    self._unbound(group, template.metadata.name)
+            demands.append(Demand(kind, _both(shared, own), "" if own is None else name))
+        return demands
+
+    async def _reach(self, group: Group, name: str) -> frozenset[str] | None:
+        """The nodes from which a claim's volume can be used; None is all, or not known."""
+        namespace = group.member.namespace
+        claim = await self._around.stored_claim(namespace, name)
+        if claim is None and (claim := self._around.own_claims(namespace).get(name)):
+            self.plan.claims[namespace, name] = claim_cost(claim)
+        if claim is None:
+            self.plan.doubts.append(
+                f"{group.member.title}: claim {name} does not exist, so its pods will wait"
+            )
+        elif not claim.spec.volume_name:
+            self._unbound(group, name)
+        elif selector := await self._around.volume_nodes(claim.spec.volume_name):
+            rules = PodSpec(affinity=Affinity(NodeAffinity(selector)), tolerations=ANY_TAINT)
+            return frozenset(nodes_allowing(self._ledger, group.record, rules))
+        return None
+
+    def _unbound(self, group: Group, claim: str) -> None:
+        text = f"{group.member.title}: claim {claim} is not bound, so where its volume can go was not checked"
+        self.plan.warnings.append(text)
+
+    async def _review(self, group: Group) -> None:
+        title, spec = group.member.title, group.pod.spec
+        for resource, text in breaches(group.pod, await self._around.limit_ranges(group.member.namespace)):
+            self.plan.failures.append(Failure(resource, "LimitViolated", f"in {title}, {text}"))
+        for each in () if spec.resources else spec.init_containers + spec.containers:
+            if missing := [name for name in ("cpu", "memory") if name not in each.resources.requests]:
+                self.plan.warnings.append(
+                    f"{title}: container {each.name} has no requests for {' or '.join(missing)}, "
+                    "so none was counted"
+                )
+        if any(volume.ephemeral for volume in spec.volumes):
+            self.plan.warnings.append(f"{title}: where its ephemeral volumes can go was not checked")
+        self.plan.doubts += [f"{title}: {what} was not checked" for what in _unchecked(group)]
+
+
+def _unchecked(group: Group) -> Iterator[str]:
+    spec, written = group.pod.spec, group.workload.template["spec"]
+    if spec.affinity.pod_affinity.required:
+        yield "required pod affinity (podAffinity)"
+    terms = repelling_terms(group.record)
+    if any(t.namespace_selector is not None or set(t.namespaces) - {group.member.namespace} for t in terms):
+        yield "anti-affinity to the pods of other namespaces"
+    rules = [written.get("topologySpreadConstraints") if hard_spreads(group.record) else None]
+    rules.append(written["affinity"].get("podAntiAffinity") if terms else None)
+    text = msgspec.json.encode(rules).decode()
+    yield from (option for option in (*_SPREAD_OPTIONS, "mismatchLabelKeys") if f'"{option}"' in text)
+    if spec.resource_claims:
+        yield "resourceClaims"
+    if spec.scheduling_gates:
+        yield "what lifts its schedulingGates"
+    if group.record.in_group:
+        yield "the rest of its pod group"
+
+
+def _both(left: frozenset[str] | None, right: frozenset[str] | None) -> frozenset[str] | None:
+    return right if left is None else left if right is None else left & right
+
+
+def _strike(wanted: list[Demand], pod: PodRecord) -> bool:
+    """Remove the demand that a present pod already meets."""
+    fitting = (
+        at
+        for at, demand in enumerate(wanted)
+        if demand.name in ("", pod.name) and (demand.nodes is None or pod.node in demand.nodes)
+    )
+    if (at := next(fitting, None)) is not None:
+        del wanted[at]
+    return at is not None

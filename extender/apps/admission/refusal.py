@@ -1,0 +1,173 @@
+"""Words the failures of an assessment, in the order of the checks, each with what would cure it."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+
+import msgspec
+
+from extender.apps.admission.assessment import Assessment, Findings, Moment, describe_miss
+from extender.apps.admission.checks import Shortage, show, use_of
+from extender.apps.admission.holders import Holder, advise, find_holders
+from extender.apps.messages import Failure, Sees
+from extender.devices.asks import Ask
+from extender.devices.wishes import read_wishes
+from extender.ledger.question import Question, make_offer
+from extender.ledger.records import PodRecord
+from extender.model.objects import PodSpec
+from extender.model.quantity import MIB
+from extender.placement.topology import ANY_TAINT, nodes_allowing, weightless
+from extender.placement.trial import Miss
+
+# Advice looks at the pods of this many nodes at most, so that no request walks a large cluster.
+_NODES_SEARCHED = 200
+_PODS_RETRIED = 200
+
+
+class Refusal:
+    """`action` is what cannot be done, such as "install team-a/chat"."""
+
+    def __init__(self, assessment: Assessment, action: str, sees: Sees) -> None:
+        self._assessment = assessment
+        self._ledger = assessment.context.ledger
+        self._plan = assessment.plan
+        self._action = action
+        self._sees = sees
+
+    async def failures(self, found: Findings, required: PodRecord | None) -> list[Failure]:
+        """`required` is the pod that stands for the requirement, if there is one."""
+        # A placement that was found is proof of cards for the pods in it.
+        pods = [group.record for group in self._plan.groups if group.demands and found.missed]
+        failures = [await self._shortage(each) for each in found.system]
+        failures += await self._gpu([*([required] if required else []), *pods], required)
+        failures += [await self._shortage(each) for each in found.shares]
+        named = {failure.resource for failure in failures}
+        failures += [self._word(f.resource, f.reason, f.message) for f in self._plan.failures + found.quota]
+        if found.missed:
+            failure = describe_miss(self._plan, *found.missed, self._sees)
+            if failure.resource not in named:
+                advice = await self._cure(*found.missed, failure.resource)
+                failures.append(self._word(failure.resource, failure.reason, failure.message, advice))
+        return failures
+
+    def _word(self, resource: str, reason: str, text: str, advice: str = "") -> Failure:
+        return Failure(resource, reason, f"Cannot {self._action}: {text}.{advice}")
+
+    async def _shortage(self, short: Shortage) -> Failure:
+        measured = self._assessment.measured if short.measured else None
+
+        async def cured(holders: Sequence[Holder]) -> bool:
+            return sum(each.weight for each in holders) >= short.amount
+
+        if short.namespaces is None:
+            charges = self._charges_on(self._ledger.nodes)
+        else:
+            pods = (pod for name in short.namespaces for pod in self._ledger.pods_in(name).values())
+            charges = [(pod.uid, pod) for pod in pods if pod.node]
+        holders = await self._holders(charges, lambda pod: use_of(pod, short.resource, measured))
+        return self._word(short.resource, short.reason, short.text, await advise(holders, cured, self._sees))
+
+    async def _gpu(self, pods: list[PodRecord], required: PodRecord | None) -> list[Failure]:
+        for pod in pods:
+            kinds = {ask.resource for ask in pod.shape.asks}
+            if pod is required and not kinds:
+                kinds = {name for name in pod.shape.requests if "/" in name}
+            for resource in sorted(kinds):
+                if not any(node.allocatable.get(resource) for node in self._ledger.nodes.values()):
+                    return [self._word("gpu", "SystemGPUNotAvailable", f"no node has {resource}")]
+            for ask in pod.shape.asks:
+                await self._assessment.pacer.breathe()
+                gone = self._plan.leaving + (self._plan.staying if pod is required else [])
+                if failure := await self._card_shortage(pod, ask, self._assessment.freed(gone)):
+                    return [failure]
+        return []
+
+    async def _card_shortage(self, pod: PodRecord, ask: Ask, freed: list[tuple[str, str]]) -> Failure | None:
+        """Whether any one card has that much free, whatever else the pod wants."""
+        ledger, probe = self._ledger, weightless(pod, PodSpec(tolerations=ANY_TAINT))
+        one = msgspec.structs.replace(ask, count=1, cores=0, role="app")
+        shape = replace(probe.shape, asks=(one,), wishes=read_wishes({}, ledger.settings))
+        probe = msgspec.structs.replace(probe, namespace="", shape=shape)
+
+        async def cured(holders: Sequence[Holder]) -> bool:
+            await self._assessment.pacer.breathe()
+            overlay = ledger.overlay()
+            for owner, node in (*freed, *_charges_of(holders)):
+                overlay.remove(owner, node)
+            return Question(ledger, probe, overlay).scan(make_offer(ledger)).fitting > 0
+
+        if await cured(()):
+            return None
+        need = max(ask.memory, ask.minimum)
+        most, large = await self._most_free(ask.resource, need, freed)
+        if not need:
+            text = f"it needs {ask.percent}% of a card's memory, and no card has that free"
+        elif most >= need:
+            text = (
+                f"it needs {show('gpu', need * MIB)} on one card, and no card with that much takes more pods"
+            )
+        else:
+            wanted, free, short = (show("gpu", mib * MIB) for mib in (need, most, need - most))
+            text = f"it needs {wanted} of GPU memory on one card, but at most {free} is free ({short} short)"
+        holders = await self._holders(self._charges_on(large), _card_weight)
+        return self._word("gpu", "SystemGPUPressure", text, await advise(holders, cured, self._sees))
+
+    async def _most_free(
+        self, resource: str, need: int, freed: list[tuple[str, str]]
+    ) -> tuple[int, list[str]]:
+        """The most MiB that a card has free, and the nodes with a card that is large enough."""
+        overlay, most, large = self._ledger.overlay(), 0, []
+        for owner, node in freed:
+            overlay.remove(owner, node)
+        for name in list(self._ledger.nodes):
+            await self._assessment.pacer.breathe()
+            if record := self._ledger.nodes.get(name):
+                cards = [card for card in record.cards if card.resource == resource and card.state == "ready"]
+                used = overlay.tally(name).cards
+                most = max([most, *(card.memory - used.get(card.id, (0,))[0] for card in cards)])
+                large += [name] * any(card.memory >= need for card in cards)
+        return most, large
+
+    async def _cure(self, moment: Moment, miss: Miss, resource: str) -> str:
+        if len(moment.demands) > _PODS_RETRIED:
+            return ""
+        pod = self._plan.groups[miss.demand.kind].record
+
+        async def cured(holders: Sequence[Holder]) -> bool:
+            trial = self._assessment.trial(moment.gone, _charges_of(holders))
+            return not isinstance(await trial.place(moment.demands, thorough=False), Miss)
+
+        def weigh(other: PodRecord) -> int:
+            return _card_weight(other) if resource == "gpu" else other.shape.requests.get(resource, 1)
+
+        nodes = miss.demand.nodes or nodes_allowing(self._ledger, pod, pod.shape.spec)
+        return await advise(await self._holders(self._charges_on(nodes), weigh), cured, self._sees)
+
+    def _charges_on(self, nodes: Iterable[str]) -> list[tuple[str, PodRecord]]:
+        accounts = self._ledger.books.accounts
+        busy = (accounts[name] for name in nodes if name in accounts and accounts[name].charges)
+        return [
+            (o, charge.pod) for each in islice(busy, _NODES_SEARCHED) for o, charge in each.charges.items()
+        ]
+
+    async def _holders(
+        self, charges: list[tuple[str, PodRecord]], weigh: Callable[[PodRecord], int]
+    ) -> list[Holder]:
+        context, own = self._assessment.context, {pod.uid for pod in self._plan.leaving + self._plan.staying}
+        holders = await find_holders(
+            (each for each in charges if each[0] not in own),
+            weigh,
+            context.store.apps.values(),
+            context.reservations.owner_of_slot,
+            self._assessment.pacer,
+        )
+        return [each for each in holders if (each.namespace, each.name) != self._assessment.key]
+
+
+def _charges_of(holders: Sequence[Holder]) -> Iterator[tuple[str, str]]:
+    return ((owner, pod.node) for holder in holders for owner, pod in holder.pods.items())
+
+
+def _card_weight(pod: PodRecord) -> int:
+    written = sum(share.memory for shares in pod.cards for share in shares)
+    return written or sum(ask.count * (ask.memory or 100 * ask.percent) for ask in pod.shape.asks)

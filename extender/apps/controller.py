@@ -1,0 +1,190 @@
+"""Wires app admission, reservations and verdicts to a cluster."""
+
+import asyncio
+import logging
+
+from extender.apps.admission.admission import Application
+from extender.apps.admission.webhook import Opinion, review_workload
+from extender.apps.context import Context
+from extender.apps.lifecycle import Lifecycle
+from extender.apps.manifests.reader import MAX_PODS
+from extender.apps.manifests.workloads import Object
+from extender.apps.messages import AdmitApp, Admitted, AppStatus, Refused, Sees, StopResult, sees_all
+from extender.apps.pod_index import Census
+from extender.apps.reservations import Reservations
+from extender.apps.resource import App, Key, Stop
+from extender.apps.service import Admissions
+from extender.apps.store import AppStore
+from extender.apps.verdict import Verdict
+from extender.cluster.events import Subject
+from extender.cluster.interface import ApiError
+from extender.cluster.kinds import APP
+from extender.cluster.pacing import Pacer
+from extender.cluster.usage import Usage
+from extender.core.core import Core
+from extender.model.errors import InvalidInputError, UnavailableError
+from extender.scheduling.webhook import PodWebhook
+
+log = logging.getLogger(__name__)
+
+_TICK_SECONDS = 1
+# On a larger cluster, each pod's usage is fetched only for owners' limits.
+_SMALL_CLUSTER = 200
+
+
+class Apps:
+    """`ask`, `count_copies` and `status` write nothing and need no background task."""
+
+    def __init__(self, core: Core, webhook: PodWebhook) -> None:
+        self._core = core
+        settings, ledger = core.settings, core.ledger
+        reservations = Reservations(ledger)
+        # Needed, so that nothing is granted before every stored slot is held again.
+        mirror = core.mirror(APP, App, needed=True)
+        store = AppStore(core.cluster, reservations, core.gate.check, mirror.objects.values())
+        mirror.on_change.append(store.observe)
+        usage = Usage(
+            core.cluster,
+            settings.apps.prometheus,
+            core.clock,
+            lambda: bool(settings.apps.owners) or len(ledger.nodes) <= _SMALL_CLUSTER,
+        )
+        self._context = Context(
+            core.cluster,
+            ledger,
+            settings,
+            core.namespaces.objects,
+            usage,
+            Census(ledger, settings.scheduler_names),
+            reservations,
+            store,
+            webhook.mutated,
+            core.gate.check,
+        )
+        self._admissions = Admissions(self._context)
+        self._lifecycle = Lifecycle(self._context, self._admissions)
+        # What each app looked like when its status was last written.
+        self._published: dict[Key, object] = {}
+        # For an app that runs or is stopped: only a change to it or to a pod near it can alter that.
+        self._resting: dict[Key, object] = {}
+        reservations.settle()
+        core.scheduler.slots_for = reservations.slots_for
+        core.scheduler.set_aside = reservations.set_aside
+        webhook.claimants.append(reservations.claims)
+        core.tasks += [usage.run, self._tend_forever]
+
+    def keys(self) -> list[Key]:
+        """The namespace and name of each stored app."""
+        return sorted(self._context.store.apps)
+
+    async def read(self, request: AdmitApp) -> Application:
+        """Check a request. Its `namespaces` are those in which the caller needs rights."""
+        return await self._admissions.read(request)
+
+    async def ask(self, request: AdmitApp, sees: Sees = sees_all) -> Admitted | Refused:
+        self._core.gate.check_ready()
+        return await self._admissions.ask(await self.read(request), sees)
+
+    async def count_copies(self, request: AdmitApp, most: int = MAX_PODS) -> int:
+        """How many more copies of the app would be admitted, up to `most`."""
+        self._core.gate.check_ready()
+        return await self._admissions.count_copies(await self.read(request), most)
+
+    async def admit(self, request: AdmitApp | Application, sees: Sees = sees_all) -> Admitted | Refused:
+        """A yes records the app, and holds its room if that was asked."""
+        application = await self.read(request) if isinstance(request, AdmitApp) else request
+        self._core.gate.check_ready()
+        return await self._admissions.admit(application, sees)
+
+    async def status(self, namespace: str, name: str, sees: Sees = sees_all) -> AppStatus:
+        self._core.gate.check_ready()
+        return await self._lifecycle.status((namespace, name), sees)
+
+    def namespaces(self, namespace: str, name: str, server: bool = False) -> list[str]:
+        """Those in which stopping or resuming the app changes something."""
+        return self._lifecycle.namespaces((namespace, name), server)
+
+    async def stop(
+        self, namespace: str, name: str, server: bool = False, may_change: Sees = sees_all
+    ) -> StopResult:
+        return await self._lifecycle.stop((namespace, name), server, may_change=may_change)
+
+    async def resume(
+        self,
+        namespace: str,
+        name: str,
+        reserve: bool = True,
+        sees: Sees = sees_all,
+        may_change: Sees = sees_all,
+    ) -> Admitted | Refused:
+        return await self._lifecycle.resume((namespace, name), reserve, sees, may_change)
+
+    async def release(self, namespace: str, name: str) -> bool:
+        """End the app's reservation. Return whether it still held anything."""
+        self._core.gate.check()
+        return await self._admissions.release((namespace, name))
+
+    async def forget(self, namespace: str, name: str) -> bool:
+        """Delete the App, and return as `release` does. Its workloads stay as they are."""
+        self._core.gate.check()
+        return await self._admissions.forget((namespace, name))
+
+    async def review(self, kind: str, namespace: str, new: Object, old: Object | None) -> Opinion:
+        self._core.gate.check_ready()
+        return await review_workload(self._context, kind, namespace, new, old)
+
+    async def tend(self) -> None:
+        """One round over all apps: store progress, publish each state, and stop those that asked for it."""
+        context, pacer = self._context, Pacer()
+        if self._core.gate.why_not_ready():
+            return
+        context.reservations.settle()
+        if self._core.gate.why_not_granting():
+            # Another leader may store other states meanwhile.
+            self._published, self._resting = {}, {}
+            return
+        self._published = {key: seen for key, seen in self._published.items() if key in context.store.apps}
+        self._resting = {key: seen for key, seen in self._resting.items() if key in context.store.apps}
+        for key in list(context.store.apps):
+            await pacer.breathe()
+            if (app := context.store.apps.get(key)) and not self._core.gate.why_not_granting():
+                try:
+                    await self._admissions.write_progress(app)
+                    await self._publish(app)
+                except (ApiError, InvalidInputError, UnavailableError) as error:
+                    log.warning("app %s/%s could not be brought up to date: %s", *key, error)
+
+    async def _tend_forever(self) -> None:
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            await self.tend()
+
+    async def _publish(self, app: App) -> None:
+        def own(namespace: str) -> bool:
+            return namespace == app.key[0]
+
+        near = {member.namespace for member in (*app.members, *filter(None, [app.server]))}
+        events = sum(self._context.census.events[namespace] for namespace in near)
+        if self._resting.get(app.key) == (moment := (app.metadata.uid, app.metadata.generation, events)):
+            return
+        # This needs no call to the API server, so those are made only for an app that has changed.
+        glance = await Verdict(self._context, app, own).judge({})
+        seen = app.metadata.uid, app.metadata.generation, glance.reason, len(glance.pods)
+        if self._published.get(app.key) == seen:
+            if app.spec.stopped or glance.state == "Running":
+                self._resting[app.key] = moment
+            return
+        # In the middle of a stop or a resume, the workloads and the App disagree.
+        if self._admissions.turn.locked():
+            return
+        status = await self._lifecycle.status(app.key, own)
+        subject = Subject(APP, *app.key, app.metadata.uid)
+        if status.state == "Unschedulable" or status.reason == "StopUndone":
+            self._core.events.record(subject, status.reason, status.message, warning=True)
+        if status.state == "Unschedulable" and app.spec.stop_when_unschedulable:
+            await self._lifecycle.stop(app.key, False, Stop(status.reason, status.message))
+            return
+        self._core.gate.check()
+        fields = {"state": status.state, "reason": status.reason, "message": status.message}
+        await self._core.cluster.patch(APP, *app.key, {"status": fields}, "status")
+        self._published[app.key] = seen

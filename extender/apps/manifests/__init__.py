@@ -1,0 +1,1 @@
+"""Reads an app's manifests into workloads."""

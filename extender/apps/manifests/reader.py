@@ -1,0 +1,127 @@
+"""Sorts an app's manifests into workloads, and the objects that bear on where their pods go."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from extender.apps.manifests.spelling import check_spelling, refuse_template
+from extender.apps.manifests.workloads import WORKLOAD_KINDS, Object, Workload, read_workload
+from extender.cluster import kinds
+from extender.cluster.pacing import Pacer
+from extender.files.documents import read_objects
+from extender.model.decoding import convert
+from extender.model.errors import InvalidInputError, TooLargeError, quoted
+from extender.model.objects import Named
+
+MAX_OBJECTS = 5000
+MAX_PODS = 5000
+
+_CONTEXT = {
+    kind.name: kind
+    for kind in (kinds.LIMIT_RANGE, kinds.RESOURCE_QUOTA, kinds.VOLUME_CLAIM, kinds.RUNTIME_CLASS)
+}
+_KNOWN = {name.lower(): kind for name, kind in (WORKLOAD_KINDS | _CONTEXT).items()}
+_GPU_RESOURCE = re.compile(r"nvidia\.com/|amd\.com/|.*/.*gpu")
+# They describe or cap pods, and never make one.
+_INERT = frozenset(("CustomResourceDefinition", "ConfigMap", "Secret", "PodTemplate"))
+
+
+@dataclass(slots=True)
+class Manifests:
+    workloads: list[Workload] = field(default_factory=list)
+    # By kind: LimitRanges, ResourceQuotas, claims and RuntimeClasses that come with the app.
+    context: dict[str, list[Object]] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+async def read_manifests(
+    given: Sequence[Object] | str, namespace: str, skip: Sequence[str], pacer: Pacer
+) -> Manifests:
+    objects = read_objects(given.encode(errors="replace"), "manifests") if isinstance(given, str) else given
+    places = [(f"manifests[{index}]", obj) for index, obj in enumerate(objects)][::-1]
+    if given and not places:
+        raise InvalidInputError("manifests: the text holds no objects")
+    found, seen = Manifests(), 0
+    while places:
+        await pacer.breathe()
+        if (seen := seen + 1) + len(places) > MAX_OBJECTS:
+            raise TooLargeError(f"manifests: more than {MAX_OBJECTS} objects")
+        where, obj = places.pop()
+        head = convert(_head(obj, where), Named, where)
+        if head.kind.endswith("List") and isinstance(obj.get("items"), list):
+            places += [(f"{where}.items[{at}]", item) for at, item in enumerate(obj["items"])][::-1]
+        else:
+            _sort(found, obj, head, namespace, skip, where)
+    keys = [each.member.key for each in found.workloads]
+    if len(set(keys)) < len(keys):
+        kind, _, name = next(key for key in keys if keys.count(key) > 1)
+        raise InvalidInputError(f"manifests: {kind}/{name} is given twice")
+    return found
+
+
+def check_size(workloads: Sequence[Workload]) -> None:
+    if (pods := sum(each.member.replicas for each in workloads)) > MAX_PODS:
+        largest = max(workloads, key=lambda each: each.member.replicas).member
+        raise TooLargeError(
+            f"manifests: the app has {pods} pods, and at most {MAX_PODS} are tried; "
+            f"{largest.title} has {largest.replicas} replicas"
+        )
+
+
+def _head(obj: Any, where: str) -> Object:
+    if not isinstance(obj, dict) or not obj.get("kind"):
+        raise InvalidInputError(f"{where} has no `kind`, so it is not a Kubernetes object: {quoted(obj)}")
+    return {key: obj.get(key) for key in ("apiVersion", "kind", "metadata")}
+
+
+def _sort(found: Manifests, obj: Object, head: Named, namespace: str, skip: Sequence[str], at: str) -> None:
+    title = f"{head.kind}/{head.metadata.name}"
+    where = f"{at} ({title[:120]})"
+    refuse_template(head.kind, f"{at}: kind")
+    hooks = head.metadata.annotations.get("helm.sh/hook")
+    if hooks is not None and not re.search(r"-(install|upgrade)", hooks):
+        return
+    if head.kind in skip or title in skip:
+        found.warnings.append(f"{title} was skipped, so any pods that it makes were not counted")
+        return
+    kind = _KNOWN.get(head.kind.lower())
+    group = head.api_version.rpartition("/")[0]
+    # No other project defines kinds in these groups, so a near miss is a slip.
+    if kind is not None and group in ("", kind.group):
+        if head.kind != kind.name or (head.api_version and group != kind.group):
+            raise InvalidInputError(
+                f"{where}: write `apiVersion: {kind.api_version}` and `kind: {kind.name}`"
+            )
+        if kind.name in WORKLOAD_KINDS:
+            found.warnings += check_spelling(obj, where)
+            found.workloads.append(read_workload(kind.name, obj, namespace, where))
+        else:
+            metadata = {"name": head.metadata.name, "namespace": head.metadata.namespace or namespace}
+            found.context.setdefault(kind.name, []).append(obj | {"metadata": metadata})
+    elif head.kind not in _INERT and (sign := _sign_of_pods(obj)):
+        raise InvalidInputError(
+            f"{where} holds {sign}, and fastfit cannot tell which pods it makes; "
+            f"add {quoted(title, 120)} to `skip` to admit the rest, and cover it with `requirement`"
+        )
+    elif head.kind in ("HorizontalPodAutoscaler", "ScaledObject"):
+        found.warnings.append(f"{title} may add replicas, which were not counted")
+
+
+def _sign_of_pods(obj: Object) -> str:
+    pending: list[Any] = [obj]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, list):
+            pending += value
+        elif isinstance(value, dict):
+            if isinstance(value.get("containers"), list):
+                return "a pod template"
+            for side in (value.get("limits"), value.get("requests"), value.get("resources")):
+                if isinstance(side, dict) and any(
+                    (name == "gpu" or _GPU_RESOURCE.match(str(name)[:100])) and size not in (0, "0")
+                    for name, size in side.items()
+                ):
+                    return "a GPU request"
+            pending += value.values()
+    return ""

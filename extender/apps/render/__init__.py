@@ -1,0 +1,1 @@
+"""Turns a service group into manifests."""

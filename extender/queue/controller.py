@@ -1,0 +1,87 @@
+"""Looks after pods that fastfit turned away: retries and preemption.
+
+kube-scheduler retries such a pod when the cluster changes, or after five minutes. It cannot see a hold
+expire, and it may retry before the ledger has seen the same change. A write to the pod makes it try again.
+"""
+
+import asyncio
+import logging
+from datetime import UTC, datetime
+
+from prometheus_client import Counter, Gauge
+
+from extender.cluster.interface import ApiError
+from extender.cluster.kinds import POD
+from extender.core.core import Core
+from extender.ledger.records import PodRecord
+from extender.queue.preemption.nominations import Nominations
+from extender.queue.preemption.preemptor import Preemptor
+from extender.queue.waiters import Waiters
+
+log = logging.getLogger(__name__)
+
+RETRIED = "fastfit.dev/retried-at"
+
+_ROUND_SECONDS = 0.5
+_WAKES_PER_ROUND = 10
+
+
+class Waiting:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._waiters = Waiters(core.ledger, core.scheduler)
+        self._adopted = False
+        self._retries = Counter(
+            "fastfit_retries",
+            "Writes that made kube-scheduler try a waiting pod again.",
+            registry=core.registry,
+        )
+        Gauge(
+            "fastfit_waiting_pods",
+            "Pods that fastfit turned away and that still wait.",
+            registry=core.registry,
+        ).set_function(self._waiters.__len__)
+        self.nominations = Nominations(core)
+        self.preemptor = Preemptor(core, self._wake) if core.settings.preemption.enabled else None
+        core.tasks.append(self._retry_forever)
+
+    async def retry(self) -> None:
+        """One round: wake the pods for which room has come."""
+        if self._core.gate.why_not_granting():
+            self._adopted = False
+            return
+        if not self._adopted:
+            self._adopted = True
+            earlier = [pod for pod in self._core.ledger.pending.values() if self._was_turned_away(pod)]
+            self._waiters.adopt(earlier)
+            if self.preemptor:
+                self.preemptor.adopt(earlier)
+        for pod in await self._waiters.due(_WAKES_PER_ROUND):
+            if pod.uid in self._waiters and not await self._wake(pod):
+                self._waiters.not_woken(pod.uid)
+
+    async def _retry_forever(self) -> None:
+        while True:
+            await asyncio.sleep(_ROUND_SECONDS)
+            await self.retry()
+
+    def _was_turned_away(self, pod: PodRecord) -> bool:
+        # Where fastfit extends the default scheduler, that one's GPU pods come here too.
+        ours = pod.scheduler in self._core.settings.scheduler_names or (
+            pod.scheduler == "default-scheduler" and bool(pod.shape.asks)
+        )
+        return ours and pod.turned_away and not (pod.shape.problem or pod.shape.spec.scheduling_gates)
+
+    async def _wake(self, pod: PodRecord) -> bool:
+        if self._core.gate.why_not_granting():
+            return False
+        stamp = datetime.fromtimestamp(self._core.clock(), UTC).isoformat(timespec="milliseconds")
+        patch = {"metadata": {"uid": pod.uid, "annotations": {RETRIED: stamp}}}
+        try:
+            await self._core.cluster.patch(POD, pod.namespace, pod.name, patch)
+        except ApiError as error:
+            if error.status != 404:
+                log.warning("cannot have pod %s tried again: %s", pod.full_name, error)
+            return False
+        self._retries.inc()
+        return True

@@ -1,0 +1,233 @@
+"""Evicts for pods that are short of what only fastfit can see, and holds the room until they take it."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from extender.cluster.cache import Mirror
+from extender.cluster.interface import ApiError
+from extender.cluster.kinds import DISRUPTION_BUDGET
+from extender.core.core import Core
+from extender.ledger.holds import Hold
+from extender.ledger.question import Verdicts
+from extender.ledger.records import PodRecord
+from extender.model.errors import UnavailableError
+from extender.placement.victims import placed_without
+from extender.queue.preemption.evictions import PREEMPTING, Evictions
+from extender.queue.preemption.planner import Budgets, DisruptionBudget, Plan, Planner, may_bar, may_preempt
+from extender.scheduling.scheduler import Decision
+
+log = logging.getLogger(__name__)
+
+_ROUND_SECONDS = 0.25
+# What kube-scheduler said about nodes is trusted this long.
+_FRESH_SECONDS = 10
+# An offer of 5,000 nodes takes some 200 kB, so only this many are kept.
+_OFFERS_KEPT = 128
+# How long room stays held once it is free. The pod's retry comes within seconds.
+_PATIENCE_SECONDS = 60
+_RESTORING = "fastfit is not ready: holding room again for pods that were preempting"
+
+
+class _Request(NamedTuple):
+    pod: PodRecord
+    at: float
+    # The nodes that passed kube-scheduler's filters, as fastfit judged them.
+    offered: Verdicts | None = None
+    # Nodes that would pass them once the pods with those UIDs are gone.
+    proposed: Mapping[str, Sequence[str]] | None = None
+
+
+@dataclass(slots=True)
+class _Underway:
+    hold: Hold
+    # UIDs of the pods whose room it takes.
+    gone: list[str]
+    gives_up: float = math.inf
+
+
+class Preemptor:
+    def __init__(self, core: Core, wake: Callable[[PodRecord], Awaitable[bool]]) -> None:
+        self._core = core
+        self._ledger = core.ledger
+        self._wake = wake
+        self._evictions = Evictions(core)
+        self._budgets = Mirror(DisruptionBudget)
+        self._budget_feed = core.follow(DISRUPTION_BUDGET, self._budgets)
+        self._requests: dict[str, _Request] = {}
+        self._underway: dict[str, _Underway] = {}
+        # No pod was ever below this, which spares a cluster without priorities all searches.
+        self._lowest = min((pod.priority for pod in core.ledger.pods.values()), default=math.inf)
+        self._restored = not core.cluster.live
+        core.gate.granting_when.append(lambda: "" if self._restored else _RESTORING)
+        core.ledger.on_pod.append(self._note_pod)
+        core.scheduler.on_decision.append(self._note_decision)
+        core.scheduler.on_preempt.append(self._note_proposal)
+        core.tasks += [self._keep_forever, self._preempt_forever]
+
+    def adopt(self, pods: Iterable[PodRecord]) -> None:
+        """For pods that an earlier process turned away."""
+        for pod in pods:
+            if self._is_eligible(pod):
+                self._requests.setdefault(pod.uid, _Request(pod, -math.inf))
+
+    async def restore(self) -> None:
+        """Hold room again for pods whose victims an earlier process evicted. This evicts nothing."""
+        marked = [pod for pod in self._ledger.pending.values() if PREEMPTING in pod.labels]
+        for pod in sorted(marked, key=lambda pod: (-pod.priority, pod.created)):
+            if may_preempt(pod) and not pod.shape.problem:
+                plan = await self._planner().plan_without_victims(pod)
+                if plan is not None:
+                    self._hold(pod, plan)
+
+    def keep(self) -> None:
+        """End each hold that is of no use any more."""
+        ledger, now = self._ledger, self._core.clock()
+        for uid, each in list(self._underway.items()):
+            pod = each.hold.pod
+            if not any(victim in ledger.pods for victim in each.gone):
+                each.gives_up = min(each.gives_up, now + _PATIENCE_SECONDS)
+            if ledger.holds.get(uid) is not each.hold:
+                self._release(uid)
+            elif now >= each.gives_up or placed_without(ledger, pod, pod.node, each.gone) is None:
+                self._release(uid)
+                self.adopt([pod.placed("", ())])
+
+    async def preempt_next(self) -> bool:
+        """Serve the most important pod that asked. Return whether there was one."""
+        ledger, now = self._ledger, self._core.clock()
+        if self._core.gate.why_not_granting() or not self._budget_feed.synced:
+            return False
+        ready = []
+        for uid, request in list(self._requests.items()):
+            # Until kube-scheduler has reported its failure, it may yet preempt by itself.
+            if (known := ledger.pending.get(uid)) and known.turned_away:
+                ready.append(request)
+            elif now - request.at > _FRESH_SECONDS:
+                del self._requests[uid]
+        for request in sorted(ready, key=lambda each: (-each.pod.priority, each.pod.created)):
+            # kube-scheduler does not know where preemptors will go, so rivals take turns.
+            if not any(may_bar(each.hold.pod, request.pod) for each in self._underway.values()):
+                del self._requests[request.pod.uid]
+                if self._is_eligible(request.pod):
+                    await self._serve(request)
+                return True
+        return False
+
+    def _note_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:
+        if new is not None and new.priority < self._lowest:
+            self._lowest = new.priority
+
+    def _note_decision(self, decision: Decision) -> None:
+        pod = decision.question.pod
+        if decision.verdicts.fitting:
+            self._requests.pop(pod.uid, None)
+        elif self._is_eligible(pod):
+            kept = decision.verdicts if len(self._requests) < _OFFERS_KEPT else None
+            self._requests[pod.uid] = _Request(pod, self._core.clock(), kept)
+
+    def _note_proposal(self, pod: PodRecord, victims: Mapping[str, Sequence[str]], useful: list[str]) -> None:
+        if useful:
+            self._requests.pop(pod.uid, None)
+        elif self._is_eligible(pod):
+            now, earlier = self._core.clock(), self._requests.get(pod.uid)
+            if earlier is None or now - earlier.at > _FRESH_SECONDS:
+                earlier = _Request(pod, now)
+            self._requests[pod.uid] = earlier._replace(proposed=victims)
+
+    def _is_eligible(self, pod: PodRecord) -> bool:
+        return pod.priority > self._lowest and pod.uid not in self._underway and may_preempt(pod)
+
+    async def _keep_forever(self) -> None:
+        while True:
+            obstacle = self._core.gate.why_not_granting()
+            if obstacle == _RESTORING:
+                await self.restore()
+                self._restored = True
+            elif obstacle:
+                self._restored = False
+                for uid in list(self._underway):
+                    self._release(uid)
+            else:
+                self.keep()
+            await asyncio.sleep(_ROUND_SECONDS / 5 if obstacle else _ROUND_SECONDS)
+
+    async def _preempt_forever(self) -> None:
+        while True:
+            began = time.process_time()
+            served = await self.preempt_next()
+            # Searches that find nothing may come without end, and get half of the processor at most.
+            await asyncio.sleep(time.process_time() - began if served else _ROUND_SECONDS)
+
+    async def _serve(self, request: _Request) -> None:
+        pod = request.pod
+        nodes = dict(request.proposed or {})
+        nodes |= dict.fromkeys(request.offered.failed() if request.offered else (), ())
+        proven = bool(nodes) and self._core.clock() - request.at <= _FRESH_SECONDS
+        plan = await self._planner().plan(pod, nodes if proven else dict.fromkeys(self._ledger.nodes, ()))
+        if plan is None:
+            self._drop_alike(pod)
+        elif not proven:
+            # Only kube-scheduler knows about volumes and pod affinity. Its next try says which nodes pass.
+            await self._wake(pod)
+        elif not await self._carry_out(pod, plan):
+            self._requests.setdefault(pod.uid, request)
+
+    async def _carry_out(self, pod: PodRecord, plan: Plan) -> bool:
+        """Return False when another plan is worth a search."""
+        try:
+            if not await self._evictions.rehearse(plan):
+                return False
+            version = await self._evictions.still_waiting(pod)
+            if version is None:
+                return True
+            self._core.gate.check()
+            if not self._hold(pod, plan):
+                return self._ledger.holds.get(pod.uid) is not None
+            if await self._evictions.evict(pod, version, plan, lambda: self._is_held(pod.uid)):
+                return True
+        except (ApiError, UnavailableError) as error:
+            log.warning("cannot preempt for pod %s yet: %s", pod.full_name, error)
+            self._release(pod.uid)
+            await asyncio.sleep(_ROUND_SECONDS)
+        self._release(pod.uid)
+        return False
+
+    def _hold(self, pod: PodRecord, plan: Plan) -> bool:
+        """The node is overbooked until the victims have gone, and so nobody else is given their room."""
+        if pod.uid not in self._ledger.pending or self._ledger.holds.get(pod.uid):
+            return False
+        placed = placed_without(self._ledger, pod, plan.node, plan.gone)
+        if placed is not None:
+            self._underway[pod.uid] = _Underway(
+                self._ledger.holds.put(pod.uid, placed, "reserved"), plan.gone
+            )
+        return placed is not None
+
+    def _is_held(self, uid: str) -> bool:
+        return uid in self._underway and self._ledger.holds.get(uid) is self._underway[uid].hold
+
+    def _release(self, uid: str) -> None:
+        if self._is_held(uid):
+            self._ledger.holds.release(uid)
+        if over := self._underway.pop(uid, None):
+            # What kube-scheduler offered these pods took no account of this one.
+            for other, request in self._requests.items():
+                if may_bar(over.hold.pod, request.pod):
+                    self._requests[other] = _Request(request.pod, -math.inf)
+
+    def _drop_alike(self, pod: PodRecord) -> None:
+        for uid, (other, *_) in list(self._requests.items()):
+            if other.shape is pod.shape and (other.namespace, other.priority) == (
+                pod.namespace,
+                pod.priority,
+            ):
+                del self._requests[uid]
+
+    def _planner(self) -> Planner:
+        evicted, refused = self._evictions.recent()
+        return Planner(self._ledger, Budgets(self._budgets.objects.values()), evicted, refused)

@@ -1,0 +1,1 @@
+"""What fastfit says about a cluster. Nothing here holds room or writes."""

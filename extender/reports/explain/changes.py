@@ -1,0 +1,313 @@
+"""The smallest changes that would let a pod run. Each is tried on the ledger before it is suggested."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct, structs
+
+from extender.cluster.pacing import Pacer
+from extender.devices import wishes
+from extender.devices.asks import Ask
+from extender.devices.cards import ALL_CORES, MAX_MEMORY_MIB
+from extender.ledger.ledger import Ledger
+from extender.ledger.question import Question, make_offer
+from extender.ledger.quotas import NO_LIMIT
+from extender.ledger.records import PodRecord
+from extender.model.objects import NodeAffinity, Taint, Toleration
+from extender.model.quantity import MIB, spell_count
+from extender.placement.victims import bound_pods, cheapest_victims, cost
+from extender.reports.explain.shortfalls import Sees, name_pods, quota_needed, without_quota
+from extender.settings.gpu import GpuSettings
+
+ChangeKind = Literal["AskForLess", "DropConstraint", "Uncordon", "RaiseQuota", "StopPods", "Several"]
+
+# Changes are ranked by size. Asking for less is as large as the share that is given up.
+_QUOTA_SIZE = 0.5
+_CONSTRAINT_SIZE = 0.6
+_STOP_SIZE = 0.7
+_CORDON = "node.kubernetes.io/unschedulable"
+
+
+class Change(Struct, frozen=True):
+    kind: ChangeKind
+    message: str
+    # Where the pod would then fit.
+    node: str
+
+
+class _Knob(NamedTuple):
+    """Something about the pod that can be turned down, from `now` to `least`."""
+
+    kind: ChangeKind
+    turned: Callable[[PodRecord, int], PodRecord]
+    # Given the level and the node.
+    words: Callable[[int, str], str]
+    now: int = 1
+    least: int = 0
+    size: float | None = None
+
+
+class Changes:
+    def __init__(self, ledger: Ledger, pod: PodRecord, sees: Sees, pacer: Pacer) -> None:
+        self._ledger = ledger
+        self._pod = pod
+        self._sees = sees
+        self._pacer = pacer
+
+    async def smallest(self, reasons: set[str], near: Sequence[str]) -> list[Change]:
+        """Smallest first. `reasons` are the names seen on any node; pods are stopped only on `near`."""
+        knobs = [*self._switches(reasons), *self._amounts()]
+        found = []
+        for knob in knobs:
+            if reached := await self._highest(self._pod, knob):
+                level, node = reached
+                size = 1 - level / knob.now if knob.size is None else knob.size
+                found.append((size, Change(knob.kind, knob.words(level, node), node)))
+        if not found and (several := await self._several(knobs)):
+            found.append((1.0, several))
+        if stop := await self._stop_pods(near):
+            found.append((_STOP_SIZE, stop))
+        return [change for _, change in sorted(found, key=lambda each: each[0])]
+
+    async def _node_for(self, pod: PodRecord) -> str | None:
+        await self._pacer.breathe()
+        return Question(self._ledger, pod).scan(make_offer(self._ledger), scored=True).best()
+
+    async def _highest(self, pod: PodRecord, knob: _Knob) -> tuple[int, str] | None:
+        """The highest level under `now` at which the pod fits, and where."""
+        low, high = knob.least, knob.now
+        node = await self._node_for(knob.turned(pod, low))
+        while node and high - low > 1:
+            middle = (low + high) // 2
+            if found := await self._node_for(knob.turned(pod, middle)):
+                low, node = middle, found
+            else:
+                high = middle
+        return (low, node) if node else None
+
+    async def _several(self, knobs: list[_Knob]) -> Change | None:
+        """Turn everything down, then each thing back up as far as it will go."""
+        levels = [knob.least for knob in knobs]
+
+        def turned(skipped: int = -1) -> PodRecord:
+            pod = self._pod
+            for index, (knob, level) in enumerate(zip(knobs, levels, strict=True)):
+                if index != skipped and level != knob.now:
+                    pod = knob.turned(pod, level)
+            return pod
+
+        if not await self._node_for(turned()):
+            return None
+        for index, knob in enumerate(knobs):
+            if await self._node_for(turned(index)):
+                levels[index] = knob.now
+            elif reached := await self._highest(turned(index), knob):
+                levels[index] = reached[0]
+        node = await self._node_for(turned())
+        if node is None:
+            return None
+        steps = [
+            knob.words(level, node) for knob, level in zip(knobs, levels, strict=True) if level != knob.now
+        ]
+        return Change("Several", ", and ".join(steps), node) if steps else None
+
+    async def _stop_pods(self, near: Sequence[str]) -> Change | None:
+        found = []
+        for node in near:
+            residents = [each for each in bound_pods(self._ledger, node) if not each.pod.static]
+            leaving = [each.pod for each in residents if each.pod.terminating]
+            staying = [each for each in residents if not each.pod.terminating]
+            gone = [pod.uid for pod in leaving]
+            victims = await cheapest_victims(self._ledger, self._pod, node, staying, gone, self._pacer)
+            if victims or (victims is not None and leaving):
+                found.append((len(victims), cost(victims), node, [each.pod for each in victims], leaving))
+        if not found:
+            return None
+        _, _, node, pods, leaving = min(found, key=lambda each: each[:3])
+        if pods:
+            return Change("StopPods", f"stop {name_pods(pods, self._sees)}", node)
+        return Change("StopPods", f"wait for {name_pods(leaving, self._sees)} to terminate", node)
+
+    def _amounts(self) -> Iterator[_Knob]:
+        shape, settings = self._pod.shape, self._ledger.settings
+        names, factor = settings.resources, settings.memory_factor
+        shared = [ask for ask in shape.asks if ask.resource == names.count]
+        for resource in dict.fromkeys(ask.resource for ask in shape.asks if ask.count > 1):
+            most = max(ask.count for ask in shape.asks if ask.resource == resource)
+            yield _Knob("AskForLess", partial(_fewer_cards, resource), partial(_lower, resource), most, 1)
+        if shared:
+            sizes = (card.memory for node in self._ledger.nodes.values() for card in node.cards[:1])
+            largest = min(max(sizes, default=0), MAX_MEMORY_MIB) if any(a.percent for a in shared) else 0
+            most = max(ask.memory or largest * ask.percent // 100 for ask in shared) // factor
+            if most > 1:
+                yield _Knob(
+                    "AskForLess", partial(_less_memory, settings), partial(_lower, names.memory), most, 1
+                )
+        if names.cores in shape.requests and shared:
+            most = max(ask.cores for ask in shared)
+            yield _Knob("AskForLess", _fewer_cores, partial(_lower, names.cores), most)
+        for resource, step in (("cpu", 10), ("memory", MIB), ("ephemeral-storage", MIB)):
+            if (most := -(-shape.requests.get(resource, 0) // step)) > 1:
+                words = partial(_lower_request, resource, step)
+                yield _Knob("AskForLess", partial(_smaller_request, resource, step), words, most, 1)
+
+    def _switches(self, reasons: set[str]) -> Iterator[_Knob]:
+        shape = self._pod.shape
+        spec, wished = shape.spec, shape.wishes
+
+        def switch(words: str, turned: Callable[[PodRecord], PodRecord]) -> _Knob:
+            return _Knob(
+                "DropConstraint", lambda pod, _: turned(pod), lambda *_: words, size=_CONSTRAINT_SIZE
+            )
+
+        if spec.node_name:
+            yield switch("remove spec.nodeName", partial(_with_spec, node_name=""))
+        if spec.node_selector:
+            yield switch("remove the nodeSelector", partial(_with_spec, node_selector={}))
+        if spec.affinity.node_affinity.required is not None:
+            affinity = structs.replace(spec.affinity, node_affinity=NodeAffinity())
+            yield switch("remove the required node affinity", partial(_with_spec, affinity=affinity))
+        if shape.ports:
+            yield switch("use other host ports", partial(_with_shape, ports=()))
+        for key, field, blank in (
+            (wishes.USE_MODELS, "use_models", ()),
+            (wishes.AVOID_MODELS, "avoid_models", ()),
+            (wishes.USE_IDS, "use_ids", frozenset[str]()),
+            (wishes.AVOID_IDS, "avoid_ids", frozenset[str]()),
+            (wishes.MODE, "modes", ()),
+            (wishes.NUMA_BIND, "same_numa", False),
+        ):
+            if getattr(wished, field):
+                yield switch(f"remove the annotation {key}", partial(_with_wish, field, blank))
+        if any(ask.minimum > ask.memory for ask in shape.asks):
+            yield switch(f"remove the annotation {wishes.MIN_MEMORY}", _any_card_size)
+        if "TaintToleration" in reasons:
+            yield _Knob("DropConstraint", self._tolerant, self._taint_words, size=_CONSTRAINT_SIZE)
+        if "NodeUnschedulable" in reasons:
+            yield _Knob("Uncordon", _past_cordons, lambda _, node: f"uncordon {node}", size=_CONSTRAINT_SIZE)
+        if shape.asks and self._ledger.quotas.limit(self._pod.namespace) != NO_LIMIT:
+            yield _Knob("RaiseQuota", lambda pod, _: without_quota(pod), self._quota_words, size=_QUOTA_SIZE)
+
+    def _tolerant(self, pod: PodRecord, _: int) -> PodRecord:
+        """Kubernetes' own taints mark a node that is ill or cordoned, which is no place to send anyone."""
+        keys = {taint.key for node in self._ledger.nodes.values() for taint in node.taints}
+        extra = [
+            Toleration(key, "Exists") for key in sorted(keys) if not key.startswith("node.kubernetes.io/")
+        ]
+        return _with_spec(pod, tolerations=(*pod.shape.spec.tolerations, *extra))
+
+    def _taint_words(self, _: int, node: str) -> str:
+        known = self._ledger.nodes.get(node)
+        taints = [
+            f"{taint.key}{f'={taint.value}' if taint.value else ''}:{taint.effect}"
+            for taint in (known.taints if known else ())
+            if taint.effect != "PreferNoSchedule"
+            and taint.key != _CORDON
+            and not any(_tolerates(each, taint) for each in self._pod.shape.spec.tolerations)
+        ]
+        return f"tolerate {', '.join(taints)}"
+
+    def _quota_words(self, _: int, node: str) -> str:
+        ledger, namespace = self._ledger, self._pod.namespace
+        overlay = Question(ledger, self._pod).overlay
+        needs = quota_needed(ledger, self._pod, node, overlay)
+        if needs is None:
+            return f"raise the GPU quota of namespace {namespace}"
+        names = ledger.settings.resources
+        rows = zip(
+            (names.memory, names.cores),
+            (ledger.settings.memory_factor, 1),
+            ledger.quotas.limit(namespace),
+            overlay.gpu_used(namespace),
+            needs,
+            strict=True,
+        )
+        steps = [
+            f"limits.{name} to {-(-(used + need) // unit)}"
+            for name, unit, most, used, need in rows
+            if most is not None and used + need > most
+        ]
+        return f"raise {' and '.join(steps)} in the quota of namespace {namespace}"
+
+
+def _tolerates(toleration: Toleration, taint: Taint) -> bool:
+    return (
+        toleration.key in ("", taint.key)
+        and toleration.effect in ("", taint.effect)
+        and (toleration.operator == "Exists" or toleration.value == taint.value)
+    )
+
+
+def _lower(resource: str, level: int, _: str) -> str:
+    return f"set {resource} to {level}"
+
+
+def _lower_request(resource: str, step: int, level: int, _: str) -> str:
+    return f"lower the pod's request for {resource} to {spell_count(resource, level * step)}"
+
+
+def _with_shape(pod: PodRecord, **fields: Any) -> PodRecord:
+    return structs.replace(pod, shape=replace(pod.shape, **fields))
+
+
+def _with_spec(pod: PodRecord, **fields: Any) -> PodRecord:
+    return _with_shape(pod, spec=structs.replace(pod.shape.spec, **fields))
+
+
+def _with_wish(field: str, value: object, pod: PodRecord) -> PodRecord:
+    return _with_shape(pod, wishes=structs.replace(pod.shape.wishes, **{field: value}))
+
+
+def _with_asks(pod: PodRecord, changed: Callable[[Ask], Ask]) -> PodRecord:
+    return _with_shape(pod, asks=tuple(map(changed, pod.shape.asks)))
+
+
+def _past_cordons(pod: PodRecord, _: int) -> PodRecord:
+    return _with_spec(pod, tolerations=(*pod.shape.spec.tolerations, Toleration(_CORDON, "Exists")))
+
+
+def _any_card_size(pod: PodRecord) -> PodRecord:
+    return _with_asks(pod, lambda ask: structs.replace(ask, minimum=ask.memory))
+
+
+def _smaller_request(resource: str, step: int, pod: PodRecord, level: int) -> PodRecord:
+    return _with_shape(pod, requests=pod.shape.requests | {resource: level * step})
+
+
+def _fewer_cores(pod: PodRecord, level: int) -> PodRecord:
+    return _with_asks(pod, lambda ask: structs.replace(ask, cores=min(ask.cores, level)))
+
+
+def _fewer_cards(resource: str, pod: PodRecord, level: int) -> PodRecord:
+    pod = _with_asks(
+        pod,
+        lambda ask: structs.replace(ask, count=min(ask.count, level)) if ask.resource == resource else ask,
+    )
+    running = peak = 0
+    for ask in pod.shape.asks:
+        if ask.resource == resource:
+            peak = max(peak, running + ask.count)
+            running += ask.count if ask.lasting else 0
+    return _smaller_request(resource, 1, pod, peak)
+
+
+def _less_memory(settings: GpuSettings, pod: PodRecord, level: int) -> PodRecord:
+    memory = level * settings.memory_factor
+    named_cores = settings.resources.cores in pod.shape.requests
+
+    def capped(ask: Ask) -> Ask:
+        if ask.resource != settings.resources.count or 0 < ask.memory <= memory:
+            return ask
+        # A share no longer implies that the card is the container's own.
+        inferred = ask.percent == 100 and ask.cores == ALL_CORES and not named_cores
+        return structs.replace(
+            ask,
+            memory=memory,
+            percent=0,
+            cores=settings.default_cores if inferred else ask.cores,
+            minimum=max(memory, ask.minimum if ask.minimum > ask.memory else 0),
+        )
+
+    return _with_asks(pod, capped)

@@ -1,0 +1,235 @@
+"""Why a pod does or does not fit, with numbers. It charges nothing."""
+
+from collections.abc import Hashable, Sequence
+from typing import Literal
+
+from msgspec import Struct, field
+
+from extender.cluster.pacing import Pacer
+from extender.ledger.ledger import Ledger
+from extender.ledger.overlay import Overlay
+from extender.ledger.question import Question, make_offer
+from extender.ledger.reasons import Reason
+from extender.ledger.records import NodeRecord, PodRecord
+from extender.reports.explain.causes import (
+    Cause,
+    before_scheduling,
+    left_to_kube_scheduler,
+    scheduler_warnings,
+    whole_card_takers,
+)
+from extender.reports.explain.changes import Change, Changes
+from extender.reports.explain.shortfalls import Miss, Misses, Sees, quota_needed, without_quota
+from extender.scheduling.own_room import in_own_room
+from extender.scheduling.scheduler import Scheduler
+from extender.settings import Settings
+
+Verdict = Literal["Scheduled", "Fits", "DoesNotFitNow", "NeverFits"]
+
+_LISTED = 10
+# Nodes on which the pods that would have to stop are worked out, and on which neighbours are looked at.
+_SEARCHED = 4
+_VISITED = 100
+# Reasons that end when pods do, from the nearest miss to the farthest.
+_PASSING = (
+    "ResourceQuotaNotFit",
+    "CardsInsufficientForPod",
+    "NumaNotFit",
+    "SearchLimitReached",
+    "UnifiedMemoryInsufficient",
+    "ExclusiveDeviceAllocateConflict",
+    "CardInsufficientCore",
+    "CardInsufficientMemory",
+    "CardTimeSlicingExhausted",
+)
+
+
+class Group(Struct, frozen=True):
+    """The nodes that fail for one reason, which is the first that kube-scheduler would find."""
+
+    reason: str
+    message: str
+    count: int
+    # The first few, by name.
+    nodes: list[str]
+
+
+class Explanation(Struct, rename="camel", kw_only=True):
+    pod: str
+    # NeverFits: no node could take the pod even if every other pod ended.
+    verdict: Verdict
+    # Whether there is room. One of `causes` may still keep the pod from it.
+    fits: bool
+    message: str
+    # Where the pod is, or would go.
+    node: str = ""
+    cards: list[str] = field(default_factory=list)
+    fitting_nodes: int = 0
+    total_nodes: int = 0
+    causes: list[Cause] = field(default_factory=list)
+    # Nearest first, like the next two.
+    groups: list[Group] = field(default_factory=list)
+    nearest_misses: list[Miss] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    smallest_change: Change | None = None
+    # Constraints of the pod that fastfit does not check.
+    left_to_kube_scheduler: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+async def explain(
+    ledger: Ledger,
+    scheduler: Scheduler,
+    settings: Settings,
+    pod: PodRecord,
+    sees: Sees = lambda namespace: True,
+    known_causes: Sequence[Cause] = (),
+) -> Explanation:
+    """`pod` is a result of `Ledger.read`. The work is sliced, so the cluster may change meanwhile."""
+    result = Explanation(
+        pod=pod.full_name, verdict="Fits", fits=True, message="", total_nodes=len(ledger.nodes)
+    )
+    if (known := ledger.pods.get(pod.uid)) and known.node:
+        result.verdict, result.message = "Scheduled", f"the pod is bound to {known.node}"
+        result.node, result.cards = known.node, _cards(known)
+        return result
+    pacer = Pacer()
+    result.causes = [*known_causes, *before_scheduling(ledger, pod, settings)]
+    result.left_to_kube_scheduler = left_to_kube_scheduler(pod)
+    result.warnings = [*pod.shape.wishes.warnings, *scheduler_warnings(ledger, pod, settings)]
+    placed, failed = await _judge(ledger, scheduler, pod, pacer)
+    result.groups = [Group(r.name, r.text, len(nodes), nodes[:_LISTED]) for r, nodes in failed.items()]
+    result.fitting_nodes = max(result.total_nodes - sum(group.count for group in result.groups), 0)
+    blockers = [cause.message for cause in result.causes]
+    if placed is None:
+        summary = await _explain_failure(ledger, pod, failed, result, sees, pacer)
+    else:
+        result.node, result.cards = placed.node, _cards(placed)
+        summary = f"fits on {result.fitting_nodes} of {result.total_nodes} nodes, best on {placed.node}"
+        if result.left_to_kube_scheduler:
+            summary += f"; kube-scheduler still checks {', '.join(result.left_to_kube_scheduler)}"
+    result.message = f"{blockers[0]}; apart from that, it {summary}" if blockers else summary
+    return result
+
+
+async def _judge(
+    ledger: Ledger, scheduler: Scheduler, pod: PodRecord, pacer: Pacer
+) -> tuple[PodRecord | None, dict[Reason, list[str]]]:
+    question = Question(ledger, pod)
+    verdicts = question.scan(make_offer(ledger), scored=True)
+    best = verdicts.best()
+    placed = in_own_room(ledger, scheduler, pod) or (question.assign(best) if best else None)
+    reasons = {verdict: question.reason(verdict) for verdict in verdicts.tally()}
+    codes = verdicts.failed()
+    await pacer.breathe()
+    if isinstance(placed, PodRecord):
+        codes.pop(placed.node, None)
+    by_code: dict[int, list[str]] = {}
+    for node, verdict in codes.items():
+        by_code.setdefault(verdict, []).append(node)
+    failed: dict[Reason, list[str]] = {}
+    for verdict, nodes in by_code.items():
+        failed.setdefault(reasons[verdict], []).extend(nodes)
+    ordered = sorted(failed, key=lambda reason: (_distance(reason), -len(failed[reason]), reason.text))
+    return placed if isinstance(placed, PodRecord) else None, {each: sorted(failed[each]) for each in ordered}
+
+
+async def _explain_failure(
+    ledger: Ledger,
+    pod: PodRecord,
+    failed: dict[Reason, list[str]],
+    result: Explanation,
+    sees: Sees,
+    pacer: Pacer,
+) -> str:
+    misses = Misses(ledger, pod, Question(ledger, pod).overlay, sees, pacer)
+    nearest = {reason: await misses.nearest(reason, nodes) for reason, nodes in failed.items()}
+    result.nearest_misses = [miss for each in nearest.values() for miss in each]
+    passing = [reason for reason in failed if _passes(reason)]
+    near = [miss.node for reason in passing for miss in nearest[reason]]
+    near += [node for reason in passing for node in failed[reason]]
+    possible, lasting, empty = await _when_empty(ledger, pod, near, pacer)
+    result.fits, result.verdict = False, "DoesNotFitNow" if possible else "NeverFits"
+    crowded = [node for reason in passing if reason.about_cards for node in failed[reason][:_VISITED]]
+    result.causes += whole_card_takers(ledger, pod, crowded[:_VISITED], sees)
+    if (hold := ledger.holds.get(pod.uid)) and hold.kind == "reserved":
+        result.causes.append(
+            Cause("Preempting", f"room on {hold.pod.node} is held until its victims have gone")
+        )
+    result.changes = await Changes(ledger, pod, sees, pacer).smallest(
+        {each.name for each in failed}, possible
+    )
+    result.smallest_change = next(iter(result.changes), None)
+    opening = "does not fit now" if possible else "never fits this cluster"
+    if not failed:
+        return opening
+    # When waiting cannot help, the cause is not a shortage that would pass, but what lies behind it.
+    if lasting and not possible:
+        first = min(lasting, key=_distance)
+        numbers = await Misses(ledger, pod, empty, sees, pacer).nearest(first, lasting[first])
+    else:
+        first = next(iter(failed))
+        numbers = nearest[first]
+    return f"{opening}: {numbers[0].message if numbers else first.text}"
+
+
+async def _when_empty(
+    ledger: Ledger, pod: PodRecord, nodes: Sequence[str], pacer: Pacer
+) -> tuple[list[str], dict[Reason, list[str]], Overlay]:
+    """Try `nodes` with all their pods gone, until a few have taken the pod.
+
+    Return those, why the others would not (one node for each build), and the overlay that empties the others.
+    """
+    possible: list[str] = []
+    lasting: dict[Reason, list[str]] = {}
+    hopeless: set[Hashable] = set()
+    emptied = ledger.overlay()
+    limit = ledger.quotas.limit(pod.namespace)
+    for name in dict.fromkeys(nodes):
+        await pacer.breathe()
+        node = ledger.nodes.get(name)
+        if node is None or (build := _build(node, pod)) in hopeless:
+            continue
+        empty = ledger.overlay()
+        for owner in ledger.books.accounts[name].charges:
+            empty.remove(owner, name)
+            emptied.remove(owner, name)
+        needs = quota_needed(ledger, pod, name, empty)
+        if needs and all(most is None or need <= most for need, most in zip(needs, limit, strict=True)):
+            possible.append(name)
+            if len(possible) == _SEARCHED:
+                break
+            continue
+        hopeless.add(build)
+        reason = Question(ledger, pod if needs else without_quota(pod), empty).assign(name)
+        if isinstance(reason, Reason):
+            lasting.setdefault(reason, []).append(name)
+    return possible, lasting, emptied
+
+
+def _build(node: NodeRecord, pod: PodRecord) -> Hashable:
+    """Empty nodes that are alike in this give the same answer, given that their labels and taints pass."""
+    use, avoid = pod.shape.wishes.use_ids, pod.shape.wishes.avoid_ids
+    cards = [
+        (c.resource, c.model, c.memory, c.cores, c.slots, c.numa, c.state, c.mode, c.whole)
+        for c in node.cards
+        if c.id not in avoid and (not use or c.id in use)
+    ]
+    amounts = [min(node.allocatable.get(name, -1), amount) for name, amount in pod.shape.requests.items()]
+    return tuple(cards), tuple(amounts), node.unified and node.allocatable.get("memory"), node.problem
+
+
+def _passes(reason: Reason) -> bool:
+    return reason.resolvable or reason.name in _PASSING
+
+
+def _distance(reason: Reason) -> int:
+    if reason.name in _PASSING:
+        return _PASSING.index(reason.name)
+    if reason.resolvable:
+        return len(_PASSING)
+    return len(_PASSING) + (1 if reason.about_cards else 2 if reason.resource else 3)
+
+
+def _cards(pod: PodRecord) -> list[str]:
+    return list(dict.fromkeys(share.card for shares in pod.cards for share in shares))

@@ -1,0 +1,126 @@
+"""Feeds the metrics from the ledger and the scheduler."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Iterable, Iterator
+from importlib.metadata import version
+
+from prometheus_client import ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from extender.core.core import Core
+from extender.reports.metrics.cards import CardMetrics
+from extender.reports.metrics.instruments import Metrics
+from extender.scheduling.scheduler import Decision
+
+_SAMPLES_PER_SLICE = 40
+_NAMESPACES_PER_SLICE = 100
+
+
+class Monitoring:
+    def __init__(self, core: Core) -> None:
+        self.metrics = Metrics(core.registry)
+        self._core = core
+        self._cards = CardMetrics(core.ledger, core.settings.server.hami_metrics)
+        self._fits = self.metrics.decisions.labels("Fits")
+        core.scheduler.on_decision.append(self._decided)
+        core.binder.on_outcome.append(lambda reason: self.metrics.binds.labels(reason).inc())
+
+    async def scrape(self, leading: bool, terms: int) -> AsyncIterator[bytes]:
+        """Prometheus's text format, in pieces, with the event loop free between them."""
+        for families in (
+            self._core.registry.collect(),
+            ProcessCollector(registry=None).collect(),
+            self._state(leading, terms),
+        ):
+            for family in families:
+                async for chunk in _written(family):
+                    yield chunk
+        # Both replicas are scraped, and a dashboard's sums must count each card once.
+        if leading:
+            for source in (*self._core.sliced_metrics, self._cards.chunks):
+                async for chunk in source():
+                    yield chunk
+            if self._core.settings.server.hami_metrics != "none":
+                for family in await self._quotas():
+                    async for chunk in _written(family):
+                        yield chunk
+
+    def _decided(self, decision: Decision) -> None:
+        if decision.verdicts.fitting:
+            self._fits.inc()
+            return
+        tally = decision.verdicts.tally()
+        commonest = decision.question.reason(max(tally, key=tally.__getitem__)).name if tally else "NoNodes"
+        self.metrics.decisions.labels(commonest).inc()
+
+    def _state(self, leading: bool, terms: int) -> Iterator[Metric]:
+        core = self._core
+        yield _gauges("fastfit_build_info", "The version.", "version", [(version("kube-fastfit"), 1)])
+        yield GaugeMetricFamily("fastfit_leader", "This replica may grant capacity.", int(leading))
+        yield CounterMetricFamily("fastfit_leader_terms", "Times that this replica took the lead.", terms)
+        yield GaugeMetricFamily("fastfit_ready", "The ledger is whole.", int(not core.gate.why_not_ready()))
+        yield GaugeMetricFamily("fastfit_nodes", "Nodes in the ledger.", len(core.ledger.nodes))
+        yield GaugeMetricFamily("fastfit_pods", "Unfinished pods in the ledger.", len(core.ledger.pods))
+        yield GaugeMetricFamily("fastfit_pending_pods", "Those with no node.", len(core.ledger.pending))
+        held = Counter(dict.fromkeys(("provisional", "binding", "reserved"), 0))
+        held.update(hold.kind for hold in core.ledger.holds)
+        yield _gauges("fastfit_holds", "Promised, and not yet visible in the cluster.", "kind", held.items())
+        lags: dict[str, float] = {}
+        drifts: Counter[str] = Counter()
+        for kind, feed in core.feeds:
+            lags[kind.name] = max(lags.get(kind.name, 0), feed.lag)
+            drifts[kind.name] += feed.drift
+        yield _gauges(
+            "fastfit_watch_lag_seconds", "Since a watch was last known to be current.", "kind", lags.items()
+        )
+        drift = CounterMetricFamily("fastfit_drift", "Objects that a relist corrected.", labels=["kind"])
+        for kind in core.sinks:
+            drift.add_metric([kind.name], drifts[kind.name])
+        yield drift
+
+    async def _quotas(self) -> tuple[Metric, Metric]:
+        ledger, labels = self._core.ledger, ["zone", "namespace", "quota_name"]
+        used = GaugeMetricFamily("hami_resource_quota_used", "MiB or cores.", labels=[*labels, "limit"])
+        limits = GaugeMetricFamily("hami_resource_quota_limit", "MiB or cores.", labels=labels)
+        resources = ledger.settings.resources.memory, ledger.settings.resources.cores
+        with_quota = (namespace for namespace, _ in ledger.quotas.keys())  # noqa: SIM118 (not a dict)
+        for count, namespace in enumerate({*ledger.books.namespaces, *with_quota}, 1):
+            figures = zip(resources, ledger.gpu_used(namespace), ledger.quotas.limit(namespace), strict=True)
+            for resource, amount, limit in figures:
+                used.add_metric(["vGPU", namespace, resource, str(limit or 0)], amount)
+                if limit is not None:
+                    limits.add_metric(["vGPU", namespace, resource], limit)
+            if count % _NAMESPACES_PER_SLICE == 0:
+                await asyncio.sleep(0)
+        return used, limits
+
+
+class _Only(Collector):
+    def __init__(self, family: Metric) -> None:
+        self._family = family
+
+    def collect(self) -> Iterable[Metric]:
+        return [self._family]
+
+
+async def _written(family: Metric) -> AsyncIterator[bytes]:
+    for start in range(0, len(family.samples), _SAMPLES_PER_SLICE):
+        part = Metric(family.name, family.documentation, family.type)
+        part.samples = [
+            each
+            for each in family.samples[start : start + _SAMPLES_PER_SLICE]
+            if not each.name.endswith("_created")
+        ]
+        text = generate_latest(_Only(part))
+        # The HELP and TYPE lines may come only once.
+        yield text.split(b"\n", 2)[2] if start else text
+        await asyncio.sleep(0)
+
+
+def _gauges(name: str, text: str, label: str, values: Iterable[tuple[str, float]]) -> Metric:
+    family = GaugeMetricFamily(name, text, labels=[label])
+    for key, value in values:
+        family.add_metric([key], value)
+    return family

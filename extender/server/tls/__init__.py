@@ -1,0 +1,1 @@
+"""The certificate that a replica serves, and where it comes from."""
