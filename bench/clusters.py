@@ -209,10 +209,10 @@ def plain(obj):
 def loaded_runtime(nodes, pods_per_node=30, settings=None):
     """The objects go straight into the ledger: the cluster in memory, which is for writes, lacks them."""
     runtime = Runtime(MemoryCluster(), settings or Settings())
-    sinks = runtime.core.sinks
+    handlers = runtime.core.handlers
     for index in range(nodes):
-        sinks[NODE].apply(_encode(node(index)))
+        handlers[NODE].apply(_encode(node(index)))
         for running in pods_on(index, pods_per_node):
-            sinks[POD].apply(_encode(running))
+            handlers[POD].apply(_encode(running))
     runtime.core.ledger.refresh()
     return runtime

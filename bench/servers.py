@@ -17,8 +17,8 @@ async def echo(request):
 
 async def relist(request):
     """What the periodic relist does, on demand."""
-    for _, feed in request.app.state.runtime.core.feeds:
-        await feed.relist()
+    for _, informer in request.app.state.runtime.core.informers:
+        await informer.relist()
     return Response()
 
 

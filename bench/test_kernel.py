@@ -77,8 +77,8 @@ def test_growth(report):
         Question(ledger, record(ledger, pod)).scan(make_offer(ledger, offers[size])).passed_json()
 
     def event(size, raw):
-        cores[size].sinks[POD].remove(raw)
-        cores[size].sinks[POD].apply(raw)
+        cores[size].handlers[POD].remove(raw)
+        cores[size].handlers[POD].apply(raw)
 
     filters = alternate({size: functools.partial(filtering, size) for size in sizes}, ARRIVALS * 3)
     pods = [msgspec.json.encode(next(clusters.pods_on(index))) for index in range(45_000, 50_000, 5)]
@@ -104,6 +104,6 @@ def start_up(indices, core=None):
     began = time.perf_counter()
     with heap.loading():
         for kind, raw in objects:
-            core.sinks[kind].apply(raw)
+            core.handlers[kind].apply(raw)
         core.ledger.books.settle()
     return time.perf_counter() - began

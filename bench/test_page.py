@@ -17,7 +17,7 @@ from tests.e2e.builders import pod
 def test_the_page_at_5000_nodes(report, request):
     runtime = clusters.loaded_runtime(5000)
     for number in range(2000):
-        runtime.core.sinks[POD].apply(
+        runtime.core.handlers[POD].apply(
             msgspec.json.encode(pod(f"waiting-{number}", 70000 + number % 50, gpus=8))
         )
     # As `fastfit serve` does once it has started.

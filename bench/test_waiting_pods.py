@@ -71,7 +71,7 @@ def test_preemption_plan(runtime, report):
 def test_listeners_and_a_round_with_a_thousand_pods_waiting(runtime, report):
     core, ledger = runtime.core, runtime.core.ledger
     for number in range(1000):
-        core.sinks[POD].apply(msgspec.json.encode(asking(f"waiting-{number}", 81920 - number % 50)))
+        core.handlers[POD].apply(msgspec.json.encode(asking(f"waiting-{number}", 81920 - number % 50)))
     _, total, _ = timed(runtime.waiting.retry())
     report("first round after a restart, 1,000 pods waiting", total, "ms")
     pod = next(iter(ledger.pending.values()))

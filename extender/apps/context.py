@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from extender.apps.admission.plan import Mutate
-from extender.apps.pod_index import Census
+from extender.apps.pod_index import PodIndex
 from extender.apps.reservations import Reservations
 from extender.apps.resource import Key
 from extender.apps.store import AppStore
@@ -23,7 +23,7 @@ class Context:
     # By "" and name.
     namespaces: Mapping[Key, Named]
     usage: Usage
-    census: Census
+    pod_index: PodIndex
     reservations: Reservations
     store: AppStore
     mutate: Mutate

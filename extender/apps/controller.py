@@ -10,7 +10,7 @@ from extender.apps.lifecycle import Lifecycle
 from extender.apps.manifests.reader import MAX_PODS
 from extender.apps.manifests.workloads import Object
 from extender.apps.messages import AdmitApp, Admitted, AppStatus, Refused, Sees, StopResult, sees_all
-from extender.apps.pod_index import Census
+from extender.apps.pod_index import PodIndex
 from extender.apps.reservations import Reservations
 from extender.apps.resource import App, Key, Stop
 from extender.apps.service import Admissions
@@ -40,9 +40,9 @@ class Apps:
         settings, ledger = core.settings, core.ledger
         reservations = Reservations(ledger)
         # Needed, so that nothing is granted before every stored slot is held again.
-        mirror = core.mirror(APP, App, needed=True)
-        store = AppStore(core.cluster, reservations, core.gate.check, mirror.objects.values())
-        mirror.on_change.append(store.observe)
+        cache = core.cache(APP, App, needed=True)
+        store = AppStore(core.cluster, reservations, core.gate.check, cache.objects.values())
+        cache.on_change.append(store.observe)
         usage = Usage(
             core.cluster,
             settings.apps.prometheus,
@@ -55,7 +55,7 @@ class Apps:
             settings,
             core.namespaces.objects,
             usage,
-            Census(ledger, settings.scheduler_names),
+            PodIndex(ledger, settings.scheduler_names),
             reservations,
             store,
             webhook.mutated,
@@ -164,7 +164,7 @@ class Apps:
             return namespace == app.key[0]
 
         near = {member.namespace for member in (*app.members, *filter(None, [app.server]))}
-        events = sum(self._context.census.events[namespace] for namespace in near)
+        events = sum(self._context.pod_index.events[namespace] for namespace in near)
         if self._resting.get(app.key) == (moment := (app.metadata.uid, app.metadata.generation, events)):
             return
         # This needs no call to the API server, so those are made only for an app that has changed.

@@ -6,7 +6,7 @@ from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 
 
-class Census:
+class PodIndex:
     def __init__(self, ledger: Ledger, schedulers: tuple[str, ...]) -> None:
         self.schedulers = schedulers
         # The node of each bound pod that is being deleted, by UID.

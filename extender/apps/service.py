@@ -55,7 +55,7 @@ class Admissions:
         if request.reserve and (standing := await self._standing(application)):
             answer = admission.admitted_again(standing)
             if record:
-                await context.store.update(key, lambda spec: _with_wishes(spec, request), create=False)
+                await context.store.update(key, lambda spec: _with_options(spec, request), create=False)
             context.check()
             return answer
         if request.reserve:
@@ -71,7 +71,7 @@ class Admissions:
             if not record:
                 return spec
             return replace(
-                _with_wishes(spec, request),
+                _with_options(spec, request),
                 requirement=request.requirement and request.requirement.spelled(),
                 workloads=admission.members,
                 digest=application.digest,
@@ -166,7 +166,7 @@ class Admissions:
                 )
 
 
-def _with_wishes(spec: AppSpec, request: AdmitApp) -> AppSpec:
+def _with_options(spec: AppSpec, request: AdmitApp) -> AppSpec:
     return replace(
         spec, shared_server=request.shared_server, stop_when_unschedulable=request.stop_when_unschedulable
     )

@@ -110,7 +110,7 @@ class Verdict:
             passing = [hold for hold in context.ledger.holds if hold.kind == "provisional" and not hold.slot]
             passing += [slot for held in context.reservations.of(self._app.key) for slot in held.slots()]
             for owner, node in (
-                *context.census.terminating.items(),
+                *context.pod_index.terminating.items(),
                 *((h.owner, h.pod.node) for h in passing),
             ):
                 overlay.remove(owner, node)

@@ -5,7 +5,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from extender.apps.messages import AppRequirement, refuse_card_count
-from extender.files.amounts import Slip, problem_with
+from extender.files.amounts import BadAmount, problem_with
 from extender.files.documents import decode_text, parse_documents
 from extender.model import quantity
 from extender.model.errors import InvalidInputError, quoted
@@ -157,7 +157,7 @@ def _amount(file: str, text: str, field: str, key: str, value: str) -> str:
     if value == _FROM_CHART:
         return value
     if problem := problem_with(value, in_bytes=_FIELDS[key] != "cpu"):
-        raise Slip(field, key, value, problem).error(file, text)
+        raise BadAmount(field, key, value, problem).error(file, text)
     if _FIELDS[key] == "gpu":
         refuse_card_count(quantity.to_units(quantity.parse(value)), value, f"{file}: {field}")
     return value

@@ -10,7 +10,7 @@ from extender.cli.client import Client, in_process, remote
 from extender.cli.options import Source
 from extender.cluster import kinds
 from extender.cluster.export import ESSENTIAL, resource_name
-from extender.cluster.interface import ApiError, Cluster, Feed, Sink
+from extender.cluster.interface import ApiError, Cluster, Handler, Informer
 from extender.cluster.kinds import Kind
 from extender.cluster.memory import MemoryCluster
 from extender.cluster.snapshot import read_files
@@ -60,7 +60,9 @@ async def asking(
             # Scaling promises no room, so it need not wait to be the leader, and a server stays the only one.
             runtime.core.gate.granting_when.clear()
         async with _following(runtime.core):
-            if scaling and any(kind == kinds.APP and feed.absent for kind, feed in runtime.core.feeds):
+            if scaling and any(
+                kind == kinds.APP and informer.absent for kind, informer in runtime.core.informers
+            ):
                 raise InvalidInputError(
                     "the cluster has no App resource, in which a stopped app's replicas are kept; "
                     "install it with `kubectl apply -f manifests/crds/apps.yaml`"
@@ -145,15 +147,17 @@ class _Narrowed:
         self._inner = inner
         self._followed = followed
 
-    def follow(self, kind: Kind, sink: Sink, field_selector: str = "") -> Feed:
-        return (self._inner if kind in self._followed else MemoryCluster()).follow(kind, sink, field_selector)
+    def follow(self, kind: Kind, handler: Handler, field_selector: str = "") -> Informer:
+        return (self._inner if kind in self._followed else MemoryCluster()).follow(
+            kind, handler, field_selector
+        )
 
     def __getattr__(self, name: str) -> object:
         return getattr(self._inner, name)
 
 
 class _Skipped(logging.Handler):
-    """A feed's troubles become one error. Only the objects that it skips are worth a warning each."""
+    """An informer's troubles become one error. Only the objects that it skips are worth a warning each."""
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.getMessage().startswith("skipped"):
@@ -163,10 +167,14 @@ class _Skipped(logging.Handler):
 @asynccontextmanager
 async def _following(core: Core) -> AsyncIterator[None]:
     def problems() -> list[str]:
-        return [feed.problem for _, feed in core.feeds if feed.problem and not feed.synced]
+        return [
+            informer.problem for _, informer in core.informers if informer.problem and not informer.synced
+        ]
 
     def settled() -> bool:
-        return bool(problems()) or (all(f.synced for _, f in core.feeds) and not core.gate.why_not_ready())
+        return bool(problems()) or (
+            all(f.synced for _, f in core.informers) and not core.gate.why_not_ready()
+        )
 
     log, handler = logging.getLogger("extender.cluster.informer"), _Skipped()
     log.addHandler(handler)

@@ -17,8 +17,8 @@ class HasMetadata(Protocol):
 T = TypeVar("T", bound=HasMetadata)
 
 
-class Mirror(Generic[T]):
-    """A sink. `objects` is keyed by namespace and name; the namespace is "" for a cluster-wide kind."""
+class Cache(Generic[T]):
+    """A handler. `objects` is keyed by namespace and name; the namespace is "" for a cluster-wide kind."""
 
     def __init__(self, into: type[T]) -> None:
         self.objects: dict[Key, T] = {}

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from extender.cluster.interface import ApiError, Sink
+from extender.cluster.interface import ApiError, Handler
 from extender.cluster.kinds import Kind
 from extender.cluster.pacing import Pacer
 from extender.cluster.transport import RefusedError, Transport, backoff, collection_path, refusal
@@ -31,7 +31,7 @@ class Tuning:
     page_size: int = 250
     call: float = 30.0
     # A quiet watch proves that it is alive only by ending on time, so watches are short. One that
-    # hangs is noticed and replaced before the feed counts as stale.
+    # hangs is noticed and replaced before the informer counts as stale.
     watch: int = 10
     watch_grace: float = 5.0
     stale: float = 30.0
@@ -60,14 +60,16 @@ _decode_event = msgspec.json.Decoder(_Event).decode
 _decode_identity = msgspec.json.Decoder(_Identity).decode
 
 
-class LiveFeed:
-    def __init__(self, transport: Transport, kind: Kind, sink: Sink, selector: str, tuning: Tuning) -> None:
+class LiveInformer:
+    def __init__(
+        self, transport: Transport, kind: Kind, handler: Handler, selector: str, tuning: Tuning
+    ) -> None:
         self.absent = False
         self.problem = ""
         self.drift = 0
         self._transport = transport
         self._kind = kind
-        self._sink = sink
+        self._handler = handler
         self._selector = selector
         self._tuning = tuning
         self._version = ""  # empty while a list is needed
@@ -112,7 +114,7 @@ class LiveFeed:
             except ApiError as error:
                 await self._recover(error)
             except Exception as error:
-                # The sink is in an unknown state, which only a whole list can repair.
+                # The handler is in an unknown state, which only a whole list can repair.
                 if -1 not in self._reported:
                     log.exception("following %s failed", self._kind.plural)
                 self._version, self._heard = "", -math.inf
@@ -121,7 +123,7 @@ class LiveFeed:
     async def _list(self) -> None:
         in_step = bool(self._version) and self.synced
         self._version, answered = "", len(self._waiting)
-        self._sink.begin_list()
+        self._handler.begin_list()
         try:
             version = await self._deliver_pages(in_step)
         except ApiError as error:
@@ -130,7 +132,7 @@ class LiveFeed:
             if error.status != 404 or not self._kind.group:
                 raise
             version = None
-        self._counting_drift(lambda _: self._sink.end_list(), b"")
+        self._counting_drift(lambda _: self._handler.end_list(), b"")
         self._version, self.absent = version or "", version is None
         self._absences = self._absences + 1 if self.absent else 0
         self._relist_at = time.monotonic() + self._pause_between_lists()
@@ -152,7 +154,7 @@ class LiveFeed:
     async def _deliver_pages(self, in_step: bool) -> str:
         """Return the version to watch from.
 
-        A long list must not hide the pods that others bind meanwhile, since grants go on. So a feed
+        A long list must not hide the pods that others bind meanwhile, since grants go on. So an informer
         that was in step watches from the list's version while the later pages come.
         """
         query = {"limit": str(self._tuning.page_size), "fieldSelector": self._selector}
@@ -188,13 +190,13 @@ class LiveFeed:
             metadata = _decode_identity(raw).metadata
             if (metadata.namespace, metadata.name) in self._newer:
                 return
-        self._counting_drift(self._sink.apply, raw)
+        self._counting_drift(self._handler.apply, raw)
 
     def _counting_drift(self, receive: Callable[[bytes], None], raw: bytes) -> None:
-        """A sink counts all news that comes during a list. Only the list's own is drift."""
-        before = getattr(self._sink, "drift", 0)
+        """A handler counts all news that comes during a list. Only the list's own is drift."""
+        before = getattr(self._handler, "drift", 0)
         receive(raw)
-        self.drift += getattr(self._sink, "drift", 0) - before
+        self.drift += getattr(self._handler, "drift", 0) - before
 
     async def _follow(self) -> None:
         """Watch once, or wait out an absence. Ends early when a list is due."""
@@ -241,7 +243,7 @@ class LiveFeed:
         if event.type != "BOOKMARK":
             if self._newer is not None:
                 self._newer.add((metadata.namespace, metadata.name))
-            await self._deliver(self._sink.remove if event.type == "DELETED" else self._sink.apply, raw)
+            await self._deliver(self._handler.remove if event.type == "DELETED" else self._handler.apply, raw)
         self._version = metadata.resource_version
         self._recovered()
 

@@ -22,7 +22,7 @@ class ApiError(Exception):
         return self.status in (0, 408) or self.status >= 500
 
 
-class Sink(Protocol):
+class Handler(Protocol):
     """Receives one kind's objects. No method may wait, and none sees a half-read object."""
 
     def begin_list(self) -> None:
@@ -38,16 +38,16 @@ class Sink(Protocol):
         """The list is complete: whatever was not applied since `begin_list` is gone."""
 
 
-class Feed(Protocol):
+class Informer(Protocol):
     """The state of one list-and-watch."""
 
     @property
     def synced(self) -> bool:
-        """A full list has been delivered, and the feed has not been out of touch for long since."""
+        """A full list has been delivered, and the informer has not been out of touch for long since."""
 
     @property
     def absent(self) -> bool:
-        """The API server does not serve this kind. The feed then counts as synced and empty."""
+        """The API server does not serve this kind. The informer then counts as synced and empty."""
 
     @property
     def problem(self) -> str:
@@ -55,7 +55,7 @@ class Feed(Protocol):
 
     @property
     def lag(self) -> float:
-        """Seconds since the feed was last known to be current."""
+        """Seconds since the informer was last known to be current."""
 
     @property
     def version(self) -> str:
@@ -63,7 +63,7 @@ class Feed(Protocol):
 
     @property
     def drift(self) -> int:
-        """Objects that later lists showed to differ from the sink, if the sink counts them."""
+        """Objects that later lists showed to differ from the handler, if the handler counts them."""
 
     async def run(self) -> None:
         """Deliver until cancelled, retrying whatever fails."""
@@ -83,7 +83,7 @@ class Cluster(Protocol):
     def writing(self) -> bool:
         """Some write has been sent and not answered."""
 
-    def follow(self, kind: Kind, sink: Sink, field_selector: str = "") -> Feed:
+    def follow(self, kind: Kind, handler: Handler, field_selector: str = "") -> Informer:
         """In memory the list is delivered at once, and each later write before that write returns."""
 
     async def get(self, kind: Kind, namespace: str, name: str) -> bytes: ...

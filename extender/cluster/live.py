@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from extender.cluster.credentials import Credentials, load_credentials
-from extender.cluster.informer import LiveFeed, Tuning
-from extender.cluster.interface import ApiError, Cluster, Feed, Sink
+from extender.cluster.informer import LiveInformer, Tuning
+from extender.cluster.interface import ApiError, Cluster, Handler, Informer
 from extender.cluster.kinds import LEASE, Kind
 from extender.cluster.transport import Transport, collection_path, object_path
 from extender.model.decoding import decode
@@ -39,8 +39,8 @@ class LiveCluster:
     def server(self) -> str:
         return self._transport.server
 
-    def follow(self, kind: Kind, sink: Sink, field_selector: str = "") -> Feed:
-        return LiveFeed(self._transport, kind, sink, field_selector, self._tuning)
+    def follow(self, kind: Kind, handler: Handler, field_selector: str = "") -> Informer:
+        return LiveInformer(self._transport, kind, handler, field_selector, self._tuning)
 
     async def version(self) -> str:
         answer = await self._transport.call("GET", "/version")
@@ -126,8 +126,8 @@ class ReadOnlyCluster:
     def live(self) -> bool:
         return self._inner.live
 
-    def follow(self, kind: Kind, sink: Sink, field_selector: str = "") -> Feed:
-        return self._inner.follow(kind, sink, field_selector)
+    def follow(self, kind: Kind, handler: Handler, field_selector: str = "") -> Informer:
+        return self._inner.follow(kind, handler, field_selector)
 
     async def get(self, kind: Kind, namespace: str, name: str) -> bytes:
         return await self._inner.get(kind, namespace, name)

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from extender.cluster import kinds, semantics
-from extender.cluster.interface import ApiError, Feed, Sink
+from extender.cluster.interface import ApiError, Handler, Informer
 from extender.cluster.kinds import Kind, find_kind
 from extender.cluster.semantics import Object
 from extender.model.decoding import convert, decode
@@ -33,7 +33,7 @@ class MemoryCluster:
         self._clock = clock
         self._version = 0
         self._stored: defaultdict[Kind, dict[tuple[str, str], bytes]] = defaultdict(dict)
-        self._sinks: defaultdict[Kind, list[Sink]] = defaultdict(list)
+        self._handlers: defaultdict[Kind, list[Handler]] = defaultdict(list)
 
     def put(self, obj: Object) -> None:
         """Create or overwrite an object as given, status included. Unknown kinds are skipped."""
@@ -50,19 +50,19 @@ class MemoryCluster:
         if raw is None:
             return False
         last = self._versioned(msgspec.json.decode(raw))
-        for sink in self._sinks[kind]:
-            sink.remove(last)
+        for handler in self._handlers[kind]:
+            handler.remove(last)
         return True
 
     def objects(self, kind: Kind) -> builtins.list[bytes]:
         """In order of first arrival."""
         return list(self._stored[kind].values())
 
-    def follow(self, kind: Kind, sink: Sink, field_selector: str = "") -> Feed:
-        """Raises InvalidInputError, naming the object, if the sink refuses one that is stored."""
-        self._deliver_list(kind, sink)
-        self._sinks[kind].append(sink)
-        return _MemoryFeed(lambda: self._deliver_list(kind, sink))
+    def follow(self, kind: Kind, handler: Handler, field_selector: str = "") -> Informer:
+        """Raises InvalidInputError, naming the object, if the handler refuses one that is stored."""
+        self._deliver_list(kind, handler)
+        self._handlers[kind].append(handler)
+        return _MemoryInformer(lambda: self._deliver_list(kind, handler))
 
     async def get(self, kind: Kind, namespace: str, name: str) -> bytes:
         return self._raw(kind, namespace, name)
@@ -124,7 +124,7 @@ class MemoryCluster:
         self._delete(kind, stored)
 
     async def close(self) -> None:
-        self._sinks.clear()
+        self._handlers.clear()
 
     def _now(self) -> str:
         return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(self._clock()))
@@ -180,23 +180,23 @@ class MemoryCluster:
             raise ApiError(422, str(error)) from None
 
     def _write(self, kind: Kind, new: Object) -> bytes:
-        key, raw, sinks = _key_of(new), self._versioned(new), self._sinks[kind]
-        for index, sink in enumerate(sinks):
+        key, raw, handlers = _key_of(new), self._versioned(new), self._handlers[kind]
+        for index, handler in enumerate(handlers):
             try:
-                sink.apply(raw)
+                handler.apply(raw)
             except InvalidInputError as error:
-                self._take_back(sinks[:index], raw, self._stored[kind].get(key))
+                self._take_back(handlers[:index], raw, self._stored[kind].get(key))
                 raise _naming(kind, key, error) from None
         self._stored[kind][key] = raw
         return raw
 
     @staticmethod
-    def _take_back(sinks: builtins.list[Sink], refused: bytes, before: bytes | None) -> None:
-        for sink in sinks:
+    def _take_back(handlers: builtins.list[Handler], refused: bytes, before: bytes | None) -> None:
+        for handler in handlers:
             if before is None:
-                sink.remove(refused)
+                handler.remove(refused)
             else:
-                sink.apply(before)
+                handler.apply(before)
 
     def _versioned(self, obj: Object) -> bytes:
         self._version += 1
@@ -206,17 +206,17 @@ class MemoryCluster:
         except (TypeError, ValueError, RecursionError) as error:
             raise InvalidInputError(f"{obj['kind']} {metadata['name']} is not JSON data: {error}") from None
 
-    def _deliver_list(self, kind: Kind, sink: Sink) -> None:
-        sink.begin_list()
+    def _deliver_list(self, kind: Kind, handler: Handler) -> None:
+        handler.begin_list()
         for key, raw in list(self._stored[kind].items()):
             try:
-                sink.apply(raw)
+                handler.apply(raw)
             except InvalidInputError as error:
                 raise _naming(kind, key, error) from None
-        sink.end_list()
+        handler.end_list()
 
 
-class _MemoryFeed:
+class _MemoryInformer:
     synced = True
     absent = False
     problem = ""
@@ -243,7 +243,7 @@ def _kind_of(obj: Any) -> Kind | None:
         return None
     api_version = str(obj.get("apiVersion") or meant.api_version)
     kind = find_kind(api_version, name)
-    # No other project defines kinds in these groups, so skipping would hide a slip.
+    # No other project defines kinds in these groups, so skipping would hide a mistake.
     if kind is None and api_version.rpartition("/")[0] in ("", meant.group):
         raise InvalidInputError(
             f"there is no kind {quoted(name)} in {quoted(api_version)}; "

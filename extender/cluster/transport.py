@@ -68,7 +68,7 @@ def _segment(text: str, what: str) -> str:
 
 
 def backoff(failures: int, first: float, longest: float) -> float:
-    """Jittered, so that replicas and feeds do not return all at once."""
+    """Jittered, so that replicas and informers do not return all at once."""
     return min(first * 2.0 ** min(failures, 20), longest) * random.uniform(0.5, 1.0)
 
 

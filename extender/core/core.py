@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 
 from prometheus_client import CollectorRegistry
 
-from extender.cluster.cache import HasMetadata, Mirror
+from extender.cluster.cache import Cache, HasMetadata
 from extender.cluster.events import Events
-from extender.cluster.interface import ApiError, Cluster, Feed, Sink
+from extender.cluster.interface import ApiError, Cluster, Handler, Informer
 from extender.cluster.kinds import NAMESPACE, NODE, POD, RESOURCE_QUOTA, Kind
 from extender.core.gate import Gate
-from extender.core.handlers import LedgerSink, NodeSink, PodSink, QuotaSink
+from extender.core.handlers import LedgerHandler, NodeHandler, PodHandler, QuotaHandler
 from extender.ledger.ledger import Ledger
 from extender.model.objects import Named
 from extender.scheduling.bind.binder import Binder
@@ -50,51 +50,53 @@ class Core:
         self.binder = Binder(
             cluster, self.ledger, self.scheduler, self.events, settings.scheduling, self.gate.check
         )
-        self.feeds: list[tuple[Kind, Feed]] = []
+        self.informers: list[tuple[Kind, Informer]] = []
         # Each is started again if it fails.
         self.tasks: list[Callable[[], Awaitable[None]]] = [
             self.events.run,
             self.binder.settle_forever,
             self._expire,
         ]
-        self.sinks: dict[Kind, LedgerSink[Any]] = {
-            NODE: NodeSink(self.ledger),
-            POD: PodSink(self.ledger),
-            RESOURCE_QUOTA: QuotaSink(self.ledger),
+        self.handlers: dict[Kind, LedgerHandler[Any]] = {
+            NODE: NodeHandler(self.ledger),
+            POD: PodHandler(self.ledger),
+            RESOURCE_QUOTA: QuotaHandler(self.ledger),
         }
-        self._needed: list[tuple[Kind, Feed]] = []
+        self._needed: list[tuple[Kind, Informer]] = []
         self._warm = not cluster.live
-        self._nodes = self.follow(NODE, self.sinks[NODE], needed=True)
-        self._pods = self.follow(POD, self.sinks[POD], _UNFINISHED, needed=True)
-        self.follow(RESOURCE_QUOTA, self.sinks[RESOURCE_QUOTA], needed=True)
-        self._namespaces: Mirror[Named] | None = None
+        self._nodes = self.follow(NODE, self.handlers[NODE], needed=True)
+        self._pods = self.follow(POD, self.handlers[POD], _UNFINISHED, needed=True)
+        self.follow(RESOURCE_QUOTA, self.handlers[RESOURCE_QUOTA], needed=True)
+        self._namespaces: Cache[Named] | None = None
         self.gate.ready_when.append(self._why_not_whole)
 
     @property
-    def namespaces(self) -> Mirror[Named]:
+    def namespaces(self) -> Cache[Named]:
         """Followed only if some part asks for it before `run`."""
         if self._namespaces is None:
-            self._namespaces = self.mirror(NAMESPACE, Named, needed=True)
+            self._namespaces = self.cache(NAMESPACE, Named, needed=True)
         return self._namespaces
 
-    def follow(self, kind: Kind, sink: Sink, field_selector: str = "", needed: bool = False) -> Feed:
-        """Call before `run`. Nothing is granted while a `needed` feed is out of step."""
-        feed = self.cluster.follow(kind, sink, field_selector)
-        self.feeds.append((kind, feed))
+    def follow(
+        self, kind: Kind, handler: Handler, field_selector: str = "", needed: bool = False
+    ) -> Informer:
+        """Call before `run`. Nothing is granted while a `needed` informer is out of step."""
+        informer = self.cluster.follow(kind, handler, field_selector)
+        self.informers.append((kind, informer))
         if needed:
-            self._needed.append((kind, feed))
-        return feed
+            self._needed.append((kind, informer))
+        return informer
 
-    def mirror(self, kind: Kind, into: type[T], needed: bool = False) -> Mirror[T]:
-        mirror = Mirror(into)
-        self.follow(kind, mirror, needed=needed)
-        return mirror
+    def cache(self, kind: Kind, into: type[T], needed: bool = False) -> Cache[T]:
+        cache = Cache(into)
+        self.follow(kind, cache, needed=needed)
+        return cache
 
     async def run(self, with_tasks: bool = True) -> None:
         """Until cancelled. Without tasks, the cluster is followed and never written to."""
         async with asyncio.TaskGroup() as group:
-            for _, feed in self.feeds:
-                group.create_task(_keep_running(feed.run))
+            for _, informer in self.informers:
+                group.create_task(_keep_running(informer.run))
             group.create_task(self._warm_up())
             for task in self.tasks if with_tasks else ():
                 group.create_task(_keep_running(task))
@@ -124,11 +126,11 @@ class Core:
                 log.warning("cannot settle the binds of an earlier process yet: %s", error)
                 await asyncio.sleep(_RETRY_SECONDS)
         due = [
-            feed
-            for kind, feed in self._needed
+            informer
+            for kind, informer in self._needed
             if (relist and kind not in (NODE, *spared)) or (behind and kind == POD)
         ]
-        await asyncio.gather(*(feed.relist() for feed in due))
+        await asyncio.gather(*(informer.relist() for informer in due))
 
     async def _pods_reach(self, version: str) -> bool:
         def reached() -> bool:
@@ -137,13 +139,13 @@ class Core:
         return version.isdecimal() and await until(reached, _WATCH_SECONDS)
 
     def _why_not_whole(self) -> str:
-        for kind, feed in self._needed:
-            if not feed.synced:
-                return f"fastfit is not ready: {feed.problem or f'still listing {kind.plural}'}"
+        for kind, informer in self._needed:
+            if not informer.synced:
+                return f"fastfit is not ready: {informer.problem or f'still listing {kind.plural}'}"
         return "" if self._warm else "fastfit is not ready: still adding up its nodes"
 
     async def _warm_up(self) -> None:
-        await until(lambda: all(feed.synced for _, feed in self._needed))
+        await until(lambda: all(informer.synced for _, informer in self._needed))
         while not self.ledger.books.settle(_ROWS_PER_SLICE):  # noqa: ASYNC110 (slices, not a wait)
             await asyncio.sleep(0)
         self._warm = True
@@ -155,7 +157,7 @@ class Core:
 
 
 async def until(condition: Callable[[], bool], seconds: float = math.inf) -> bool:
-    """Return whether it came true in time. Polls, because no one event covers feeds and clocks."""
+    """Return whether it came true in time. Polls, because no one event covers informers and clocks."""
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() >= deadline:

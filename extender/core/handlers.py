@@ -15,7 +15,7 @@ Key = TypeVar("Key", bound=Hashable)
 _ROWS_PER_EVENT = 2
 
 
-class LedgerSink(ABC, Generic[Key]):
+class LedgerHandler(ABC, Generic[Key]):
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._unseen: set[Key] | None = None
@@ -57,7 +57,7 @@ class LedgerSink(ABC, Generic[Key]):
     def _remove(self, key: Key) -> bool: ...
 
 
-class NodeSink(LedgerSink[str]):
+class NodeHandler(LedgerHandler[str]):
     def _keys(self) -> Iterable[str]:
         return self._ledger.nodes
 
@@ -72,7 +72,7 @@ class NodeSink(LedgerSink[str]):
         return self._ledger.remove_node(key)
 
 
-class PodSink(LedgerSink[str]):
+class PodHandler(LedgerHandler[str]):
     _landed: Iterable[Hold] = ()
 
     def begin_list(self) -> None:
@@ -101,7 +101,7 @@ class PodSink(LedgerSink[str]):
         return self._ledger.remove_pod(key)
 
 
-class QuotaSink(LedgerSink[tuple[str, str]]):
+class QuotaHandler(LedgerHandler[tuple[str, str]]):
     def _keys(self) -> Iterable[tuple[str, str]]:
         return self._ledger.quotas.keys()
 

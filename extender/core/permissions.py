@@ -11,7 +11,7 @@ from extender.core.core import Core
 log = logging.getLogger(__name__)
 
 _OWN_REVIEW = Kind("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews", False)
-# Verb, API group, resource, and what it is for. A feed reports its own list and watch.
+# Verb, API group, resource, and what it is for. An informer reports its own list and watch.
 _BINDING = [
     ("create", "", "pods/binding", "bind pods"),
     ("get", "", "pods", "settle binds"),

@@ -29,7 +29,7 @@ _SIZES = frozenset(("memory", "gpu", "diskFloor"))
 _IN_BYTES = re.compile(r"(.*\.)?(memory|(ephemeral-)?storage|hugepages-.*)")
 
 
-class Slip(NamedTuple):
+class BadAmount(NamedTuple):
     field: str
     key: str
     value: str
@@ -46,17 +46,17 @@ class Slip(NamedTuple):
 def check_object(obj: dict[str, Any], source: str, text: str = "") -> None:
     """For a Kubernetes object."""
     if obj["kind"] in _KINDS:
-        for slip in _slips(obj, "", "", lambda parent, _: parent in _RESOURCE_LISTS):
+        for bad in _bad_amounts(obj, "", "", lambda parent, _: parent in _RESOURCE_LISTS):
             name = obj["metadata"].get("name") if isinstance(obj.get("metadata"), dict) else None
-            raise slip.error(source, text, f"{obj['kind']}/{name}" if name else obj["kind"])
+            raise bad.error(source, text, f"{obj['kind']}/{name}" if name else obj["kind"])
 
 
 def check_sizes(document: object, source: str, text: str = "") -> None:
     """For fastfit's own formats: settings and service groups."""
-    for slip in _slips(document, "", "", lambda parent, key: key in _SIZES or key == "cpu"):
+    for bad in _bad_amounts(document, "", "", lambda parent, key: key in _SIZES or key == "cpu"):
         # These are the names of resources.
-        if not slip.field.startswith("gpu.resources."):
-            raise slip.error(source, text)
+        if not bad.field.startswith("gpu.resources."):
+            raise bad.error(source, text)
 
 
 def problem_with(value: quantity.Quantity, in_bytes: bool) -> str:
@@ -73,16 +73,18 @@ def problem_with(value: quantity.Quantity, in_bytes: bool) -> str:
     return ""
 
 
-def _slips(data: Any, path: str, parent: str, is_amount: Callable[[str, str], bool]) -> Iterator[Slip]:
+def _bad_amounts(
+    data: Any, path: str, parent: str, is_amount: Callable[[str, str], bool]
+) -> Iterator[BadAmount]:
     if isinstance(data, list):
         for index, item in enumerate(data):
-            yield from _slips(item, f"{path}[{index}]", parent, is_amount)
+            yield from _bad_amounts(item, f"{path}[{index}]", parent, is_amount)
     for key, value in data.items() if isinstance(data, dict) else ():
         field = f"{path}.{key}".lstrip(".")
         if isinstance(value, dict | list):
             if key not in _FREE_FORM:
-                yield from _slips(value, field, key, is_amount)
+                yield from _bad_amounts(value, field, key, is_amount)
             continue
         in_bytes = key in _SIZES or bool(_IN_BYTES.fullmatch(key))
         if value is not None and is_amount(parent, key) and (problem := problem_with(value, in_bytes)):
-            yield Slip(field, key, str(value), problem)
+            yield BadAmount(field, key, str(value), problem)

@@ -54,7 +54,7 @@ def _parse(text: str, source: str) -> list[Any]:
 def read_objects(data: bytes, source: str, trust_stored: bool = False) -> list[dict[str, Any]]:
     """Return the Kubernetes objects in order, taken out of any lists that hold them.
 
-    With `trust_stored`, an object that has a UID is not searched for slips: a cluster has it just so.
+    With `trust_stored`, an object that has a UID is not searched for mistakes: a cluster has it just so.
     """
     objects: list[dict[str, Any]] = []
     text = decode_text(data, source)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from _fastfit.table import Table
-from extender.devices.wishes import Wishes
+from extender.devices.selection import Selection
 from extender.ledger.queries import model_test
 from extender.ledger.shapes import Shape
 from extender.model.quantity import MIB
@@ -69,7 +69,9 @@ class Mix:
 
     def _model_test(self, kind: _Kind) -> Callable[[str], bool] | None:
         use, avoid, modes = kind.models
-        return model_test(Wishes("binpack", "binpack", use, avoid, modes=modes)) if any(kind.models) else None
+        return (
+            model_test(Selection("binpack", "binpack", use, avoid, modes=modes)) if any(kind.models) else None
+        )
 
     def _prior(self) -> list[tuple[_Kind, int]]:
         resource, cpu, memory = (
@@ -83,14 +85,14 @@ class Mix:
 
 
 def _alike(old: Shape | None, new: Shape | None) -> bool:
-    return old is not None and new is not None and old == new and old.wishes == new.wishes
+    return old is not None and new is not None and old == new and old.selection == new.selection
 
 
 def _kinds(shape: Shape) -> list[_Kind]:
     """One for each container. The pod's CPU and memory are rounded, so that near shapes count as one."""
     asks = [ask for ask in shape.asks if ask.lasting]
     cpu, memory = (_rounded(shape.requests.get(name, 0) // max(len(asks), 1)) for name in ("cpu", "memory"))
-    models = shape.wishes.use_models, shape.wishes.avoid_models, shape.wishes.modes
+    models = shape.selection.use_models, shape.selection.avoid_models, shape.selection.modes
     return [
         _Kind(a.resource, a.count, a.memory, a.percent, a.cores, a.minimum, cpu, memory, models) for a in asks
     ]

@@ -7,7 +7,7 @@ from _fastfit.query import Query
 from _fastfit.rules import Rules
 from extender.devices.asks import share_resources
 from extender.devices.cards import Assignment
-from extender.devices.wishes import Wishes
+from extender.devices.selection import Selection
 from extender.ledger.books import MODE_MARK
 from extender.ledger.quotas import NO_LIMIT, GpuLimit
 from extender.ledger.shapes import Shape
@@ -27,7 +27,7 @@ def build_query(
     as_kubelet: bool = False,
 ) -> Query:
     """`room` is what is left of the quota. With `promised`, only those cards are tried."""
-    wishes = shape.wishes
+    selection = shape.selection
     optional = share_resources(settings)
     resources = tuple(
         (name, shape.requests[name], name in optional or (as_kubelet and is_extended(name)))
@@ -40,27 +40,27 @@ def build_query(
         asks=tuple(
             (a.resource, a.count, a.memory, a.percent, a.cores, a.minimum, a.lasting) for a in shape.asks
         ),
-        allows_model=model_test(wishes),
-        allowed_ids=_allowed_ids(wishes, promised),
-        denied_ids=wishes.avoid_ids or None,
-        same_numa=wishes.same_numa,
-        node_policy=Policy[wishes.node_policy.upper()],
-        card_policy=Policy[wishes.card_policy.upper()],
+        allows_model=model_test(selection),
+        allowed_ids=_allowed_ids(selection, promised),
+        denied_ids=selection.avoid_ids or None,
+        same_numa=selection.same_numa,
+        node_policy=Policy[selection.node_policy.upper()],
+        card_policy=Policy[selection.card_policy.upper()],
         promised=bool(promised),
         memory_quota=room.memory,
         cores_quota=room.cores,
     )
 
 
-def model_test(wishes: Wishes) -> Callable[[str], bool] | None:
-    return (lambda model: wishes.allows(*model.rsplit(MODE_MARK, 1))) if wishes.picky else None
+def model_test(selection: Selection) -> Callable[[str], bool] | None:
+    return (lambda model: selection.allows(*model.rsplit(MODE_MARK, 1))) if selection.picky else None
 
 
-def _allowed_ids(wishes: Wishes, promised: Assignment) -> frozenset[str] | None:
+def _allowed_ids(selection: Selection, promised: Assignment) -> frozenset[str] | None:
     if not promised:
-        return wishes.use_ids or None
+        return selection.use_ids or None
     held = frozenset(share.card for shares in promised for share in shares)
-    return held & wishes.use_ids if wishes.use_ids else held
+    return held & selection.use_ids if selection.use_ids else held
 
 
 def _rules(spec: PodSpec) -> Rules:

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from extender.devices import wishes
+from extender.devices import selection
 from extender.devices.asks import Ask, impossible_asks, read_asks
-from extender.devices.wishes import Wishes
+from extender.devices.selection import Selection
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Pod, PodSpec
 from extender.model.requests import HostPort, effective_request, host_ports, qos_class
@@ -25,7 +25,7 @@ class Shape:
     qos: int
     # Equal shapes are those that are charged alike, so the rest is left out of comparisons.
     containers: int = field(compare=False)
-    wishes: Wishes = field(compare=False)
+    selection: Selection = field(compare=False)
     # The constraints on where it goes. Blank for a bound pod; has no containers, and only claimed volumes.
     spec: PodSpec = field(compare=False)
     # Why it can never be placed; empty for a sound pod.
@@ -54,7 +54,7 @@ class Shapes:
                 constraints,
                 resizing
                 and (resizing, [c.reason for c in status.conditions if c.type == "PodResizePending"]),
-                annotations and [annotations.get(key) for key in wishes.KEYS],
+                annotations and [annotations.get(key) for key in selection.KEYS],
             )
         )
         shape = self._known.pop(key, None) or self._read(pod, constraints)
@@ -68,7 +68,7 @@ class Shapes:
         requests = effective_request(pod) | {"pods": 1}
         problems = list(impossible_asks(spec, self._settings))
         try:
-            minimum = wishes.minimum_card_memory(annotations)
+            minimum = selection.minimum_card_memory(annotations)
         except InvalidInputError as error:
             minimum = 0
             problems.append(str(error))
@@ -80,7 +80,7 @@ class Shapes:
             asks=read_asks(spec, self._settings, minimum),
             qos=qos_class(spec),
             containers=len(spec.init_containers) + len(spec.containers),
-            wishes=wishes.read_wishes(annotations, self._settings),
+            selection=selection.read_selection(annotations, self._settings),
             spec=constraints,
             problem="; ".join(problems),
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from extender.cluster.pacing import Pacer
 from extender.devices.asks import Ask
-from extender.devices.wishes import Wishes
+from extender.devices.selection import Selection
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question, make_offer
 from extender.ledger.records import PodRecord
@@ -43,7 +43,7 @@ class Probe:
             asks=asks,
             qos=BURSTABLE,
             containers=1,
-            wishes=Wishes("binpack", "binpack", use_ids=frozenset(card_ids)),
+            selection=Selection("binpack", "binpack", use_ids=frozenset(card_ids)),
             spec=PodSpec(tolerations=tuple(Toleration(key, "Exists") for key in sorted(self.tolerated))),
             problem="",
         )

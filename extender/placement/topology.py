@@ -40,7 +40,7 @@ class Neighbours(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Census:
+class _DomainCounts:
     """How many pods of some kind each value of a node label has."""
 
     key: str
@@ -55,21 +55,21 @@ class Topology:
 
     def __init__(self, ledger: Ledger, kinds: list[PodRecord], neighbours: Neighbours) -> None:
         self._ledger = ledger
-        self._counted_in: list[list[_Census]] = [[] for _ in kinds]
-        self._avoids: list[list[_Census]] = [[] for _ in kinds]
-        self._spreads: list[list[tuple[Spread, _Census, bool]]] = [[] for _ in kinds]
+        self._counted_in: list[list[_DomainCounts]] = [[] for _ in kinds]
+        self._avoids: list[list[_DomainCounts]] = [[] for _ in kinds]
+        self._spreads: list[list[tuple[Spread, _DomainCounts, bool]]] = [[] for _ in kinds]
         ruled = [(at, pod) for at, pod in enumerate(kinds) if repelling_terms(pod) or hard_spreads(pod)]
         others = list(neighbours.pods) if ruled else []
         for pod, nodes in neighbours.repelling:
             for term in repelling_terms(pod):
-                sources = _Census(term.topology_key)
+                sources = _DomainCounts(term.topology_key)
                 for node in nodes:
                     self._count(sources, node, 1)
                 for index, other in enumerate(kinds):
                     self._avoids[index] += [sources] * _repels(pod, term, other)
         for at, pod in ruled:
             for term in repelling_terms(pod):
-                targets, sources = _Census(term.topology_key), _Census(term.topology_key)
+                targets, sources = _DomainCounts(term.topology_key), _DomainCounts(term.topology_key)
                 self._avoids[at].append(targets)
                 self._counted_in[at].append(sources)
                 for index, other in enumerate(kinds):
@@ -79,53 +79,53 @@ class Topology:
                 for other in others:
                     self._count(targets, other.node, _repels(pod, term, other))
             for spread in hard_spreads(pod):
-                census = self._domains(pod, spread)
-                self._spreads[at].append((spread, census, _spread_over(pod, spread, pod)))
+                counter = self._domains(pod, spread)
+                self._spreads[at].append((spread, counter, _spread_over(pod, spread, pod)))
                 for index, other in enumerate(kinds):
-                    self._counted_in[index] += [census] * _spread_over(pod, spread, other)
+                    self._counted_in[index] += [counter] * _spread_over(pod, spread, other)
                 for other in others:
                     self._count(
-                        census, other.node, _spread_over(pod, spread, other) and not other.terminating
+                        counter, other.node, _spread_over(pod, spread, other) and not other.terminating
                     )
 
     def constrains(self, kind: int) -> bool:
         return bool(self._avoids[kind] or self._spreads[kind])
 
     def objection(self, kind: int, node: str) -> str:
-        for census in self._avoids[kind]:
-            if (value := self._value(census, node)) is not None and census.counts[value]:
+        for counter in self._avoids[kind]:
+            if (value := self._value(counter, node)) is not None and counter.counts[value]:
                 return "node(s) didn't match pod anti-affinity rules"
-        for spread, census, itself in self._spreads[kind]:
-            value, counts = self._value(census, node), census.counts
-            everywhere = len(counts) >= census.domains >= spread.min_domains
+        for spread, counter, itself in self._spreads[kind]:
+            value, counts = self._value(counter, node), counter.counts
+            everywhere = len(counts) >= counter.domains >= spread.min_domains
             least = min(counts.values(), default=0) if everywhere else 0
             if value is None or counts[value] + itself - least > spread.max_skew:
                 return "node(s) didn't match pod topology spread constraints"
         return ""
 
     def note(self, kind: int, node: str, change: int) -> None:
-        for census in self._counted_in[kind]:
-            self._count(census, node, change)
+        for counter in self._counted_in[kind]:
+            self._count(counter, node, change)
 
-    def _count(self, census: _Census, node: str, change: int) -> None:
-        if change and (value := self._value(census, node)) is not None:
-            census.counts[value] += change
-            if not census.counts[value]:
-                del census.counts[value]
+    def _count(self, counter: _DomainCounts, node: str, change: int) -> None:
+        if change and (value := self._value(counter, node)) is not None:
+            counter.counts[value] += change
+            if not counter.counts[value]:
+                del counter.counts[value]
 
-    def _value(self, census: _Census, name: str) -> str | None:
+    def _value(self, counter: _DomainCounts, name: str) -> str | None:
         node = self._ledger.nodes.get(name)
-        if node is None or (census.nodes is not None and name not in census.nodes):
+        if node is None or (counter.nodes is not None and name not in counter.nodes):
             return None
-        return node.labels.get(census.key)
+        return node.labels.get(counter.key)
 
-    def _domains(self, pod: PodRecord, spread: Spread) -> _Census:
+    def _domains(self, pod: PodRecord, spread: Spread) -> _DomainCounts:
         """By default the pod's node affinity narrows the domains, and taints do not."""
         spec, nodes = msgspec.structs.replace(pod.shape.spec, tolerations=ANY_TAINT), self._ledger.nodes
         keys = {each.topology_key for each in hard_spreads(pod)}
         counted = [n for n in nodes_allowing(self._ledger, pod, spec) if keys <= nodes[n].labels.keys()]
         values = {nodes[name].labels[spread.topology_key] for name in counted}
-        return _Census(spread.topology_key, nodes=frozenset(counted), domains=len(values))
+        return _DomainCounts(spread.topology_key, nodes=frozenset(counted), domains=len(values))
 
 
 def _repels(pod: PodRecord, term: PodTerm, other: PodRecord) -> bool:

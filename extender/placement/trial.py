@@ -37,7 +37,7 @@ class Demand(NamedTuple):
     name: str = ""
 
 
-class Miss(NamedTuple):
+class FitError(NamedTuple):
     """The pod that found no place when the others had taken the best ones."""
 
     demand: Demand
@@ -76,7 +76,7 @@ class Trial:
         self._versions: dict[str, int] = {}
         self._questions = 0
 
-    async def place(self, demands: Sequence[Demand], thorough: bool = True) -> list[PodRecord] | Miss:
+    async def place(self, demands: Sequence[Demand], thorough: bool = True) -> list[PodRecord] | FitError:
         """Return a placed pod for each demand. A trial serves for one call."""
         hardness = [_hardness(pod, self._topology.constrains(at)) for at, pod in enumerate(self._kinds)]
         order = sorted(
@@ -86,13 +86,13 @@ class Trial:
         )
         stuck = await self._greedy(demands, order)
         if stuck is not None:
-            miss = self._explain(demands[stuck])
+            error = self._explain(demands[stuck])
             if not thorough or await self._hopeless(demands, order, demands[stuck].kind):
-                return miss
+                return error
             if self._overfull(demands):
-                return miss
+                return error
             if not await self._reordered(demands, order, stuck) and not await self._search(demands, order):
-                return miss._replace(gave_up=self._questions > SEARCH_BUDGET)
+                return error._replace(gave_up=self._questions > SEARCH_BUDGET)
         return [self._placed[at][1] for at in range(len(demands))]
 
     def still_fits(self) -> bool:
@@ -210,9 +210,9 @@ class Trial:
             yield first
             for cards in self._other_cards(first):
                 self._questions += 1
-                wishes = msgspec.structs.replace(pod.shape.wishes, use_ids=frozenset(cards))
+                selection = msgspec.structs.replace(pod.shape.selection, use_ids=frozenset(cards))
                 other = self._assign(
-                    msgspec.structs.replace(pod, shape=replace(pod.shape, wishes=wishes)), node
+                    msgspec.structs.replace(pod, shape=replace(pod.shape, selection=selection)), node
                 )
                 yield pod.placed(node, other.cards) if isinstance(other, PodRecord) else None
 
@@ -221,8 +221,8 @@ class Trial:
         chosen = {share.card for shares in first.cards for share in shares}
         if not chosen or first.node not in self._ledger.nodes:
             return []
-        used, allowed = self._local[first.node].tally(first.node).cards, first.shape.wishes.use_ids
-        by_id = any(pod.shape.wishes.use_ids or pod.shape.wishes.avoid_ids for pod in self._kinds)
+        used, allowed = self._local[first.node].tally(first.node).cards, first.shape.selection.use_ids
+        by_id = any(pod.shape.selection.use_ids or pod.shape.selection.avoid_ids for pod in self._kinds)
         looks = {
             card.id: repr(
                 (by_id and card.id, card.model, card.memory, card.numa, card.state, used.get(card.id))
@@ -282,7 +282,7 @@ class Trial:
         for at in list(self._placed):
             self._take_back(at)
 
-    def _explain(self, demand: Demand) -> Miss:
+    def _explain(self, demand: Demand) -> FitError:
         question = Question(self._ledger, self._kinds[demand.kind], self._whole)
         verdicts = question.scan(make_offer(self._ledger, demand.nodes))
         reasons: Counter[Reason] = Counter()
@@ -291,13 +291,13 @@ class Trial:
         for node in verdicts.passed()[:_NODES_EXAMINED]:
             if text := self._topology.objection(demand.kind, node):
                 reasons[Reason("Topology", text)] += 1
-        return Miss(demand, sum(kind == demand.kind for kind, _ in self._placed.values()), reasons)
+        return FitError(demand, sum(kind == demand.kind for kind, _ in self._placed.values()), reasons)
 
 
 def _hardness(pod: PodRecord, ruled: bool) -> tuple[int, ...]:
     shape = pod.shape
     return (
-        bool(shape.spec.node_name or shape.wishes.use_ids),
+        bool(shape.spec.node_name or shape.selection.use_ids),
         sum(ask.count for ask in shape.asks),
         sum(ask.percent for ask in shape.asks),
         sum(ask.memory for ask in shape.asks),
@@ -310,5 +310,5 @@ def _hardness(pod: PodRecord, ruled: bool) -> tuple[int, ...]:
 def _spreads_out(pod: PodRecord) -> bool:
     """A slot overrides kube-scheduler's habit of keeping replicas apart, so the trial has it too."""
     spec = pod.shape.spec
-    wish = spec.topology_spread_constraints or spec.affinity.pod_anti_affinity.preferred
-    return bool(wish) or not pod.shape.asks or pod.shape.wishes.node_policy == "spread"
+    prefers = spec.topology_spread_constraints or spec.affinity.pod_anti_affinity.preferred
+    return bool(prefers) or not pod.shape.asks or pod.shape.selection.node_policy == "spread"

@@ -103,9 +103,9 @@ def _pinned(ledger: Ledger, pod: PodRecord, node: str) -> Iterator[tuple[PodReco
         yield pod, ""
         return
     for card in cards:
-        if not shape.wishes.use_ids or card.id in shape.wishes.use_ids:
-            wishes = structs.replace(shape.wishes, use_ids=frozenset({card.id}))
-            yield structs.replace(pod, shape=replace(shape, wishes=wishes)), card.id
+        if not shape.selection.use_ids or card.id in shape.selection.use_ids:
+            selection = structs.replace(shape.selection, use_ids=frozenset({card.id}))
+            yield structs.replace(pod, shape=replace(shape, selection=selection)), card.id
 
 
 def _orders(victims: list[Victim], allowed: Callable[[Sequence[Victim]], bool]) -> list[list[Victim]]:

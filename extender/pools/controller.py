@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from extender.cluster.events import Events
-from extender.cluster.interface import Cluster, Feed
+from extender.cluster.interface import Cluster, Informer
 from extender.ledger.records import PodRecord
 from extender.pools import usage
 from extender.pools.amounts import Amounts
@@ -42,7 +42,7 @@ class Controller:
         clock: Callable[[], float],
     ) -> None:
         # All that a pass reads from. Set before `run`.
-        self.feeds: Sequence[Feed] = ()
+        self.informers: Sequence[Informer] = ()
         self.writer = Writer(cluster, events, version_of, self._may_write, self._look_again)
         self._store = store
         self._why_not_granting = why_not_granting
@@ -52,7 +52,7 @@ class Controller:
         self._capacity: Amounts | None = None
         self._nodes_changed = True
         self._capacity_at = self._resync_at = 0.0
-        # The feeds were listed after this process last became the one that writes.
+        # The informers were listed after this process last became the one that writes.
         self._fresh = not store.live
         self._said_absent = False
         store.on_change.append(self._changed)
@@ -121,7 +121,9 @@ class Controller:
                 self._dirty.add(name)
 
     def _in_charge(self) -> bool:
-        return not self._why_not_granting() and all(each.synced and not each.absent for each in self.feeds)
+        return not self._why_not_granting() and all(
+            each.synced and not each.absent for each in self.informers
+        )
 
     def _may_write(self) -> bool:
         if not self._in_charge():
@@ -133,14 +135,14 @@ class Controller:
 
     async def _take_over(self) -> None:
         """Another process may have written what our watches have yet to show."""
-        absent = any(each.absent for each in self.feeds)
+        absent = any(each.absent for each in self.informers)
         if absent and not self._said_absent:
             log.info("the ResourcePool and ResourcePoolClaim CRDs are not installed, so pools are idle")
         self._said_absent = absent
         if not self._in_charge():
             await asyncio.sleep(_IDLE_SECONDS if absent else 0)
             return
-        lists = asyncio.gather(*(each.relist() for each in self.feeds))
+        lists = asyncio.gather(*(each.relist() for each in self.informers))
         try:
             while not lists.done() and self._in_charge():
                 await asyncio.wait([lists], timeout=_TICK_SECONDS)

@@ -55,7 +55,7 @@ class PoolReport(Struct, rename="camel"):
     retained: dict[str, Written] = field(default_factory=dict)
     # Only a live pool has any.
     conditions: tuple[Condition, ...] = ()
-    # Likely slips in objects that were given, not read from a cluster.
+    # Likely mistakes in objects that were given, not read from a cluster.
     warnings: list[str] = field(default_factory=list)
 
 
@@ -97,12 +97,16 @@ def order_claims(request: OrderRequest) -> Steps[PoolReport]:
 
 def _warnings(pool: Pool, claims: list[Claim]) -> Steps[list[str]]:
     warnings = [
-        f"pool: {slip}" for each in (pool.quota.hard, pool.spec.defaults) for slip in lint.of_amounts(each)
+        f"pool: {mistake}"
+        for each in (pool.quota.hard, pool.spec.defaults)
+        for mistake in lint.of_amounts(each)
     ]
     given: dict[str, Claim] = {}
     for claim in claims:
         given[claim.full_name] = claim
-        warnings += (f"claim {claim.full_name}: {slip}" for slip in lint.of_amounts(claim.spec.claim or {}))
+        warnings += (
+            f"claim {claim.full_name}: {mistake}" for mistake in lint.of_amounts(claim.spec.claim or {})
+        )
         yield
     gone = []
     for namespace, grants in pool.status.claims.items():

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from extender.cluster.cache import Mirror
+from extender.cluster.cache import Cache
 from extender.cluster.kinds import CLAIM, POOL, RESOURCE_QUOTA, Kind
 from extender.core.core import Core
 from extender.model.errors import InvalidInputError, UnavailableError
@@ -30,15 +30,15 @@ class Pools:
         self.controller = Controller(
             core.cluster, store, core.events, self._version_of, core.gate.why_not_granting, core.clock
         )
-        self._mirrors: dict[Kind, Mirror[Any]] = {
-            POOL: Mirror(Pool),
-            CLAIM: Mirror(Claim),
-            RESOURCE_QUOTA: Mirror(Quota),
+        self._caches: dict[Kind, Cache[Any]] = {
+            POOL: Cache(Pool),
+            CLAIM: Cache(Claim),
+            RESOURCE_QUOTA: Cache(Quota),
         }
-        self._mirrors[POOL].on_change.append(store.pool_changed)
-        self._mirrors[CLAIM].on_change.append(store.claim_changed)
-        self._mirrors[RESOURCE_QUOTA].on_change.append(store.quota_changed)
-        self.controller.feeds = [core.follow(kind, mirror) for kind, mirror in self._mirrors.items()]
+        self._caches[POOL].on_change.append(store.pool_changed)
+        self._caches[CLAIM].on_change.append(store.claim_changed)
+        self._caches[RESOURCE_QUOTA].on_change.append(store.quota_changed)
+        self.controller.informers = [core.follow(kind, cache) for kind, cache in self._caches.items()]
         core.namespaces.on_change.append(self._namespace_changed)
         core.tasks.append(self.controller.run)
         core.sliced_metrics.append(PoolMetrics(store).chunks)
@@ -88,15 +88,15 @@ class Pools:
 
     def _check_ready(self) -> None:
         self._core.gate.check_ready()
-        for kind, feed in zip(self._mirrors, self.controller.feeds, strict=True):
-            if not feed.synced:
+        for kind, informer in zip(self._caches, self.controller.informers, strict=True):
+            if not informer.synced:
                 raise UnavailableError(
-                    f"pools are not ready: {feed.problem or f'still listing {kind.plural}'}"
+                    f"pools are not ready: {informer.problem or f'still listing {kind.plural}'}"
                 )
 
     def _version_of(self, address: Address) -> str:
         kind, namespace, name = address
-        known = self._mirrors[kind].get(namespace, name)
+        known = self._caches[kind].get(namespace, name)
         return str(known.metadata.resource_version) if known else ""
 
     def _namespace_changed(self, old: Named | None, new: Named | None) -> None:

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 _ECHO_SECONDS = 5.0
 _FIRST_RETRY_SECONDS = 0.25
 _LAST_RETRY_SECONDS = 30.0
-# By then a feed has either shown a write or stopped counting as synced.
+# By then an informer has either shown a write or stopped counting as synced.
 _FORGET_SECONDS = 60.0
 
 

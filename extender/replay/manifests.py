@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from extender.devices.registration import REGISTER
-from extender.devices.wishes import USE_MODELS
+from extender.devices.selection import USE_MODELS
 from extender.replay.trace import TraceNode, TracePod
 from extender.settings.gpu import ResourceNames
 

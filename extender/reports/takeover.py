@@ -168,9 +168,9 @@ class _Survey:
             return
         if shape.problem:
             yield Finding(subject, "InvalidRequest", shape.problem, True)
-        if set(shape.wishes.modes) == {"mig"}:
+        if set(shape.selection.modes) == {"mig"}:
             yield Finding(subject, "MIG", "it accepts only cards in MIG mode, so it will stay Pending", True)
-        for warning in shape.wishes.warnings:
+        for warning in shape.selection.warnings:
             yield Finding(subject, "UnsupportedPolicy", warning, False)
         if record.scheduler not in self._routed:
             message = (

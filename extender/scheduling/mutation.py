@@ -8,7 +8,7 @@ from msgspec import field
 from extender.devices import allocation
 from extender.devices.asks import Ask, impossible_asks, read_asks, share_resources
 from extender.devices.cards import MAX_MEMORY_MIB
-from extender.devices.wishes import minimum_card_memory, read_wishes
+from extender.devices.selection import minimum_card_memory, read_selection
 from extender.model import quantity
 from extender.model.decoding import convert, tidy
 from extender.model.errors import InvalidInputError, quoted
@@ -83,7 +83,7 @@ def mutate(pod: Object, namespace: Metadata, settings: Settings, claimed: bool =
     if not asks:
         return Mutation(pod)
     minimum = minimum_card_memory(read.metadata.annotations)
-    warnings = read_wishes(read.metadata.annotations, settings.gpu).warnings
+    warnings = read_selection(read.metadata.annotations, settings.gpu).warnings
     return Mutation(pod, warnings, read_asks(convert(pod, Pod, "pod").spec, settings.gpu, minimum))
 
 

@@ -35,7 +35,7 @@ class Doorkeeper:
         self._live = core.cluster.live
         self._webhooks_closed = core.settings.server.webhooks_need_certificate
         self._reviews = Reviews(core)
-        # Asking for the mirror has it followed, for `authorize`.
+        # Asking for the cache has it followed, for `authorize`.
         self._namespaces = core.namespaces
 
     async def admit(self, scope: Scope) -> None:

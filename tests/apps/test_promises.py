@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from extender.apps.admission.assessment import Assessment
-from extender.cluster.cache import Mirror
+from extender.cluster.cache import Cache
 from extender.cluster.interface import ApiError
 from extender.cluster.kinds import APP
 from extender.runtime.api import run_now
@@ -86,10 +86,8 @@ def test_late_events_of_a_forgotten_app_leave_its_successor_alone(monkeypatch):
     world, lagging = World(node("a", [8000])), []
     world.admit(BIG)
     with monkeypatch.context() as patch:
-        for verb in (Mirror.apply, Mirror.remove):
-            patch.setattr(
-                Mirror, verb.__name__, lambda *args, verb=verb: lagging.append(partial(verb, *args))
-            )
+        for verb in (Cache.apply, Cache.remove):
+            patch.setattr(Cache, verb.__name__, lambda *args, verb=verb: lagging.append(partial(verb, *args)))
         world.admit(BIG, stopWhenUnschedulable=True)
         world.call("DELETE", "/v1/apps/default/chat")
         world.admit(BIG, reserve=True)

@@ -118,12 +118,12 @@ async def a_finalizer_delays_deletion(cluster):
 @check
 async def binding_is_one_write_and_happens_once(cluster):
     await add(cluster, pod("a", annotations={"old": "1"}))
-    async with following(cluster, POD) as (_, sink):
+    async with following(cluster, POD) as (_, handler):
         await cluster.post(POD, NS, "a", "binding", binding("a", annotations={"cards": "GPU-0"}))
-        await eventually(lambda: sink.objects["a"]["spec"].get("nodeName") == "n1")
-    assert sink.events == [("apply", "a")] * 2
-    assert sink.objects["a"]["metadata"]["annotations"] == {"old": "1", "cards": "GPU-0"}
-    conditions = sink.objects["a"]["status"]["conditions"]
+        await eventually(lambda: handler.objects["a"]["spec"].get("nodeName") == "n1")
+    assert handler.events == [("apply", "a")] * 2
+    assert handler.objects["a"]["metadata"]["annotations"] == {"old": "1", "cards": "GPU-0"}
+    conditions = handler.objects["a"]["status"]["conditions"]
     assert [(each["type"], each["status"]) for each in conditions] == [("PodScheduled", "True")]
     assert await status_of(cluster.post(POD, NS, "a", "binding", binding("a"))) == 409
 
@@ -180,14 +180,14 @@ async def list_filters_by_namespace_and_label(cluster):
 
 
 @check
-async def a_feed_lists_then_follows(cluster):
+async def an_informer_lists_then_follows(cluster):
     await add(cluster, pod("a"))
-    async with following(cluster, POD) as (feed, sink):
+    async with following(cluster, POD) as (informer, handler):
         await add(cluster, pod("b"))
         await cluster.delete(POD, NS, "a")
-        await eventually(lambda: set(sink.objects) == {"b"})
-        assert (sink.events[:2], sink.events[-1]) == ([("apply", "a"), ("apply", "b")], ("remove", "a"))
-        sink.objects["ghost"] = {}
-        await feed.relist()
-        assert (set(sink.objects), sink.lists) == ({"b"}, 2)
-        assert (feed.synced, feed.absent, feed.problem) == (True, False, "")
+        await eventually(lambda: set(handler.objects) == {"b"})
+        assert (handler.events[:2], handler.events[-1]) == ([("apply", "a"), ("apply", "b")], ("remove", "a"))
+        handler.objects["ghost"] = {}
+        await informer.relist()
+        assert (set(handler.objects), handler.lists) == ({"b"}, 2)
+        assert (informer.synced, informer.absent, informer.problem) == (True, False, "")

@@ -1,4 +1,4 @@
-"""Objects and a sink for the tests of both kinds of cluster."""
+"""Objects and a handler for the tests of both kinds of cluster."""
 
 import asyncio
 import contextlib
@@ -25,7 +25,7 @@ def binding(name: str, node: str = "n1", **metadata) -> dict:
 
 
 class Recorder:
-    """A sink that mirrors a kind by name, and refuses objects labelled `refuse`."""
+    """A handler that mirrors a kind by name, and refuses objects labelled `refuse`."""
 
     def __init__(self) -> None:
         self.objects: dict[str, dict] = {}
@@ -71,14 +71,14 @@ async def status_of(call) -> int:
 
 
 @contextlib.asynccontextmanager
-async def following(cluster, kind, field_selector: str = "", *, sink=None, wait: bool = True):
-    sink = sink or Recorder()
-    feed = cluster.follow(kind, sink, field_selector)
-    task = asyncio.create_task(feed.run())
+async def following(cluster, kind, field_selector: str = "", *, handler=None, wait: bool = True):
+    handler = handler or Recorder()
+    informer = cluster.follow(kind, handler, field_selector)
+    task = asyncio.create_task(informer.run())
     try:
         if wait:
-            await eventually(lambda: feed.synced)
-        yield feed, sink
+            await eventually(lambda: informer.synced)
+        yield informer, handler
     finally:
         task.cancel()
         with contextlib.suppress(asyncio.CancelledError):

@@ -65,7 +65,7 @@ def test_put_refuses(obj, message):
 
 
 @pytest.mark.parametrize("name", ["old", "new"])
-def test_a_refusal_leaves_the_store_and_every_sink_as_they_were(name):
+def test_a_refusal_leaves_the_store_and_every_handler_as_they_were(name):
     cluster, lenient, strict = MemoryCluster(), Recorder(), Recorder()
     cluster.put(pod("old"))
     cluster.follow(POD, lenient)
@@ -81,7 +81,7 @@ def test_a_refusal_leaves_the_store_and_every_sink_as_they_were(name):
     assert (cluster.objects(POD), lenient.objects) == (stored, seen)
 
 
-def test_a_refusal_is_422_to_an_api_write_and_names_a_stored_object_to_a_new_sink():
+def test_a_refusal_is_422_to_an_api_write_and_names_a_stored_object_to_a_new_handler():
     cluster = MemoryCluster()
     cluster.follow(NODE, Recorder())
     with pytest.raises(ApiError) as caught:
@@ -92,23 +92,23 @@ def test_a_refusal_is_422_to_an_api_write_and_names_a_stored_object_to_a_new_sin
         cluster.follow(POD, Recorder())
 
 
-def test_writes_reach_the_sink_before_they_return_and_never_suspend():
-    cluster, sink = MemoryCluster(clock=lambda: 0), Recorder()
-    feed = cluster.follow(POD, sink)
+def test_writes_reach_the_handler_before_they_return_and_never_suspend():
+    cluster, handler = MemoryCluster(clock=lambda: 0), Recorder()
+    informer = cluster.follow(POD, handler)
     finish(cluster.create(POD, "default", pod("a")))
     finish(cluster.post(POD, "default", "a", "binding", binding("a")))
-    assert sink.objects["a"]["spec"]["nodeName"] == "n1"
-    assert sink.objects["a"]["metadata"]["creationTimestamp"] == "1970-01-01T00:00:00Z"
+    assert handler.objects["a"]["spec"]["nodeName"] == "n1"
+    assert handler.objects["a"]["metadata"]["creationTimestamp"] == "1970-01-01T00:00:00Z"
     finish(cluster.delete(POD, "default", "a"))
-    finish(feed.relist())
-    assert (sink.objects, sink.lists) == ({}, 2)
+    finish(informer.relist())
+    assert (handler.objects, handler.lists) == ({}, 2)
 
 
 def test_a_read_only_view_reads_and_refuses_every_write():
-    inner, sink = MemoryCluster(), Recorder()
+    inner, handler = MemoryCluster(), Recorder()
     inner.put(pod("a"))
     view, before = ReadOnlyCluster(inner), inner.objects(POD)
-    view.follow(POD, sink)
+    view.follow(POD, handler)
     for write in (
         view.create(POD, "default", pod("b")),
         view.post(POD, "default", "a", "binding", binding("a")),
@@ -120,4 +120,4 @@ def test_a_read_only_view_reads_and_refuses_every_write():
             finish(write)
         assert caught.value.status == 403
     assert finish(view.list(POD)) == [finish(view.get(POD, "default", "a"))] == before
-    assert (view.live, sink.events) == (False, [("apply", "a")])
+    assert (view.live, handler.events) == (False, [("apply", "a")])

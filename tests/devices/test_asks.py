@@ -68,7 +68,7 @@ def nodes_for(annotations, cards, asked=None):
         ("fastfit.dev/min-card-memory", "17Gi", "CardTooSmall"),
     ],
 )
-def test_wishes(key, value, outcome):
+def test_selection(key, value, outcome):
     assert nodes_for({key: value}, [card("GPU-aa")]) == outcome
 
 

@@ -50,8 +50,8 @@ def test_lists_are_paged_and_start_over_when_the_token_expires(api, proxy):
         expired = proxy.fail("continue=", 410)
         assert len(await cluster.list(POD)) == 7
         expired.times += 1
-        async with following(cluster, POD) as (feed, sink):
-            assert (len(sink.objects), sink.lists, feed.problem) == (7, 1, "")
+        async with following(cluster, POD) as (informer, handler):
+            assert (len(handler.objects), handler.lists, informer.problem) == (7, 1, "")
         assert (expired.hits, proxy.count(LIST)) == (2, 10)
 
     run(proxy.kubeconfig, scenario, page_size=3)
@@ -61,24 +61,24 @@ def test_a_pod_that_leaves_the_field_selector_is_removed(api):
     api.create(pod("a"))
 
     async def scenario(cluster):
-        async with following(cluster, POD, "status.phase!=Succeeded") as (_, sink):
+        async with following(cluster, POD, "status.phase!=Succeeded") as (_, handler):
             api.patch("Pod", "a", {"status": {"phase": "Succeeded"}}, subresource="status")
-            await eventually(lambda: not sink.objects)
-            assert sink.events == [("apply", "a"), ("remove", "a")]
+            await eventually(lambda: not handler.objects)
+            assert handler.events == [("apply", "a"), ("remove", "a")]
 
     run(api.kubeconfig, scenario)
 
 
 def test_a_broken_watch_resumes_without_a_list(api, proxy):
     async def scenario(cluster):
-        async with following(cluster, POD) as (feed, sink):
+        async with following(cluster, POD) as (informer, handler):
             api.create(pod("a"))
-            await eventually(lambda: "a" in sink.objects)
+            await eventually(lambda: "a" in handler.objects)
             proxy.fail("watch=true", 500, times=2)
             proxy.cut_connections()
             api.create(pod("b"))
-            await eventually(lambda: "b" in sink.objects and not feed.problem)
-            assert (sink.events, sink.lists) == ([("apply", "a"), ("apply", "b")], 1)
+            await eventually(lambda: "b" in handler.objects and not informer.problem)
+            assert (handler.events, handler.lists) == ([("apply", "a"), ("apply", "b")], 1)
 
     run(proxy.kubeconfig, scenario)
 
@@ -89,13 +89,13 @@ def test_an_unusable_version_causes_a_list_that_frees_what_vanished(api, proxy, 
     refused = proxy.hold("watch=true")
 
     async def scenario(cluster):
-        async with following(cluster, POD) as (_, sink):
+        async with following(cluster, POD) as (_, handler):
             await eventually(lambda: refused.hits)
             api.delete("Pod", "a")
             proxy.fail("watch=true", status)
             proxy.cut_connections()
-            await eventually(lambda: sink.lists == 2)
-            assert (sink.objects, sink.events) == ({}, [("apply", "a")])
+            await eventually(lambda: handler.lists == 2)
+            assert (handler.objects, handler.events) == ({}, [("apply", "a")])
 
     run(proxy.kubeconfig, scenario)
 
@@ -104,10 +104,10 @@ def test_an_outage_is_reported_once_and_what_it_hid_is_found(control_plane, api,
     api.create(pod("old"))
 
     async def scenario(cluster):
-        async with following(cluster, POD) as (feed, sink):
+        async with following(cluster, POD) as (informer, handler):
             control_plane.stop_apiserver()
-            await eventually(lambda: not feed.synced and feed.problem)
-            assert "check that it is running" in feed.problem
+            await eventually(lambda: not informer.synced and informer.problem)
+            assert "check that it is running" in informer.problem
             assert len(warnings_in(caplog)) == 1
             # The restarted server's cache begins after these writes, so it sends 410 as an event.
             held = proxy.hold("watch=true", times=math.inf)
@@ -116,40 +116,42 @@ def test_an_outage_is_reported_once_and_what_it_hid_is_found(control_plane, api,
             api.create(pod("new"))
             control_plane.restart_apiserver()
             held.release()
-            await eventually(lambda: set(sink.objects) == {"new"} and feed.synced and not feed.problem)
-            assert sink.lists > 1
+            await eventually(
+                lambda: set(handler.objects) == {"new"} and informer.synced and not informer.problem
+            )
+            assert handler.lists > 1
 
     run(proxy.kubeconfig, scenario, stale=2)
 
 
 def test_a_silent_watch_goes_stale_and_is_replaced(api, proxy):
     async def scenario(cluster):
-        async with following(cluster, POD) as (feed, sink):
+        async with following(cluster, POD) as (informer, handler):
             proxy.hang_watches()
             api.create(pod("a"))
-            await eventually(lambda: not feed.synced and "timed out" in feed.problem)
-            assert not sink.objects
+            await eventually(lambda: not informer.synced and "timed out" in informer.problem)
+            assert not handler.objects
             proxy.heal()
-            await eventually(lambda: "a" in sink.objects and feed.synced)
+            await eventually(lambda: "a" in handler.objects and informer.synced)
 
     run(proxy.kubeconfig, scenario, watch=1, watch_grace=1, stale=3)
 
 
 def test_a_quiet_watch_stays_in_touch(proxy):
     async def scenario(cluster):
-        async with following(cluster, NODE) as (feed, sink):
+        async with following(cluster, NODE) as (informer, handler):
             await eventually(lambda: proxy.count("watch=true") > 6)
-            assert (feed.synced, sink.lists, sink.events) == (True, 1, [])
+            assert (informer.synced, handler.lists, handler.events) == (True, 1, [])
 
     run(proxy.kubeconfig, scenario, watch=1, stale=5)
 
 
 def test_lists_recur(api):
     async def scenario(cluster):
-        async with following(cluster, POD) as (_, sink):
-            sink.objects["drift"] = {}
-            await eventually(lambda: sink.lists >= 3)
-            assert not sink.objects
+        async with following(cluster, POD) as (_, handler):
+            handler.objects["drift"] = {}
+            await eventually(lambda: handler.lists >= 3)
+            assert not handler.objects
 
     run(api.kubeconfig, scenario, relist=0.2)
 
@@ -158,11 +160,11 @@ def test_relist_does_not_settle_for_a_list_under_way(proxy):
     held = proxy.hold(LIST)
 
     async def scenario(cluster):
-        async with following(cluster, POD, wait=False) as (feed, sink):
+        async with following(cluster, POD, wait=False) as (informer, handler):
             await eventually(lambda: held.hits)
             asyncio.get_running_loop().call_soon(held.release)
-            await feed.relist()
-            assert sink.lists == 2
+            await informer.relist()
+            assert handler.lists == 2
 
     run(proxy.kubeconfig, scenario)
 
@@ -178,14 +180,14 @@ def test_a_kind_is_found_when_its_definition_arrives_and_missed_when_it_goes(api
     name = f"apps.{APP.group}"
 
     async def scenario(cluster):
-        async with following(cluster, APP) as (feed, sink):
-            assert (feed.absent, feed.problem) == (True, "")
+        async with following(cluster, APP) as (informer, handler):
+            assert (informer.absent, informer.problem) == (True, "")
             api.create({"kind": "CustomResourceDefinition", "metadata": {"name": name}, "spec": spec})
             api.create({"apiVersion": APP.api_version, "kind": "App", "metadata": {"name": "chat"}})
-            await eventually(lambda: "chat" in sink.objects and not feed.absent)
+            await eventually(lambda: "chat" in handler.objects and not informer.absent)
             api.delete("CustomResourceDefinition", name)
-            await eventually(lambda: feed.absent)
-            assert (feed.synced, sink.objects) == (True, {})
+            await eventually(lambda: informer.absent)
+            assert (informer.synced, handler.objects) == (True, {})
 
     run(api.kubeconfig, scenario)
 
@@ -194,9 +196,9 @@ def test_pods_are_never_taken_for_absent(proxy):
     proxy.fail(LIST, 404, times=math.inf)
 
     async def scenario(cluster):
-        async with following(cluster, POD, wait=False) as (feed, _):
-            await eventually(lambda: feed.problem)
-            assert (feed.synced, feed.absent) == (False, False)
+        async with following(cluster, POD, wait=False) as (informer, _):
+            await eventually(lambda: informer.problem)
+            assert (informer.synced, informer.absent) == (False, False)
 
     run(proxy.kubeconfig, scenario)
 
@@ -205,11 +207,11 @@ def test_a_missing_permission_is_named_once(control_plane, proxy, tmp_path, capl
     user = {"token": control_plane.token_for("nobody")}
 
     async def scenario(cluster):
-        async with following(cluster, POD, wait=False) as (feed, _):
+        async with following(cluster, POD, wait=False) as (informer, _):
             await eventually(lambda: proxy.count(LIST) > 3)
-            assert not feed.synced
-            assert "grant this account get, list and watch on pods" in feed.problem
-            assert warnings_in(caplog) == [feed.problem]
+            assert not informer.synced
+            assert "grant this account get, list and watch on pods" in informer.problem
+            assert warnings_in(caplog) == [informer.problem]
 
     run(control_plane.write_kubeconfig(tmp_path / "nobody", user, proxy.url), scenario)
 
@@ -218,9 +220,9 @@ def test_a_refused_object_is_logged_once_and_skipped(api, caplog):
     api.create_all([pod("bad", labels={"refuse": ""}), pod("good")])
 
     async def scenario(cluster):
-        async with following(cluster, POD) as (feed, sink):
-            await feed.relist()
-            assert set(sink.objects) == {"good"}
+        async with following(cluster, POD) as (informer, handler):
+            await informer.relist()
+            assert set(handler.objects) == {"good"}
         assert warnings_in(caplog) == ["skipped Pod default/bad: not to my taste"]
 
     run(api.kubeconfig, scenario)
@@ -230,11 +232,11 @@ def test_a_watch_line_of_a_megabyte_arrives_whole(api):
     container = {"name": "main", "image": "pause", "args": ["é" * 500_000]}
 
     async def scenario(cluster):
-        async with following(cluster, POD) as (_, sink):
+        async with following(cluster, POD) as (_, handler):
             api.create(pod("big", {"containers": [container]}))
-            await eventually(lambda: sink.objects)
-            assert sink.objects["big"]["spec"]["containers"][0]["args"] == container["args"]
-            assert sink.lists == 1
+            await eventually(lambda: handler.objects)
+            assert handler.objects["big"]["spec"]["containers"][0]["args"] == container["args"]
+            assert handler.lists == 1
 
     run(api.kubeconfig, scenario)
 
@@ -243,17 +245,17 @@ def test_other_tasks_run_while_a_list_is_delivered(api):
     api.create_all(pod(f"p{index}") for index in range(40))
 
     async def scenario(cluster):
-        async with following(cluster, POD) as (feed, sink):
-            record, seen = sink.apply, set()
+        async with following(cluster, POD) as (informer, handler):
+            record, seen = handler.apply, set()
 
             def slowly(raw):
                 time.sleep(0.002)  # stands for work
                 record(raw)
 
-            sink.apply = slowly
-            listing = asyncio.create_task(feed.relist())
+            handler.apply = slowly
+            listing = asyncio.create_task(informer.relist())
             while not listing.done():
-                seen.add(len(sink.events))
+                seen.add(len(handler.events))
                 await asyncio.sleep(0)
             assert seen == set(range(40, 81))
 
@@ -304,7 +306,7 @@ def test_a_binding_can_land_after_its_call_timed_out(api, proxy):
     run(proxy.kubeconfig, scenario, call=2)
 
 
-def test_stuck_binds_starve_neither_feeds_nor_leases(api, proxy):
+def test_stuck_binds_starve_neither_informers_nor_leases(api, proxy):
     names = [f"p{index}" for index in range(300)]
     api.create_all(map(pod, names))
     held = proxy.hold("binding", times=math.inf)
@@ -314,12 +316,12 @@ def test_stuck_binds_starve_neither_feeds_nor_leases(api, proxy):
             *(cluster.post(POD, "default", name, "binding", binding(name)) for name in names)
         )
         await eventually(lambda: held.hits >= 64)
-        async with following(cluster, POD) as (_, sink):
+        async with following(cluster, POD) as (_, handler):
             await cluster.create(LEASE, "default", {"metadata": {"name": "leader"}})
-            assert (len(sink.objects), held.hits) == (300, 64)
+            assert (len(handler.objects), held.hits) == (300, 64)
             held.release()
             await binds
-            await eventually(lambda: all("nodeName" in each["spec"] for each in sink.objects.values()))
+            await eventually(lambda: all("nodeName" in each["spec"] for each in handler.objects.values()))
 
     run(proxy.kubeconfig, scenario, call=120)
 
@@ -355,21 +357,21 @@ def test_an_untrusted_certificate_is_named(control_plane, tmp_path):
     (tmp_path / "untrusting").write_text(json.dumps(config))
 
     async def scenario(cluster):
-        async with following(cluster, POD, wait=False) as (feed, _):
-            await eventually(lambda: feed.problem)
-            assert "certificate is not trusted" in feed.problem
+        async with following(cluster, POD, wait=False) as (informer, _):
+            await eventually(lambda: informer.problem)
+            assert "certificate is not trusted" in informer.problem
 
     run(tmp_path / "untrusting", scenario)
 
 
-def test_a_sink_that_crashes_makes_the_feed_stale_until_a_list_repairs_it(api):
+def test_a_handler_that_crashes_makes_the_informer_stale_until_a_list_repairs_it(api):
     async def scenario(cluster):
-        async with following(cluster, POD) as (feed, sink):
-            record, sink.apply = sink.apply, lambda raw: 1 / 0
+        async with following(cluster, POD) as (informer, handler):
+            record, handler.apply = handler.apply, lambda raw: 1 / 0
             api.create(pod("a"))
-            await eventually(lambda: "ZeroDivisionError" in feed.problem)
-            assert not feed.synced
-            sink.apply = record
-            await eventually(lambda: feed.synced and "a" in sink.objects)
+            await eventually(lambda: "ZeroDivisionError" in informer.problem)
+            assert not informer.synced
+            handler.apply = record
+            await eventually(lambda: informer.synced and "a" in handler.objects)
 
     run(api.kubeconfig, scenario)

@@ -5,7 +5,7 @@ import asyncio
 from extender.cluster.informer import Tuning
 from extender.cluster.kinds import POD
 from extender.cluster.live import connect
-from extender.core.handlers import PodSink
+from extender.core.handlers import PodHandler
 from extender.ledger.ledger import Ledger
 from extender.settings.gpu import GpuSettings
 from tests.cluster.support import binding, eventually, following, pod
@@ -21,11 +21,11 @@ def test_a_relist_neither_hides_nor_undoes_what_happens_meanwhile(api, start):
     async def scenario():
         cluster = await connect(proxy.kubeconfig, tuning=Tuning(page_size=2))
         try:
-            async with following(cluster, POD, sink=PodSink(ledger)) as (feed, _):
+            async with following(cluster, POD, handler=PodHandler(ledger)) as (informer, _):
                 # Damage that only a list can repair.
                 ledger.remove_pod(ledger.pods_in("default")["c"].uid)
                 later_pages = proxy.hold("continue=")
-                relist = asyncio.create_task(feed.relist())
+                relist = asyncio.create_task(informer.relist())
                 await eventually(lambda: later_pages.hits)
                 api.post("Pod", "d", "binding", binding("d", "n1"))
                 api.delete("Pod", "e")
@@ -34,7 +34,7 @@ def test_a_relist_neither_hides_nor_undoes_what_happens_meanwhile(api, start):
                 later_pages.release()
                 await relist
                 assert nodes() == {"a": "", "b": "", "c": "", "d": "n1", "f": "n2"}
-                assert (feed.drift, feed.synced) == (1, True)
+                assert (informer.drift, informer.synced) == (1, True)
                 api.delete("Pod", "a")
                 await eventually(lambda: "a" not in nodes())
         finally:

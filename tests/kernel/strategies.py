@@ -114,7 +114,7 @@ def gpu_clusters(draw, names=NAMES[:2]):
     return nodes, pods
 
 
-wishes = st.just({}) | optional(
+selection = st.just({}) | optional(
     **{
         "nvidia.com/use-gputype": st.just("a10"),
         "nvidia.com/nouse-gpuuuid": some(["n0-0", "n0-1,n1-0"]),
@@ -126,5 +126,5 @@ gpu_pods = st.builds(
     lambda apps, inits, annotations: pod("new", *apps, inits=inits, annotations=annotations),
     few(gpu_containers(), 3, 1),
     st.just([]) | few(gpu_containers(sidecar=st.booleans())),
-    wishes,
+    selection,
 )

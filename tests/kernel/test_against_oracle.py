@@ -67,9 +67,9 @@ def test_tight_packings_agree():
             container(rng.randrange(3, 8), gpu=rng.choice([1, 1, 1, 2])) for _ in range(rng.randrange(3, 6))
         ]
         inits = [container(4, sidecar=True), container(rng.randrange(6, 12))] if rng.random() < 0.3 else []
-        wishes = {"hami.io/gpu-scheduler-policy": rng.choice(["binpack", "spread", ""])}
-        wishes |= {"nvidia.com/numa-bind": "true"} if rng.random() < 0.2 else {}
-        fitting += compare([node("n", cards)], [], pod("new", *apps, inits=inits, annotations=wishes))
+        selection = {"hami.io/gpu-scheduler-policy": rng.choice(["binpack", "spread", ""])}
+        selection |= {"nvidia.com/numa-bind": "true"} if rng.random() < 0.2 else {}
+        fitting += compare([node("n", cards)], [], pod("new", *apps, inits=inits, annotations=selection))
     assert rounds / 4 < fitting < rounds * 3 / 4
 
 

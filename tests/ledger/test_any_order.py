@@ -98,8 +98,8 @@ class Events(RuleBasedStateMachine):
 
     @rule()
     def relist(self):
-        for _, feed in self.core.feeds:
-            run_now(feed.relist())
+        for _, informer in self.core.informers:
+            run_now(informer.relist())
 
     def overbooked(self):
         views = [card for name in self.ledger.nodes for card in view_node(self.ledger, name).cards]

@@ -79,7 +79,7 @@ def test_a_tenant_sees_how_full_things_are_and_no_name_from_another_namespace(sh
 
 
 def test_a_slow_answer_is_kept_a_while_and_only_for_those_who_see_the_same(monkeypatch):
-    clock, answers = Clock(), cache.Kept()
+    clock, answers = Clock(), cache.AnswerCache()
     monkeypatch.setattr(cache, "monotonic", clock)
 
     def get(*visible):

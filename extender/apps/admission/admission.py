@@ -10,7 +10,7 @@ import msgspec
 
 from extender.apps.admission.assessment import Assessment, Placed
 from extender.apps.admission.guarantee import placement_doubts, routing_doubts
-from extender.apps.admission.lister import Surroundings
+from extender.apps.admission.lister import Lister
 from extender.apps.admission.plan import Plan, Planner, requirement_workload
 from extender.apps.admission.refusal import Refusal
 from extender.apps.context import Context
@@ -99,7 +99,7 @@ class Admission:
         self._request = application.request
         self._sees = sees
         self._pacer = Pacer()
-        self._around = Surroundings(context.cluster, application.manifests.context, self._pacer, sees)
+        self._lister = Lister(context.cluster, application.manifests.context, self._pacer, sees)
         self._stored = context.store.apps.get(application.key)
         self._placed: Placed | None = None
         self._source = "requests"
@@ -127,7 +127,7 @@ class Admission:
             present[member.key].append(pod)
         self._bound = sorted(pod.uid for pods in present.values() for pod in pods if pod.node)
         live = [
-            None if w.member.kind in (REQUIREMENT, "Pod") else await self._around.live(w.member)
+            None if w.member.kind in (REQUIREMENT, "Pod") else await self._lister.live(w.member)
             for w in workloads
         ]
         loose = any(
@@ -135,11 +135,11 @@ class Admission:
         )
         self.op = request.op or ("upgrade" if not as_new and (any(live) or loose) else "install")
         if self.op == "install" and self._stored and (stop := self._stored.spec.stopped):
-            left = [await self._around.live(each) for each in stop.saved if each.key not in present]
+            left = [await self._lister.live(each) for each in stop.saved if each.key not in present]
             self.ends_stop = not any(left)
         digest = self._application.digest
         again = bool(digest and self._stored and self._stored.spec.digest == digest)
-        planner = Planner(context.ledger, self._around, context.mutate, request.reserve)
+        planner = Planner(context.ledger, self._lister, context.mutate, request.reserve)
         for workload, old in zip(workloads, live, strict=True):
             await self._pacer.breathe()
             if workload.hook and f"-{self.op}" not in workload.hook:
@@ -166,7 +166,7 @@ class Admission:
             await planner.add(workload, pods, rolls=bool(workload.hook) or not same)
         self.plan = planner.plan
         if request.reserve:
-            self.plan.doubts += await routing_doubts(context, self.plan, self._around)
+            self.plan.doubts += await routing_doubts(context, self.plan, self._lister)
 
     async def decide(self, totals: bool = True, title: str = "") -> Refused | None:
         """After a None, the placement fits until the next await. `totals` adds the checks on headroom.
@@ -178,7 +178,7 @@ class Admission:
         for attempt in range(1, _ATTEMPTS + 1):
             # The last attempt does not yield while it places, so a busy cluster cannot starve it.
             pacer = self._pacer if attempt < _ATTEMPTS else Pacer(active=False)
-            assessment = Assessment(self._context, key, self.plan, self._around, pacer)
+            assessment = Assessment(self._context, key, self.plan, self._lister, pacer)
             found = await assessment.judge(self._amounts() if totals else None)
             required = self._requirement_pod() if requirement and requirement.amounts()["gpu"] else None
             refusal = Refusal(assessment, action, self._sees)
@@ -193,7 +193,7 @@ class Admission:
     async def count_copies(self, most: int) -> int:
         # Under no app's name, so that the room reserved for this one counts as taken.
         nameless = self._request.namespace, ""
-        assessment = Assessment(self._context, nameless, self.plan, self._around, self._pacer)
+        assessment = Assessment(self._context, nameless, self.plan, self._lister, self._pacer)
         fits, too_many = 0, min(most, MAX_PODS // max(len(self.plan.demands), 1)) + 1
         while fits + 1 < too_many and not self.plan.failures:
             copies = min(2 * fits + 1, (fits + too_many) // 2)
@@ -273,7 +273,7 @@ class Admission:
         return refuse(self.op, failures, self._source, self._warnings())
 
     def _warnings(self) -> list[str]:
-        read = self._application.manifests.warnings + self._around.warnings
+        read = self._application.manifests.warnings + self._lister.warnings
         return list(dict.fromkeys(self.plan.doubts + read + self.plan.warnings))
 
     def _amounts(self) -> dict[str, int]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from extender.apps.admission import checks
 from extender.apps.admission.checks import RESOURCES, Owner, Shortage, use_of
-from extender.apps.admission.lister import Surroundings
+from extender.apps.admission.lister import Lister
 from extender.apps.admission.plan import Group, Plan
 from extender.apps.admission.quota import Cost, claim_cost, overdrafts, pod_cost, unchecked
 from extender.apps.context import Context
@@ -17,7 +17,7 @@ from extender.cluster.usage import Measured
 from extender.ledger.holds import Hold
 from extender.ledger.records import PodRecord
 from extender.placement.topology import Neighbours, repelling_terms
-from extender.placement.trial import Demand, Miss, Trial
+from extender.placement.trial import Demand, FitError, Trial
 
 _REASONS_SHOWN = 4
 
@@ -46,22 +46,22 @@ class Findings:
     shares: list[Shortage] = field(default_factory=list)
     quota: list[Failure] = field(default_factory=list)
     placed: Placed | None = None
-    missed: tuple[Moment, Miss] | None = None
+    unplaced: tuple[Moment, FitError] | None = None
 
     @property
     def clear(self) -> bool:
-        return not (self.system or self.shares or self.quota or self.missed)
+        return not (self.system or self.shares or self.quota or self.unplaced)
 
 
 class Assessment:
-    def __init__(self, context: Context, key: Key, plan: Plan, around: Surroundings, pacer: Pacer) -> None:
+    def __init__(self, context: Context, key: Key, plan: Plan, lister: Lister, pacer: Pacer) -> None:
         self.context = context
         self.key = key
         self.plan = plan
         self.pacer = pacer
         self.measured = Measured()
         self.source = "requests"
-        self._around = around
+        self._lister = lister
         self._totals: checks.Totals | None = None
         self._pod_costs: dict[str, dict[str, Cost]] = {}
 
@@ -124,14 +124,14 @@ class Assessment:
         if any(pod.node for pod in moments[0].gone):
             # With room for old and new side by side, no step of any roll-out can be short of it.
             trial = self.trial(())
-            if not isinstance(pods := await trial.place(demands, thorough=False), Miss):
+            if not isinstance(pods := await trial.place(demands, thorough=False), FitError):
                 found.placed = Placed(trial, pods, [])
                 return
         for moment in moments:
             trial = self.trial(moment.gone)
             pods = await trial.place(moment.demands)
-            if isinstance(pods, Miss):
-                found.placed, found.missed = None, (moment, pods)
+            if isinstance(pods, FitError):
+                found.placed, found.unplaced = None, (moment, pods)
                 return
             if moment.demands is demands:
                 found.placed = Placed(trial, pods, [pod for pod in moment.gone if pod.node])
@@ -192,12 +192,12 @@ class Assessment:
     async def _check_quotas(self, moment: Moment, copies: int) -> list[Failure]:
         failures = []
         for namespace in sorted({group.member.namespace for group in self.plan.groups}):
-            if not (quotas := await self._around.quotas(namespace)):
+            if not (quotas := await self._lister.quotas(namespace)):
                 continue
             if namespace not in self._pod_costs:
-                self._pod_costs[namespace] = await self._around.pod_costs(namespace)
+                self._pod_costs[namespace] = await self._lister.pod_costs(namespace)
             pods, groups = self._pod_costs[namespace], self.plan.groups
-            present = [*pods.values(), *map(claim_cost, await self._around.stored_claims(namespace))]
+            present = [*pods.values(), *map(claim_cost, await self._lister.stored_claims(namespace))]
             leaving = [pods[pod.uid] for pod in moment.gone if pod.uid in pods]
             new = [
                 groups[d.kind].cost for d in moment.demands if groups[d.kind].member.namespace == namespace
@@ -237,18 +237,18 @@ def surge_advice(moment: Moment) -> str:
     return f"; {moment.surging.member.title} keeps its old pod until a new one is ready, so set {fix}"
 
 
-def describe_miss(plan: Plan, moment: Moment, miss: Miss, sees: Sees) -> Failure:
-    group = plan.groups[miss.demand.kind]
-    wanted = sum(demand.kind == miss.demand.kind for demand in moment.demands)
-    ranked = miss.reasons.most_common()
+def describe_fit_error(plan: Plan, moment: Moment, error: FitError, sees: Sees) -> Failure:
+    group = plan.groups[error.demand.kind]
+    wanted = sum(demand.kind == error.demand.kind for demand in moment.demands)
+    ranked = error.reasons.most_common()
     why = ", ".join(f"{count} {reason.text}" for reason, count in ranked[:_REASONS_SHOWN]) or "there is none"
-    if miss.demand.nodes is not None:
+    if error.demand.nodes is not None:
         tie = "it must run on" if group.member.kind == "DaemonSet" else "its volume ties it to"
-        nodes = sorted(miss.demand.nodes)[:3]
+        nodes = sorted(error.demand.nodes)[:3]
         if nodes and not sees(group.member.namespace):
             nodes = ["one node" if len(nodes) == 1 else "certain nodes"]
         why += f"; {tie} {', '.join(nodes) or 'no node'}"
-    text = f"no node takes pod {miss.placed + 1} of {wanted} of {group.member.title} ({why})"
+    text = f"no node takes pod {error.placed + 1} of {wanted} of {group.member.title} ({why})"
     # Nodes without cards lack the GPU resource, which says the least about why the others refuse.
     cards = {ask.resource for ask in group.record.shape.asks}
     if group.member.kind == REQUIREMENT:
@@ -261,7 +261,7 @@ def describe_miss(plan: Plan, moment: Moment, miss: Miss, sees: Sees) -> Failure
         return Failure(resource, "NoSurgeRoom", text + surge_advice(moment))
     if any(reason.name == "ResourceQuotaNotFit" for reason, _ in ranked):
         return Failure("gpu", "ResourceQuotaExceeded", text)
-    if miss.gave_up:
+    if error.gave_up:
         return Failure(
             resource, "SearchLimitReached", f"{text}, and the search for another way was cut short"
         )

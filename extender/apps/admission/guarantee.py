@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from extender.apps.admission.lister import Surroundings
+from extender.apps.admission.lister import Lister
 from extender.apps.admission.plan import Plan
 from extender.apps.context import Context
 from extender.apps.resource import REQUIREMENT
@@ -14,7 +14,7 @@ from extender.placement.topology import weightless
 _PENDING_EXAMINED = 200
 
 
-async def routing_doubts(context: Context, plan: Plan, around: Surroundings) -> list[str]:
+async def routing_doubts(context: Context, plan: Plan, lister: Lister) -> list[str]:
     """Whether the app's own pods will come to fastfit."""
     ours, doubts = context.settings.scheduler_names, []
     for group in plan.groups:
@@ -24,7 +24,7 @@ async def routing_doubts(context: Context, plan: Plan, around: Surroundings) -> 
             continue
         if group.member.kind != REQUIREMENT and spec.scheduler_name not in ours:
             doubts.append(f"{title} opts out of the webhook, so another scheduler will place its pods")
-        elif not await around.webhook_installed():
+        elif not await lister.webhook_installed():
             doubts.append(
                 f"fastfit's pod webhook was not found, so the pods of {title} reach their slots only with "
                 f"schedulerName: {ours[0]}"
@@ -44,15 +44,15 @@ def placement_doubts(context: Context, nodes: set[str], replaces: list[PodRecord
 
 
 def _rival_schedulers(context: Context, nodes: set[str]) -> set[str]:
-    ledger, census = context.ledger, context.census
-    active = set(+census.foreign)
+    ledger, pod_index = context.ledger, context.pod_index
+    active = set(+pod_index.foreign)
     if not active or any(all(t.effect == "PreferNoSchedule" for t in ledger.nodes[n].taints) for n in nodes):
         return active
     # Taints keep out all but the pods that are seen to get past them.
     there = (charge.pod for node in nodes for charge in ledger.books.accounts[node].charges.values())
-    rivals = {pod.scheduler for pod in there if pod.uid and census.is_foreign(pod)}
+    rivals = {pod.scheduler for pod in there if pod.uid and pod_index.is_foreign(pod)}
     offer = make_offer(ledger, nodes)
-    for pod in islice(filter(census.is_foreign, ledger.pending.values()), _PENDING_EXAMINED):
+    for pod in islice(filter(pod_index.is_foreign, ledger.pending.values()), _PENDING_EXAMINED):
         if Question(ledger, weightless(pod, pod.shape.spec)).scan(offer).fitting:
             rivals.add(pod.scheduler)
     return rivals

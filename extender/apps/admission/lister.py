@@ -46,7 +46,7 @@ class _Timed(Shaped, frozen=True):
     spec: _Deadline = field(default_factory=_Deadline)
 
 
-class Surroundings:
+class Lister:
     """One for each admission. `own` holds the objects that come with the app, which outrank stored ones."""
 
     def __init__(

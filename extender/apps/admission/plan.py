@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 import msgspec
 
 from extender.apps.admission.defaults import breaches, with_defaults, with_runtime_class
-from extender.apps.admission.lister import Surroundings
+from extender.apps.admission.lister import Lister
 from extender.apps.admission.quota import Cost, claim_cost, pod_cost
 from extender.apps.manifests.workloads import Object, Workload
 from extender.apps.messages import AppRequirement, Failure
 from extender.apps.resource import REQUIREMENT, Key, Member, by_instance
-from extender.devices import wishes
+from extender.devices import selection
 from extender.devices.counted import OTHER_RESOURCES
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
@@ -81,7 +81,7 @@ def requirement_workload(key: Key, requirement: AppRequirement, settings: GpuSet
     limits: Object = {resource: 1} if mib else {}
     if mib and resource == settings.resources.count:
         limits[settings.resources.memory] = -(-mib // settings.memory_factor)
-    annotations = {wishes.MIN_MEMORY: f"{mib}Mi"} if mib and resource in OTHER_RESOURCES else {}
+    annotations = {selection.MIN_MEMORY: f"{mib}Mi"} if mib and resource in OTHER_RESOURCES else {}
     resources = {"requests": {"cpu": f"{sizes['cpu']}m", "memory": sizes["memory"]}, "limits": limits}
     spec = {
         "containers": [{"name": "requirement", "resources": resources}],
@@ -91,10 +91,10 @@ def requirement_workload(key: Key, requirement: AppRequirement, settings: GpuSet
 
 
 class Planner:
-    def __init__(self, ledger: Ledger, around: Surroundings, mutate: Mutate, reserving: bool) -> None:
+    def __init__(self, ledger: Ledger, lister: Lister, mutate: Mutate, reserving: bool) -> None:
         self.plan = Plan()
         self._ledger = ledger
-        self._around = around
+        self._lister = lister
         self._mutate = mutate
         self._reserving = reserving
 
@@ -125,16 +125,16 @@ class Planner:
     async def _group(self, workload: Workload) -> Group:
         member, template = workload.member, workload.template
         if member.kind != REQUIREMENT:
-            ranges = await self._around.limit_ranges(member.namespace)
+            ranges = await self._lister.limit_ranges(member.namespace)
             template = with_defaults(template, ranges, member.kind == "DaemonSet")
             template = self._mutate(template, member.namespace, self._reserving)
         if name := template["spec"].get("runtimeClassName"):
-            if runtime := await self._around.runtime_class(str(name)):
+            if runtime := await self._lister.runtime_class(str(name)):
                 template = with_runtime_class(template, runtime)
             else:
                 self.plan.warnings.append(f"{member.title}: RuntimeClass {name} was not found, nor checked")
         read = convert(template, Pod, "pod")
-        notes = {key: text for key, text in read.metadata.annotations.items() if key in wishes.KEYS}
+        notes = {key: text for key, text in read.metadata.annotations.items() if key in selection.KEYS}
         pod = Pod(Metadata(namespace=member.namespace, labels=member.labels, annotations=notes), read.spec)
         cost = pod_cost(pod, bool(template["spec"].get("activeDeadlineSeconds")))
         if member.kind == REQUIREMENT:
@@ -157,7 +157,7 @@ class Planner:
             own: frozenset[str] | None = None
             for template in group.workload.spec.volume_claim_templates:
                 claim = f"{template.metadata.name}-{name}"
-                if await self._around.stored_claim(member.namespace, claim):
+                if await self._lister.stored_claim(member.namespace, claim):
                     own = _both(own, await self._reach(group, claim))
                 else:
                     self.plan.claims[member.namespace, claim] = claim_cost(template)
@@ -168,8 +168,8 @@ class Planner:
     async def _reach(self, group: Group, name: str) -> frozenset[str] | None:
         """The nodes from which a claim's volume can be used; None is all, or not known."""
         namespace = group.member.namespace
-        claim = await self._around.stored_claim(namespace, name)
-        if claim is None and (claim := self._around.own_claims(namespace).get(name)):
+        claim = await self._lister.stored_claim(namespace, name)
+        if claim is None and (claim := self._lister.own_claims(namespace).get(name)):
             self.plan.claims[namespace, name] = claim_cost(claim)
         if claim is None:
             self.plan.doubts.append(
@@ -177,7 +177,7 @@ class Planner:
             )
         elif not claim.spec.volume_name:
             self._unbound(group, name)
-        elif selector := await self._around.volume_nodes(claim.spec.volume_name):
+        elif selector := await self._lister.volume_nodes(claim.spec.volume_name):
             rules = PodSpec(affinity=Affinity(NodeAffinity(selector)), tolerations=ANY_TAINT)
             return frozenset(nodes_allowing(self._ledger, group.record, rules))
         return None
@@ -188,7 +188,7 @@ class Planner:
 
     async def _review(self, group: Group) -> None:
         title, spec = group.member.title, group.pod.spec
-        for resource, text in breaches(group.pod, await self._around.limit_ranges(group.member.namespace)):
+        for resource, text in breaches(group.pod, await self._lister.limit_ranges(group.member.namespace)):
             self.plan.failures.append(Failure(resource, "LimitViolated", f"in {title}, {text}"))
         for each in () if spec.resources else spec.init_containers + spec.containers:
             if missing := [name for name in ("cpu", "memory") if name not in each.resources.requests]:

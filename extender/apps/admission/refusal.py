@@ -6,18 +6,18 @@ from itertools import islice
 
 import msgspec
 
-from extender.apps.admission.assessment import Assessment, Findings, Moment, describe_miss
+from extender.apps.admission.assessment import Assessment, Findings, Moment, describe_fit_error
 from extender.apps.admission.checks import Shortage, show, use_of
 from extender.apps.admission.holders import Holder, advise, find_holders
 from extender.apps.messages import Failure, Sees
 from extender.devices.asks import Ask
-from extender.devices.wishes import read_wishes
+from extender.devices.selection import read_selection
 from extender.ledger.question import Question, make_offer
 from extender.ledger.records import PodRecord
 from extender.model.objects import PodSpec
 from extender.model.quantity import MIB
 from extender.placement.topology import ANY_TAINT, nodes_allowing, weightless
-from extender.placement.trial import Miss
+from extender.placement.trial import FitError
 
 # Advice looks at the pods of this many nodes at most, so that no request walks a large cluster.
 _NODES_SEARCHED = 200
@@ -37,16 +37,16 @@ class Refusal:
     async def failures(self, found: Findings, required: PodRecord | None) -> list[Failure]:
         """`required` is the pod that stands for the requirement, if there is one."""
         # A placement that was found is proof of cards for the pods in it.
-        pods = [group.record for group in self._plan.groups if group.demands and found.missed]
+        pods = [group.record for group in self._plan.groups if group.demands and found.unplaced]
         failures = [await self._shortage(each) for each in found.system]
         failures += await self._gpu([*([required] if required else []), *pods], required)
         failures += [await self._shortage(each) for each in found.shares]
         named = {failure.resource for failure in failures}
         failures += [self._word(f.resource, f.reason, f.message) for f in self._plan.failures + found.quota]
-        if found.missed:
-            failure = describe_miss(self._plan, *found.missed, self._sees)
+        if found.unplaced:
+            failure = describe_fit_error(self._plan, *found.unplaced, self._sees)
             if failure.resource not in named:
-                advice = await self._cure(*found.missed, failure.resource)
+                advice = await self._cure(*found.unplaced, failure.resource)
                 failures.append(self._word(failure.resource, failure.reason, failure.message, advice))
         return failures
 
@@ -86,7 +86,7 @@ class Refusal:
         """Whether any one card has that much free, whatever else the pod wants."""
         ledger, probe = self._ledger, weightless(pod, PodSpec(tolerations=ANY_TAINT))
         one = msgspec.structs.replace(ask, count=1, cores=0, role="app")
-        shape = replace(probe.shape, asks=(one,), wishes=read_wishes({}, ledger.settings))
+        shape = replace(probe.shape, asks=(one,), selection=read_selection({}, ledger.settings))
         probe = msgspec.structs.replace(probe, namespace="", shape=shape)
 
         async def cured(holders: Sequence[Holder]) -> bool:
@@ -128,19 +128,19 @@ class Refusal:
                 large += [name] * any(card.memory >= need for card in cards)
         return most, large
 
-    async def _cure(self, moment: Moment, miss: Miss, resource: str) -> str:
+    async def _cure(self, moment: Moment, error: FitError, resource: str) -> str:
         if len(moment.demands) > _PODS_RETRIED:
             return ""
-        pod = self._plan.groups[miss.demand.kind].record
+        pod = self._plan.groups[error.demand.kind].record
 
         async def cured(holders: Sequence[Holder]) -> bool:
             trial = self._assessment.trial(moment.gone, _charges_of(holders))
-            return not isinstance(await trial.place(moment.demands, thorough=False), Miss)
+            return not isinstance(await trial.place(moment.demands, thorough=False), FitError)
 
         def weigh(other: PodRecord) -> int:
             return _card_weight(other) if resource == "gpu" else other.shape.requests.get(resource, 1)
 
-        nodes = miss.demand.nodes or nodes_allowing(self._ledger, pod, pod.shape.spec)
+        nodes = error.demand.nodes or nodes_allowing(self._ledger, pod, pod.shape.spec)
         return await advise(await self._holders(self._charges_on(nodes), weigh), cured, self._sees)
 
     def _charges_on(self, nodes: Iterable[str]) -> list[tuple[str, PodRecord]]:

@@ -87,7 +87,7 @@ def _sort(found: Manifests, obj: Object, head: Named, namespace: str, skip: Sequ
         return
     kind = _KNOWN.get(head.kind.lower())
     group = head.api_version.rpartition("/")[0]
-    # No other project defines kinds in these groups, so a near miss is a slip.
+    # No other project defines kinds in these groups, so a near miss is a mistake.
     if kind is not None and group in ("", kind.group):
         if head.kind != kind.name or (head.api_version and group != kind.group):
             raise InvalidInputError(

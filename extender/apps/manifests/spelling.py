@@ -51,7 +51,7 @@ _NATIVE = _words("cpu memory ephemeral-storage")
 
 
 def check_spelling(obj: dict[str, Any], where: str) -> list[str]:
-    """Raise for a likely slip. Return a warning for each other unknown field: a newer API may have it."""
+    """Raise for a likely mistake. Return a warning for each other unknown field: a newer API may have it."""
     warnings: list[str] = []
 
     def block(value: Any, known: frozenset[str], path: str, closed: bool = False) -> dict[str, Any]:

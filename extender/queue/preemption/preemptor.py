@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from extender.cluster.cache import Mirror
+from extender.cluster.cache import Cache
 from extender.cluster.interface import ApiError
 from extender.cluster.kinds import DISRUPTION_BUDGET
 from extender.core.core import Core
@@ -56,8 +56,8 @@ class Preemptor:
         self._ledger = core.ledger
         self._wake = wake
         self._evictions = Evictions(core)
-        self._budgets = Mirror(DisruptionBudget)
-        self._budget_feed = core.follow(DISRUPTION_BUDGET, self._budgets)
+        self._budgets = Cache(DisruptionBudget)
+        self._budget_informer = core.follow(DISRUPTION_BUDGET, self._budgets)
         self._requests: dict[str, _Request] = {}
         self._underway: dict[str, _Underway] = {}
         # No pod was ever below this, which spares a cluster without priorities all searches.
@@ -100,7 +100,7 @@ class Preemptor:
     async def preempt_next(self) -> bool:
         """Serve the most important pod that asked. Return whether there was one."""
         ledger, now = self._ledger, self._core.clock()
-        if self._core.gate.why_not_granting() or not self._budget_feed.synced:
+        if self._core.gate.why_not_granting() or not self._budget_informer.synced:
             return False
         ready = []
         for uid, request in list(self._requests.items()):

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct, structs
 
 from extender.cluster.pacing import Pacer
-from extender.devices import wishes
+from extender.devices import selection
 from extender.devices.asks import Ask
 from extender.devices.cards import ALL_CORES, MAX_MEMORY_MIB
 from extender.ledger.ledger import Ledger
@@ -155,7 +155,7 @@ class Changes:
 
     def _switches(self, reasons: set[str]) -> Iterator[_Knob]:
         shape = self._pod.shape
-        spec, wished = shape.spec, shape.wishes
+        spec, selected = shape.spec, shape.selection
 
         def switch(words: str, turned: Callable[[PodRecord], PodRecord]) -> _Knob:
             return _Knob(
@@ -172,17 +172,17 @@ class Changes:
         if shape.ports:
             yield switch("use other host ports", partial(_with_shape, ports=()))
         for key, field, blank in (
-            (wishes.USE_MODELS, "use_models", ()),
-            (wishes.AVOID_MODELS, "avoid_models", ()),
-            (wishes.USE_IDS, "use_ids", frozenset[str]()),
-            (wishes.AVOID_IDS, "avoid_ids", frozenset[str]()),
-            (wishes.MODE, "modes", ()),
-            (wishes.NUMA_BIND, "same_numa", False),
+            (selection.USE_MODELS, "use_models", ()),
+            (selection.AVOID_MODELS, "avoid_models", ()),
+            (selection.USE_IDS, "use_ids", frozenset[str]()),
+            (selection.AVOID_IDS, "avoid_ids", frozenset[str]()),
+            (selection.MODE, "modes", ()),
+            (selection.NUMA_BIND, "same_numa", False),
         ):
-            if getattr(wished, field):
-                yield switch(f"remove the annotation {key}", partial(_with_wish, field, blank))
+            if getattr(selected, field):
+                yield switch(f"remove the annotation {key}", partial(_with_selection, field, blank))
         if any(ask.minimum > ask.memory for ask in shape.asks):
-            yield switch(f"remove the annotation {wishes.MIN_MEMORY}", _any_card_size)
+            yield switch(f"remove the annotation {selection.MIN_MEMORY}", _any_card_size)
         if "TaintToleration" in reasons:
             yield _Knob("DropConstraint", self._tolerant, self._taint_words, size=_CONSTRAINT_SIZE)
         if "NodeUnschedulable" in reasons:
@@ -256,8 +256,8 @@ def _with_spec(pod: PodRecord, **fields: Any) -> PodRecord:
     return _with_shape(pod, spec=structs.replace(pod.shape.spec, **fields))
 
 
-def _with_wish(field: str, value: object, pod: PodRecord) -> PodRecord:
-    return _with_shape(pod, wishes=structs.replace(pod.shape.wishes, **{field: value}))
+def _with_selection(field: str, value: object, pod: PodRecord) -> PodRecord:
+    return _with_shape(pod, selection=structs.replace(pod.shape.selection, **{field: value}))
 
 
 def _with_asks(pod: PodRecord, changed: Callable[[Ask], Ask]) -> PodRecord:

@@ -19,7 +19,7 @@ from extender.reports.explain.causes import (
     whole_card_takers,
 )
 from extender.reports.explain.changes import Change, Changes
-from extender.reports.explain.shortfalls import Miss, Misses, Sees, quota_needed, without_quota
+from extender.reports.explain.shortfalls import Miss, Sees, Shortfalls, quota_needed, without_quota
 from extender.scheduling.own_room import in_own_room
 from extender.scheduling.scheduler import Scheduler
 from extender.settings import Settings
@@ -96,7 +96,7 @@ async def explain(
     pacer = Pacer()
     result.causes = [*known_causes, *before_scheduling(ledger, pod, settings)]
     result.left_to_kube_scheduler = left_to_kube_scheduler(pod)
-    result.warnings = [*pod.shape.wishes.warnings, *scheduler_warnings(ledger, pod, settings)]
+    result.warnings = [*pod.shape.selection.warnings, *scheduler_warnings(ledger, pod, settings)]
     placed, failed = await _judge(ledger, scheduler, pod, pacer)
     result.groups = [Group(r.name, r.text, len(nodes), nodes[:_LISTED]) for r, nodes in failed.items()]
     result.fitting_nodes = max(result.total_nodes - sum(group.count for group in result.groups), 0)
@@ -142,8 +142,8 @@ async def _explain_failure(
     sees: Sees,
     pacer: Pacer,
 ) -> str:
-    misses = Misses(ledger, pod, Question(ledger, pod).overlay, sees, pacer)
-    nearest = {reason: await misses.nearest(reason, nodes) for reason, nodes in failed.items()}
+    shortfalls = Shortfalls(ledger, pod, Question(ledger, pod).overlay, sees, pacer)
+    nearest = {reason: await shortfalls.nearest(reason, nodes) for reason, nodes in failed.items()}
     result.nearest_misses = [miss for each in nearest.values() for miss in each]
     passing = [reason for reason in failed if _passes(reason)]
     near = [miss.node for reason in passing for miss in nearest[reason]]
@@ -166,7 +166,7 @@ async def _explain_failure(
     # When waiting cannot help, the cause is not a shortage that would pass, but what lies behind it.
     if lasting and not possible:
         first = min(lasting, key=_distance)
-        numbers = await Misses(ledger, pod, empty, sees, pacer).nearest(first, lasting[first])
+        numbers = await Shortfalls(ledger, pod, empty, sees, pacer).nearest(first, lasting[first])
     else:
         first = next(iter(failed))
         numbers = nearest[first]
@@ -209,7 +209,7 @@ async def _when_empty(
 
 def _build(node: NodeRecord, pod: PodRecord) -> Hashable:
     """Empty nodes that are alike in this give the same answer, given that their labels and taints pass."""
-    use, avoid = pod.shape.wishes.use_ids, pod.shape.wishes.avoid_ids
+    use, avoid = pod.shape.selection.use_ids, pod.shape.selection.avoid_ids
     cards = [
         (c.resource, c.model, c.memory, c.cores, c.slots, c.numa, c.state, c.mode, c.whole)
         for c in node.cards

@@ -62,7 +62,7 @@ def holders(ledger: Ledger, overlay: Overlay, node: str, card: str) -> list[PodR
     return [charges[owner].pod for owner in dict.fromkeys(owner for _, owner in sorted(users))]
 
 
-class Misses:
+class Shortfalls:
     """`overlay` leaves out the pod's own hold."""
 
     def __init__(self, ledger: Ledger, pod: PodRecord, overlay: Overlay, sees: Sees, pacer: Pacer) -> None:
@@ -143,13 +143,13 @@ class Misses:
         return _Reading(spare + need, need, name, card)
 
     def _may_use(self, card: Card, ask: Ask) -> bool:
-        wishes = self._pod.shape.wishes
-        if card.resource != ask.resource or card.state != "ready" or card.id in wishes.avoid_ids:
+        selection = self._pod.shape.selection
+        if card.resource != ask.resource or card.state != "ready" or card.id in selection.avoid_ids:
             return False
-        if wishes.picky and (card.model, card.mode) not in self._allowed:
-            self._allowed[card.model, card.mode] = wishes.allows(card.model, card.mode)
-        return (not wishes.use_ids or card.id in wishes.use_ids) and (
-            not wishes.picky or self._allowed[card.model, card.mode]
+        if selection.picky and (card.model, card.mode) not in self._allowed:
+            self._allowed[card.model, card.mode] = selection.allows(card.model, card.mode)
+        return (not selection.use_ids or card.id in selection.use_ids) and (
+            not selection.picky or self._allowed[card.model, card.mode]
         )
 
     def _worded(self, reason: Reason, reading: _Reading, first: bool) -> Miss:

@@ -69,14 +69,14 @@ class Monitoring:
         yield _gauges("fastfit_holds", "Promised, and not yet visible in the cluster.", "kind", held.items())
         lags: dict[str, float] = {}
         drifts: Counter[str] = Counter()
-        for kind, feed in core.feeds:
-            lags[kind.name] = max(lags.get(kind.name, 0), feed.lag)
-            drifts[kind.name] += feed.drift
+        for kind, informer in core.informers:
+            lags[kind.name] = max(lags.get(kind.name, 0), informer.lag)
+            drifts[kind.name] += informer.drift
         yield _gauges(
             "fastfit_watch_lag_seconds", "Since a watch was last known to be current.", "kind", lags.items()
         )
         drift = CounterMetricFamily("fastfit_drift", "Objects that a relist corrected.", labels=["kind"])
-        for kind in core.sinks:
+        for kind in core.handlers:
             drift.add_metric([kind.name], drifts[kind.name])
         yield drift
 

@@ -10,42 +10,42 @@ from extender.ledger.ledger import Ledger
 from extender.ledger.records import NodeRecord, PodRecord
 
 
-class _Calm(NamedTuple):
+class _Checked(NamedTuple):
     node: NodeRecord
-    # By UID, the pods that were found to fit since the last surprise, and are not seen bound yet.
+    # By UID, the pods that were found to fit since the node last changed, and are not seen bound yet.
     checked: dict[str, PodRecord]
 
 
-class Surprises:
+class Assumed:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._calm: dict[str, _Calm] = {}
+        self._nodes: dict[str, _Checked] = {}
         ledger.on_node.append(self._node_changed)
         ledger.on_pod.append(self._pod_changed)
 
-    def expect(self, pod: PodRecord) -> None:
+    def assume(self, pod: PodRecord) -> None:
         """Note that the pod, as placed, has just been found to fit."""
-        self._calm.setdefault(pod.node, _Calm(self._ledger.nodes[pod.node], {})).checked[pod.uid] = pod
+        self._nodes.setdefault(pod.node, _Checked(self._ledger.nodes[pod.node], {})).checked[pod.uid] = pod
 
-    def none_since(self, pod: PodRecord) -> bool:
-        calm = self._calm.get(pod.node)
-        return calm is not None and calm.checked.get(pod.uid) is pod
+    def still_valid(self, pod: PodRecord) -> bool:
+        known = self._nodes.get(pod.node)
+        return known is not None and known.checked.get(pod.uid) is pod
 
     def forget(self, uid: str, node: str) -> PodRecord | None:
-        if (calm := self._calm.get(node)) is None:
+        if (known := self._nodes.get(node)) is None:
             return None
-        pod = calm.checked.pop(uid, None)
-        if not calm.checked:
-            del self._calm[node]
+        pod = known.checked.pop(uid, None)
+        if not known.checked:
+            del self._nodes[node]
         return pod
 
     def _node_changed(self, node: str) -> None:
-        if (calm := self._calm.get(node)) and calm.node is not self._ledger.nodes.get(node):
-            del self._calm[node]
+        if (known := self._nodes.get(node)) and known.node is not self._ledger.nodes.get(node):
+            del self._nodes[node]
 
     def _pod_changed(self, old: PodRecord | None, new: PodRecord | None) -> None:
-        if new is None or new.node not in self._calm:
+        if new is None or new.node not in self._nodes:
             return
         before = self.forget(new.uid, new.node) or old
         if before is None or not before.charges_like(new):
-            self._calm.pop(new.node, None)
+            self._nodes.pop(new.node, None)

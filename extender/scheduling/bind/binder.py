@@ -18,7 +18,7 @@ from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
 from extender.model.errors import InvalidInputError, UnavailableError
 from extender.model.objects import Pod
-from extender.scheduling.bind.assumed import Surprises
+from extender.scheduling.bind.assumed import Assumed
 from extender.scheduling.bind.binding import BindError, BindingWriter, Caller, HangUp
 from extender.scheduling.bind.fence import fence, fetch_pod
 from extender.scheduling.bind.node_locks import NodeLocks
@@ -54,7 +54,7 @@ class Binder:
         self._check_gate = check_gate
         self._wait_seconds = settings.bind_timeout_seconds * _SHARE_OF_TIMEOUT
         self._locks = NodeLocks(cluster, ledger, settings.node_lock_seconds, check_gate)
-        self._surprises = Surprises(ledger)
+        self._assumed = Assumed(ledger)
         self._writer = BindingWriter(cluster, ledger, self._locks)
         # By namespace and name; each is set when that pod's bind ends.
         self._under_way: dict[tuple[str, str], asyncio.Event] = {}
@@ -128,7 +128,7 @@ class Binder:
         try:
             await self._writer.write(hold, lambda held: self._recheck(pod, held), caller)
         except BaseException:
-            self._surprises.forget(pod.uid, node)
+            self._assumed.forget(pod.uid, node)
             raise
         self._warn(hold.pod)
 
@@ -172,12 +172,12 @@ class Binder:
             if (own := self._ledger.holds.get(pod.uid)) and own.kind == "provisional":
                 self._ledger.holds.release(pod.uid)
             raise BindError(f"pod {pod.full_name} does not fit on node {node}: {result.text}", result.name)
-        self._surprises.expect(result.pod)
+        self._assumed.assume(result.pod)
         return result
 
     def _recheck(self, pod: PodRecord, hold: Hold) -> Hold:
         self._check_gate()
-        return hold if self._surprises.none_since(hold.pod) else self._commit(pod, hold.pod.node)
+        return hold if self._assumed.still_valid(hold.pod) else self._commit(pod, hold.pod.node)
 
     def _announce(self, outcome: str) -> None:
         for listener in self.on_outcome:
@@ -187,7 +187,7 @@ class Binder:
         if not pod.shape.asks:
             return
         subject = Subject(POD, pod.namespace, pod.name, pod.uid)
-        for warning in pod.shape.wishes.warnings:
+        for warning in pod.shape.selection.warnings:
             self._events.record(subject, "UnsupportedPolicy", warning, warning=True)
         node, asked = self._ledger.nodes.get(pod.node), {ask.resource for ask in pod.shape.asks}
         if node is not None and any(card.time_sliced and card.resource in asked for card in node.cards):

@@ -20,7 +20,7 @@ class _Entry(NamedTuple, Generic[T]):
     seen: dict[str, bool]
 
 
-class Kept(Generic[T]):
+class AnswerCache(Generic[T]):
     def __init__(self) -> None:
         self._entries: dict[Hashable, _Entry[T]] = {}
 

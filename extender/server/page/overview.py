@@ -9,7 +9,7 @@ from extender.cluster.pacing import Pacer
 from extender.reports.explain.explanation import Explanation
 from extender.reports.summary import Summary, summarize
 from extender.runtime.runtime import Runtime
-from extender.server.page.cache import Kept
+from extender.server.page.cache import AnswerCache
 from extender.server.page.cards import draw_map
 from extender.server.page.queues import list_queues
 from extender.server.page.rendering import render
@@ -21,8 +21,8 @@ class Overview:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._turn = asyncio.Lock()
-        self._totals = Kept[Summary]()
-        self._reasons = Kept[Explanation]()
+        self._totals = AnswerCache[Summary]()
+        self._reasons = AnswerCache[Explanation]()
 
     async def draw(self, view: View) -> Response:
         core = self._runtime.core

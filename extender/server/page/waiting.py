@@ -8,7 +8,7 @@ from extender.cluster.pacing import Pacer
 from extender.core.core import Core
 from extender.ledger.records import PodRecord
 from extender.reports.explain.explanation import Explanation, explain
-from extender.server.page.cache import Kept
+from extender.server.page.cache import AnswerCache
 from extender.server.page.view import Paged, View
 
 _ROWS_PER_PAGE = 8
@@ -28,7 +28,7 @@ class WaitingPods(NamedTuple):
     rows: list[WaitingRow]
 
 
-async def list_waiting(core: Core, view: View, kept: Kept[Explanation], pacer: Pacer) -> WaitingPods:
+async def list_waiting(core: Core, view: View, cache: AnswerCache[Explanation], pacer: Pacer) -> WaitingPods:
     ledger, count = core.ledger, 0
     alike: dict[Hashable, list[PodRecord]] = {}
     for pod in list(ledger.pending.values()):
@@ -52,7 +52,7 @@ async def list_waiting(core: Core, view: View, kept: Kept[Explanation], pacer: P
         why = None
         if not shown.shape.problem:
             work_out = partial(explain, ledger, core.scheduler, core.settings, shown)
-            why = await kept.get((uid, shown.version), view.sees, work_out)
+            why = await cache.get((uid, shown.version), view.sees, work_out)
         rows.append(WaitingRow(shown, others, why))
         await pacer.breathe()
     return WaitingPods(count, groups, rows)

@@ -34,7 +34,7 @@ KEYS = (
 )
 
 
-class Wishes(Struct, frozen=True, gc=False):
+class Selection(Struct, frozen=True, gc=False):
     node_policy: PolicyName
     card_policy: PolicyName
     use_models: tuple[str, ...] = ()
@@ -43,7 +43,7 @@ class Wishes(Struct, frozen=True, gc=False):
     avoid_ids: frozenset[str] = frozenset()
     modes: tuple[str, ...] = ()
     same_numa: bool = False
-    # Wishes that fastfit does not grant, and what it does instead.
+    # What fastfit does not grant, and what it does instead.
     warnings: tuple[str, ...] = ()
 
     @property
@@ -60,7 +60,7 @@ class Wishes(Struct, frozen=True, gc=False):
         )
 
 
-def read_wishes(annotations: Mapping[str, str], settings: GpuSettings) -> Wishes:
+def read_selection(annotations: Mapping[str, str], settings: GpuSettings) -> Selection:
     warnings: list[str] = []
 
     def listed(key: str) -> tuple[str, ...]:
@@ -75,7 +75,7 @@ def read_wishes(annotations: Mapping[str, str], settings: GpuSettings) -> Wishes
 
     if WEIGHTS in annotations:
         warnings.append(f"{WEIGHTS} is not supported, and is ignored")
-    return Wishes(
+    return Selection(
         node_policy=policy(NODE_POLICY, settings.node_policy),
         card_policy=policy(CARD_POLICY, settings.card_policy),
         use_models=tuple(map(_plain, listed(USE_MODELS))),
