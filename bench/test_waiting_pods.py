@@ -12,7 +12,6 @@ from extender.ledger.question import make_offer
 from extender.model.decoding import convert
 from extender.model.objects import Pod
 from extender.queue.preemption.planner import Budgets, Planner
-from extender.reports.explain.pods import explain_pod
 from extender.settings import Settings
 from extender.settings.preemption import PreemptionSettings
 
@@ -48,7 +47,7 @@ def timed(work):
 
 @pytest.mark.parametrize(("mib", "verdict"), [(1000, "Fits"), (81920, "DoesNotFitNow"), (90000, "NeverFits")])
 def test_explain(runtime, report, mib, verdict):
-    result, total, longest = timed(explain_pod(runtime, asking("asked-0", mib)))
+    result, total, longest = timed(runtime.explain(asking("asked-0", mib)))
     assert result.verdict == verdict
     report(f"explain, {NODES} nodes, {verdict}", total, "ms")
     report(f"explain, {NODES} nodes, {verdict}: longest slice", longest, "ms")

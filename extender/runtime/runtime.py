@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from typing import Any
 
 from extender.apps.controller import Apps
 from extender.cluster.interface import Cluster
@@ -9,6 +10,9 @@ from extender.core.core import Core
 from extender.core.leadership import Leadership
 from extender.pools.service import Pools
 from extender.queue.controller import Waiting
+from extender.reports.explain.explanation import Explanation
+from extender.reports.explain.pods import explain_pod
+from extender.reports.explain.shortfalls import Sees
 from extender.reports.metrics.monitoring import Monitoring
 from extender.scheduling.webhook import PodWebhook
 from extender.settings import Settings
@@ -19,7 +23,10 @@ class Runtime:
         self.core = Core(cluster, settings, clock)
         self.leadership = Leadership(self.core)
         self.monitoring = Monitoring(self.core)
-        self.webhook = PodWebhook(self.core)
+        self.webhook = PodWebhook(cluster, self.core.ledger, self.core.namespaces, settings)
         self.waiting = Waiting(self.core)
         self.apps = Apps(self.core, self.webhook)
         self.pools = Pools(self.core)
+
+    async def explain(self, pod: dict[str, Any], sees: Sees = lambda _: True) -> Explanation:
+        return await explain_pod(self.core, self.webhook, pod, sees)

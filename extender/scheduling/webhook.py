@@ -3,22 +3,28 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 
-from extender.cluster.interface import ApiError
+from extender.cluster.cache import Cache
+from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import NAMESPACE
-from extender.core.core import Core
 from extender.devices.asks import Ask
+from extender.ledger.ledger import Ledger
 from extender.model.decoding import convert, decode
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Metadata, Named
 from extender.scheduling.mutation import Mutation, Object, mutate, opted_out
+from extender.settings import Settings
 
 _NAME = re.compile(r"[a-z0-9][-a-z0-9]{0,62}")
 
 
 class PodWebhook:
-    def __init__(self, core: Core) -> None:
-        self._core = core
-        self._namespaces = core.namespaces
+    def __init__(
+        self, cluster: Cluster, ledger: Ledger, namespaces: Cache[Named], settings: Settings
+    ) -> None:
+        self._cluster = cluster
+        self._ledger = ledger
+        self._namespaces = namespaces
+        self._settings = settings
         # Each is given a namespace and labels, and says whether that pod must pass through fastfit.
         self.claimants: list[Callable[[str, Mapping[str, str]], bool]] = []
 
@@ -43,7 +49,7 @@ class PodWebhook:
         if self.claimants and not claimed:
             labels = convert({"metadata": pod.get("metadata")}, Named, "pod").metadata.labels
             claimed = any(claims(namespace.name, labels) for claims in self.claimants)
-        return mutate(pod, namespace, self._core.settings, claimed)
+        return mutate(pod, namespace, self._settings, claimed)
 
     def _known(self, namespace: str) -> Metadata:
         known = self._namespaces.get("", namespace)
@@ -53,9 +59,7 @@ class PodWebhook:
         """A chart creates its namespace and its pods at once, so the pod may come before the watch."""
         if _NAME.fullmatch(namespace) and self._namespaces.get("", namespace) is None:
             try:
-                return decode(
-                    await self._core.cluster.get(NAMESPACE, "", namespace), Named, "namespace"
-                ).metadata
+                return decode(await self._cluster.get(NAMESPACE, "", namespace), Named, "namespace").metadata
             except ApiError as error:
                 if error.status != 404:
                     raise
@@ -63,8 +67,8 @@ class PodWebhook:
 
     def _check_quota(self, asks: Sequence[Ask], namespace: str) -> None:
         """Refuse a pod that is over the quota all by itself. One that has to wait its turn may."""
-        names = self._core.settings.gpu.resources
-        limit = self._core.ledger.quotas.limit(namespace)
+        names = self._settings.gpu.resources
+        limit = self._ledger.quotas.limit(namespace)
         memory = cores = 0
         for ask in asks:
             if ask.resource != names.count:

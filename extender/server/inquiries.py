@@ -18,7 +18,6 @@ from extender.cluster.kinds import POD
 from extender.ledger.ledger import Ledger
 from extender.model.errors import InvalidInputError, quoted
 from extender.reports.explain.explanation import Explanation
-from extender.reports.explain.pods import explain_pod
 from extender.reports.summary import Summary, summarize
 from extender.server.access import Sees, Tenant, authorize
 from extender.server.openapi import documented
@@ -74,7 +73,7 @@ async def explain_by_name(request: Request) -> Response:
             raise
         hint = _near_miss(runtime.core.ledger, namespace, name, sees)
         return refusal(404, "NotFound", f"namespace {quoted(namespace)} has no pod {quoted(name, 260)}{hint}")
-    return reply(await explain_pod(runtime, msgspec.json.decode(raw), sees))
+    return reply(await runtime.explain(msgspec.json.decode(raw), sees))
 
 
 def _near_miss(ledger: Ledger, namespace: str, name: str, sees: Sees) -> str:

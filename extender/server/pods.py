@@ -10,7 +10,6 @@ from starlette.routing import Route
 from extender.model.decoding import convert, tidy
 from extender.model.objects import Pod
 from extender.reports.explain.explanation import Explanation
-from extender.reports.explain.pods import explain_pod
 from extender.runtime.runtime import Runtime
 from extender.server.access import authorize
 from extender.server.admission_review import Review, Ruling, webhook
@@ -30,7 +29,7 @@ class ExplainRequest(Struct, forbid_unknown_fields=True):
 async def explain(request: Request) -> Response:
     pod = (await read_body(request, ExplainRequest)).pod
     sees = await authorize(request, "read", convert(pod, Pod, "pod").namespace)
-    return reply(await explain_pod(runtime_of(request), pod, sees))
+    return reply(await runtime_of(request).explain(pod, sees))
 
 
 async def review_pod(runtime: Runtime, review: Review) -> Ruling:

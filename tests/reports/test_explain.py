@@ -4,7 +4,6 @@ import re
 import pytest
 
 from extender.ledger import reasons
-from extender.reports.explain.pods import explain_pod
 from tests.e2e.builders import allocation, card, container, namespace, node, placed_pod, pod, quota
 from tests.e2e.processes import ROOT
 from tests.queue.support import World
@@ -22,7 +21,7 @@ BUSY = (
 
 def explained(manifest, *objects, sees=lambda namespace: True):
     world = World(*objects)
-    result = asyncio.run(explain_pod(world.runtime, manifest, sees))
+    result = asyncio.run(world.runtime.explain(manifest, sees))
     assert len(world.ledger.holds) == 0
     return result
 
@@ -248,7 +247,7 @@ def test_a_bound_pod_is_not_placed_again():
 def test_a_pod_does_not_stand_in_its_own_way():
     world = World(node("n1", [16384]), pod("p", 16384))
     assert world.place("p") == ["n1"]
-    assert asyncio.run(explain_pod(world.runtime, pod("p", 16384))).fits
+    assert asyncio.run(world.runtime.explain(pod("p", 16384))).fits
 
 
 def test_every_reason_is_in_the_manual():

@@ -4,18 +4,18 @@ from typing import Any
 
 from msgspec import structs
 
+from extender.core.core import Core
 from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Pod
 from extender.reports.explain.causes import Cause
 from extender.reports.explain.explanation import Explanation, explain
 from extender.reports.explain.shortfalls import Sees
-from extender.runtime.runtime import Runtime
+from extender.scheduling.webhook import PodWebhook
 
 
-async def explain_pod(runtime: Runtime, given: dict[str, Any], sees: Sees = lambda _: True) -> Explanation:
+async def explain_pod(core: Core, webhook: PodWebhook, given: dict[str, Any], sees: Sees) -> Explanation:
     """Raise InvalidInputError for a pod that makes no sense. One without a UID first passes the webhook."""
-    core = runtime.core
     core.gate.check_ready()
     pod = convert(given, Pod, "pod")
     record, causes = core.ledger.read(pod), []
@@ -23,7 +23,7 @@ async def explain_pod(runtime: Runtime, given: dict[str, Any], sees: Sees = lamb
         causes.append(Cause("Finished", f"the pod's phase is {pod.status.phase}, so it will not run again"))
     elif not pod.metadata.uid and pod.uid not in core.ledger.pods:
         try:
-            record = core.ledger.read(convert(runtime.webhook.mutated(given, pod.namespace), Pod, "pod"))
+            record = core.ledger.read(convert(webhook.mutated(given, pod.namespace), Pod, "pod"))
         except InvalidInputError as error:
             causes.append(Cause("RefusedAtCreation", str(error)))
     hold = core.ledger.holds.get(pod.uid)

@@ -12,7 +12,6 @@ from extender.files.documents import read_objects
 from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError, TooLargeError
 from extender.reports.explain.explanation import Explanation
-from extender.reports.explain.pods import explain_pod
 from extender.runtime.runtime import Runtime
 from extender.server.access import Sees
 
@@ -54,7 +53,7 @@ async def answer(runtime: Runtime, pasted: Pasted, may_read: Callable[..., Await
     if len(objects) > 1 or objects[0]["kind"] != "Pod":
         return Answer(verdict, [], None)
     pod = objects[0] | {"metadata": (objects[0].get("metadata") or {}) | {"namespace": namespaces[0]}}
-    return Answer(verdict, [], await explain_pod(runtime, pod, sees))
+    return Answer(verdict, [], await runtime.explain(pod, sees))
 
 
 async def _read(text: str) -> list[dict[str, Any]]:
