@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from extender.apps.admission.plan import Mutate
 from extender.apps.pod_index import PodIndex
-from extender.apps.reservations import Reservations
+from extender.apps.reservations import AppReservations
 from extender.apps.resource import Key
 from extender.apps.store import AppStore
 from extender.cluster.interface import Cluster
@@ -24,7 +24,7 @@ class Context:
     namespaces: Mapping[Key, Named]
     usage: Usage
     pod_index: PodIndex
-    reservations: Reservations
+    reservations: AppReservations
     store: AppStore
     mutate: Mutate
     # Raises unless this replica may grant or write.

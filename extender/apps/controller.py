@@ -11,7 +11,7 @@ from extender.apps.manifests.reader import MAX_PODS
 from extender.apps.manifests.workloads import Object
 from extender.apps.messages import AdmitApp, Admitted, AppStatus, Refused, Sees, StopResult, sees_all
 from extender.apps.pod_index import PodIndex
-from extender.apps.reservations import Reservations
+from extender.apps.reservations import AppReservations
 from extender.apps.resource import App, Key, Stop
 from extender.apps.service import Admissions
 from extender.apps.store import AppStore
@@ -38,7 +38,7 @@ class Apps:
     def __init__(self, core: Core, webhook: PodWebhook) -> None:
         self._core = core
         settings, ledger = core.settings, core.ledger
-        reservations = Reservations(ledger)
+        reservations = AppReservations(ledger, core.reservations)
         # Needed, so that nothing is granted before every stored slot is held again.
         cache = core.cache(APP, App, needed=True)
         store = AppStore(core.cluster, reservations, core.gate.check, cache.objects.values())
@@ -67,9 +67,6 @@ class Apps:
         self._published: dict[Key, object] = {}
         # For an app that runs or is stopped: only a change to it or to a pod near it can alter that.
         self._resting: dict[Key, object] = {}
-        reservations.settle()
-        core.scheduler.slots_for = reservations.slots_for
-        core.scheduler.set_aside = reservations.set_aside
         webhook.claimants.append(reservations.claims)
         core.tasks += [usage.run, self._tend_forever]
 
@@ -138,7 +135,7 @@ class Apps:
         context, pacer = self._context, Pacer()
         if self._core.gate.why_not_ready():
             return
-        context.reservations.settle()
+        self._core.reservations.settle()
         if self._core.gate.why_not_granting():
             # Another leader may store other states meanwhile.
             self._published, self._resting = {}, {}

@@ -52,7 +52,7 @@ class Member(Shaped, frozen=True):
         return namespace == self.namespace and selects(self.selector, labels)
 
 
-class Slot(Shaped, frozen=True):
+class StoredSlot(Shaped, frozen=True):
     node: str
     cards: Assignment = ()
     # Set when only the pod of this name can use it.
@@ -64,10 +64,10 @@ class SlotGroup(Shaped, frozen=True):
     workload: Member
     # As much of the pod as placing it depends on.
     template: Pod
-    slots: tuple[Slot, ...] = ()
+    slots: tuple[StoredSlot, ...] = ()
 
 
-class Reservation(Shaped, frozen=True):
+class StoredReservation(Shaped, frozen=True):
     id: str
     expires: datetime
     # Of the request that made it.
@@ -99,7 +99,7 @@ class AppSpec(Shaped, frozen=True):
     stop_when_unschedulable: bool = False
     # Of the request that was last admitted.
     digest: str = ""
-    reservation: Reservation | None = None
+    reservation: StoredReservation | None = None
     stopped: Stop | None = None
 
 

@@ -118,7 +118,7 @@ class Admissions:
         """Store which slots have been taken, so that a restart does not hold them for pods that have gone."""
         stored = app.spec.reservation
         held = stored and self._context.reservations.known(app.key, stored)
-        if not stored or not held or (progress := held.progress()) == stored:
+        if not stored or not held or not held.changed or (progress := held.progress()) == stored:
             return
         async with self.turn:
             await self._context.store.update(
@@ -147,7 +147,7 @@ class Admissions:
         reservations, pacer = self._context.reservations, Pacer()
         for held in reservations.of(application.key) if application.digest else ():
             if held.stored.digest == application.digest:
-                for usable in reservations.usable(held):
+                for usable in reservations.keeper.usable(held.reservation):
                     if not usable:
                         return None
                     await pacer.breathe()

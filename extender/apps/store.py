@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import msgspec
 
 from extender.apps.manifests.workloads import Object
-from extender.apps.reservations import Reservations
+from extender.apps.reservations import AppReservations
 from extender.apps.resource import App, AppSpec, Key
 from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import APP
@@ -19,7 +19,7 @@ class AppStore:
     """`check` raises unless this replica may write. `apps` are those that exist already."""
 
     def __init__(
-        self, cluster: Cluster, reservations: Reservations, check: Callable[[], None], apps: Iterable[App]
+        self, cluster: Cluster, reservations: AppReservations, check: Callable[[], None], apps: Iterable[App]
     ) -> None:
         self.apps: dict[Key, App] = {app.key: app for app in apps}
         self._cluster = cluster

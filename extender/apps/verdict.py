@@ -3,15 +3,16 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from functools import cached_property
 from typing import Literal
 
 from extender.apps.context import Context
 from extender.apps.messages import AppPod, AppStatus, Sees
 from extender.apps.resource import App, Member, pods_of
 from extender.cluster.pacing import Pacer
-from extender.ledger.overlay import Overlay
-from extender.ledger.question import Question, make_offer
+from extender.ledger.question import make_offer
 from extender.ledger.records import PodRecord
+from extender.placement.statement import Statement
 
 _REASONS_SHOWN = 3
 
@@ -21,7 +22,6 @@ class Verdict:
         self._context = context
         self._app = app
         self._sees = sees
-        self._overlay: Overlay | None = None
         self._misfits: dict[tuple[int, str], str] = {}
         self.pods = list(pods_of(context.ledger, [*app.members, *filter(None, [app.server])]))
 
@@ -44,8 +44,8 @@ class Verdict:
                 )
         for _, pod in alive:
             if not (pod.running and pod.sound):
-                text = "is not ready yet" if pod.running else "is starting" if pod.node else "has no node yet"
-                return AppStatus("Starting", f"{self._side(pod)}Starting", f"{self._name(pod)} {text}", views)
+                text = f"{self._name(pod)} {_progress(pod)}"
+                return AppStatus("Starting", f"{self._side(pod)}Starting", text, views)
         have = Counter(member.key for member, _ in alive)
         if self._app.server is not None and not any(self._is_server(pod) for _, pod in alive):
             return AppStatus("Starting", "ServerMissing", "the shared server has no pods", views)
@@ -63,13 +63,9 @@ class Verdict:
         def state(pod: PodRecord) -> Literal["Starting", "Running", "Unschedulable", "Terminating"]:
             if pod.terminating:
                 return "Terminating"
-            return (
-                "Unschedulable"
-                if pod.uid in stuck
-                else "Running"
-                if pod.running and pod.sound
-                else "Starting"
-            )
+            if pod.uid in stuck:
+                return "Unschedulable"
+            return "Running" if pod.running and pod.sound else "Starting"
 
         pods = sorted(
             (pod for _, pod in self.pods if self._sees(pod.namespace)), key=lambda pod: pod.full_name
@@ -93,28 +89,21 @@ class Verdict:
         if ledger.holds.get(pod.uid):
             return ""
         if key not in self._misfits and not pod.shape.problem:
-            question = Question(ledger, pod, self._soon())
+            question = self._soon.question(pod)
             verdicts = question.scan(make_offer(ledger))
-            reasons: Counter[str] = Counter()
-            for verdict, nodes in verdicts.tally().items():
-                reasons[question.reason(verdict).text] += nodes
-            why = ", ".join(f"{nodes} {text}" for text, nodes in reasons.most_common(_REASONS_SHOWN))
+            commonest = question.reasons(verdicts).most_common(_REASONS_SHOWN)
+            why = ", ".join(f"{nodes} {reason.text}" for reason, nodes in commonest)
             self._misfits[key] = "" if verdicts.fitting else why or "the cluster has none"
         return pod.shape.problem or self._misfits[key]
 
-    def _soon(self) -> Overlay:
+    @cached_property
+    def _soon(self) -> Statement:
         """The cluster without what is only passing through, and without the room kept for this app."""
-        if self._overlay is None:
-            context = self._context
-            overlay = self._overlay = context.ledger.overlay()
-            passing = [hold for hold in context.ledger.holds if hold.kind == "provisional" and not hold.slot]
-            passing += [slot for held in context.reservations.of(self._app.key) for slot in held.slots()]
-            for owner, node in (
-                *context.pod_index.terminating.items(),
-                *((h.owner, h.pod.node) for h in passing),
-            ):
-                overlay.remove(owner, node)
-        return self._overlay
+        context = self._context
+        passing = [hold for hold in context.ledger.holds if hold.kind == "provisional" and not hold.slot]
+        passing += [hold for held in context.reservations.of(self._app.key) for hold in held.holds()]
+        gone = [*context.pod_index.terminating.items(), *((hold.owner, hold.pod.node) for hold in passing)]
+        return Statement(context.ledger, gone)
 
     def _is_server(self, pod: PodRecord) -> bool:
         return pod.namespace != self._app.key[0]
@@ -125,11 +114,19 @@ class Verdict:
     def _name(self, pod: PodRecord) -> str:
         if not self._is_server(pod):
             return f"pod {pod.full_name}"
-        return f"the shared server's pod{f' {pod.full_name}' * self._sees(pod.namespace)}"
+        if self._sees(pod.namespace):
+            return f"the shared server's pod {pod.full_name}"
+        return "the shared server's pod"
 
 
 def titles(members: Sequence[Member], home: str) -> list[str]:
     return [each.title if each.namespace == home else f"{each.title} in {each.namespace}" for each in members]
+
+
+def _progress(pod: PodRecord) -> str:
+    if pod.running:
+        return "is not ready yet"
+    return "is starting" if pod.node else "has no node yet"
 
 
 def _age(pod: PodRecord, now: float) -> float:

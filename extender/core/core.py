@@ -13,10 +13,12 @@ from extender.cluster.cache import Cache, HasMetadata
 from extender.cluster.events import Events
 from extender.cluster.interface import ApiError, Cluster, Handler, Informer
 from extender.cluster.kinds import NAMESPACE, NODE, POD, RESOURCE_QUOTA, Kind
+from extender.cluster.pacing import Pacer
 from extender.core.gate import Gate
 from extender.core.handlers import LedgerHandler, NodeHandler, PodHandler, QuotaHandler
 from extender.ledger.ledger import Ledger
 from extender.model.objects import Named
+from extender.placement.reservations import Reservations
 from extender.scheduling.bind.binder import Binder
 from extender.scheduling.scheduler import Scheduler
 from extender.settings import Settings
@@ -29,8 +31,7 @@ _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _POLL_SECONDS = 0.02
 _RETRY_SECONDS = 1
 _WATCH_SECONDS = 0.5
-_EXPIRY_SECONDS = 0.5
-_ROWS_PER_SLICE = 20
+_KEEP_SECONDS = 0.25
 
 
 class Core:
@@ -46,7 +47,8 @@ class Core:
         self.sliced_metrics: list[Callable[[], AsyncIterator[bytes]]] = []
         self.events = Events(cluster, clock)
         self.ledger = Ledger(settings.gpu, clock)
-        self.scheduler = Scheduler(self.ledger)
+        self.reservations = Reservations(self.ledger)
+        self.scheduler = Scheduler(self.ledger, self.reservations)
         self.binder = Binder(
             cluster, self.ledger, self.scheduler, self.events, settings.scheduling, self.gate.check
         )
@@ -55,7 +57,7 @@ class Core:
         self.tasks: list[Callable[[], Awaitable[None]]] = [
             self.events.run,
             self.binder.settle_forever,
-            self._expire,
+            self._keep_holds,
         ]
         self.handlers: dict[Kind, LedgerHandler[Any]] = {
             NODE: NodeHandler(self.ledger),
@@ -146,14 +148,16 @@ class Core:
 
     async def _warm_up(self) -> None:
         await until(lambda: all(informer.synced for _, informer in self._needed))
-        while not self.ledger.books.settle(_ROWS_PER_SLICE):  # noqa: ASYNC110 (slices, not a wait)
-            await asyncio.sleep(0)
+        pacer = Pacer()
+        while not self.ledger.settle(1):
+            await pacer.breathe()
         self._warm = True
 
-    async def _expire(self) -> None:
+    async def _keep_holds(self) -> None:
         while True:
-            await asyncio.sleep(_EXPIRY_SECONDS)
+            await asyncio.sleep(_KEEP_SECONDS)
             self.ledger.holds.expire()
+            self.reservations.keep()
 
 
 async def until(condition: Callable[[], bool], seconds: float = math.inf) -> bool:

@@ -21,6 +21,9 @@ class Gate:
     def why_not_granting(self) -> str:
         return _first(self.ready_when) or _first(self.granting_when)
 
+    def closed_by_other_than(self, own: Condition) -> bool:
+        return any(each() for each in (*self.ready_when, *self.granting_when) if each != own)
+
     def check_ready(self) -> None:
         if obstacle := self.why_not_ready():
             raise UnavailableError(obstacle)

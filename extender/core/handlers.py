@@ -30,18 +30,20 @@ class LedgerHandler(ABC, Generic[Key]):
         key, changed = self._apply(raw)
         if self._unseen is not None:
             self._unseen.discard(key)
-            self.drift += changed and self._listed_before
+            if changed and self._listed_before:
+                self.drift += 1
         # The first list touches each node many times, so its rows are recomputed once, at the end.
         if self._listed_before:
-            self._ledger.books.settle(_ROWS_PER_EVENT)
+            self._ledger.settle(_ROWS_PER_EVENT)
 
     def remove(self, raw: Json) -> None:
         self._remove(self._key(decode(raw, Named, "deleted object").metadata))
-        self._ledger.books.settle(_ROWS_PER_EVENT)
+        self._ledger.settle(_ROWS_PER_EVENT)
 
     def end_list(self) -> None:
         for key in self._unseen or ():
-            self.drift += self._remove(key)
+            if self._remove(key):
+                self.drift += 1
         self._unseen, self._listed_before = None, True
 
     @abstractmethod

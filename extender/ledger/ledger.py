@@ -1,17 +1,17 @@
 """Who holds what: nodes, pods, holds and quotas."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from extender.ledger.books import Books
 from extender.ledger.holds import Holds
 from extender.ledger.mix import Mix
 from extender.ledger.overlay import Overlay
-from extender.ledger.quotas import Quotas
+from extender.ledger.quotas import NO_LIMIT, Quotas
 from extender.ledger.records import NodeLock, NodeRecord, PodRecord, read_node, read_node_lock, read_pod
 from extender.ledger.shapes import Shapes
-from extender.ledger.tally import NO_GPU, GpuTotal, Tally
+from extender.ledger.tally import NO_GPU, Charge, GpuTotal, Tally
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Node, Pod, ResourceQuota
 from extender.settings.gpu import GpuSettings
@@ -54,6 +54,33 @@ class Ledger:
         """What is used of a node, holds included."""
         self.refresh()
         return self.books.accounts[node].tally
+
+    def charges(self, node: str) -> Mapping[str, Charge]:
+        """By owner: a pod's UID, or a slot's key. Empty for a node that is not known."""
+        account = self.books.accounts.get(node)
+        return account.charges if account else {}
+
+    def version(self, node: str) -> int:
+        """Changes whenever the node or a charge on it does."""
+        return self.books.accounts[node].version
+
+    def charged_on(self, uid: str) -> str:
+        """The node on which the pod is held or bound, or ""."""
+        own = hold.pod if (hold := self.holds.get(uid)) else self.pods.get(uid)
+        return own.node if own else ""
+
+    def is_guest(self, node: str) -> bool:
+        return node in self.books.guests
+
+    def under_quota(self, pod: PodRecord) -> bool:
+        return bool(pod.shape.asks) and self.quotas.limit(pod.namespace) != NO_LIMIT
+
+    def gpu_namespaces(self) -> Collection[str]:
+        return self.books.namespaces.keys()
+
+    def settle(self, most: int) -> bool:
+        """Recompute up to `most` changed nodes ahead of the next question. Return whether that was all."""
+        return self.books.settle(most)
 
     def gpu_used(self, namespace: str) -> GpuTotal:
         """At real size, holds included."""

@@ -1,5 +1,6 @@
 """Asks the kernel about one pod. Every part that decides a fit comes through here."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 import msgspec
@@ -39,12 +40,12 @@ class Question:
     ) -> None:
         ledger.refresh()
         self.pod = pod
-        self.overlay = ledger.overlay() if overlay is None else overlay.copy()
+        self._overlay = ledger.overlay() if overlay is None else overlay
         self._ledger = ledger
         self._as_kubelet = as_kubelet
-        own = hold.pod if (hold := ledger.holds.get(pod.uid)) else ledger.pods.get(pod.uid)
-        if own is not None and own.node:
-            self.overlay.remove(pod.uid, own.node)
+        if node := ledger.charged_on(pod.uid):
+            self._overlay = self._overlay.copy()
+            self._overlay.remove(pod.uid, node)
         self._room = NO_LIMIT if as_kubelet else self._quota_room()
         self._query = self._build()
 
@@ -53,14 +54,14 @@ class Question:
         return self._query.rules.has_preferences
 
     def scan(self, offer: Offer, scored: bool = False) -> Verdicts:
-        return fit.scan(self._ledger.books.table, self._query, offer, self.overlay.loads(), scored)
+        return fit.scan(self._ledger.books.table, self._query, offer, self._overlay.loads(), scored)
 
     def assign(self, node: str, promised: Assignment = ()) -> PodRecord | Reason:
         """Return the pod as placed on that node, or why it does not fit.
 
         Cards that it was `promised` there are kept if they still serve.
         """
-        table, loads = self._ledger.books.table, self.overlay.loads(node)
+        table, loads = self._ledger.books.table, self._overlay.loads(node)
         verdict, cards = fit.assign(table, self._build(promised) if promised else self._query, node, loads)
         if verdict and promised:
             verdict, cards = fit.assign(table, self._query, node, loads)
@@ -75,8 +76,15 @@ class Question:
 
     def failures(self, node: str) -> list[Reason]:
         """Every reason, in the kubelet's order."""
-        verdicts = fit.failures(self._ledger.books.table, self._query, node, self.overlay.loads(node))
+        verdicts = fit.failures(self._ledger.books.table, self._query, node, self._overlay.loads(node))
         return [self.reason(verdict) for verdict in verdicts]
+
+    def reasons(self, verdicts: Verdicts) -> Counter[Reason]:
+        """How many nodes gave each reason."""
+        counts: Counter[Reason] = Counter()
+        for verdict, nodes in verdicts.tally().items():
+            counts[self.reason(verdict)] += nodes
+        return counts
 
     def reason(self, verdict: int) -> Reason:
         books = self._ledger.books
@@ -92,7 +100,7 @@ class Question:
         counted = self._ledger.settings.resources.count
         if limit == NO_LIMIT or all(ask.resource != counted for ask in self.pod.shape.asks):
             return NO_LIMIT
-        used = self.overlay.gpu_used(self.pod.namespace)
+        used = self._overlay.gpu_used(self.pod.namespace)
         return GpuLimit(
             None if limit.memory is None else limit.memory - used.memory,
             None if limit.cores is None else limit.cores - used.cores,

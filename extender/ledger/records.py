@@ -58,6 +58,10 @@ class PodRecord(Struct, frozen=True, gc=False):
         """Shared between pods, so read it and do not change it."""
         return _unpack(self.packed_labels)
 
+    @property
+    def card_ids(self) -> list[str]:
+        return list(dict.fromkeys(share.card for shares in self.cards for share in shares))
+
     def placed(self, node: str, cards: Assignment) -> "PodRecord":
         return msgspec.structs.replace(self, node=node, cards=cards)
 

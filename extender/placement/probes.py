@@ -1,7 +1,9 @@
-"""Made-up pods, with which the kernel is asked how much room there is."""
+"""Made-up and altered pods, with which the kernel is asked how much room there is."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+
+from msgspec import structs
 
 from extender.cluster.pacing import Pacer
 from extender.devices.asks import Ask
@@ -12,6 +14,28 @@ from extender.ledger.records import PodRecord
 from extender.ledger.shapes import Shape
 from extender.model.objects import PodSpec, Toleration
 from extender.model.requests import BURSTABLE
+
+ANY_TAINT = (Toleration(operator="Exists"),)
+
+
+def weightless(pod: PodRecord, spec: PodSpec) -> PodRecord:
+    """A pod that asks for nothing, so that only the node rules in `spec` can turn it away."""
+    return structs.replace(pod, shape=replace(pod.shape, requests={}, ports=(), asks=(), spec=spec))
+
+
+def nodes_allowing(ledger: Ledger, pod: PodRecord, spec: PodSpec) -> list[str]:
+    return Question(ledger, weightless(pod, spec)).scan(make_offer(ledger)).passed()
+
+
+def on_cards(pod: PodRecord, ids: Iterable[str]) -> PodRecord:
+    """A pod that takes no other cards."""
+    selection = structs.replace(pod.shape.selection, use_ids=frozenset(ids))
+    return structs.replace(pod, shape=replace(pod.shape, selection=selection))
+
+
+def without_quota(pod: PodRecord) -> PodRecord:
+    """No quota is in a namespace without a name."""
+    return structs.replace(pod, namespace="")
 
 
 @dataclass(frozen=True, slots=True)

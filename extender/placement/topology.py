@@ -2,27 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import msgspec
 
 from extender.ledger.ledger import Ledger
-from extender.ledger.question import Question, make_offer
 from extender.ledger.records import PodRecord
 from extender.model.labels import selects
-from extender.model.objects import PodSpec, PodTerm, Spread, Toleration
-
-ANY_TAINT = (Toleration(operator="Exists"),)
-
-
-def weightless(pod: PodRecord, spec: PodSpec) -> PodRecord:
-    """A pod that asks for nothing, so that only the node rules in `spec` can turn it away."""
-    return msgspec.structs.replace(pod, shape=replace(pod.shape, requests={}, ports=(), asks=(), spec=spec))
-
-
-def nodes_allowing(ledger: Ledger, pod: PodRecord, spec: PodSpec) -> list[str]:
-    return Question(ledger, weightless(pod, spec)).scan(make_offer(ledger)).passed()
+from extender.model.objects import PodTerm, Spread
+from extender.placement.probes import ANY_TAINT, nodes_allowing
 
 
 def hard_spreads(pod: PodRecord) -> list[Spread]:
@@ -66,7 +55,8 @@ class Topology:
                 for node in nodes:
                     self._count(sources, node, 1)
                 for index, other in enumerate(kinds):
-                    self._avoids[index] += [sources] * _repels(pod, term, other)
+                    if _repels(pod, term, other):
+                        self._avoids[index].append(sources)
         for at, pod in ruled:
             for term in repelling_terms(pod):
                 targets, sources = _DomainCounts(term.topology_key), _DomainCounts(term.topology_key)
@@ -77,16 +67,17 @@ class Topology:
                         self._counted_in[index].append(targets)
                         self._avoids[index].append(sources)
                 for other in others:
-                    self._count(targets, other.node, _repels(pod, term, other))
+                    if _repels(pod, term, other):
+                        self._count(targets, other.node, 1)
             for spread in hard_spreads(pod):
                 counter = self._domains(pod, spread)
                 self._spreads[at].append((spread, counter, _spread_over(pod, spread, pod)))
                 for index, other in enumerate(kinds):
-                    self._counted_in[index] += [counter] * _spread_over(pod, spread, other)
+                    if _spread_over(pod, spread, other):
+                        self._counted_in[index].append(counter)
                 for other in others:
-                    self._count(
-                        counter, other.node, _spread_over(pod, spread, other) and not other.terminating
-                    )
+                    if _spread_over(pod, spread, other) and not other.terminating:
+                        self._count(counter, other.node, 1)
 
     def constrains(self, kind: int) -> bool:
         return bool(self._avoids[kind] or self._spreads[kind])
@@ -108,7 +99,7 @@ class Topology:
             self._count(counter, node, change)
 
     def _count(self, counter: _DomainCounts, node: str, change: int) -> None:
-        if change and (value := self._value(counter, node)) is not None:
+        if (value := self._value(counter, node)) is not None:
             counter.counts[value] += change
             if not counter.counts[value]:
                 del counter.counts[value]

@@ -1,21 +1,18 @@
-"""Places all of an app's pods at once, in an overlay: greedily first, then with backtracking."""
+"""Places a group of pods at once, in a statement: greedily first, then with backtracking."""
 
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import chain, combinations, islice
 from typing import NamedTuple
 
-import msgspec
-
 from extender.cluster.pacing import Pacer
 from extender.ledger.ledger import Ledger
-from extender.ledger.overlay import Overlay
-from extender.ledger.question import Question, make_offer
-from extender.ledger.quotas import NO_LIMIT
+from extender.ledger.question import make_offer
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
+from extender.placement.probes import on_cards
+from extender.placement.statement import ChargeKey, Statement
 from extender.placement.topology import Neighbours, Topology, hard_spreads
 
 # Questions to the kernel that backtracking may ask.
@@ -49,14 +46,21 @@ class FitError(NamedTuple):
     gave_up: bool = False
 
 
+class _Placement(NamedTuple):
+    kind: int
+    pod: PodRecord
+    # Rolling back to here takes it back.
+    checkpoint: int
+
+
 class Trial:
-    """`gone` names, by owner and node, the charges that the app may count as freed."""
+    """`gone` names, by owner and node, the charges that the group may count as freed."""
 
     def __init__(
         self,
         ledger: Ledger,
         kinds: list[PodRecord],
-        gone: Iterable[tuple[str, str]],
+        gone: Iterable[ChargeKey],
         neighbours: Neighbours,
         pacer: Pacer,
     ) -> None:
@@ -64,16 +68,10 @@ class Trial:
         self._kinds = kinds
         self._pacer = pacer
         self._topology = Topology(ledger, kinds, neighbours)
-        self._base = ledger.overlay()
-        # A question copies its overlay, so each node has a small one of its own beside the whole.
-        self._local: defaultdict[str, Overlay] = defaultdict(ledger.overlay)
-        for owner, node in gone:
-            self._base.remove(owner, node)
-            self._local[node].remove(owner, node)
-        self._whole = self._base.copy()
-        self._placed: dict[int, tuple[int, PodRecord]] = {}
+        self._base = Statement(ledger, gone)
+        self.statement = Statement(ledger, self._base.evicted)
+        self._placed: dict[int, _Placement] = {}
         self._rankings: dict[tuple[int, str], list[str]] = {}
-        self._versions: dict[str, int] = {}
         self._questions = 0
 
     async def place(self, demands: Sequence[Demand], thorough: bool = True) -> list[PodRecord] | FitError:
@@ -93,23 +91,7 @@ class Trial:
                 return error
             if not await self._reordered(demands, order, stuck) and not await self._search(demands, order):
                 return error._replace(gave_up=self._questions > SEARCH_BUDGET)
-        return [self._placed[at][1] for at in range(len(demands))]
-
-    def still_fits(self) -> bool:
-        """Whether the placement survived what happened while the trial yielded. This does not yield."""
-        self._ledger.refresh()
-        accounts = self._ledger.books.accounts
-        unsure = {pod.namespace: at for at, (_, pod) in self._placed.items() if self._under_quota(pod)}
-        for at, (kind, pod) in list(self._placed.items()):
-            if pod.node not in self._ledger.nodes:
-                return False
-            if accounts[pod.node].version != self._versions[pod.node] or at == unsure.get(pod.namespace):
-                self._take_back(at)
-                again = self._question(self._kinds[kind], pod.node).assign(pod.node, pod.cards)
-                self._put(at, kind, pod)
-                if again != pod:
-                    return False
-        return True
+        return [self._placed[at].pod for at in range(len(demands))]
 
     async def _greedy(self, demands: Sequence[Demand], order: Sequence[int]) -> int | None:
         """Return the first demand that finds no place."""
@@ -123,10 +105,10 @@ class Trial:
                 await self._pacer.breathe()
                 if self._topology.objection(demand.kind, nodes[index]):
                     continue
-                found = self._assign(pod, nodes[index])
+                found = self.statement.assign(pod, nodes[index])
                 if isinstance(found, PodRecord):
                     self._put(at, demand.kind, found)
-                    cursors[demand.kind] = index + _spreads_out(pod)
+                    cursors[demand.kind] = index + 1 if _spreads_out(pod) else index
                     break
                 # Each other node would say the same, unless the size of the share depends on the card.
                 if found.name == "ResourceQuotaNotFit" and all(ask.memory for ask in pod.shape.asks):
@@ -203,17 +185,14 @@ class Trial:
         pod = self._kinds[demand.kind]
         for node in self._candidates(demand):
             self._questions += 1
-            first = None if self._topology.objection(demand.kind, node) else self._assign(pod, node)
+            first = None if self._topology.objection(demand.kind, node) else self.statement.assign(pod, node)
             if not isinstance(first, PodRecord):
                 yield None
                 continue
             yield first
             for cards in self._other_cards(first):
                 self._questions += 1
-                selection = msgspec.structs.replace(pod.shape.selection, use_ids=frozenset(cards))
-                other = self._assign(
-                    msgspec.structs.replace(pod, shape=replace(pod.shape, selection=selection)), node
-                )
+                other = self.statement.assign(on_cards(pod, cards), node)
                 yield pod.placed(node, other.cards) if isinstance(other, PodRecord) else None
 
     def _other_cards(self, first: PodRecord) -> list[tuple[str, ...]]:
@@ -221,7 +200,7 @@ class Trial:
         chosen = {share.card for shares in first.cards for share in shares}
         if not chosen or first.node not in self._ledger.nodes:
             return []
-        used, allowed = self._local[first.node].tally(first.node).cards, first.shape.selection.use_ids
+        used, allowed = self.statement.tally(first.node).cards, first.shape.selection.use_ids
         by_id = any(pod.shape.selection.use_ids or pod.shape.selection.avoid_ids for pod in self._kinds)
         looks = {
             card.id: repr(
@@ -244,54 +223,34 @@ class Trial:
         pod = self._kinds[demand.kind]
         key = id(pod.shape), pod.namespace
         if key not in self._rankings:
-            verdicts = Question(self._ledger, pod, self._base).scan(make_offer(self._ledger), scored=True)
+            verdicts = self._base.scan(pod, scored=True)
             self._rankings[key] = sorted(verdicts.passed(), key=verdicts.scores().__getitem__, reverse=True)
         ranked = self._rankings[key]
         return ranked if demand.nodes is None else [node for node in ranked if node in demand.nodes]
 
-    def _assign(self, pod: PodRecord, node: str) -> PodRecord | Reason:
-        question = self._question(pod, node)
-        if node in self._ledger.nodes:
-            self._versions.setdefault(node, self._ledger.books.accounts[node].version)
-        return question.assign(node)
-
-    def _question(self, pod: PodRecord, node: str) -> Question:
-        if not self._under_quota(pod):
-            return Question(self._ledger, pod, self._local.get(node))
-        # Weighed here, the loads are kept; weighed in the question's copy, they would be lost.
-        self._whole.loads()
-        return Question(self._ledger, pod, self._whole)
-
-    def _under_quota(self, pod: PodRecord) -> bool:
-        return bool(pod.shape.asks) and self._ledger.quotas.limit(pod.namespace) != NO_LIMIT
-
     def _put(self, at: int, kind: int, pod: PodRecord) -> None:
-        self._placed[at] = kind, pod
+        self._placed[at] = _Placement(kind, pod, self.statement.checkpoint())
         self._topology.note(kind, pod.node, 1)
-        for overlay in (self._whole, self._local[pod.node]):
-            overlay.add(f"trial {at}", pod)
+        self.statement.place(f"trial {at}", pod)
 
     def _take_back(self, at: int) -> None:
-        if at in self._placed:
-            kind, pod = self._placed.pop(at)
-            self._topology.note(kind, pod.node, -1)
-            for overlay in (self._whole, self._local[pod.node]):
-                overlay.undo(f"trial {at}", pod.node)
+        """Pods are taken back last first."""
+        if placement := self._placed.pop(at, None):
+            self._topology.note(placement.kind, placement.pod.node, -1)
+            self.statement.rollback(placement.checkpoint)
 
     def _clear(self) -> None:
-        for at in list(self._placed):
+        for at in reversed(list(self._placed)):
             self._take_back(at)
 
     def _explain(self, demand: Demand) -> FitError:
-        question = Question(self._ledger, self._kinds[demand.kind], self._whole)
+        question = self.statement.question(self._kinds[demand.kind])
         verdicts = question.scan(make_offer(self._ledger, demand.nodes))
-        reasons: Counter[Reason] = Counter()
-        for verdict, nodes in verdicts.tally().items():
-            reasons[question.reason(verdict)] += nodes
+        reasons = question.reasons(verdicts)
         for node in verdicts.passed()[:_NODES_EXAMINED]:
             if text := self._topology.objection(demand.kind, node):
                 reasons[Reason("Topology", text)] += 1
-        return FitError(demand, sum(kind == demand.kind for kind, _ in self._placed.values()), reasons)
+        return FitError(demand, [each.kind for each in self._placed.values()].count(demand.kind), reasons)
 
 
 def _hardness(pod: PodRecord, ruled: bool) -> tuple[int, ...]:

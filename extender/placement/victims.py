@@ -1,16 +1,16 @@
 """Which pods must leave one node for another to fit there."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
-
-from msgspec import structs
 
 from extender.cluster.pacing import Pacer
 from extender.ledger.ledger import Ledger
-from extender.ledger.question import Question
 from extender.ledger.records import PodRecord
 from extender.ledger.tally import card_users
+from extender.placement.probes import on_cards
+from extender.placement.reservations import Reservations
+from extender.placement.slots import Reservation
+from extender.placement.statement import Statement
 
 
 class Victim(NamedTuple):
@@ -38,7 +38,7 @@ def bound_pods(ledger: Ledger, node: str) -> list[Victim]:
     """Holds are left out: there is nothing to evict."""
     if node not in ledger.nodes:
         return []
-    charges = ledger.books.accounts[node].charges
+    charges = ledger.charges(node)
     found = {owner: Victim(pod) for owner, (pod, _) in charges.items() if ledger.holds.get(owner) is None}
     for owner, card, use in card_users(ledger.nodes[node], charges):
         if was := found.get(owner):
@@ -48,11 +48,19 @@ def bound_pods(ledger: Ledger, node: str) -> list[Victim]:
 
 def placed_without(ledger: Ledger, pod: PodRecord, node: str, gone: Iterable[str]) -> PodRecord | None:
     """The pod as it would be placed on the node once the owners in `gone` have left."""
-    overlay = ledger.overlay()
-    for owner in gone:
-        overlay.remove(owner, node)
-    placed = Question(ledger, pod, overlay).assign(node)
-    return placed if isinstance(placed, PodRecord) else None
+    return Statement(ledger, [(owner, node) for owner in gone]).fits_on(pod, node)
+
+
+def reserve_after(keeper: Reservations, pod: PodRecord, node: str, gone: Iterable[str]) -> Reservation | None:
+    """Keep for a waiting pod the room that those pods will leave, unless it has a hold already."""
+    ledger = keeper.ledger
+    if pod.uid not in ledger.pending or ledger.holds.get(pod.uid):
+        return None
+    statement = Statement(ledger, [(owner, node) for owner in gone])
+    if (placed := statement.fits_on(pod, node)) is None:
+        return None
+    statement.place(pod.uid, placed)
+    return keeper.commit(statement)
 
 
 async def cheapest_victims(
@@ -104,8 +112,7 @@ def _pinned(ledger: Ledger, pod: PodRecord, node: str) -> Iterator[tuple[PodReco
         return
     for card in cards:
         if not shape.selection.use_ids or card.id in shape.selection.use_ids:
-            selection = structs.replace(shape.selection, use_ids=frozenset({card.id}))
-            yield structs.replace(pod, shape=replace(shape, selection=selection)), card.id
+            yield on_cards(pod, [card.id]), card.id
 
 
 def _orders(victims: list[Victim], allowed: Callable[[Sequence[Victim]], bool]) -> list[list[Victim]]:

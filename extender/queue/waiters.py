@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from extender.cluster.pacing import Pacer
 from extender.ledger.ledger import Ledger
-from extender.ledger.overlay import Overlay
 from extender.ledger.question import Question, make_offer
 from extender.ledger.quotas import NO_LIMIT
 from extender.ledger.records import PodRecord
-from extender.scheduling.own_room import in_own_room
+from extender.placement.reservations import Reservations
+from extender.placement.statement import Statement
 from extender.scheduling.scheduler import Decision, Scheduler
 
 # How long the room that a pod was woken for is not offered to others.
@@ -38,9 +38,9 @@ class _Waiter:
 class Waiters:
     """A pod is woken only for room that came after its last try, and only as many pods as that room takes."""
 
-    def __init__(self, ledger: Ledger, scheduler: Scheduler) -> None:
+    def __init__(self, ledger: Ledger, scheduler: Scheduler, reservations: Reservations) -> None:
         self._ledger = ledger
-        self._scheduler = scheduler
+        self._reservations = reservations
         self._waiters: dict[str, _Waiter] = {}
         self._serial = 0
         # When each node last gained room. "" stands for all nodes.
@@ -97,12 +97,14 @@ class Waiters:
             first = 0
             if not capped and rooms.get("", 0) <= waiter.since:
                 first = bisect_right(nodes, waiter.since, key=lambda node: rooms.get(node, 0))
-            placed = in_own_room(self._ledger, self._scheduler, pod)
+            placed = self._reservations.own_room(pod)
             if placed is None and first == len(nodes):
                 waiter.since = max(waiter.since, serial)
                 continue
             if placed is None and kind not in filled:
-                placed = self._take(pod, nodes[first:], taken)
+                placed = taken.best(pod, nodes[first:])
+                if placed is not None:
+                    taken.place(pod.uid, placed)
             if placed is None:
                 filled.add(kind)
                 if not self._surplus:
@@ -131,9 +133,9 @@ class Waiters:
             expected_by = 0 if pod.uid in self._ledger.pods else self._ledger.clock() + _UNSEEN_SECONDS
             self._waiters[pod.uid] = _Waiter(pod, self._serial, expected_by)
 
-    async def _review(self, now: float, pacer: Pacer) -> Overlay:
+    async def _review(self, now: float, pacer: Pacer) -> Statement:
         """Forget pods that wait no more, judge earlier wakes, and return the room that is spoken for."""
-        ledger, taken = self._ledger, self._ledger.overlay()
+        ledger, taken = self._ledger, Statement(self._ledger)
         for uid, waiter in list(self._waiters.items()):
             known = ledger.pods.get(uid)
             if (known.node or known.terminating) if known else now > waiter.expected_by:
@@ -143,8 +145,8 @@ class Waiters:
             elif waiter.woken_for is None:
                 continue
             elif now < waiter.rests_until:
-                if ledger.holds.get(uid) is None:
-                    taken.add(uid, waiter.woken_for)
+                if ledger.holds.get(uid) is None and waiter.woken_for.node in ledger.nodes:
+                    taken.place(uid, waiter.woken_for)
             else:
                 unused = isinstance(Question(ledger, waiter.pod).assign(waiter.woken_for.node), PodRecord)
                 waiter.woken_for, waiter.futile = None, waiter.futile + 1 if unused else 0
@@ -155,12 +157,3 @@ class Waiters:
         if not self._waiters:
             self._rooms.clear()
         return taken
-
-    def _take(self, pod: PodRecord, nodes: list[str], taken: Overlay) -> PodRecord | None:
-        question = Question(self._ledger, pod, taken)
-        best = question.scan(make_offer(self._ledger, nodes), scored=True).best()
-        placed = None if best is None else question.assign(best)
-        if not isinstance(placed, PodRecord):
-            return None
-        taken.add(pod.uid, placed)
-        return placed

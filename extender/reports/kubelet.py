@@ -7,10 +7,10 @@ from fractions import Fraction
 from msgspec import Struct, structs
 
 from extender.ledger.ledger import Ledger
-from extender.ledger.question import Question
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
 from extender.model.requests import BEST_EFFORT, BURSTABLE, GUARANTEED
+from extender.placement.statement import Statement
 
 _CRITICAL_PRIORITY = 2_000_000_000
 # kube-scheduler enforces these, and the kubelet does not.
@@ -35,12 +35,13 @@ def admit(
         return Admission(False, "InvalidNodeInfo", "Kubelet cannot get node info.")
     # No device plugin is called for a resource that the node does not advertise.
     asks = tuple(ask for ask in pod.shape.asks if ask.resource in ledger.nodes[node].allocatable)
-    question = Question(ledger, structs.replace(pod, shape=replace(pod.shape, asks=asks)), as_kubelet=True)
+    others = Statement.without(ledger, pod)
+    question = others.question(structs.replace(pod, shape=replace(pod.shape, asks=asks)), as_kubelet=True)
     failures = [each for each in question.failures(node) if _enforced(each, pod)]
     short = [each for each in failures if each.resource]
     rules = [each for each in failures if not (each.resource or each.about_cards)]
     cards = [each for each in failures if each.about_cards]
-    used, allocatable = question.overlay.tally(node).requested, ledger.nodes[node].allocatable
+    used, allocatable = others.tally(node).requested, ledger.nodes[node].allocatable
     if short and not _is_critical(pod):
         name = short[0].resource
         message = (
@@ -57,7 +58,7 @@ def admit(
         name: pod.shape.requests[name] + used.get(name, 0) - allocatable.get(name, 0)
         for name in (each.resource for each in short)
     }
-    bound = (charge.pod for owner, charge in question.overlay.charges(node).items() if owner in ledger.pods)
+    bound = (charge.pod for owner, charge in others.charges(node).items() if owner in ledger.pods)
     return _admit_by_evicting(
         sorted((p for p in bound if _may_evict(pod, p)), key=lambda p: p.full_name), needed, sees
     )

@@ -36,7 +36,7 @@ class NodeView(Struct, frozen=True):
 def view_node(ledger: Ledger, name: str) -> NodeView:
     """Used figures include holds."""
     node, tally = ledger.nodes[name], ledger.tally(name)
-    charges = ledger.books.accounts[name].charges
+    charges = ledger.charges(name)
     owners: dict[str, dict[str, str]] = {card.id: {} for card in node.cards}
     for owner, card_id, _ in card_users(node, charges):
         owners[card_id][owner] = charges[owner].pod.full_name

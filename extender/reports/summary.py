@@ -125,7 +125,7 @@ class _Survey:
     def add_node(self, name: str) -> None:
         ledger, totals = self._ledger, self.totals
         node, tally = ledger.nodes[name], ledger.tally(name)
-        charges = ledger.books.accounts[name].charges
+        charges = ledger.charges(name)
         totals.nodes += 1
         self._taints.update(taint.key for taint in node.taints if not taint.key.startswith(_TROUBLE))
         for resource in ("cpu", "memory"):
@@ -135,7 +135,8 @@ class _Survey:
         for card in node.cards:
             memory, _, slots, _ = tally.cards.get(card.id, _IDLE)
             totals.cards += 1
-            totals.idle_cards += not slots
+            if not slots:
+                totals.idle_cards += 1
             totals.gpu_memory += card.memory
             totals.used_gpu_memory += min(memory, card.memory)
             self.largest_card[card.resource] = max(self.largest_card.get(card.resource, 0), card.memory)

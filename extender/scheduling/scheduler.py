@@ -1,6 +1,6 @@
 """The verbs that decide and do no I/O: filter, place, prioritize, preempt, and bind's recheck."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from extender.ledger.holds import Hold
@@ -9,6 +9,8 @@ from extender.ledger.question import Offer, Question, Verdicts, make_offer
 from extender.ledger.quotas import NO_LIMIT
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
+from extender.placement.reservations import Reservations
+from extender.placement.victims import placed_without
 
 PROVISIONAL_SECONDS = 30
 # kube-scheduler may wait this long between filter and bind, for a volume or for the rest of a gang.
@@ -37,12 +39,9 @@ class Decision(NamedTuple):
 
 
 class Scheduler:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, reservations: Reservations) -> None:
         self._ledger = ledger
-        # The reserved slots that a pod may take, best first. Whoever makes reservations sets this.
-        self.slots_for: Callable[[PodRecord], Iterable[Hold]] = lambda pod: ()
-        # The other slots that do not count against a pod that takes this one.
-        self.set_aside: Callable[[Hold], Iterable[Hold]] = lambda slot: ()
+        self._reservations = reservations
         # Called with each result of filter and place, while it is still valid.
         self.on_decision: list[Callable[[Decision], None]] = []
         # Called with the pod, kube-scheduler's victims by node, and the nodes where they are enough.
@@ -79,13 +78,7 @@ class Scheduler:
         """Return the nodes on which the pod would fit once the pods with those UIDs are gone."""
         if (own := self._ledger.holds.get(pod.uid)) and own.kind == "reserved":
             return []  # fastfit is already making room for it.
-        useful = []
-        for node, uids in victims.items():
-            overlay = self._ledger.overlay()
-            for uid in uids:
-                overlay.remove(uid, node)
-            if isinstance(Question(self._ledger, pod, overlay).assign(node), PodRecord):
-                useful.append(node)
+        useful = [node for node, uids in victims.items() if placed_without(self._ledger, pod, node, uids)]
         for listener in self.on_preempt:
             listener(pod, victims, useful)
         return useful
@@ -120,17 +113,12 @@ class Scheduler:
                 return Decision(question, question.scan(make_offer(self._ledger, [node])), node), placed, slot
         return None
 
-    def _slots(self, pod: PodRecord) -> Iterable[Hold]:
+    def _slots(self, pod: PodRecord) -> list[Hold]:
         self._ledger.refresh()
-        if (own := self._ledger.holds.get(pod.uid)) and own.slot:
-            yield own.slot
-        yield from (slot for slot in self.slots_for(pod) if not slot.lent_to)
+        return self._reservations.slots_for(pod)
 
     def _in_slot(self, pod: PodRecord, slot: Hold) -> tuple[Question, PodRecord] | None:
-        overlay = self._ledger.overlay()
-        for each in (slot, *self.set_aside(slot)):
-            overlay.remove(each.owner, each.pod.node)
-        question = Question(self._ledger, pod, overlay)
+        question = self._reservations.freeing(slot).question(pod)
         placed = question.assign(slot.pod.node, slot.pod.cards)
         return (question, placed) if isinstance(placed, PodRecord) else None
 
@@ -140,7 +128,7 @@ class Scheduler:
         # A Binding may still land, or has: neither gives way to a guess.
         if (own and own.kind == "binding") or (known and known.node):
             return None
-        if not pod.uid or pod.node in ledger.books.guests:
+        if not pod.uid or ledger.is_guest(pod.node):
             return None
         patient = pod.in_group or pod.shape.spec.volumes or pod.shape.spec.resource_claims
         ledger.holds.put(

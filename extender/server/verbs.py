@@ -56,7 +56,7 @@ def answer_filter(core: Core, args: wire.FilterRequest, placing: bool = False) -
 
 def answer_place(core: Core, args: wire.FilterRequest) -> wire.FilterReply:
     # The new hold's row is recomputed after the reply has gone, and not at the start of the next call.
-    asyncio.get_running_loop().call_soon(core.ledger.books.settle, 2)
+    asyncio.get_running_loop().call_soon(core.ledger.settle, 2)
     return answer_filter(core, args, placing=True)
 
 

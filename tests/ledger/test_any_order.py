@@ -1,5 +1,7 @@
 """Whatever happens, and in whatever order, the ledger equals one that is rebuilt from scratch."""
 
+from typing import NamedTuple
+
 import msgspec
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -8,9 +10,9 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 from extender.cluster.kinds import NODE, POD
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question, make_offer
-from extender.ledger.records import PodRecord
 from extender.model.decoding import decode
 from extender.model.objects import Node, Pod
+from extender.placement.statement import Statement
 from extender.reports.nodes import view_node
 from extender.runtime.api import run_now
 from extender.scheduling.bind.binding import BindError
@@ -27,6 +29,16 @@ SHAPES = {
     "web": lambda **more: pod("web", container(cpu="9") | {"ports": [{"hostPort": 80}]}, **more),
 }
 pods = some(sorted(SHAPES))
+
+
+class Namesake(NamedTuple):
+    name: str
+
+    def group_of(self, pod):
+        return 0 if pod.name == self.name else None
+
+    def record(self, reservation):
+        pass
 
 
 class Events(RuleBasedStateMachine):
@@ -81,16 +93,13 @@ class Events(RuleBasedStateMachine):
 
     @rule(name=pods, on=nodes)
     def reserve(self, name, on):
-        key = f"slot-{name}"
-        placed = Question(
-            self.ledger, msgspec.structs.replace(record(self.ledger, SHAPES[name]()), uid=key)
-        ).assign(on)
-        if isinstance(placed, PodRecord) and not self.ledger.holds.get(key):
-            self.ledger.holds.put(key, placed, "reserved", 50)
-            self.deadlines[key] = self.clock.now + 50
-            self.core.scheduler.slots_for = lambda pod: filter(
-                None, [self.ledger.holds.get(f"slot-{pod.name}")]
-            )
+        statement = Statement(self.ledger)
+        if placed := statement.fits_on(
+            msgspec.structs.replace(record(self.ledger, SHAPES[name]()), uid=""), on
+        ):
+            statement.place("new", placed)
+            (hold,) = self.core.reservations.commit(statement, Namesake(name), 50).holds()
+            self.deadlines[hold.owner] = self.clock.now + 50
 
     @rule(seconds=some([10, 25]))
     def wait(self, seconds):

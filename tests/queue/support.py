@@ -64,6 +64,10 @@ class World:
         asyncio.run(self.runtime.waiting.retry())
         return [name for name, stamp in self.stamps().items() if stamp != before[name]]
 
+    def keep(self):
+        self.core.reservations.keep()
+        self.runtime.waiting.preemptor.keep()
+
     def preempt(self):
         """Serve every request, and return the names of the pods that were evicted."""
 

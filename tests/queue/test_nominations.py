@@ -22,6 +22,7 @@ def victim(leaving=True):
 
 def held(world, seconds=0):
     world.now += seconds
+    world.core.reservations.keep()
     asyncio.run(world.runtime.waiting.nominations.keep())
     return {hold.pod.name: hold.pod.node for hold in world.ledger.holds if hold.kind == "reserved"}
 

@@ -53,7 +53,7 @@ def test_the_room_is_held_from_eviction_to_placement_and_a_retry_evicts_nothing_
         "urgent": ("Preempting", "Holding room on node n1; evicted pods of lower priority: a"),
     }
     world.now += 3600
-    world.runtime.waiting.preemptor.keep()
+    world.keep()
     assert world.place("urgent") == []
     assert world.preempt() == []
     world.drop("a")
@@ -220,7 +220,7 @@ def test_replicas_that_shun_each_other_do_not_clear_the_same_node():
     assert world.preempt() == ["a"]
     world.drop("a")
     assert world.place("p0") == ["n1"]
-    world.runtime.waiting.preemptor.keep()
+    world.keep()
     assert world.preempt() == []
     assert world.stamps()["p1"]
     assert world.place("p1", ["n2"]) == []
@@ -261,9 +261,9 @@ def test_the_hold_ends_when_it_is_of_no_use(event):
         world.cluster.drop(NODE, "", "n1")
     else:
         world.drop("p" if event == "preemptor deleted" else "a")
-    world.runtime.waiting.preemptor.keep()
+    world.keep()
     world.now += 61
-    world.runtime.waiting.preemptor.keep()
+    world.keep()
     assert len(world.ledger.holds) == 0
 
 

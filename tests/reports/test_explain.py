@@ -255,9 +255,9 @@ def test_every_reason_is_in_the_manual():
     names = set(re.findall(r'(?:Reason|_cards)\(\s*"(\w+)"', source))
     assert names > {reason.name for reason in reasons._FIXED.values()}
     for module in (
-        "scheduling/explain/explanation.py",
-        "scheduling/explain/causes.py",
-        "runtime/explaining.py",
+        "reports/explain/explanation.py",
+        "reports/explain/causes.py",
+        "reports/explain/pods.py",
     ):
         names |= set(re.findall(r'Cause\(\s*"(\w+)"', (ROOT / "extender" / module).read_text()))
     documented = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/reasons.md").read_text(), re.MULTILINE)

@@ -28,7 +28,16 @@ from extender.apps.messages import (
     refuse,
 )
 from extender.apps.reservations import Held
-from extender.apps.resource import REQUIREMENT, Key, Member, Reservation, Slot, SlotGroup, moment, pods_of
+from extender.apps.resource import (
+    REQUIREMENT,
+    Key,
+    Member,
+    SlotGroup,
+    StoredReservation,
+    StoredSlot,
+    moment,
+    pods_of,
+)
 from extender.cluster.pacing import Pacer
 from extender.devices.cards import MAX_MEMORY_MIB
 from extender.ledger.records import PodRecord
@@ -185,7 +194,7 @@ class Admission:
             self._source, self._placed = assessment.source, found.placed
             if failures := await refusal.failures(found, required):
                 return self.refused(failures)
-            if found.placed is not None and found.placed.trial.still_fits():
+            if found.placed is not None and found.placed.statement.still_fits():
                 return None
         text = f"Cannot {action}: other pods took the room while it was being tried."
         return self.refused([Failure("placement", "Unschedulable", text)])
@@ -203,20 +212,20 @@ class Admission:
                 too_many = copies
         return fits
 
-    def reservation(self) -> Reservation | None:
+    def reservation(self) -> StoredReservation | None:
         """None when every pod is in place already."""
         assert self._placed is not None, "only a yes can be reserved"
         if not self._placed.pods:
             return None
-        slots: list[list[Slot]] = [[] for _ in self.plan.groups]
+        slots: list[list[StoredSlot]] = [[] for _ in self.plan.groups]
         for demand, pod in zip(self.plan.demands, self._placed.pods, strict=True):
-            slots[demand.kind].append(Slot(pod.node, pod.cards, demand.name))
+            slots[demand.kind].append(StoredSlot(pod.node, pod.cards, demand.name))
         groups = [
             SlotGroup(g.member, g.pod, tuple(own)) for g, own in zip(self.plan.groups, slots, strict=True)
         ]
         most = self._context.settings.apps.max_reservation_seconds
         seconds = self._request.reserve_seconds or min(DEFAULT_RESERVE_SECONDS, most)
-        return Reservation(
+        return StoredReservation(
             id=uuid.uuid4().hex[:12],
             # Stored to the second, and never shorter than was asked.
             expires=moment(-(-(self._context.ledger.clock() + seconds) // 1)),
@@ -228,7 +237,7 @@ class Admission:
             usage_source=self._source,
         )
 
-    def admitted(self, reservation: Reservation | None, reserved: bool) -> Admitted:
+    def admitted(self, reservation: StoredReservation | None, reserved: bool) -> Admitted:
         assert self._placed is not None, "only a yes has placements"
         pairs = zip(self.plan.demands, self._placed.pods, strict=True)
         pods = [(self.plan.groups[demand.kind].member, pod) for demand, pod in pairs]
@@ -240,11 +249,7 @@ class Admission:
     def admitted_again(self, held: Held) -> Admitted:
         """The answer for a reservation that stands."""
         ledger, stored = self._context.ledger, held.stored
-        pods = [
-            (g.workload, s.pod)
-            for g, left in zip(stored.groups, held.open, strict=True)
-            for s in left.values()
-        ]
+        pods = [(group.workload, slot.pod) for group, slots in held.open_groups() for slot in slots]
         replaces = [ledger.pods[uid] for uid in stored.replaces if uid in ledger.pods]
         self.plan.doubts += placement_doubts(self._context, {pod.node for _, pod in pods}, replaces)
         self._source = stored.usage_source
@@ -257,14 +262,14 @@ class Admission:
         return self._yes(pods, stored, reserved=True)
 
     def _yes(
-        self, new: list[tuple[Member, PodRecord]], reservation: Reservation | None, reserved: bool
+        self, new: list[tuple[Member, PodRecord]], reservation: StoredReservation | None, reserved: bool
     ) -> Admitted:
         staying = [(group.member, pod) for group in self.plan.groups for pod in group.staying]
         return Admitted(
             op=self.op,
             guaranteed=reserved and not self.plan.doubts,
             usage_source=self._source,
-            placements=[Placement(member.title, pod.node, _card_ids(pod)) for member, pod in staying + new],
+            placements=[Placement(member.title, pod.node, pod.card_ids) for member, pod in staying + new],
             warnings=self._warnings(),
             reserved_until=f"{reservation.expires:%Y-%m-%dT%H:%M:%SZ}" if reservation else None,
         )
@@ -294,7 +299,3 @@ class Admission:
 
     def _requirement_pod(self) -> PodRecord:
         return self._context.ledger.read(convert(self._requirement_workload().template, Pod, "requirement"))
-
-
-def _card_ids(pod: PodRecord) -> list[str]:
-    return list(dict.fromkeys(share.card for shares in pod.cards for share in shares))

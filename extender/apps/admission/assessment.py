@@ -16,6 +16,7 @@ from extender.cluster.pacing import Pacer
 from extender.cluster.usage import Measured
 from extender.ledger.holds import Hold
 from extender.ledger.records import PodRecord
+from extender.placement.statement import ChargeKey, Statement
 from extender.placement.topology import Neighbours, repelling_terms
 from extender.placement.trial import Demand, FitError, Trial
 
@@ -32,7 +33,7 @@ class Moment(NamedTuple):
 
 
 class Placed(NamedTuple):
-    trial: Trial
+    statement: Statement
     # One for each of the plan's demands.
     pods: list[PodRecord]
     # The pods whose room they count on.
@@ -76,7 +77,7 @@ class Assessment:
         await self._place(found, moments)
         return found
 
-    def trial(self, gone: Iterable[PodRecord], also: Iterable[tuple[str, str]] = ()) -> Trial:
+    def trial(self, gone: Iterable[PodRecord], also: Iterable[ChargeKey] = ()) -> Trial:
         ledger, kinds = self.context.ledger, [group.record for group in self.plan.groups]
         freed = [*self.freed(gone), *also]
         owners = {owner for owner, _ in freed}
@@ -91,16 +92,17 @@ class Assessment:
                 if group.staying:
                     yield group.record, [pod.node for pod in group.staying]
             reserved = (held for held in self.context.reservations.active() if held.app != self.key)
-            for slots in (group.values() for held in reserved for group in held.open if group):
-                if repelling_terms(pod := next(iter(slots)).pod):
-                    yield pod, [slot.pod.node for slot in slots if slot.owner not in owners]
+            for _, slots in (group for held in reserved for group in held.open_groups()):
+                if slots and repelling_terms(slots[0].pod):
+                    holds = [slot.hold for slot in slots if slot.hold and slot.hold.owner not in owners]
+                    yield slots[0].pod, [hold.pod.node for hold in holds]
 
         return Trial(ledger, kinds, freed, Neighbours(neighbours(), repelling()), self.pacer)
 
-    def freed(self, gone: Iterable[PodRecord]) -> list[tuple[str, str]]:
+    def freed(self, gone: Iterable[PodRecord]) -> list[ChargeKey]:
         """The charges of those pods, and all that is merely held for this app, by owner and node."""
         holds = self.context.ledger.holds
-        own = [slot for held in self.context.reservations.of(self.key) for slot in held.slots()]
+        own = [slot for held in self.context.reservations.of(self.key) for slot in held.holds()]
         own += [hold for pod in self.plan.leaving if not pod.node and (hold := holds.get(pod.uid))]
         return [(pod.uid, pod.node) for pod in gone if pod.node] + [(h.owner, h.pod.node) for h in own]
 
@@ -125,7 +127,7 @@ class Assessment:
             # With room for old and new side by side, no step of any roll-out can be short of it.
             trial = self.trial(())
             if not isinstance(pods := await trial.place(demands, thorough=False), FitError):
-                found.placed = Placed(trial, pods, [])
+                found.placed = Placed(trial.statement, pods, [])
                 return
         for moment in moments:
             trial = self.trial(moment.gone)
@@ -134,7 +136,7 @@ class Assessment:
                 found.placed, found.unplaced = None, (moment, pods)
                 return
             if moment.demands is demands:
-                found.placed = Placed(trial, pods, [pod for pod in moment.gone if pod.node])
+                found.placed = Placed(trial.statement, pods, [pod for pod in moment.gone if pod.node])
 
     async def _check_totals(self, found: Findings, requirement: dict[str, int], copies: int) -> None:
         context, plan, settings = self.context, self.plan, self.context.settings.apps
@@ -159,12 +161,12 @@ class Assessment:
         others = [held for held in reservations.active() if held.app != self.key]
         reserved = {"disk": sum(held.stored.disk for held in others)}
         for resource in ("cpu", "memory"):
-            reserved[resource] = sum(use_of(slot.pod, resource) for held in others for slot in held.slots())
+            reserved[resource] = sum(use_of(slot.pod, resource) for held in others for slot in held.holds())
         totals = await checks.add_up(self.context.ledger, self.measured, reserved, self.pacer)
         # An earlier reservation of this app would be replaced, so it does not count against it.
         for resource in ("cpu", "memory"):
             own = sum(
-                use_of(slot.pod, resource) for held in reservations.of(self.key) for slot in held.slots()
+                use_of(slot.pod, resource) for held in reservations.of(self.key) for slot in held.holds()
             )
             measured = self.measured.nodes or resource in self.measured.totals
             for levels in (totals.requests,) if measured else (totals.requests, totals.usage):
@@ -217,14 +219,15 @@ class Assessment:
         costs: list[Cost] = []
         waiting = [pod for pod in self.context.ledger.pods_in(namespace).values() if not pod.node]
         for held in self.context.reservations.active(namespace):
-            for group, slots in zip(held.stored.groups, held.open, strict=True):
+            for group, slots in held.open_groups():
                 if held.app != self.key and group.workload.namespace == namespace:
-                    costs += [pod_cost(group.template)] * (len(slots) - sum(map(group.workload.has, waiting)))
+                    created = [pod for pod in waiting if group.workload.has(pod)]
+                    costs += [pod_cost(group.template)] * (len(slots) - len(created))
         return costs
 
     def _others_slots(self, namespace: str) -> Sequence[Hold]:
         others = (held for held in self.context.reservations.active(namespace) if held.app != self.key)
-        return [slot for held in others for slot in held.slots() if slot.pod.namespace == namespace]
+        return [slot for held in others for slot in held.holds() if slot.pod.namespace == namespace]
 
 
 def surge_advice(moment: Moment) -> str:
@@ -239,7 +242,7 @@ def surge_advice(moment: Moment) -> str:
 
 def describe_fit_error(plan: Plan, moment: Moment, error: FitError, sees: Sees) -> Failure:
     group = plan.groups[error.demand.kind]
-    wanted = sum(demand.kind == error.demand.kind for demand in moment.demands)
+    wanted = [demand.kind for demand in moment.demands].count(error.demand.kind)
     ranked = error.reasons.most_common()
     why = ", ".join(f"{count} {reason.text}" for reason, count in ranked[:_REASONS_SHOWN]) or "there is none"
     if error.demand.nodes is not None:

@@ -52,11 +52,10 @@ async def add_up(ledger: Ledger, measured: Measured, reserved: Mapping[str, int]
     names, counted = list(ledger.nodes), 0
     for start in range(0, len(names), _NODES_PER_LOOK):
         await pacer.breathe()
-        ledger.refresh()
         rows = [
-            (node.allocatable, account.tally.requested, measured.nodes.get(name))
+            (node.allocatable, ledger.tally(name).requested, measured.nodes.get(name))
             for name in names[start : start + _NODES_PER_LOOK]
-            if (account := ledger.books.accounts.get(name)) and (node := account.node) and not node.cordoned
+            if (node := ledger.nodes.get(name)) and not node.cordoned
             if not (node.taints and any(taint.key in _DOWN for taint in node.taints))
         ]
         counted += len(rows)
@@ -65,7 +64,9 @@ async def add_up(ledger: Ledger, measured: Measured, reserved: Mapping[str, int]
             size[resource] += sum([row[0].get(key, 0) for row in rows])
             asked[resource] += requested
             used[resource] += requested
-            for _, requests, figures in rows if measured.nodes and resource in seen else ():
+            if not measured.nodes or resource not in seen:
+                continue
+            for _, requests, figures in rows:
                 if figures and resource in figures:
                     used[resource] += figures[resource] - requests.get(key, 0)
                     seen[resource] += 1

@@ -9,7 +9,7 @@ from extender.apps.context import Context
 from extender.apps.resource import REQUIREMENT
 from extender.ledger.question import Question, make_offer
 from extender.ledger.records import PodRecord
-from extender.placement.topology import weightless
+from extender.placement.probes import weightless
 
 _PENDING_EXAMINED = 200
 
@@ -49,7 +49,7 @@ def _rival_schedulers(context: Context, nodes: set[str]) -> set[str]:
     if not active or any(all(t.effect == "PreferNoSchedule" for t in ledger.nodes[n].taints) for n in nodes):
         return active
     # Taints keep out all but the pods that are seen to get past them.
-    there = (charge.pod for node in nodes for charge in ledger.books.accounts[node].charges.values())
+    there = (charge.pod for node in nodes for charge in ledger.charges(node).values())
     rivals = {pod.scheduler for pod in there if pod.uid and pod_index.is_foreign(pod)}
     offer = make_offer(ledger, nodes)
     for pod in islice(filter(pod_index.is_foreign, ledger.pending.values()), _PENDING_EXAMINED):

@@ -19,7 +19,8 @@ from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Affinity, Metadata, NodeAffinity, Pod, PodSpec
 from extender.model.quantity import MIB
-from extender.placement.topology import ANY_TAINT, hard_spreads, nodes_allowing, repelling_terms
+from extender.placement.probes import ANY_TAINT, nodes_allowing
+from extender.placement.topology import hard_spreads, repelling_terms
 from extender.placement.trial import Demand
 from extender.settings.gpu import GpuSettings
 

@@ -12,11 +12,11 @@ from extender.apps.admission.holders import Holder, advise, find_holders
 from extender.apps.messages import Failure, Sees
 from extender.devices.asks import Ask
 from extender.devices.selection import read_selection
-from extender.ledger.question import Question, make_offer
 from extender.ledger.records import PodRecord
 from extender.model.objects import PodSpec
 from extender.model.quantity import MIB
-from extender.placement.topology import ANY_TAINT, nodes_allowing, weightless
+from extender.placement.probes import ANY_TAINT, nodes_allowing, weightless
+from extender.placement.statement import ChargeKey, Statement
 from extender.placement.trial import FitError
 
 # Advice looks at the pods of this many nodes at most, so that no request walks a large cluster.
@@ -82,7 +82,7 @@ class Refusal:
                     return [failure]
         return []
 
-    async def _card_shortage(self, pod: PodRecord, ask: Ask, freed: list[tuple[str, str]]) -> Failure | None:
+    async def _card_shortage(self, pod: PodRecord, ask: Ask, freed: list[ChargeKey]) -> Failure | None:
         """Whether any one card has that much free, whatever else the pod wants."""
         ledger, probe = self._ledger, weightless(pod, PodSpec(tolerations=ANY_TAINT))
         one = msgspec.structs.replace(ask, count=1, cores=0, role="app")
@@ -91,10 +91,7 @@ class Refusal:
 
         async def cured(holders: Sequence[Holder]) -> bool:
             await self._assessment.pacer.breathe()
-            overlay = ledger.overlay()
-            for owner, node in (*freed, *_charges_of(holders)):
-                overlay.remove(owner, node)
-            return Question(ledger, probe, overlay).scan(make_offer(ledger)).fitting > 0
+            return Statement(ledger, [*freed, *_charges_of(holders)]).scan(probe).fitting > 0
 
         if await cured(()):
             return None
@@ -112,20 +109,17 @@ class Refusal:
         holders = await self._holders(self._charges_on(large), _card_weight)
         return self._word("gpu", "SystemGPUPressure", text, await advise(holders, cured, self._sees))
 
-    async def _most_free(
-        self, resource: str, need: int, freed: list[tuple[str, str]]
-    ) -> tuple[int, list[str]]:
+    async def _most_free(self, resource: str, need: int, freed: list[ChargeKey]) -> tuple[int, list[str]]:
         """The most MiB that a card has free, and the nodes with a card that is large enough."""
-        overlay, most, large = self._ledger.overlay(), 0, []
-        for owner, node in freed:
-            overlay.remove(owner, node)
+        statement, most, large = Statement(self._ledger, freed), 0, []
         for name in list(self._ledger.nodes):
             await self._assessment.pacer.breathe()
             if record := self._ledger.nodes.get(name):
                 cards = [card for card in record.cards if card.resource == resource and card.state == "ready"]
-                used = overlay.tally(name).cards
+                used = statement.tally(name).cards
                 most = max([most, *(card.memory - used.get(card.id, (0,))[0] for card in cards)])
-                large += [name] * any(card.memory >= need for card in cards)
+                if any(card.memory >= need for card in cards):
+                    large.append(name)
         return most, large
 
     async def _cure(self, moment: Moment, error: FitError, resource: str) -> str:
@@ -144,11 +138,8 @@ class Refusal:
         return await advise(await self._holders(self._charges_on(nodes), weigh), cured, self._sees)
 
     def _charges_on(self, nodes: Iterable[str]) -> list[tuple[str, PodRecord]]:
-        accounts = self._ledger.books.accounts
-        busy = (accounts[name] for name in nodes if name in accounts and accounts[name].charges)
-        return [
-            (o, charge.pod) for each in islice(busy, _NODES_SEARCHED) for o, charge in each.charges.items()
-        ]
+        busy = islice(filter(None, map(self._ledger.charges, nodes)), _NODES_SEARCHED)
+        return [(owner, charge.pod) for charges in busy for owner, charge in charges.items()]
 
     async def _holders(
         self, charges: list[tuple[str, PodRecord]], weigh: Callable[[PodRecord], int]
@@ -164,7 +155,7 @@ class Refusal:
         return [each for each in holders if (each.namespace, each.name) != self._assessment.key]
 
 
-def _charges_of(holders: Sequence[Holder]) -> Iterator[tuple[str, str]]:
+def _charges_of(holders: Sequence[Holder]) -> Iterator[ChargeKey]:
     return ((owner, pod.node) for holder in holders for owner, pod in holder.pods.items())
 
 

@@ -40,7 +40,9 @@ class Evictions:
 
     async def rehearse(self, plan: Plan) -> bool:
         """Ask in a dry run, so that one victim is not evicted and the next refused."""
-        for victim in plan.victims if self._core.cluster.live else ():
+        if not self._core.cluster.live:
+            return True
+        for victim in plan.victims:
             if not await self._post(victim.pod, dry_run=True):
                 return False
         return True
@@ -106,5 +108,5 @@ def _summary(pod: PodRecord, plan: Plan) -> str:
         return f"Holding the room of terminating pods on node {plan.node}"
     own = [each.pod.name for each in plan.victims if each.pod.namespace == pod.namespace]
     others = len(plan.victims) - len(own)
-    names = own + [f"{others} in other namespaces"] * bool(others)
+    names = [*own, f"{others} in other namespaces"] if others else own
     return f"Holding room on node {plan.node}; evicted pods of lower priority: {', '.join(names)}"

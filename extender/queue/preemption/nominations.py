@@ -1,4 +1,4 @@
-"""Holds cards for the pods for which kube-scheduler itself has preempted.
+"""Keeps cards for the pods for which kube-scheduler itself has preempted.
 
 kube-scheduler keeps a nominated pod's CPU and memory free, but knows nothing of cards. A smaller pod could
 take those while the victims are leaving, and they would have gone in vain.
@@ -9,13 +9,11 @@ from dataclasses import dataclass
 
 from extender.cluster.pacing import Pacer
 from extender.core.core import Core
-from extender.ledger.holds import Hold
 from extender.ledger.records import PodRecord
-from extender.placement.victims import bound_pods, placed_without
+from extender.placement.slots import Reservation
+from extender.placement.victims import bound_pods, reserve_after
 
 _ROUND_SECONDS = 0.1
-# How long room stays held once it is free. The pod's retry comes within seconds.
-_PATIENCE_SECONDS = 60
 # A nomination may be seen before its victims are seen to leave.
 _VICTIMS_SECONDS = 10
 
@@ -24,11 +22,11 @@ _VICTIMS_SECONDS = 10
 class _Nomination:
     node: str
     gives_up: float
-    hold: Hold | None = None
+    reservation: Reservation | None = None
 
 
 class Nominations:
-    """kube-scheduler withdraws a nomination when only cards are still short, so a hold outlasts it."""
+    """kube-scheduler withdraws a nomination when only cards are still short, so its room outlasts it."""
 
     def __init__(self, core: Core) -> None:
         self._core = core
@@ -40,7 +38,7 @@ class Nominations:
         core.tasks.append(self._keep_forever)
 
     async def keep(self) -> None:
-        """One round: hold room for new nominees, and end each hold that is of no use any more."""
+        """One round: reserve room for new nominees, and forget those that need none any more."""
         pacer = Pacer()
         for uid in [*self._new, *self._nominations]:
             await pacer.breathe()
@@ -63,27 +61,26 @@ class Nominations:
             self._new.add(new.uid)
 
     def _keep(self, pod: PodRecord) -> None:
-        ledger, now = self._ledger, self._core.clock()
+        now = self._core.clock()
         if pod.uid in self._new:
             self._end(pod.uid)
             if pod.nominated and pod.shape.asks and not pod.shape.problem:
                 self._nominations[pod.uid] = _Nomination(pod.nominated, now + _VICTIMS_SECONDS)
         if (each := self._nominations.get(pod.uid)) is None:
             return
-        if ledger.holds.get(pod.uid) is not each.hold:
-            self._end(pod.uid)
-            return
-        residents = [resident.pod for resident in bound_pods(ledger, each.node)]
+        residents = [resident.pod for resident in bound_pods(self._ledger, each.node)]
         leaving = [other.uid for other in residents if other.terminating and other.priority < pod.priority]
-        placed = placed_without(ledger, pod, each.node, leaving)
-        if placed is not None and (leaving or each.hold is None):
-            each.hold = each.hold or ledger.holds.put(pod.uid, placed, "reserved")
-            each.gives_up = now + _PATIENCE_SECONDS
-        elif now >= each.gives_up or (placed is None and each.hold is not None):
+        if each.reservation is None:
+            each.reservation = reserve_after(self._core.reservations, pod, each.node, leaving)
+            if each.reservation is None and (now >= each.gives_up or self._ledger.holds.get(pod.uid)):
+                self._end(pod.uid)
+        elif each.reservation.ended:
             self._end(pod.uid)
+        else:
+            each.reservation.replaces = leaving
 
     def _end(self, uid: str) -> None:
         self._new.discard(uid)
         over = self._nominations.pop(uid, None)
-        if over is not None and over.hold is not None and self._ledger.holds.get(uid) is over.hold:
-            self._ledger.holds.release(uid)
+        if over is not None and over.reservation is not None:
+            self._core.reservations.end(over.reservation)

@@ -128,25 +128,24 @@ class Planner:
         ledger = self._ledger
         if free := Question(ledger, pod).scan(make_offer(ledger), scored=True).best():
             return Plan(free, [], [])
-        for node, account in list(ledger.books.accounts.items()):
+        for node in list(ledger.nodes):
             await self._pacer.breathe()
-            leaving = [owner for owner, (other, _) in account.charges.items() if self._is_leaving(other)]
+            leaving = [owner for owner, (other, _) in ledger.charges(node).items() if self._is_leaving(other)]
             if leaving and placed_without(ledger, pod, node, leaving):
                 return Plan(node, [], leaving)
         return None
 
     def _promise(self, pod: PodRecord, node: str) -> tuple[float, int] | None:
         """Rank a node by its cheapest GPU pod, then its largest. None when nobody could leave it."""
-        account = self._ledger.books.accounts.get(node)
-        if account is None or account.node is None or not account.node.cards:
+        if node not in self._ledger.nodes or not self._ledger.nodes[node].cards:
             return None
         best = None
-        for other, uses in account.charges.values():
+        for other, uses in self._ledger.charges(node).values():
             leaving = self._is_leaving(other)
             if leaving and uses:
                 return float("-inf"), 0
             if leaving or other.priority < pod.priority:
-                rank = other.priority if uses else pod.priority, -uses[0][1].memory if uses else 0
+                rank = (other.priority, -uses[0][1].memory) if uses else (pod.priority, 0)
                 best = rank if best is None else min(best, rank)
         return best
 

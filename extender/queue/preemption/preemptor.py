@@ -5,18 +5,17 @@ import logging
 import math
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from extender.cluster.cache import Cache
 from extender.cluster.interface import ApiError
 from extender.cluster.kinds import DISRUPTION_BUDGET
 from extender.core.core import Core
-from extender.ledger.holds import Hold
 from extender.ledger.question import Verdicts
 from extender.ledger.records import PodRecord
 from extender.model.errors import UnavailableError
-from extender.placement.victims import placed_without
+from extender.placement.slots import Reservation
+from extender.placement.victims import reserve_after
 from extender.queue.preemption.evictions import PREEMPTING, Evictions
 from extender.queue.preemption.planner import Budgets, DisruptionBudget, Plan, Planner, may_bar, may_preempt
 from extender.scheduling.scheduler import Decision
@@ -28,8 +27,6 @@ _ROUND_SECONDS = 0.25
 _FRESH_SECONDS = 10
 # An offer of 5,000 nodes takes some 200 kB, so only this many are kept.
 _OFFERS_KEPT = 128
-# How long room stays held once it is free. The pod's retry comes within seconds.
-_PATIENCE_SECONDS = 60
 _RESTORING = "fastfit is not ready: holding room again for pods that were preempting"
 
 
@@ -42,12 +39,9 @@ class _Request(NamedTuple):
     proposed: Mapping[str, Sequence[str]] | None = None
 
 
-@dataclass(slots=True)
-class _Underway:
-    hold: Hold
-    # UIDs of the pods whose room it takes.
-    gone: list[str]
-    gives_up: float = math.inf
+class _Underway(NamedTuple):
+    pod: PodRecord
+    reservation: Reservation
 
 
 class Preemptor:
@@ -63,7 +57,7 @@ class Preemptor:
         # No pod was ever below this, which spares a cluster without priorities all searches.
         self._lowest = min((pod.priority for pod in core.ledger.pods.values()), default=math.inf)
         self._restored = not core.cluster.live
-        core.gate.granting_when.append(lambda: "" if self._restored else _RESTORING)
+        core.gate.granting_when.append(self._why_not_restored)
         core.ledger.on_pod.append(self._note_pod)
         core.scheduler.on_decision.append(self._note_decision)
         core.scheduler.on_preempt.append(self._note_proposal)
@@ -85,17 +79,12 @@ class Preemptor:
                     self._hold(pod, plan)
 
     def keep(self) -> None:
-        """End each hold that is of no use any more."""
-        ledger, now = self._ledger, self._core.clock()
-        for uid, each in list(self._underway.items()):
-            pod = each.hold.pod
-            if not any(victim in ledger.pods for victim in each.gone):
-                each.gives_up = min(each.gives_up, now + _PATIENCE_SECONDS)
-            if ledger.holds.get(uid) is not each.hold:
+        """Forget the pods whose room is no longer kept. Those that did not take it are served again."""
+        for uid, (pod, reservation) in list(self._underway.items()):
+            if reservation.ended:
                 self._release(uid)
-            elif now >= each.gives_up or placed_without(ledger, pod, pod.node, each.gone) is None:
-                self._release(uid)
-                self.adopt([pod.placed("", ())])
+                if reservation.ended != "taken":
+                    self.adopt([pod])
 
     async def preempt_next(self) -> bool:
         """Serve the most important pod that asked. Return whether there was one."""
@@ -111,7 +100,7 @@ class Preemptor:
                 del self._requests[uid]
         for request in sorted(ready, key=lambda each: (-each.pod.priority, each.pod.created)):
             # kube-scheduler does not know where preemptors will go, so rivals take turns.
-            if not any(may_bar(each.hold.pod, request.pod) for each in self._underway.values()):
+            if not any(may_bar(each.pod, request.pod) for each in self._underway.values()):
                 del self._requests[request.pod.uid]
                 if self._is_eligible(request.pod):
                     await self._serve(request)
@@ -144,17 +133,19 @@ class Preemptor:
 
     async def _keep_forever(self) -> None:
         while True:
-            obstacle = self._core.gate.why_not_granting()
-            if obstacle == _RESTORING:
-                await self.restore()
-                self._restored = True
-            elif obstacle:
+            if self._core.gate.closed_by_other_than(self._why_not_restored):
                 self._restored = False
                 for uid in list(self._underway):
                     self._release(uid)
+            elif not self._restored:
+                await self.restore()
+                self._restored = True
             else:
                 self.keep()
-            await asyncio.sleep(_ROUND_SECONDS / 5 if obstacle else _ROUND_SECONDS)
+            await asyncio.sleep(_ROUND_SECONDS if self._restored else _ROUND_SECONDS / 5)
+
+    def _why_not_restored(self) -> str:
+        return "" if self._restored else _RESTORING
 
     async def _preempt_forever(self) -> None:
         while True:
@@ -198,26 +189,20 @@ class Preemptor:
         return False
 
     def _hold(self, pod: PodRecord, plan: Plan) -> bool:
-        """The node is overbooked until the victims have gone, and so nobody else is given their room."""
-        if pod.uid not in self._ledger.pending or self._ledger.holds.get(pod.uid):
-            return False
-        placed = placed_without(self._ledger, pod, plan.node, plan.gone)
-        if placed is not None:
-            self._underway[pod.uid] = _Underway(
-                self._ledger.holds.put(pod.uid, placed, "reserved"), plan.gone
-            )
-        return placed is not None
+        reservation = reserve_after(self._core.reservations, pod, plan.node, plan.gone)
+        if reservation is not None:
+            self._underway[pod.uid] = _Underway(pod, reservation)
+        return reservation is not None
 
     def _is_held(self, uid: str) -> bool:
-        return uid in self._underway and self._ledger.holds.get(uid) is self._underway[uid].hold
+        return uid in self._underway and self._core.reservations.holding(uid) is not None
 
     def _release(self, uid: str) -> None:
-        if self._is_held(uid):
-            self._ledger.holds.release(uid)
         if over := self._underway.pop(uid, None):
+            self._core.reservations.end(over.reservation)
             # What kube-scheduler offered these pods took no account of this one.
             for other, request in self._requests.items():
-                if may_bar(over.hold.pod, request.pod):
+                if may_bar(over.pod, request.pod):
                     self._requests[other] = _Request(request.pod, -math.inf)
 
     def _drop_alike(self, pod: PodRecord) -> None:

@@ -17,8 +17,10 @@ from extender.ledger.quotas import NO_LIMIT
 from extender.ledger.records import PodRecord
 from extender.model.objects import NodeAffinity, Taint, Toleration
 from extender.model.quantity import MIB, spell_count
+from extender.placement.probes import without_quota
+from extender.placement.statement import Statement
 from extender.placement.victims import bound_pods, cheapest_victims, cost
-from extender.reports.explain.shortfalls import Sees, name_pods, quota_needed, without_quota
+from extender.reports.explain.shortfalls import Sees, name_pods, quota_needed
 from extender.settings.gpu import GpuSettings
 
 ChangeKind = Literal["AskForLess", "DropConstraint", "Uncordon", "RaiseQuota", "StopPods", "Several"]
@@ -211,8 +213,8 @@ class Changes:
 
     def _quota_words(self, _: int, node: str) -> str:
         ledger, namespace = self._ledger, self._pod.namespace
-        overlay = Question(ledger, self._pod).overlay
-        needs = quota_needed(ledger, self._pod, node, overlay)
+        others = Statement.without(ledger, self._pod)
+        needs = quota_needed(others, self._pod, node)
         if needs is None:
             return f"raise the GPU quota of namespace {namespace}"
         names = ledger.settings.resources
@@ -220,7 +222,7 @@ class Changes:
             (names.memory, names.cores),
             (ledger.settings.memory_factor, 1),
             ledger.quotas.limit(namespace),
-            overlay.gpu_used(namespace),
+            others.gpu_used(namespace),
             needs,
             strict=True,
         )

@@ -7,10 +7,12 @@ from msgspec import Struct, field
 
 from extender.cluster.pacing import Pacer
 from extender.ledger.ledger import Ledger
-from extender.ledger.overlay import Overlay
 from extender.ledger.question import Question, make_offer
 from extender.ledger.reasons import Reason
 from extender.ledger.records import NodeRecord, PodRecord
+from extender.placement.probes import without_quota
+from extender.placement.reservations import Reservations
+from extender.placement.statement import Statement
 from extender.reports.explain.causes import (
     Cause,
     before_scheduling,
@@ -19,9 +21,7 @@ from extender.reports.explain.causes import (
     whole_card_takers,
 )
 from extender.reports.explain.changes import Change, Changes
-from extender.reports.explain.shortfalls import Miss, Sees, Shortfalls, quota_needed, without_quota
-from extender.scheduling.own_room import in_own_room
-from extender.scheduling.scheduler import Scheduler
+from extender.reports.explain.shortfalls import Miss, Sees, Shortfalls, quota_needed
 from extender.settings import Settings
 
 Verdict = Literal["Scheduled", "Fits", "DoesNotFitNow", "NeverFits"]
@@ -79,7 +79,7 @@ class Explanation(Struct, rename="camel", kw_only=True):
 
 async def explain(
     ledger: Ledger,
-    scheduler: Scheduler,
+    reservations: Reservations,
     settings: Settings,
     pod: PodRecord,
     sees: Sees = lambda namespace: True,
@@ -91,20 +91,20 @@ async def explain(
     )
     if (known := ledger.pods.get(pod.uid)) and known.node:
         result.verdict, result.message = "Scheduled", f"the pod is bound to {known.node}"
-        result.node, result.cards = known.node, _cards(known)
+        result.node, result.cards = known.node, known.card_ids
         return result
     pacer = Pacer()
     result.causes = [*known_causes, *before_scheduling(ledger, pod, settings)]
     result.left_to_kube_scheduler = left_to_kube_scheduler(pod)
     result.warnings = [*pod.shape.selection.warnings, *scheduler_warnings(ledger, pod, settings)]
-    placed, failed = await _judge(ledger, scheduler, pod, pacer)
+    placed, failed = await _judge(ledger, reservations, pod, pacer)
     result.groups = [Group(r.name, r.text, len(nodes), nodes[:_LISTED]) for r, nodes in failed.items()]
     result.fitting_nodes = max(result.total_nodes - sum(group.count for group in result.groups), 0)
     blockers = [cause.message for cause in result.causes]
     if placed is None:
         summary = await _explain_failure(ledger, pod, failed, result, sees, pacer)
     else:
-        result.node, result.cards = placed.node, _cards(placed)
+        result.node, result.cards = placed.node, placed.card_ids
         summary = f"fits on {result.fitting_nodes} of {result.total_nodes} nodes, best on {placed.node}"
         if result.left_to_kube_scheduler:
             summary += f"; kube-scheduler still checks {', '.join(result.left_to_kube_scheduler)}"
@@ -113,12 +113,12 @@ async def explain(
 
 
 async def _judge(
-    ledger: Ledger, scheduler: Scheduler, pod: PodRecord, pacer: Pacer
+    ledger: Ledger, reservations: Reservations, pod: PodRecord, pacer: Pacer
 ) -> tuple[PodRecord | None, dict[Reason, list[str]]]:
     question = Question(ledger, pod)
     verdicts = question.scan(make_offer(ledger), scored=True)
     best = verdicts.best()
-    placed = in_own_room(ledger, scheduler, pod) or (question.assign(best) if best else None)
+    placed = reservations.own_room(pod) or (question.assign(best) if best else None)
     reasons = {verdict: question.reason(verdict) for verdict in verdicts.tally()}
     codes = verdicts.failed()
     await pacer.breathe()
@@ -142,7 +142,7 @@ async def _explain_failure(
     sees: Sees,
     pacer: Pacer,
 ) -> str:
-    shortfalls = Shortfalls(ledger, pod, Question(ledger, pod).overlay, sees, pacer)
+    shortfalls = Shortfalls(Statement.without(ledger, pod), pod, sees, pacer)
     nearest = {reason: await shortfalls.nearest(reason, nodes) for reason, nodes in failed.items()}
     result.nearest_misses = [miss for each in nearest.values() for miss in each]
     passing = [reason for reason in failed if _passes(reason)]
@@ -166,7 +166,7 @@ async def _explain_failure(
     # When waiting cannot help, the cause is not a shortage that would pass, but what lies behind it.
     if lasting and not possible:
         first = min(lasting, key=_distance)
-        numbers = await Shortfalls(ledger, pod, empty, sees, pacer).nearest(first, lasting[first])
+        numbers = await Shortfalls(empty, pod, sees, pacer).nearest(first, lasting[first])
     else:
         first = next(iter(failed))
         numbers = nearest[first]
@@ -175,33 +175,32 @@ async def _explain_failure(
 
 async def _when_empty(
     ledger: Ledger, pod: PodRecord, nodes: Sequence[str], pacer: Pacer
-) -> tuple[list[str], dict[Reason, list[str]], Overlay]:
+) -> tuple[list[str], dict[Reason, list[str]], Statement]:
     """Try `nodes` with all their pods gone, until a few have taken the pod.
 
-    Return those, why the others would not (one node for each build), and the overlay that empties the others.
+    Return those, why the others would not (one node for each build), and a statement that empties them.
     """
     possible: list[str] = []
     lasting: dict[Reason, list[str]] = {}
     hopeless: set[Hashable] = set()
-    emptied = ledger.overlay()
+    emptied = Statement(ledger)
     limit = ledger.quotas.limit(pod.namespace)
     for name in dict.fromkeys(nodes):
         await pacer.breathe()
         node = ledger.nodes.get(name)
         if node is None or (build := _build(node, pod)) in hopeless:
             continue
-        empty = ledger.overlay()
-        for owner in ledger.books.accounts[name].charges:
-            empty.remove(owner, name)
-            emptied.remove(owner, name)
-        needs = quota_needed(ledger, pod, name, empty)
+        empty = Statement(ledger, [(owner, name) for owner in ledger.charges(name)])
+        for key in empty.evicted:
+            emptied.evict(*key)
+        needs = quota_needed(empty, pod, name)
         if needs and all(most is None or need <= most for need, most in zip(needs, limit, strict=True)):
             possible.append(name)
             if len(possible) == _SEARCHED:
                 break
             continue
         hopeless.add(build)
-        reason = Question(ledger, pod if needs else without_quota(pod), empty).assign(name)
+        reason = empty.assign(pod if needs else without_quota(pod), name)
         if isinstance(reason, Reason):
             lasting.setdefault(reason, []).append(name)
     return possible, lasting, emptied
@@ -228,8 +227,6 @@ def _distance(reason: Reason) -> int:
         return _PASSING.index(reason.name)
     if reason.resolvable:
         return len(_PASSING)
-    return len(_PASSING) + (1 if reason.about_cards else 2 if reason.resource else 3)
-
-
-def _cards(pod: PodRecord) -> list[str]:
-    return list(dict.fromkeys(share.card for shares in pod.cards for share in shares))
+    if reason.about_cards:
+        return len(_PASSING) + 1
+    return len(_PASSING) + (2 if reason.resource else 3)

@@ -31,4 +31,4 @@ async def explain_pod(core: Core, webhook: PodWebhook, given: dict[str, Any], se
     # The caller's right is to the namespace that it named, not to whichever pod has that UID.
     if owner is not None and owner.namespace != pod.namespace:
         record = structs.replace(record, uid="")
-    return await explain(core.ledger, core.scheduler, core.settings, record, sees, causes)
+    return await explain(core.ledger, core.reservations, core.settings, record, sees, causes)

@@ -4,19 +4,18 @@ from collections.abc import Callable, Iterator, Sequence
 from heapq import nlargest
 from typing import NamedTuple
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from extender.cluster.pacing import Pacer
 from extender.devices.asks import Ask
 from extender.devices.cards import Card
-from extender.ledger.ledger import Ledger
-from extender.ledger.overlay import Overlay
-from extender.ledger.question import Question
 from extender.ledger.quotas import NO_LIMIT
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
 from extender.ledger.tally import card_users
 from extender.model.quantity import MIB, spell_count
+from extender.placement.probes import without_quota
+from extender.placement.statement import Statement
 
 # Whether names from a namespace may be shown.
 Sees = Callable[[str], bool]
@@ -55,20 +54,24 @@ def name_pods(pods: Sequence[PodRecord], sees: Sees) -> str:
     return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
-def holders(ledger: Ledger, overlay: Overlay, node: str, card: str) -> list[PodRecord]:
+def holders(statement: Statement, node: str, card: str) -> list[PodRecord]:
     """The largest first."""
-    charges = overlay.charges(node)
-    users = [(-use.memory, owner) for owner, at, use in card_users(ledger.nodes[node], charges) if at == card]
+    charges = statement.charges(node)
+    users = [
+        (-use.memory, owner)
+        for owner, at, use in card_users(statement.ledger.nodes[node], charges)
+        if at == card
+    ]
     return [charges[owner].pod for owner in dict.fromkeys(owner for _, owner in sorted(users))]
 
 
 class Shortfalls:
-    """`overlay` leaves out the pod's own hold."""
+    """`statement` leaves out the pod's own hold."""
 
-    def __init__(self, ledger: Ledger, pod: PodRecord, overlay: Overlay, sees: Sees, pacer: Pacer) -> None:
-        self._ledger = ledger
+    def __init__(self, statement: Statement, pod: PodRecord, sees: Sees, pacer: Pacer) -> None:
+        self._ledger = statement.ledger
         self._pod = pod
-        self._overlay = overlay
+        self._statement = statement
         self._sees = sees
         self._pacer = pacer
         self._ask = max(pod.shape.asks, key=lambda a: (a.percent, a.memory, a.count, a.cores), default=None)
@@ -96,7 +99,7 @@ class Shortfalls:
     def _read(self, reason: Reason, name: str) -> _Reading | None:
         node, ask = self._ledger.nodes[name], self._ask
         if reason.resource:
-            used = self._overlay.tally(name).requested.get(reason.resource, 0) if reason.resolvable else 0
+            used = self._statement.tally(name).requested.get(reason.resource, 0) if reason.resolvable else 0
             free = max(node.allocatable.get(reason.resource, 0) - used, 0)
             return _Reading(free, self._pod.shape.requests[reason.resource], name)
         if ask is None or not reason.about_cards:
@@ -104,7 +107,7 @@ class Shortfalls:
         cards = [card for card in node.cards if self._may_use(card, ask)]
         if not cards:
             return None
-        tally = self._overlay.tally(name)
+        tally = self._statement.tally(name)
         if reason.name == "UnifiedMemoryInsufficient":
             free = max(node.allocatable.get("memory", 0) - tally.requested.get("memory", 0), 0)
             share = ask.minimum if cards[0].whole else ask.memory_on(cards[0])
@@ -182,7 +185,7 @@ class Shortfalls:
             wants = f"needs {need} MiB on {cards} of one NUMA node"
         else:
             wants, found = f"its containers need {need} MiB in all", "free over all cards is"
-        users = holders(self._ledger, self._overlay, node, card) if holding else []
+        users = holders(self._statement, node, card) if holding else []
         message = f"{wants}; {found} {have} on {node}{f'/{card}' if card else ''}"
         if users:
             message += f", held by {name_pods(users, self._sees)}"
@@ -191,8 +194,8 @@ class Shortfalls:
 
     def _over_quota(self, reason: Reason, node: str) -> Iterator[Miss]:
         pod = self._pod
-        limit, used = self._ledger.quotas.limit(pod.namespace), self._overlay.gpu_used(pod.namespace)
-        needs = quota_needed(self._ledger, pod, node, self._overlay)
+        limit, used = self._ledger.quotas.limit(pod.namespace), self._statement.gpu_used(pod.namespace)
+        needs = quota_needed(self._statement, pod, node)
         if limit == NO_LIMIT or needs is None:
             return
         for need, most, taken, unit in zip(needs, limit, used, ("MiB", "GPU cores"), strict=True):
@@ -204,16 +207,12 @@ class Shortfalls:
                 yield Miss(node, reason.name, message, str(need), str(left))
 
 
-def quota_needed(ledger: Ledger, pod: PodRecord, node: str, overlay: Overlay) -> tuple[int, int] | None:
+def quota_needed(statement: Statement, pod: PodRecord, node: str) -> tuple[int, int] | None:
     """Return the MiB and cores that the pod would use on the node, or None if it would not fit anyway."""
-    placed = Question(ledger, without_quota(pod), overlay).assign(node)
-    if not isinstance(placed, PodRecord):
+    if (placed := statement.fits_on(without_quota(pod), node)) is None:
         return None
-    trial = overlay.copy()
-    trial.add(pod.uid, placed)
-    return trial.gpu_used(placed.namespace)
-
-
-def without_quota(pod: PodRecord) -> PodRecord:
-    """No quota is in a namespace without a name."""
-    return structs.replace(pod, namespace="")
+    checkpoint = statement.checkpoint()
+    statement.place(pod.uid, placed)
+    needed = statement.gpu_used(placed.namespace)
+    statement.rollback(checkpoint)
+    return needed

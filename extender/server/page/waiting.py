@@ -36,7 +36,7 @@ async def list_waiting(core: Core, view: View, cache: AnswerCache[Explanation], 
             count += 1
             if view.needle in pod.full_name.lower():
                 # A hold is one pod's own. Labels decide whether a reservation's slots are open to it.
-                own = pod.uid if ledger.holds.get(pod.uid) else any(core.scheduler.slots_for(pod))
+                own = pod.uid if ledger.holds.get(pod.uid) else any(core.reservations.slots_for(pod))
                 key = id(pod.shape), pod.namespace, pod.scheduler, pod.priority, own
                 alike.setdefault(key, []).append(pod)
         await pacer.breathe()
@@ -51,7 +51,7 @@ async def list_waiting(core: Core, view: View, cache: AnswerCache[Explanation], 
             continue
         why = None
         if not shown.shape.problem:
-            work_out = partial(explain, ledger, core.scheduler, core.settings, shown)
+            work_out = partial(explain, ledger, core.reservations, core.settings, shown)
             why = await cache.get((uid, shown.version), view.sees, work_out)
         rows.append(WaitingRow(shown, others, why))
         await pacer.breathe()

@@ -1,0 +1,69 @@
+"""A reservation, its slots, and which pod may take which."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from extender.ledger.holds import Hold
+from extender.ledger.records import PodRecord
+
+Ending = Literal["taken", "expired", "failed", "released"]
+
+
+class Owner(Protocol):
+    """Whoever room is kept for, if its pods do not exist yet."""
+
+    def group_of(self, pod: PodRecord) -> int | None:
+        """Which of the owner's groups of slots the pod belongs to, or None for a stranger."""
+
+    def record(self, reservation: "Reservation") -> None:
+        """The reservation has changed, and should be stored again. Only take a note."""
+
+
+@dataclass(slots=True, eq=False)
+class Slot:
+    """Room for one pod."""
+
+    # With its node and cards. If it has a UID, the slot is that very pod's hold.
+    pod: PodRecord
+    group: int = 0
+    # Set when only the pod of this name can use it.
+    name: str = ""
+    # Only a pod on this node makes it needless, as with a DaemonSet's.
+    pinned: bool = False
+    hold: Hold | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Reservation:
+    """Room that is kept for an owner. An owner may change `replaces`; the rest is the keeper's."""
+
+    # Those that no pod has taken.
+    slots: list[Slot]
+    owner: Owner | None = None
+    expires: float = math.inf
+    # The UIDs of the pods whose room the slots count on.
+    replaces: Collection[str] = ()
+    # If set, it expires this many seconds after the last of those pods has gone.
+    patience: float | None = None
+    # The UIDs of the owner's bound pods that have been accounted for, and so take no slot.
+    counted: set[str] = field(default_factory=set)
+    # The names that have, or had, a slot of their own.
+    names: frozenset[str] = frozenset()
+    ended: Ending | None = None
+
+    def holds(self) -> list[Hold]:
+        return [slot.hold for slot in self.slots if slot.hold is not None]
+
+    def slots_for(self, pod: PodRecord) -> list[Slot] | None:
+        """The slots that the pod may take, or None if it is not the owner's."""
+        group = None if self.owner is None else self.owner.group_of(pod)
+        if group is None:
+            return None
+        name = pod.name if pod.name in self.names else ""
+        return [slot for slot in self.slots if (slot.group, slot.name) == (group, name) and _suits(slot, pod)]
+
+
+def _suits(slot: Slot, pod: PodRecord) -> bool:
+    return not (slot.pinned and pod.node and pod.node != slot.pod.node)
