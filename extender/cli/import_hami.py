@@ -21,7 +21,7 @@ def import_hami(
 ) -> None:
     """Print a settings file that keeps HAMi's resource names, defaults and policies."""
     from extender.cli import files, terminal
-    from extender.devices.hami_settings import import_settings
+    from extender.devices.hami.settings import import_settings
     from extender.files.documents import read_documents
 
     paths = [*filter(None, [file]), *(paths or ())]

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from extender.devices import counted, registration
+from extender.devices import counted
 from extender.devices.cards import Card
+from extender.devices.hami import registration
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Metadata
 from extender.model.quantity import MIB

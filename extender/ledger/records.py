@@ -5,8 +5,8 @@ from functools import lru_cache
 import msgspec
 from msgspec import Struct
 
-from extender.devices.allocation import read_assignment
 from extender.devices.cards import Assignment, Card
+from extender.devices.hami.allocation import read_assignment
 from extender.devices.inventory import read_inventory
 from extender.devices.lock import LOCK, Lock, read_lock
 from extender.ledger.shapes import Shape, Shapes

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from extender.devices.registration import REGISTER
+from extender.devices.hami.registration import REGISTER
 from extender.devices.selection import USE_MODELS
 from extender.replay.trace import TraceNode, TracePod
 from extender.settings.gpu import ResourceNames

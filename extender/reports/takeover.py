@@ -7,8 +7,8 @@ from msgspec import Struct, field
 
 from extender.cluster import kinds
 from extender.cluster.kinds import Kind
-from extender.devices import allocation
 from extender.devices.counted import OTHER_RESOURCES
+from extender.devices.hami import allocation
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord, read_pod
 from extender.ledger.shapes import Shapes

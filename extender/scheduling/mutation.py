@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from msgspec import field
 
-from extender.devices import allocation
 from extender.devices.asks import Ask, impossible_asks, read_asks, share_resources
 from extender.devices.cards import MAX_MEMORY_MIB
+from extender.devices.hami import allocation
 from extender.devices.selection import minimum_card_memory, read_selection
 from extender.model import quantity
 from extender.model.decoding import convert, tidy

@@ -3,7 +3,7 @@ import yaml
 from typer.testing import CliRunner
 
 from extender.cli.main import make_command
-from extender.devices.hami_settings import import_settings
+from extender.devices.hami.settings import import_settings
 from extender.files.configuration import load_settings
 from extender.model.errors import InvalidInputError
 

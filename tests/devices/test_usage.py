@@ -3,8 +3,8 @@
 import pytest
 
 from extender import Fastfit
-from extender.devices.allocation import ALLOCATED, TO_ALLOCATE, write_assignment
 from extender.devices.cards import Share
+from extender.devices.hami.allocation import ALLOCATED, TO_ALLOCATE, write_assignment
 from tests.manifests import container, node, pod, record, runtime_with, used
 
 DONE = {"initContainerStatuses": [{"name": "i0", "state": {"terminated": {"exitCode": 0}}}]}

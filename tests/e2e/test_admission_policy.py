@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 import yaml
 
-from extender.devices import allocation as written_by_fastfit
+from extender.devices.hami import allocation as written_by_fastfit
 from tests.e2e.api import Api, ApiFailure
 from tests.e2e.builders import ALLOCATED, ASSIGNED_NODE, GPU, GPU_MEMORY, container, namespace, node, pod
 from tests.e2e.device_plugin import DevicePlugin

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import POD
-from extender.devices import allocation
 from extender.devices.asks import Ask
+from extender.devices.hami import allocation
 from extender.devices.lock import LOCK
 from extender.ledger.holds import Hold
 from extender.ledger.ledger import Ledger
