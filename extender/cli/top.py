@@ -6,11 +6,13 @@ from extender.cli import terminal
 from extender.cli.opening import asking
 from extender.cli.options import Format, Source
 from extender.cli.terminal import FAINT, STRONG, Line, bar, counted, say, say_table, some
+from extender.devices.cards import short_model
 from extender.model import quantity
 from extender.model.errors import InvalidInputError, quoted
 from extender.reports.nodes import CardView, NodeView
 from extender.reports.summary import Room, Summary
 from extender.server.nodes import Nodes
+from extender.settings.gpu import ResourceNames
 
 _MOST_NODES = 20
 _MOST_HOLDERS = 4
@@ -63,7 +65,7 @@ def _node_rows(node: NodeView) -> Iterator[list[Line]]:
         cut = len(card.id) >= _UUID_LENGTH and len(starts) == len(node.cards)
         yield [
             f"  {card.id[:_ID_START]}..." if cut else f"  {card.id}",
-            card.model.removeprefix("NVIDIA").lstrip(" -"),
+            short_model(card.model),
             *use,
             _holders(card),
         ]
@@ -94,7 +96,7 @@ def _summary_rows(summary: Summary) -> Iterator[list[Line]]:
     yield from row("Cluster", f"{counted(summary.nodes, 'node')}, {cards}, {counted(summary.pods, 'pod')}")
     if total := summary.gpu_memory:
         used, held, lost = summary.used_gpu_memory, summary.held_gpu_memory, summary.stranded_gpu_memory
-        holds = f", of which {_gib(held)} is held for pods to come" * bool(held)
+        holds = f", of which {_gib(held)} is held for pods to come" if held else ""
         owners = [f"{each.namespace} {_gib(each.gpu_memory)}" for each in summary.namespaces]
         yield from row("GPU memory", f"{_of(used, total)} in use ({used / total:.0%}){holds}")
         yield from row("Used by", *filter(None, [some(owners, 6)]))
@@ -108,8 +110,10 @@ def _summary_rows(summary: Summary) -> Iterator[list[Line]]:
                 for s in summary.stranded
             ),
         )
-    no_gpu = ["no GPU pod fits"] * (summary.cards > 0 and not any(room.cards for room in summary.largest))
-    yield from row("Largest pod", *([*no_gpu, *map(_room, summary.largest)] or ["none fits"]))
+    rooms = [_room(room) for room in summary.largest]
+    if summary.cards and not any(room.cards for room in summary.largest):
+        rooms.insert(0, "no GPU pod fits")
+    yield from row("Largest pod", *(rooms or ["none fits"]))
     if summary.waiting_pods:
         yield from row("Waiting", f"{counted(summary.waiting_pods, 'pod')}; `fastfit explain` says why")
 
@@ -120,10 +124,10 @@ def _room(room: Room) -> str:
         "WholeCards": counted(room.cards, "whole card"),
         "Cpu": "without a GPU",
     }[room.most]
-    kind = f" ({room.resource})" if room.resource not in ("", "nvidia.com/gpu") else ""
+    kind = f" ({room.resource})" if room.resource not in ("", ResourceNames().count) else ""
     # Rounded down, so that a pod of these figures fits.
     cpu, memory = int(_units(room.cpu) * 10) / 10, int(_units(room.memory) * 10 / 2**30) / 10
-    taints = f", if it tolerates {', '.join(room.taints)}" * bool(room.taints)
+    taints = f", if it tolerates {', '.join(room.taints)}" if room.taints else ""
     return f"{what}{kind}, with {_short(cpu)} CPU and {_short(memory)} GiB, on {room.node}{taints}"
 
 

@@ -1,17 +1,15 @@
-"""What each container asks of cards, by HAMi's resources and defaults."""
+"""What each container asks of cards. Shares follow HAMi's rules, under each vendor's own names."""
 
-from collections.abc import Iterator, Mapping
-from typing import Literal
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from extender.devices.cards import ALL_CORES, MAX_CARDS, MAX_MEMORY_MIB, Card
-from extender.devices.counted import OTHER_RESOURCES
+from extender.devices.cards import ALL_CORES, MAX_CARDS, MAX_MEMORY_MIB, Assignment, Card
 from extender.model import quantity
 from extender.model.errors import quoted
 from extender.model.objects import Container, PodSpec
 from extender.model.quantity import Quantity
-from extender.settings.gpu import GpuSettings
 
 Role = Literal["init", "sidecar", "app"]
 
@@ -31,6 +29,8 @@ class Ask(Struct, frozen=True, gc=False):
     role: Role = "app"
     # The container names the count resource, so the kubelet will call the device plugin for it.
     counted: bool = True
+    # Its source shares cards, so the pod's assignment has a place for it.
+    shareable: bool = True
 
     @property
     def lasting(self) -> bool:
@@ -41,80 +41,116 @@ class Ask(Struct, frozen=True, gc=False):
         return self.memory or max(card.memory * self.percent // 100, 1)
 
 
-def read_asks(spec: PodSpec, settings: GpuSettings, minimum: int = 0) -> tuple[Ask, ...]:
-    """Amounts out of range are clamped, so that a pod that is already bound is still charged."""
-    asks = []
+class Terms(Struct, frozen=True):
+    """The resources by which pods ask for one vendor's shares. Those that it lacks are empty."""
+
+    count: str
+    memory: str
+    memory_percentage: str = ""
+    cores: str = ""
+    priority: str = ""
+    # These mean what they mean in the `gpu` settings.
+    memory_factor: int = 1
+    default_memory: int = 0
+    default_cores: int = 0
+    default_count: int = 1
+
+    @property
+    def share_resources(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.memory, self.memory_percentage, self.cores, self.priority)))
+
+
+class Asker(NamedTuple):
+    """A container, as a device source reads it."""
+
+    name: str
+    position: int
+    role: Role
+    named: Mapping[str, Quantity]
+    # The least MiB that its pod accepts of a card.
+    minimum: int
+
+
+def askers(spec: PodSpec, minimum: int = 0) -> Iterator[Asker]:
     for position, container in enumerate(spec.init_containers + spec.containers):
         role: Role = "app"
         if position < len(spec.init_containers):
             role = "sidecar" if container.is_sidecar else "init"
-        named = _named(container)
-        if ask := _shared_ask(container.name, position, named, settings, minimum, role):
-            asks.append(ask)
-        for resource in OTHER_RESOURCES:
-            if resource != settings.resources.count and (count := _number(named, resource)):
-                count = min(count, MAX_CARDS)
-                asks.append(Ask(container.name, position, resource, count, minimum=minimum, role=role))
-    return tuple(asks)
+        yield Asker(container.name, position, role, named_amounts(container), minimum)
 
 
-def impossible_asks(spec: PodSpec, settings: GpuSettings) -> Iterator[str]:
-    """Yield, with its fix, each amount that no card could ever serve."""
-    names = settings.resources
-    for container in spec.init_containers + spec.containers:
-        named = _named(container)
-        where = f"container {container.name!r}"
-        memory = _number(named, names.memory)
-        if memory * settings.memory_factor > MAX_MEMORY_MIB:
-            unit = "MiB" if settings.memory_factor == 1 else f"{settings.memory_factor} MiB"
-            meant = -(-memory // (quantity.MIB * settings.memory_factor))
-            yield (
-                f"{where}: {names.memory} is {quoted(named[names.memory])}, but its unit is {unit}; "
-                f"write {meant}, with no suffix"
-            )
-        if _number(named, names.memory_percentage) > 100:
-            yield f"{where}: {names.memory_percentage} is over 100; it is a percentage of each card"
-        for resource in (names.count, names.memory, names.memory_percentage, names.cores, *OTHER_RESOURCES):
-            if quantity.parse(named.get(resource, 0)) % quantity.UNIT:
-                yield (
-                    f"{where}: {resource} is {quoted(named[resource])}, but must be a whole number; "
-                    f"ask for part of a card with {names.memory}, in MiB"
-                )
-
-
-def share_resources(settings: GpuSettings) -> tuple[str, ...]:
-    """The resources that describe a share of a card. Nodes do not usually advertise them."""
-    names = settings.resources
-    return names.memory, names.memory_percentage, names.cores, names.priority
-
-
-def _shared_ask(
-    name: str, position: int, named: Mapping[str, Quantity], settings: GpuSettings, minimum: int, role: Role
-) -> Ask | None:
-    names = settings.resources
-    memory = min(_number(named, names.memory) * settings.memory_factor, MAX_MEMORY_MIB)
-    percent = min(_number(named, names.memory_percentage), 100)
-    cores = min(_number(named, names.cores), ALL_CORES)
-    implied = settings.default_count if memory or percent or cores else 0
-    count = _number(named, names.count) if names.count in named else implied
+def shared_ask(asker: Asker, terms: Terms) -> Ask | None:
+    name, position, role, named, minimum = asker
+    memory = min(number(named, terms.memory) * terms.memory_factor, MAX_MEMORY_MIB)
+    percent = min(number(named, terms.memory_percentage), 100)
+    cores = min(number(named, terms.cores), ALL_CORES)
+    counted = terms.count in named
+    implied = terms.default_count if memory or percent or cores else 0
+    count = min(number(named, terms.count) if counted else implied, MAX_CARDS)
     if not count:
         return None
     minimum = max(minimum, memory)
     if not (memory or percent):
-        memory = settings.default_memory
+        memory = terms.default_memory
     percent = 0 if memory else percent or 100
-    if names.cores not in named:
+    if terms.cores not in named:
         # Whoever takes all of a card's memory has it to themselves.
-        cores = ALL_CORES if percent == 100 else settings.default_cores
-    count = min(count, MAX_CARDS)
-    return Ask(
-        name, position, names.count, count, memory, percent, cores, minimum, role, names.count in named
+        cores = ALL_CORES if percent == 100 else terms.default_cores
+    return Ask(name, position, terms.count, count, memory, percent, cores, minimum, role, counted)
+
+
+def out_of_range(asker: Asker, terms: Terms) -> Iterator[str]:
+    where, named = f"container {asker.name!r}", asker.named
+    memory = number(named, terms.memory)
+    if memory * terms.memory_factor > MAX_MEMORY_MIB:
+        unit = "MiB" if terms.memory_factor == 1 else f"{terms.memory_factor} MiB"
+        meant = -(-memory // (quantity.MIB * terms.memory_factor))
+        yield (
+            f"{where}: {terms.memory} is {quoted(named[terms.memory])}, but its unit is {unit}; "
+            f"write {meant}, with no suffix"
+        )
+    if number(named, terms.memory_percentage) > 100:
+        yield f"{where}: {terms.memory_percentage} is over 100; it is a percentage of each card"
+    yield from fractions(
+        asker, (terms.count, terms.memory, terms.memory_percentage, terms.cores), terms.memory
     )
 
 
-def _named(container: Container) -> dict[str, Quantity]:
+def fractions(asker: Asker, resources: Iterable[str], memory_resource: str) -> Iterator[str]:
+    for resource in resources:
+        if resource in asker.named and quantity.parse(asker.named[resource]) % quantity.UNIT:
+            yield (
+                f"container {asker.name!r}: {resource} is {quoted(asker.named[resource])}, but must be a "
+                f"whole number; ask for part of a card with {memory_resource}, in MiB"
+            )
+
+
+def split(asks: Sequence[Ask], assignment: Assignment) -> list[tuple[str, list[Ask], Assignment]]:
+    """Each resource that may be shared, with its own asks and its part of the assignment."""
+    shareable = [ask for ask in asks if ask.shareable]
+    own: dict[str, list[Ask]] = {}
+    for ask in shareable:
+        own.setdefault(ask.resource, []).append(ask)
+    if len(own) == 1:
+        return [(shareable[0].resource, shareable, assignment)]
+    given = [(ask.resource, shares) for ask, shares in zip(shareable, assignment, strict=False) if shares]
+    return [(name, own[name], tuple(shares for of, shares in given if of == name)) for name in own]
+
+
+def peak_count(asks: Iterable[Ask], resource: str) -> int:
+    """The most cards that a pod has at one time."""
+    running = peak = 0
+    for ask in asks:
+        if ask.resource == resource:
+            peak = max(peak, running + ask.count)
+            if ask.lasting:
+                running += ask.count
+    return peak
+
+
+def named_amounts(container: Container) -> dict[str, Quantity]:
     return container.resources.requests | container.resources.limits
 
 
-def _number(named: Mapping[str, Quantity], resource: str) -> int:
+def number(named: Mapping[str, Quantity], resource: str) -> int:
     return quantity.to_units(quantity.amount(named[resource], resource)) if resource in named else 0

@@ -41,5 +41,10 @@ class Share(NamedTuple):
     cores: int
 
 
-# The shares of each container that has any, in start order.
+# The shares of each container that has any, in start order. A pod that mixes vendors has an entry for each
+# shareable ask, which is empty where that vendor's cards are only counted or are not known.
 Assignment = tuple[tuple[Share, ...], ...]
+
+
+def short_model(model: str) -> str:
+    return model.removeprefix("NVIDIA").lstrip(" -")

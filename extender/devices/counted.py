@@ -1,16 +1,14 @@
 """Cards that a node only counts: stock device plugins, described by labels if at all."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
+from extender.devices.asks import Ask, Asker, number
 from extender.devices.cards import ALL_CORES, MAX_CARDS, MAX_MEMORY_MIB, Card
 from extender.model import quantity
 from extender.model.errors import InvalidInputError, quoted
-
-AMD_GPU = "amd.com/gpu"
-AMD_APU = "amd.com/apu"
-GB10 = "nvidia.com/gb10"
-OTHER_RESOURCES = (AMD_GPU, AMD_APU, GB10)
+from extender.model.objects import Metadata
 
 # The size of each card, for a node whose vendor's labels do not give it.
 MEMORY_LABEL = "fastfit.dev/card-memory"
@@ -18,34 +16,61 @@ MEMORY_LABEL = "fastfit.dev/card-memory"
 _AMD_SIZE_LABEL = re.compile(r"(?:beta\.)?amd\.com/gpu\.vram\.([0-9]{1,6})G")
 
 
-def counted_cards(resource: str, advertised: int, labels: Mapping[str, str], host_mib: int) -> list[Card]:
-    """`host_mib` is the size of a card that no label describes: the host's memory if unified, else 0."""
-    amd = resource.startswith("amd.com/")
-    model = labels.get("amd.com/gpu.product-name" if amd else "nvidia.com/gpu.product", resource)
-    replicas = 1 if amd else max(_number(labels, "nvidia.com/gpu.replicas"), 1)
-    if advertised > MAX_CARDS:
-        raise InvalidInputError(f"{advertised} of {resource} is more than {MAX_CARDS}")
-    if MEMORY_LABEL in labels:
-        memory = _own_size(labels[MEMORY_LABEL])
-    elif resource == AMD_APU:
-        memory = host_mib  # An APU's label gives only the small part that its firmware sets aside.
-    elif not amd and 0 < _number(labels, "nvidia.com/gpu.count") * replicas < advertised:
-        memory = 0  # The labels describe only one model of a mixed node, and the plugin may pick another.
-    else:
-        memory = (_amd_size(labels) if amd else _number(labels, "nvidia.com/gpu.memory")) or host_mib
-    return [
-        Card(
-            id=f"{resource}#{start // replicas}",
-            resource=resource,
-            model=model,
-            memory=min(memory, MAX_MEMORY_MIB),
-            cores=ALL_CORES,
-            slots=min(replicas, advertised - start),
-            state="partitioned" if "-MIG-" in model else "ready",
-            whole=True,
-        )
-        for start in range(0, advertised, replicas)
-    ]
+class Labels(NamedTuple):
+    """The node labels that describe a vendor's cards. Those that it lacks are empty."""
+
+    model: str = ""
+    # A label in MiB, or a function that finds the MiB among a node's labels.
+    memory: str | Callable[[Mapping[str, str]], int] = ""
+    # How many cards the labels describe, and how many times each is advertised.
+    cards: str = ""
+    replicas: str = ""
+
+
+class Counted(NamedTuple):
+    resource: str
+    labels: Labels = Labels()
+    # Its memory is the host's.
+    unified: bool = False
+
+    def cards(self, node: Metadata, allocatable: Mapping[str, int], host_mib: int) -> list[Card]:
+        advertised = allocatable.get(self.resource)
+        if not advertised:
+            return []
+        model = node.labels.get(self.labels.model, self.resource)
+        replicas = max(_number(node.labels, self.labels.replicas), 1)
+        if advertised > MAX_CARDS:
+            raise InvalidInputError(f"{advertised} of {self.resource} is more than {MAX_CARDS}")
+        if MEMORY_LABEL in node.labels:
+            memory = _own_size(node.labels[MEMORY_LABEL])
+        elif 0 < _number(node.labels, self.labels.cards) * replicas < advertised:
+            memory = 0  # The labels describe only one model of a mixed node, and the plugin may pick another.
+        elif callable(self.labels.memory):
+            memory = self.labels.memory(node.labels) or host_mib
+        else:
+            memory = _number(node.labels, self.labels.memory) or host_mib
+        return [
+            Card(
+                id=f"{self.resource}#{start // replicas}",
+                resource=self.resource,
+                model=model,
+                memory=min(memory, MAX_MEMORY_MIB),
+                cores=ALL_CORES,
+                slots=min(replicas, advertised - start),
+                state="partitioned" if "-MIG-" in model else "ready",
+                whole=True,
+            )
+            for start in range(0, advertised, replicas)
+        ]
+
+    def is_unified(self, node: Metadata, allocatable: Mapping[str, int], cards: Sequence[Card]) -> bool:
+        return self.unified and bool(allocatable.get(self.resource))
+
+    def ask(self, asker: Asker) -> Ask | None:
+        name, position, role, named, minimum = asker
+        if count := min(number(named, self.resource), MAX_CARDS):
+            return Ask(name, position, self.resource, count, minimum=minimum, role=role, shareable=False)
+        return None
 
 
 def _number(labels: Mapping[str, str], key: str) -> int:
@@ -71,3 +96,19 @@ def _amd_size(labels: Mapping[str, str]) -> int:
         return _number(labels, key)
     # The plugin picks the card, so a mixed node can promise only its smallest.
     return min((int(m[1]) * 1024 for key in labels if (m := _AMD_SIZE_LABEL.fullmatch(key))), default=0)
+
+
+NVIDIA_LABELS = Labels(
+    "nvidia.com/gpu.product", "nvidia.com/gpu.memory", "nvidia.com/gpu.count", "nvidia.com/gpu.replicas"
+)
+COUNTED = [
+    Counted("amd.com/gpu", Labels("amd.com/gpu.product-name", _amd_size)),
+    # An APU's size label gives only the small part that its firmware sets aside.
+    Counted("amd.com/apu", Labels("amd.com/gpu.product-name"), unified=True),
+    Counted("nvidia.com/gb10", NVIDIA_LABELS, unified=True),
+]
+
+
+def counted_as(resource: str) -> Counted:
+    """The row for `gpu.resources.count`: NVIDIA's stock plugin, unless the setting names another row."""
+    return next((row for row in COUNTED if row.resource == resource), Counted(resource, NVIDIA_LABELS))

@@ -3,7 +3,10 @@
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+# One lock serves the plugins of all vendors.
 LOCK = "hami.io/mutex.lock"
+# On the pod. The plugin sets it to "success" as it unlocks.
+BIND_PHASE = "hami.io/bind-phase"
 
 
 class Lock(NamedTuple):

@@ -1,4 +1,4 @@
-"""What a bound or held pod uses of each card that HAMi's plugin shares."""
+"""What a bound or held pod uses of each card that a plugin shares."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -90,7 +90,9 @@ def _peak(containers: list[_Container], inits_done: bool) -> dict[str, Use]:
     running: dict[str, Use] = {}
     peak: dict[str, Use] = {}
     for lasting, uses in containers:
-        for card, use in uses if lasting or not inits_done else ():
+        if inits_done and not lasting:
+            continue
+        for card, use in uses:
             total = _sum(running[card], use) if card in running else use
             if lasting:
                 running[card] = total

@@ -74,11 +74,8 @@ class Mix:
         )
 
     def _prior(self) -> list[tuple[_Kind, int]]:
-        resource, cpu, memory = (
-            self._settings.resources.count,
-            _PRIOR_MILLICORES_PER_CARD,
-            _PRIOR_BYTES_PER_CARD,
-        )
+        resource = self._settings.resources.count
+        cpu, memory = _PRIOR_MILLICORES_PER_CARD, _PRIOR_BYTES_PER_CARD
         return [
             (_Kind(resource, 1, 0, p, 0, 0, cpu * p // 100, memory * p // 100), 1) for p in _PRIOR_PERCENTAGES
         ]

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from _fastfit.codes import Policy
 from _fastfit.query import Query
 from _fastfit.rules import Rules
-from extender.devices.asks import share_resources
 from extender.devices.cards import Assignment
 from extender.devices.selection import Selection
+from extender.devices.sources import device_sources
 from extender.ledger.books import MODE_MARK
 from extender.ledger.quotas import NO_LIMIT, GpuLimit
 from extender.ledger.shapes import Shape
@@ -28,7 +28,7 @@ def build_query(
 ) -> Query:
     """`room` is what is left of the quota. With `promised`, only those cards are tried."""
     selection = shape.selection
-    optional = share_resources(settings)
+    optional = device_sources(settings).share_resources
     resources = tuple(
         (name, shape.requests[name], name in optional or (as_kubelet and is_extended(name)))
         for name in sorted(shape.requests, key=lambda name: (_FIRST.get(name, len(_FIRST)), name))

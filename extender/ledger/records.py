@@ -6,9 +6,8 @@ import msgspec
 from msgspec import Struct
 
 from extender.devices.cards import Assignment, Card
-from extender.devices.hami.allocation import read_assignment
-from extender.devices.inventory import read_inventory
 from extender.devices.lock import LOCK, Lock, read_lock
+from extender.devices.sources import device_sources
 from extender.ledger.shapes import Shape, Shapes
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Node, Pod, Taint
@@ -103,6 +102,7 @@ def read_pod(pod: Pod, shapes: Shapes, placing: bool = False) -> PodRecord:
         shape = shapes.of(pod, placing=not node)
     except (InvalidInputError, OverflowError, UnicodeEncodeError) as error:
         raise InvalidInputError(f"pod {pod.namespace}/{meta.name}: {error}") from None
+    has_cards = bool(node and shape.asks)
     false = [each for each in status.conditions if each.status == "False"]
     return PodRecord(
         uid=pod.uid,
@@ -111,8 +111,8 @@ def read_pod(pod: Pod, shapes: Shapes, placing: bool = False) -> PodRecord:
         version=meta.resource_version,
         shape=shape,
         node=node,
-        cards=read_assignment(meta.annotations, node) if node and shape.asks else (),
-        inits_done=bool(node and shape.asks) and _inits_done(pod),
+        cards=shapes.sources.read_assignment(shape.asks, meta.annotations, node) if has_cards else (),
+        inits_done=has_cards and _inits_done(pod),
         priority=_CRITICAL_CLASSES.get(spec.priority_class_name, 0)
         if spec.priority is None
         else spec.priority,
@@ -138,7 +138,7 @@ def read_node(node: Node, settings: GpuSettings) -> NodeRecord:
     # The API server defaults allocatable to capacity.
     amounts = status.capacity if status.allocatable is None else status.allocatable
     allocatable = {shared(k): v for k, v in counts(amounts, f"node {meta.name}: allocatable").items()}
-    cards, unified, problem = read_inventory(meta, allocatable, settings)
+    cards, unified, problem = device_sources(settings).read_inventory(meta, allocatable)
     labels = {shared(key): shared(value) for key, value in meta.labels.items()}
     return NodeRecord(
         shared(meta.name),

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 import msgspec
 
 from extender.devices import selection
-from extender.devices.asks import Ask, impossible_asks, read_asks
+from extender.devices.asks import Ask
 from extender.devices.selection import Selection
+from extender.devices.sources import device_sources
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Pod, PodSpec
 from extender.model.requests import HostPort, effective_request, host_ports, qos_class
@@ -36,6 +37,7 @@ class Shapes:
     """Reads shapes, and remembers the most recent ones."""
 
     def __init__(self, settings: GpuSettings) -> None:
+        self.sources = device_sources(settings)
         self._settings = settings
         self._known: dict[bytes, Shape] = {}
 
@@ -66,7 +68,7 @@ class Shapes:
     def _read(self, pod: Pod, constraints: PodSpec) -> Shape:
         spec, annotations = pod.spec, pod.metadata.annotations
         requests = effective_request(pod) | {"pods": 1}
-        problems = list(impossible_asks(spec, self._settings))
+        problems = list(self.sources.impossible_asks(spec))
         try:
             minimum = selection.minimum_card_memory(annotations)
         except InvalidInputError as error:
@@ -77,7 +79,7 @@ class Shapes:
         return Shape(
             requests=requests,
             ports=host_ports(spec),
-            asks=read_asks(spec, self._settings, minimum),
+            asks=self.sources.read_asks(spec, minimum),
             qos=qos_class(spec),
             containers=len(spec.init_containers) + len(spec.containers),
             selection=selection.read_selection(annotations, self._settings),

@@ -1,10 +1,11 @@
 """Adds up one node's charges."""
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import NamedTuple
 
+from extender.devices.asks import peak_count, split
 from extender.devices.cards import Card
-from extender.devices.counted import OTHER_RESOURCES
 from extender.devices.usage import Use, shared_use
 from extender.ledger.records import NodeRecord, PodRecord
 from extender.model.quantity import MIB
@@ -37,10 +38,11 @@ class Tally(NamedTuple):
 def charge_for(pod: PodRecord, node: NodeRecord | None) -> Charge:
     if node is None or not pod.shape.asks:
         return Charge(pod)
-    cards = {card.id: card for card in node.cards if not card.whole}
-    resource = next((card.resource for card in cards.values()), None)
-    asks = [ask for ask in pod.shape.asks if ask.resource == resource]
-    return Charge(pod, tuple(shared_use(asks, pod.cards, pod.inits_done, cards).items()) if asks else ())
+    uses: dict[str, Use] = {}
+    for resource, asks, assignment in split(pod.shape.asks, pod.cards):
+        if cards := {card.id: card for card in node.cards if card.resource == resource and not card.whole}:
+            uses |= shared_use(asks, assignment, pod.inits_done, cards)
+    return Charge(pod, tuple(uses.items()))
 
 
 def card_users(node: NodeRecord, charges: Mapping[str, Charge]) -> Iterator[tuple[str, str, Use]]:
@@ -90,16 +92,14 @@ def _whole_card_users(cards: list[Card], charges: Mapping[str, Charge]) -> Itera
     resource = cards[0].resource
     slots = (card for turn in range(cards[0].slots) for card in cards if turn < card.slots)
     for owner in sorted(owner for owner, charge in charges.items() if charge.pod.shape.asks):
-        if charges[owner].pod.cards and resource not in OTHER_RESOURCES:
-            # HAMi placed it, so the node has lost its registration, and counts each card many times over.
+        pod = charges[owner].pod
+        if pod.cards and any(
+            name == resource and given for name, _, given in split(pod.shape.asks, pod.cards)
+        ):
+            # It has shares, so the node has lost its registration, and counts each card many times over.
             yield from ((owner, card.id, Use(card.memory, card.cores, card.slots)) for card in cards)
             continue
-        running = peak = 0
-        for ask in charges[owner].pod.shape.asks:
-            if ask.resource == resource:
-                peak = max(peak, running + ask.count)
-                running += ask.count if ask.lasting else 0
-        for _, card in zip(range(peak), slots, strict=False):
+        for card in islice(slots, peak_count(pod.shape.asks, resource)):
             yield owner, card.id, Use(card.memory // card.slots, card.cores // card.slots, 1)
 
 

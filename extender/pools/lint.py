@@ -7,12 +7,14 @@ from extender.files.amounts import problem_with
 from extender.model.objects import Metadata
 from extender.model.quantity import UNIT, family_of, parse
 from extender.pools.amounts import Written, in_bytes
+from extender.settings.gpu import ResourceNames
 
 _CAPSULE_GROUP = "capsule.clastix.io/"
 _CAPSULE_FINALIZER = "projectcapsule.dev/"
+_GPU_MEMORY = f"limits.{ResourceNames().memory}"
 
 
-def of_amounts(written: Written, gpu_memory: str = "limits.nvidia.com/gpumem") -> Iterator[str]:
+def of_amounts(written: Written, gpu_memory: str = _GPU_MEMORY) -> Iterator[str]:
     """The amounts must have been read without an error."""
     for name, value in written.items():
         if problem := problem_with(value, in_bytes(name)):

@@ -1,14 +1,13 @@
 """What would change for a cluster's workloads if fastfit took over from HAMi's scheduler. No I/O."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct, field
 
 from extender.cluster import kinds
 from extender.cluster.kinds import Kind
-from extender.devices.counted import OTHER_RESOURCES
-from extender.devices.hami import allocation
+from extender.devices.asks import split
+from extender.devices.hami import unsupported
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord, read_pod
 from extender.ledger.shapes import Shapes
@@ -28,14 +27,6 @@ KINDS = (
     kinds.JOB,
     kinds.CRON_JOB,
 )
-
-# Devices for which HAMi's scheduler, or another one, does the sharing.
-_OTHER_SHARING = re.compile(
-    r"(cambricon\.com|hygon\.com|metax-tech\.com|enflame\.com|kunlunxin\.com|vastaitech\.com|birentech\.com"
-    r"|mthreads\.com|iluvatar\.ai)/|huawei\.com/Ascend|aws\.amazon\.com/neuron|amd\.com/gpu(mem|cores)"
-    r"|aliyun\.com/gpu-|volcano\.sh/v?gpu-"
-)
-_OTHER_REGISTRATION = re.compile(r"hami\.io/node-(?!nvidia-register)(.+-register|register-.+)")
 
 
 class Finding(Struct, frozen=True, order=True):
@@ -84,9 +75,9 @@ def check_takeover(objects: Iterable[tuple[Kind, Json]], settings: Settings) -> 
 
 class _Survey:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
         self._ledger = Ledger(settings.gpu)
         self._shapes = Shapes(settings.gpu)
+        self._sources = self._shapes.sources
         self._routed = routed_schedulers(settings)
 
     def read(self, kind: Kind, raw: Json) -> Iterator[Finding]:
@@ -121,10 +112,12 @@ class _Survey:
         record, subject = self._ledger.nodes[node.metadata.name], f"Node {node.metadata.name}"
         if record.problem:
             yield Finding(subject, "CardsUnreadable", f"it will take no GPU pods: {record.problem}", True)
-        if count := sum(card.state == "partitioned" for card in record.cards):
+        if count := [card.state for card in record.cards].count("partitioned"):
             yield Finding(subject, "MIG", f"{count} of its cards are in MIG mode, and will be left out", True)
-        for key in filter(_OTHER_REGISTRATION.fullmatch, node.metadata.annotations):
-            yield Finding(subject, "OtherVendor", f"the devices in {key} will not be shared", True)
+        known = [source.registration for source in self._sources.sharing.values()]
+        for key in node.metadata.annotations:
+            if key not in known and unsupported.REGISTRATION.fullmatch(key):
+                yield Finding(subject, "OtherVendor", f"the devices in {key} will not be shared", True)
 
     def _pod(self, subject: str, pod: Pod) -> Iterator[Finding]:
         self._ledger.apply_pod(pod)
@@ -137,30 +130,31 @@ class _Survey:
         if usable and all(card.state == "partitioned" for card in usable):
             message = "it runs on MIG cards, and its next pods will go to other cards or wait"
             yield Finding(subject, "MIG", message, True)
-        elif not given and any(not card.whole for card in node.cards):
-            message = (
-                f"{allocation.ALLOCATED} does not say which card it has, so all on {node.name} are charged"
-            )
-            yield Finding(subject, "CardUnknown", message, False)
+            return
+        shared = {card.resource for card in node.cards if not card.whole}
+        for resource, _, cards in split(record.shape.asks, record.cards):
+            if resource in shared and not cards:
+                key = self._sources.sharing[resource].allocated
+                message = f"{key} does not say which card it has, so all on {node.name} are charged"
+                yield Finding(subject, "CardUnknown", message, False)
 
     def _template(self, subject: str, template: Pod) -> Iterator[Finding]:
         record = read_pod(template, self._shapes, placing=True)
         yield from self._asking(subject, template, record)
-        if template.spec.node_name and any(ask.resource not in OTHER_RESOURCES for ask in record.shape.asks):
+        if template.spec.node_name and any(ask.shareable for ask in record.shape.asks):
             message = "a GPU pod that sets nodeName is refused; use a nodeSelector on kubernetes.io/hostname"
             yield Finding(subject, "NodeName", message, True)
 
     def _asking(self, subject: str, pod: Pod, record: PodRecord) -> Iterator[Finding]:
         shape = record.shape
-        for resource in (name for name, amount in shape.requests.items() if amount):
-            if resource.startswith("nvidia.com/mig-"):
-                yield Finding(
-                    subject, "MIG", f"it asks for {resource}, and fastfit assigns no MIG devices", True
-                )
-            elif _OTHER_SHARING.match(resource):
-                yield Finding(
-                    subject, "OtherVendor", f"it asks for {resource}, which fastfit does not share", True
-                )
+        known = (*self._sources.count_resources, *self._sources.share_resources)
+        for resource, amount in shape.requests.items():
+            if amount and unsupported.MIG_RESOURCE.match(resource):
+                message = f"it asks for {resource}, and fastfit assigns no MIG devices"
+                yield Finding(subject, "MIG", message, True)
+            elif amount and resource not in known and unsupported.SHARED_RESOURCE.match(resource):
+                message = f"it asks for {resource}, which fastfit does not share"
+                yield Finding(subject, "OtherVendor", message, True)
         if pod.spec.resource_claims:
             message = "it has resourceClaims, and fastfit neither counts nor reserves the devices behind them"
             yield Finding(subject, "DRA", message, True)

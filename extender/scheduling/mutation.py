@@ -5,15 +5,17 @@ from typing import Any, NamedTuple
 
 from msgspec import field
 
-from extender.devices.asks import Ask, impossible_asks, read_asks, share_resources
+from extender.devices.asks import Ask, Terms, named_amounts
 from extender.devices.cards import MAX_MEMORY_MIB
-from extender.devices.hami import allocation
 from extender.devices.selection import minimum_card_memory, read_selection
+from extender.devices.source import SharingSource
+from extender.devices.sources import Sources, device_sources
 from extender.model import quantity
 from extender.model.decoding import convert, tidy
 from extender.model.errors import InvalidInputError, quoted
-from extender.model.objects import Container, Metadata, Pod, Present, Shaped
+from extender.model.objects import Metadata, Pod, Present, Shaped
 from extender.settings import Settings
+from extender.settings.webhook import WebhookSettings
 
 Object = dict[str, Any]
 
@@ -21,7 +23,6 @@ OPT_OUT_LABELS = ("fastfit.dev/webhook", "hami.io/webhook")
 OPT_OUT = "ignore"
 DEFAULT_SHARE = "fastfit.dev/default-gpu-memory"
 
-_ALLOCATION_KEYS = (*allocation.KEYS, "hami.io/vgpu-mig-allocations")
 _MIRROR = "kubernetes.io/config.mirror"
 
 
@@ -67,83 +68,77 @@ def mutate(pod: Object, namespace: Metadata, settings: Settings, claimed: bool =
     pod = tidy(pod)
     if opted_out(read.metadata, namespace):
         return Mutation(pod)
-    _strip_allocation(pod.get("metadata", {}))
+    sources = device_sources(settings.gpu)
+    _strip_allocation(pod.get("metadata", {}), sources)
     scheduler = read.spec.scheduler_name or "default-scheduler"
     # A static pod runs whatever is said here, and without its mirror nobody would count it.
     if _MIRROR in read.metadata.annotations or not (claimed or scheduler in routed_schedulers(settings)):
         return Mutation(pod)
     if not read.spec.containers:
         raise InvalidInputError("the pod has no containers in spec.containers")
-    if problems := list(impossible_asks(read.spec, settings.gpu)):
+    if problems := list(sources.impossible_asks(read.spec)):
         raise InvalidInputError("; ".join(problems))
-    asks = read_asks(read.spec, settings.gpu)
-    _mutate_containers(pod["spec"], read, asks, namespace, settings)
+    asks = sources.read_asks(read.spec)
+    for source in sources.sharing.values():
+        own = {ask.position: ask for ask in asks if ask.resource == source.resource}
+        _mutate_spec(pod["spec"], read, source, own, namespace, settings.webhook)
     if (asks or claimed or scheduler in settings.scheduler_names) and not read.spec.node_name:
         pod["spec"]["schedulerName"] = settings.scheduler_name
     if not asks:
         return Mutation(pod)
     minimum = minimum_card_memory(read.metadata.annotations)
     warnings = read_selection(read.metadata.annotations, settings.gpu).warnings
-    return Mutation(pod, warnings, read_asks(convert(pod, Pod, "pod").spec, settings.gpu, minimum))
+    return Mutation(pod, warnings, sources.read_asks(convert(pod, Pod, "pod").spec, minimum))
 
 
-def _strip_allocation(metadata: Object) -> None:
+def _strip_allocation(metadata: Object, sources: Sources) -> None:
     """Only bind may write these. A new pod has them when it was copied from one that ran."""
-    for key in _ALLOCATION_KEYS:
+    for key in sources.bind_keys:
         metadata.get("annotations", {}).pop(key, None)
-    metadata.get("labels", {}).pop(allocation.NODE, None)
+    for key in sources.bind_labels:
+        metadata.get("labels", {}).pop(key, None)
 
 
-def _mutate_containers(
-    spec: Object, read: Pod, asks: tuple[Ask, ...], namespace: Metadata, settings: Settings
+def _mutate_spec(
+    spec: Object,
+    read: Pod,
+    source: SharingSource,
+    asks: dict[int, Ask],
+    namespace: Metadata,
+    webhook: WebhookSettings,
 ) -> None:
-    names, webhook = settings.gpu.resources, settings.webhook
-    nvidia = {ask.position: ask for ask in asks if ask.resource == names.count}
-    if nvidia and read.spec.node_name:
+    """`asks` are those for this source's cards, by the position of their container."""
+    terms, runtime_class = source.terms, source.runtime_class(webhook)
+    if asks and read.spec.node_name:
         raise InvalidInputError(
             "a GPU pod with spec.nodeName skips the scheduler, so it would get no card; "
             "select the node with a nodeSelector on kubernetes.io/hostname"
         )
-    if nvidia and webhook.runtime_class_name and not spec.get("runtimeClassName"):
-        spec["runtimeClassName"] = webhook.runtime_class_name
+    if asks and runtime_class and not spec.get("runtimeClassName"):
+        spec["runtimeClassName"] = runtime_class
     blocks = [*spec.get("initContainers", ()), *spec["containers"]]
     for position, container in enumerate(read.spec.init_containers + read.spec.containers):
         block = blocks[position]
         extras = convert(block, _Extras, f"container {container.name!r}")
-        if nvidia and extras.security_context.privileged:
+        if asks and extras.security_context.privileged:
             raise InvalidInputError(
                 f"container {container.name!r} is privileged, so it would see every card on the node; "
                 "remove securityContext.privileged"
             )
-        named = container.resources.requests | container.resources.limits
-        if position not in nvidia:
-            if webhook.hide_cards and not (extras.resources.claims or _has_other_nvidia(container, settings)):
-                _set_variable(block, "NVIDIA_VISIBLE_DEVICES", "none")
+        if position not in asks:
+            if webhook.hide_cards and not extras.resources.claims:
+                _set_variables(block, source.hiding_variables(container))
             continue
         limits = block["resources"].setdefault("limits", {})
         # The kubelet calls the device plugin only for a container that names the count.
-        if not nvidia[position].counted:
-            limits[names.count] = str(nvidia[position].count)
-        if names.memory not in named and names.memory_percentage not in named:
-            limits |= _default_share(read.metadata, namespace, settings)
-        if names.priority in named:
-            level = quantity.to_units(quantity.amount(named[names.priority], names.priority))
-            _set_variable(block, "CUDA_TASK_PRIORITY", str(level))
-        if webhook.core_policy != "default":
-            _set_variable(block, "GPU_CORE_UTILIZATION_POLICY", webhook.core_policy)
+        if not asks[position].counted:
+            limits[terms.count] = str(asks[position].count)
+        if named_amounts(container).keys().isdisjoint((terms.memory, terms.memory_percentage)):
+            limits |= _default_share(read.metadata, namespace, terms)
+        _set_variables(block, source.variables(container, webhook))
 
 
-def _has_other_nvidia(container: Container, settings: Settings) -> bool:
-    """A MIG slice or a GB10 comes from another plugin, whose variable the pod's own would override."""
-    ours = (settings.gpu.resources.count, *share_resources(settings.gpu))
-    limits = container.resources.limits
-    return any(
-        name.startswith("nvidia.com/") and name not in ours and quantity.parse(limits[name])
-        for name in limits
-    )
-
-
-def _default_share(pod: Metadata, namespace: Metadata, settings: Settings) -> dict[str, str]:
+def _default_share(pod: Metadata, namespace: Metadata, terms: Terms) -> dict[str, str]:
     if DEFAULT_SHARE in pod.annotations:
         text, where = pod.annotations[DEFAULT_SHARE], f"annotation {DEFAULT_SHARE}"
     elif DEFAULT_SHARE in namespace.annotations:
@@ -151,19 +146,21 @@ def _default_share(pod: Metadata, namespace: Metadata, settings: Settings) -> di
         where = f"annotation {DEFAULT_SHARE} of namespace {namespace.name}"
     else:
         return {}
-    names = settings.gpu.resources
     if text.endswith("%"):
         if not re.fullmatch(r"(100|[1-9][0-9]?)%", text):
             raise InvalidInputError(f"{where}: {quoted(text)} is not a whole percentage from 1% to 100%")
-        return {names.memory_percentage: text[:-1]}
+        if not terms.memory_percentage:
+            raise InvalidInputError(f"{where}: {terms.count} takes no percentage; set {terms.memory}")
+        return {terms.memory_percentage: text[:-1]}
     size = quantity.to_units(quantity.amount(text, where))
     if not quantity.MIB <= size <= MAX_MEMORY_MIB * quantity.MIB:
         raise InvalidInputError(f"{where}: {quoted(text)} is no size for a card; write it like 8Gi or 25%")
-    return {names.memory: str(-(-size // (quantity.MIB * settings.gpu.memory_factor)))}
+    return {terms.memory: str(-(-size // (quantity.MIB * terms.memory_factor)))}
 
 
-def _set_variable(container: Object, name: str, value: str) -> None:
-    wanted = {"name": name, "value": value}
-    env = container.get("env", [])
-    if [each for each in env if each.get("name") == name] != [wanted]:
-        container["env"] = [*(each for each in env if each.get("name") != name), wanted]
+def _set_variables(container: Object, variables: dict[str, str]) -> None:
+    for name, value in variables.items():
+        wanted = {"name": name, "value": value}
+        env = container.get("env", [])
+        if [each for each in env if each.get("name") == name] != [wanted]:
+            container["env"] = [*(each for each in env if each.get("name") != name), wanted]

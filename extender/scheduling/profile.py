@@ -5,8 +5,7 @@ from copy import deepcopy
 from typing import Any
 from urllib.parse import urlsplit
 
-from extender.devices.asks import share_resources
-from extender.devices.counted import OTHER_RESOURCES
+from extender.devices.sources import device_sources
 from extender.model.errors import InvalidInputError, quoted
 from extender.settings import Settings
 
@@ -81,8 +80,8 @@ def merged_config(theirs: object, url: str, settings: Settings, kubeconfig: str 
     if kubeconfig:
         config["clientConnection"] = config.get("clientConnection", {}) | {"kubeconfig": kubeconfig}
     # An extender applies to every profile, so without this list all pods would stop when fastfit does.
-    counted = dict.fromkeys((settings.gpu.resources.count, *OTHER_RESOURCES))
-    shares = share_resources(settings.gpu)
+    sources = device_sources(settings.gpu)
+    counted, shares = sources.count_resources, sources.share_resources
     managed = [{"name": name, "ignoredByScheduler": name in shares} for name in (*counted, *shares)]
     # One entry serves all verbs here, since kube-scheduler lets only one manage a resource.
     ours = _entry(url) | _DECIDING | _binding(settings) | {"managedResources": managed}
@@ -115,7 +114,7 @@ def merged_config(theirs: object, url: str, settings: Settings, kubeconfig: str 
 
 
 def _profile(name: str, settings: Settings) -> Config:
-    ignored = {"ignoredResources": list(share_resources(settings.gpu))}
+    ignored = {"ignoredResources": list(device_sources(settings.gpu).share_resources)}
     return {"schedulerName": name, "pluginConfig": [{"name": "NodeResourcesFit", "args": ignored}]}
 
 

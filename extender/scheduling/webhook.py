@@ -74,7 +74,8 @@ class PodWebhook:
             if ask.resource != names.count:
                 continue
             # Cores that the pod did not name depend on the card, so only a share's own figures count.
-            needs = memory + ask.count * ask.memory, cores + ask.count * ask.cores * (ask.percent != 100)
+            named_cores = 0 if ask.percent == 100 else ask.cores
+            needs = memory + ask.count * ask.memory, cores + ask.count * named_cores
             for need, most, unit in zip(needs, limit, ("MiB of GPU memory", "GPU cores"), strict=True):
                 if most is not None and need > most:
                     raise InvalidInputError(

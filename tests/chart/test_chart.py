@@ -9,7 +9,7 @@ import yaml
 
 from extender.apps.admission.webhook import MODE_LABEL
 from extender.apps.manifests.workloads import WORKLOAD_KINDS
-from extender.devices.counted import OTHER_RESOURCES
+from extender.devices.sources import device_sources
 from extender.scheduling.mutation import OPT_OUT, OPT_OUT_LABELS, routed_schedulers
 from extender.scheduling.profile import own_config
 from extender.server.app import make_app
@@ -94,7 +94,13 @@ def test_the_webhooks_agree_with_the_code(given):
 
     gpu, other, *_, workloads = shipped
     names, condition = settings.gpu.resources, gpu["matchConditions"][0]["expression"]
-    resources = [names.count, names.memory, names.memory_percentage, names.cores, *OTHER_RESOURCES]
+    resources = [
+        names.count,
+        names.memory,
+        names.memory_percentage,
+        names.cores,
+        *device_sources(settings.gpu).counted,
+    ]
     assert json.dumps(routed_schedulers(settings)) in condition and json.dumps(resources) in condition
     assert other["matchConditions"][0]["expression"] == f"!({condition})"
 

@@ -8,7 +8,7 @@ import json
 import re
 from collections import Counter
 
-from extender.devices.asks import read_asks
+from extender.devices.sources import device_sources
 from extender.model.decoding import convert
 from extender.model.objects import Pod
 from extender.model.requests import counts, effective_request, host_ports
@@ -24,7 +24,7 @@ class Wanted:
         self.annotations = manifest["metadata"].get("annotations", {})
         self.requests = effective_request(pod) | {"pods": 1}
         self.ports = host_ports(pod.spec)
-        self.asks = read_asks(pod.spec, GpuSettings())
+        self.asks = device_sources(GpuSettings()).read_asks(pod.spec)
 
 
 class Machine:

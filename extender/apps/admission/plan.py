@@ -12,7 +12,7 @@ from extender.apps.manifests.workloads import Object, Workload
 from extender.apps.messages import AppRequirement, Failure
 from extender.apps.resource import REQUIREMENT, Key, Member, by_instance
 from extender.devices import selection
-from extender.devices.counted import OTHER_RESOURCES
+from extender.devices.sources import device_sources
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.model.decoding import convert
@@ -80,9 +80,10 @@ def requirement_workload(key: Key, requirement: AppRequirement, settings: GpuSet
     sizes, member = requirement.amounts(), by_instance(key)
     resource, mib = requirement.gpu_type or settings.resources.count, -(-sizes["gpu"] // MIB)
     limits: Object = {resource: 1} if mib else {}
-    if mib and resource == settings.resources.count:
-        limits[settings.resources.memory] = -(-mib // settings.memory_factor)
-    annotations = {selection.MIN_MEMORY: f"{mib}Mi"} if mib and resource in OTHER_RESOURCES else {}
+    sources = device_sources(settings)
+    if mib and (source := sources.sharing.get(resource)):
+        limits[source.terms.memory] = -(-mib // source.terms.memory_factor)
+    annotations = {selection.MIN_MEMORY: f"{mib}Mi"} if mib and resource in sources.counted else {}
     resources = {"requests": {"cpu": f"{sizes['cpu']}m", "memory": sizes["memory"]}, "limits": limits}
     spec = {
         "containers": [{"name": "requirement", "resources": resources}],

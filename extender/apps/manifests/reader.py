@@ -9,6 +9,7 @@ from extender.apps.manifests.spelling import check_spelling, refuse_template
 from extender.apps.manifests.workloads import WORKLOAD_KINDS, Object, Workload, read_workload
 from extender.cluster import kinds
 from extender.cluster.pacing import Pacer
+from extender.devices.sources import vendor_domains
 from extender.files.documents import read_objects
 from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError, TooLargeError, quoted
@@ -22,7 +23,7 @@ _CONTEXT = {
     for kind in (kinds.LIMIT_RANGE, kinds.RESOURCE_QUOTA, kinds.VOLUME_CLAIM, kinds.RUNTIME_CLASS)
 }
 _KNOWN = {name.lower(): kind for name, kind in (WORKLOAD_KINDS | _CONTEXT).items()}
-_GPU_RESOURCE = re.compile(r"nvidia\.com/|amd\.com/|.*/.*gpu")
+_GPU_RESOURCE = re.compile(r".*/.*gpu")
 # They describe or cap pods, and never make one.
 _INERT = frozenset(("CustomResourceDefinition", "ConfigMap", "Secret", "PodTemplate"))
 
@@ -119,9 +120,12 @@ def _sign_of_pods(obj: Object) -> str:
                 return "a pod template"
             for side in (value.get("limits"), value.get("requests"), value.get("resources")):
                 if isinstance(side, dict) and any(
-                    (name == "gpu" or _GPU_RESOURCE.match(str(name)[:100])) and size not in (0, "0")
-                    for name, size in side.items()
+                    _names_a_gpu(str(name)[:100]) and size not in (0, "0") for name, size in side.items()
                 ):
                     return "a GPU request"
             pending += value.values()
     return ""
+
+
+def _names_a_gpu(name: str) -> bool:
+    return name == "gpu" or name.startswith(vendor_domains()) or bool(_GPU_RESOURCE.match(name))

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 
 from extender.devices.asks import Ask
 from extender.devices.cards import Assignment, Share
+from extender.devices.lock import BIND_PHASE
 from extender.model.sharing import shared
 
 TO_ALLOCATE = "hami.io/vgpu-devices-to-allocate"
 ALLOCATED = "hami.io/vgpu-devices-allocated"
 NODE = "hami.io/vgpu-node"
 TIME = "hami.io/vgpu-time"
-BIND_PHASE = "hami.io/bind-phase"
 BIND_TIME = "hami.io/bind-time"
 KEYS = (TO_ALLOCATE, ALLOCATED, NODE, TIME, BIND_PHASE, BIND_TIME)
 
@@ -21,7 +21,6 @@ _SHARE = re.compile(r"([^,\[]*)(?:\[[^,]*\])?,[^,]*,([0-9]{1,10}),([0-9]{1,10})(
 
 
 def read_assignment(annotations: Mapping[str, str], node: str) -> Assignment:
-    """Return the containers that have cards, in order. Empty when the text cannot be trusted."""
     if annotations.get(NODE, node) != node:
         return ()
     containers = []
@@ -41,7 +40,7 @@ def read_assignment(annotations: Mapping[str, str], node: str) -> Assignment:
 def write_assignment(
     asks: Sequence[Ask], assignment: Assignment, containers: int, node: str, now: float
 ) -> dict[str, str]:
-    """Return the annotations for a Binding. Every container gets a position, with cards or not."""
+    """Every container gets a position, with cards or not."""
     pairs = list(zip(asks, assignment, strict=True))
     # The plugin gives out segments in turn, so one that the kubelet never asks for would go to the next.
     handed_out = [pair for pair in pairs if pair[0].counted] or pairs

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from extender.devices.asks import Terms
+from extender.devices.sources import device_sources
 from extender.ledger.ledger import Ledger
-from extender.ledger.records import PodRecord
+from extender.ledger.records import NodeRecord, PodRecord
 from extender.reports.explain.shortfalls import Sees, name_pods
 from extender.scheduling.mutation import DEFAULT_SHARE
 from extender.settings import Settings
-from extender.settings.gpu import GpuSettings
 
 
 class Cause(Struct, frozen=True):
@@ -40,18 +41,21 @@ def before_scheduling(ledger: Ledger, pod: PodRecord, settings: Settings) -> Ite
 
 def whole_card_takers(ledger: Ledger, pod: PodRecord, nodes: Sequence[str], sees: Sees) -> Iterator[Cause]:
     """`nodes` are short of room on their cards."""
-    settings = ledger.settings
-    fix = f"set {settings.resources.memory}, or annotate the namespace with {DEFAULT_SHARE}"
-    shared = [
-        name for name in nodes if name in ledger.nodes and any(not c.whole for c in ledger.nodes[name].cards)
-    ]
-    if shared and _takes_whole_by_default(pod, settings):
+    sharing = device_sources(ledger.settings).sharing
+    for resource in dict.fromkeys(ask.resource for ask in pod.shape.asks if ask.shareable):
+        shared = [name for name in nodes if name in ledger.nodes and _shares(ledger.nodes[name], resource)]
+        yield from _takers(ledger, pod, sharing[resource].terms, shared, sees)
+
+
+def _takers(ledger: Ledger, pod: PodRecord, terms: Terms, nodes: list[str], sees: Sees) -> Iterator[Cause]:
+    fix = f"set {terms.memory}, or annotate the namespace with {DEFAULT_SHARE}"
+    if nodes and _takes_whole_by_default(pod, terms):
         yield Cause("WholeCardByDefault", f"the pod names no GPU memory, so it needs a whole card; {fix}")
     takers = [
         other
-        for name in shared
-        for other, uses in ledger.books.accounts[name].charges.values()
-        if uses and other.uid != pod.uid and _takes_whole_by_default(other, settings)
+        for name in nodes
+        for other, uses in ledger.charges(name).values()
+        if uses and other.uid != pod.uid and _takes_whole_by_default(other, terms)
     ]
     if takers:
         who = name_pods(takers, sees)
@@ -81,14 +85,15 @@ def scheduler_warnings(ledger: Ledger, pod: PodRecord, settings: Settings) -> It
 
 def _meets_shared_cards(ledger: Ledger, pod: PodRecord) -> bool:
     """Cards that are only counted need no assignment, so any scheduler can place a pod on them."""
-    asked = {ask.resource for ask in pod.shape.asks}
-    return bool(asked) and any(
-        not card.whole and card.resource in asked for node in ledger.nodes.values() for card in node.cards[:1]
-    )
+    asked = {ask.resource for ask in pod.shape.asks if ask.shareable}
+    return any(_shares(node, resource) for resource in asked for node in ledger.nodes.values())
 
 
-def _takes_whole_by_default(pod: PodRecord, settings: GpuSettings) -> bool:
-    names = settings.resources
-    return names.memory_percentage not in pod.shape.requests and any(
-        ask.resource == names.count and ask.percent == 100 for ask in pod.shape.asks
+def _shares(node: NodeRecord, resource: str) -> bool:
+    return any(card.resource == resource and not card.whole for card in node.cards)
+
+
+def _takes_whole_by_default(pod: PodRecord, terms: Terms) -> bool:
+    return terms.memory_percentage not in pod.shape.requests and any(
+        ask.resource == terms.count and ask.percent == 100 for ask in pod.shape.asks
     )

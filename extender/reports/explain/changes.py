@@ -9,8 +9,9 @@ from msgspec import Struct, structs
 
 from extender.cluster.pacing import Pacer
 from extender.devices import selection
-from extender.devices.asks import Ask
-from extender.devices.cards import ALL_CORES, MAX_MEMORY_MIB
+from extender.devices.asks import Ask, Terms, peak_count, split
+from extender.devices.cards import ALL_CORES
+from extender.devices.sources import device_sources
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question, make_offer
 from extender.ledger.quotas import NO_LIMIT
@@ -21,7 +22,6 @@ from extender.placement.probes import without_quota
 from extender.placement.statement import Statement
 from extender.placement.victims import bound_pods, cheapest_victims, cost
 from extender.reports.explain.shortfalls import Sees, name_pods, quota_needed
-from extender.settings.gpu import GpuSettings
 
 ChangeKind = Literal["AskForLess", "DropConstraint", "Uncordon", "RaiseQuota", "StopPods", "Several"]
 
@@ -133,27 +133,31 @@ class Changes:
         return Change("StopPods", f"wait for {name_pods(leaving, self._sees)} to terminate", node)
 
     def _amounts(self) -> Iterator[_Knob]:
-        shape, settings = self._pod.shape, self._ledger.settings
-        names, factor = settings.resources, settings.memory_factor
-        shared = [ask for ask in shape.asks if ask.resource == names.count]
+        shape, sharing = self._pod.shape, device_sources(self._ledger.settings).sharing
         for resource in dict.fromkeys(ask.resource for ask in shape.asks if ask.count > 1):
             most = max(ask.count for ask in shape.asks if ask.resource == resource)
             yield _Knob("AskForLess", partial(_fewer_cards, resource), partial(_lower, resource), most, 1)
-        if shared:
-            sizes = (card.memory for node in self._ledger.nodes.values() for card in node.cards[:1])
-            largest = min(max(sizes, default=0), MAX_MEMORY_MIB) if any(a.percent for a in shared) else 0
-            most = max(ask.memory or largest * ask.percent // 100 for ask in shared) // factor
-            if most > 1:
-                yield _Knob(
-                    "AskForLess", partial(_less_memory, settings), partial(_lower, names.memory), most, 1
-                )
-        if names.cores in shape.requests and shared:
-            most = max(ask.cores for ask in shared)
-            yield _Knob("AskForLess", _fewer_cores, partial(_lower, names.cores), most)
+        for resource, asks, _ in split(shape.asks, ()):
+            yield from self._shares(sharing[resource].terms, asks)
         for resource, step in (("cpu", 10), ("memory", MIB), ("ephemeral-storage", MIB)):
             if (most := -(-shape.requests.get(resource, 0) // step)) > 1:
                 words = partial(_lower_request, resource, step)
                 yield _Knob("AskForLess", partial(_smaller_request, resource, step), words, most, 1)
+
+    def _shares(self, terms: Terms, asks: list[Ask]) -> Iterator[_Knob]:
+        largest = 0
+        if any(ask.percent for ask in asks):
+            for node in self._ledger.nodes.values():
+                first = next((card.memory for card in node.cards if card.resource == terms.count), 0)
+                largest = max(largest, first)
+        most = max(ask.memory or largest * ask.percent // 100 for ask in asks) // terms.memory_factor
+        if most > 1:
+            yield _Knob("AskForLess", partial(_less_memory, terms), partial(_lower, terms.memory), most, 1)
+        if terms.cores in self._pod.shape.requests:
+            most = max(ask.cores for ask in asks)
+            yield _Knob(
+                "AskForLess", partial(_capped, terms.count, "cores"), partial(_lower, terms.cores), most
+            )
 
     def _switches(self, reasons: set[str]) -> Iterator[_Knob]:
         shape = self._pod.shape
@@ -278,29 +282,25 @@ def _smaller_request(resource: str, step: int, pod: PodRecord, level: int) -> Po
     return _with_shape(pod, requests=pod.shape.requests | {resource: level * step})
 
 
-def _fewer_cores(pod: PodRecord, level: int) -> PodRecord:
-    return _with_asks(pod, lambda ask: structs.replace(ask, cores=min(ask.cores, level)))
+def _capped(resource: str, field: str, pod: PodRecord, level: int) -> PodRecord:
+    def capped(ask: Ask) -> Ask:
+        over = ask.resource == resource and getattr(ask, field) > level
+        return structs.replace(ask, **{field: level}) if over else ask
+
+    return _with_asks(pod, capped)
 
 
 def _fewer_cards(resource: str, pod: PodRecord, level: int) -> PodRecord:
-    pod = _with_asks(
-        pod,
-        lambda ask: structs.replace(ask, count=min(ask.count, level)) if ask.resource == resource else ask,
-    )
-    running = peak = 0
-    for ask in pod.shape.asks:
-        if ask.resource == resource:
-            peak = max(peak, running + ask.count)
-            running += ask.count if ask.lasting else 0
-    return _smaller_request(resource, 1, pod, peak)
+    pod = _capped(resource, "count", pod, level)
+    return _smaller_request(resource, 1, pod, peak_count(pod.shape.asks, resource))
 
 
-def _less_memory(settings: GpuSettings, pod: PodRecord, level: int) -> PodRecord:
-    memory = level * settings.memory_factor
-    named_cores = settings.resources.cores in pod.shape.requests
+def _less_memory(terms: Terms, pod: PodRecord, level: int) -> PodRecord:
+    memory = level * terms.memory_factor
+    named_cores = terms.cores in pod.shape.requests
 
     def capped(ask: Ask) -> Ask:
-        if ask.resource != settings.resources.count or 0 < ask.memory <= memory:
+        if ask.resource != terms.count or 0 < ask.memory <= memory:
             return ask
         # A share no longer implies that the card is the container's own.
         inferred = ask.percent == 100 and ask.cores == ALL_CORES and not named_cores
@@ -308,7 +308,7 @@ def _less_memory(settings: GpuSettings, pod: PodRecord, level: int) -> PodRecord
             ask,
             memory=memory,
             percent=0,
-            cores=settings.default_cores if inferred else ask.cores,
+            cores=terms.default_cores if inferred else ask.cores,
             minimum=max(memory, ask.minimum if ask.minimum > ask.memory else 0),
         )
 

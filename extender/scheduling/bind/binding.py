@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import POD
-from extender.devices.asks import Ask
-from extender.devices.hami import allocation
-from extender.devices.lock import LOCK
+from extender.devices.lock import BIND_PHASE, LOCK
+from extender.devices.sources import device_sources
 from extender.ledger.holds import Hold
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
@@ -47,6 +46,7 @@ class BindingWriter:
         self._cluster = cluster
         self._ledger = ledger
         self._locks = locks
+        self._sources = device_sources(ledger.settings)
         # By UID, the binds that wait for a node lock.
         self._waits: dict[str, asyncio.Timeout] = {}
 
@@ -117,11 +117,10 @@ class BindingWriter:
             seen = Pod()
         node = seen.spec.node_name
         if node and not seen.finished and self._ledger.holds.get(pod.uid) is hold:
-            cards = allocation.read_assignment(seen.metadata.annotations, node)
-            self._ledger.holds.put(
-                pod.uid, pod.placed(node, cards), "binding", slot=hold.slot
-            ).confirmed = True
-        served = seen.finished or seen.metadata.annotations.get(allocation.BIND_PHASE) == "success"
+            cards = self._sources.read_assignment(pod.shape.asks, seen.metadata.annotations, node)
+            landed = self._ledger.holds.put(pod.uid, pod.placed(node, cards), "binding", slot=hold.slot)
+            landed.confirmed = True
+        served = seen.finished or seen.metadata.annotations.get(BIND_PHASE) == "success"
         await self._abandon(hold, unlock=(node != pod.node or served) and self._needs_lock(pod))
         return node
 
@@ -138,7 +137,9 @@ class BindingWriter:
 
     async def _label(self, pod: PodRecord) -> Metadata:
         """Write the label, which a Binding cannot carry. The Binding must name the version returned."""
-        label = allocation.monitor_label(pod.node) if pod.cards else {}
+        label: dict[str, str] = {}
+        for source, _, _ in self._sources.assigned(pod.shape.asks, pod.cards):
+            label |= source.pod_labels(pod.node)
         if label.items() - pod.labels.items():
             patch = {"metadata": {"uid": pod.uid, "labels": label}}
             raw = await self._cluster.patch(POD, pod.namespace, pod.name, patch)
@@ -150,19 +151,22 @@ class BindingWriter:
 
     def _body(self, pod: PodRecord, version: str) -> dict[str, object]:
         metadata: dict[str, object] = {"name": pod.name, "uid": pod.uid, "resourceVersion": version}
-        if pod.cards:
-            metadata["annotations"] = allocation.write_assignment(
-                self._shared_asks(pod), pod.cards, pod.shape.containers, pod.node, self._ledger.clock()
+        annotations: dict[str, str] = {}
+        for source, asks, cards in self._sources.assigned(pod.shape.asks, pod.cards):
+            annotations |= source.write_assignment(
+                asks, cards, pod.shape.containers, pod.node, self._ledger.clock()
             )
+        if annotations:
+            metadata["annotations"] = annotations
         target = {"apiVersion": "v1", "kind": "Node", "name": pod.node}
         return {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": target}
 
     def _needs_lock(self, pod: PodRecord) -> bool:
         """Only the plugin unlocks, and the kubelet calls it only for a container that counts cards."""
-        return self._cluster.live and bool(pod.cards) and any(ask.counted for ask in self._shared_asks(pod))
-
-    def _shared_asks(self, pod: PodRecord) -> list[Ask]:
-        return [ask for ask in pod.shape.asks if ask.resource == self._ledger.settings.resources.count]
+        return self._cluster.live and any(
+            source.locks and any(ask.counted for ask in asks)
+            for source, asks, _ in self._sources.assigned(pod.shape.asks, pod.cards)
+        )
 
     @asynccontextmanager
     async def _patience(self, hold: Hold, caller: Caller) -> AsyncIterator[None]:

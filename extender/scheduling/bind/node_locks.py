@@ -106,7 +106,8 @@ class NodeLocks:
             try:
                 async with self.turn(node):
                     # Age alone is no reason here: a plugin that comes back still needs to know its pod.
-                    if await self._owner_is_done(lock, node) if _names_a_pod(lock) else self.void(lock):
+                    done = await self._owner_is_done(lock, node) if _names_a_pod(lock) else self.void(lock)
+                    if done:
                         await self._write(node, seen, None)
             except UnavailableError:
                 return
