@@ -12,6 +12,7 @@ from extender.cli.client import Client, remote
 from extender.cli.opening import opened
 from extender.cli.options import Format, Source
 from extender.cluster.export import Export, export
+from extender.devices.sources import vendor_domains
 from extender.model.errors import InvalidInputError
 
 
@@ -46,7 +47,9 @@ async def take(source: Source) -> Export:
     async with remote(source) if source.server else opened(source) as origin:
         with terminal.progress("Reading the cluster"):
             saved = await (
-                origin.get("/v1/snapshot", Export) if isinstance(origin, Client) else export(origin)
+                origin.get("/v1/snapshot", Export)
+                if isinstance(origin, Client)
+                else export(origin, vendor_domains())
             )
     for resource, why in saved.omitted.items():
         terminal.note(f"{resource} were left out: {why}", "warning")

@@ -19,7 +19,7 @@ def _keep(whole: str = "", **parts: _Fields) -> _Fields:
 
 
 _ANNOTATIONS = (
-    *("fastfit.dev/", "hami.io/", "nvidia.com/", "projectcapsule.dev/release"),
+    *("fastfit.dev/", "projectcapsule.dev/release"),
     *("kubernetes.io/config.mirror", "kubernetes.io/config.source"),
 )
 _METADATA = _keep(
@@ -94,8 +94,11 @@ def resource_name(kind: Kind) -> str:
     return f"{kind.plural}.{kind.group}".rstrip(".")
 
 
-async def export(cluster: Cluster, withheld: Collection[Kind] = ()) -> Export:
-    """Raise ApiError if nodes or pods cannot be listed, since an answer without them would mislead."""
+async def export(cluster: Cluster, vendors: tuple[str, ...], withheld: Collection[Kind] = ()) -> Export:
+    """Raise ApiError if nodes or pods cannot be listed, since an answer without them would mislead.
+
+    Annotations that begin with one of `vendors` are kept too.
+    """
     result, pacer = Export(omitted={}, items=[]), Pacer()
     for kind, fields in _SAVED.items():
         try:
@@ -114,23 +117,27 @@ async def export(cluster: Cluster, withheld: Collection[Kind] = ()) -> Export:
         head = {"apiVersion": kind.api_version, "kind": kind.name}
         for raw in listed:
             await pacer.breathe()
-            kept = _trimmed(msgspec.json.decode(raw), {"metadata": _METADATA, **fields})
+            kept = _trimmed(
+                msgspec.json.decode(raw), {"metadata": _METADATA, **fields}, (*_ANNOTATIONS, *vendors)
+            )
             owners = kept["metadata"].get("ownerReferences", ())
             if kind != kinds.REPLICA_SET or all(each.get("kind") != "Deployment" for each in owners):
                 result.items.append(msgspec.Raw(msgspec.json.encode(head | kept)))
     return result
 
 
-def _trimmed(data: Any, fields: _Fields | None) -> Any:
+def _trimmed(data: Any, fields: _Fields | None, prefixes: tuple[str, ...]) -> Any:
     if fields is None:
         return data
     if isinstance(data, list):
-        return [kept for item in data if (kept := _trimmed(item, fields))]
+        return [kept for item in data if (kept := _trimmed(item, fields, prefixes))]
     if not isinstance(data, dict):
         return None
-    kept = {key: _trimmed(data[key], part) for key, part in fields.items() if data.get(key) is not None}
+    kept = {
+        key: _trimmed(data[key], part, prefixes) for key, part in fields.items() if data.get(key) is not None
+    }
     if isinstance(notes := kept.pop("annotations", None), dict) and (
-        ours := {key: text for key, text in notes.items() if key.startswith(_ANNOTATIONS)}
+        ours := {key: text for key, text in notes.items() if key.startswith(prefixes)}
     ):
         kept["annotations"] = ours
     return kept

@@ -69,10 +69,9 @@ class Question:
             return self.reason(verdict)
         obeyed = {card.resource for card in self._ledger.nodes[node].cards if not card.whole}
         asks = zip(self.pod.shape.asks, cards, strict=True)
-        chosen = tuple(
-            tuple(Share(*share) for share in shares) for ask, shares in asks if ask.resource in obeyed
-        )
-        return self.pod.placed(node, chosen)
+        shareable = [shares if ask.resource in obeyed else () for ask, shares in asks if ask.shareable]
+        chosen = tuple(tuple(Share(*share) for share in shares) for shares in shareable)
+        return self.pod.placed(node, chosen if any(chosen) else ())
 
     def failures(self, node: str) -> list[Reason]:
         """Every reason, in the kubelet's order."""

@@ -15,6 +15,7 @@ from extender.apps.messages import AdmitApp
 from extender.cluster.export import ESSENTIAL, KINDS, Export, export
 from extender.cluster.interface import ApiError
 from extender.cluster.kinds import POD
+from extender.devices.sources import vendor_domains
 from extender.ledger.ledger import Ledger
 from extender.model.errors import InvalidInputError, quoted
 from extender.reports.explain.explanation import Explanation
@@ -107,7 +108,7 @@ async def get_snapshot(request: Request) -> Response:
             if kind in ESSENTIAL:
                 raise ForbiddenError(f"{tenant.user.username} may not {right} in the whole cluster")
             withheld.append(kind)
-    return reply(await export(runtime_of(request).core.cluster, withheld))
+    return reply(await export(runtime_of(request).core.cluster, vendor_domains(), withheld))
 
 
 ROUTES = [

@@ -136,11 +136,11 @@ class CardMetrics:
 
     def _pod_samples(self, account: Account, node: str, old: bool) -> Iterator[Sample]:
         *_, memory_family, cores_family = _LEGACY if old else _HAMI
-        names, counted = _OLD_POD_LABELS if old else _NEW_POD_LABELS, self._ledger.settings.resources.count
+        names = _OLD_POD_LABELS if old else _NEW_POD_LABELS
         for owner, (pod, _) in account.charges.items():
             if not pod.cards or self._ledger.holds.get(owner):
                 continue
-            positions = [ask.position for ask in pod.shape.asks if ask.resource == counted]
+            positions = [ask.position for ask in pod.shape.asks if ask.shareable]
             for position, shares in zip(positions, pod.cards, strict=False):
                 for share in {share.card: share for share in shares}.values():
                     texts = _escaped(pod.namespace), node, _escaped(pod.name), position, _escaped(share.card)
