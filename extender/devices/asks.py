@@ -127,12 +127,13 @@ def fractions(asker: Asker, resources: Iterable[str], memory_resource: str) -> I
 
 def split(asks: Sequence[Ask], assignment: Assignment) -> list[tuple[str, list[Ask], Assignment]]:
     """Each resource that may be shared, with its own asks and its part of the assignment."""
-    shareable = [ask for ask in asks if ask.shareable]
     own: dict[str, list[Ask]] = {}
-    for ask in shareable:
-        own.setdefault(ask.resource, []).append(ask)
+    for ask in asks:
+        if ask.shareable:
+            own.setdefault(ask.resource, []).append(ask)
     if len(own) == 1:
-        return [(shareable[0].resource, shareable, assignment)]
+        return [(*own.popitem(), assignment)]
+    shareable = [ask for ask in asks if ask.shareable]
     given = [(ask.resource, shares) for ask, shares in zip(shareable, assignment, strict=False) if shares]
     return [(name, own[name], tuple(shares for of, shares in given if of == name)) for name in own]
 

@@ -67,6 +67,9 @@ class Sources:
             yield from fractions(asker, self.counted, self._usual_memory)
 
     def read_assignment(self, asks: Sequence[Ask], annotations: Mapping[str, str], node: str) -> Assignment:
+        # Nearly every pod has one ask, and this runs on each of its events.
+        if len(asks) == 1 and asks[0].shareable:
+            return self.sharing[asks[0].resource].read_assignment(annotations, node)
         parts = split(asks, ())
         if len(parts) == 1:
             return self.sharing[parts[0][0]].read_assignment(annotations, node)
