@@ -245,12 +245,28 @@ class Node(Shaped, frozen=True):
     status: NodeStatus = field(default_factory=NodeStatus)
 
 
+class QuotaScope(Shaped, frozen=True):
+    scope_name: str = ""
+    operator: str = ""
+    values: tuple[str, ...] = ()
+
+
+class ScopeSelector(Shaped, frozen=True):
+    match_expressions: tuple[QuotaScope, ...] = ()
+
+
 class QuotaSpec(Shaped, frozen=True):
     hard: dict[str, Quantity] = field(default_factory=dict)
     scopes: tuple[str, ...] = ()
+    scope_selector: ScopeSelector = ScopeSelector()
+
+    @property
+    def all_scopes(self) -> tuple[QuotaScope, ...]:
+        return (*map(QuotaScope, self.scopes), *self.scope_selector.match_expressions)
 
 
 class QuotaStatus(Shaped, frozen=True):
+    hard: dict[str, Quantity] = field(default_factory=dict)
     used: dict[str, Quantity] = field(default_factory=dict)
 
 
@@ -258,3 +274,7 @@ class ResourceQuota(Shaped, frozen=True):
     metadata: Metadata = field(default_factory=Metadata)
     spec: QuotaSpec = field(default_factory=QuotaSpec)
     status: QuotaStatus = field(default_factory=QuotaStatus)
+
+    @property
+    def title(self) -> str:
+        return f"ResourceQuota {self.metadata.name}" if self.metadata.name else "a ResourceQuota"

@@ -71,11 +71,7 @@ def check_claim(store: Store, old: Claim | None, new: Claim | None) -> Steps[lis
 
 def _check_scopes(pool: Pool) -> None:
     """The API server would refuse every quota of the pool, and a new namespace would have no limit."""
-    terms = (pool.quota.scope_selector or {}).get("matchExpressions")
-    selected = (
-        [each.get("scopeName") for each in terms if isinstance(each, dict)] if isinstance(terms, list) else []
-    )
-    for scope in (*pool.quota.scopes, *selected):
+    for scope in (each.scope_name for each in pool.quota.all_scopes):
         if scope not in _SCOPES:
             raise InvalidInputError(
                 f"pool {pool.metadata.name}: {quoted(scope)} is not a quota scope; use {', '.join(_SCOPES)}"
@@ -133,7 +129,7 @@ def _warnings(store: Store, pool: Pool, hard: Amounts) -> list[str]:
     memory, cores = keys = usage.gpu_keys(store.ledger)
     warnings = [*lint.of_amounts(pool.quota.hard, memory), *lint.of_amounts(pool.spec.defaults, memory)]
     warnings += lint.left_by_capsule(pool.metadata)
-    if (memory in hard or cores in hard) and (pool.quota.scopes or pool.quota.scope_selector):
+    if (memory in hard or cores in hard) and pool.quota.all_scopes:
         warnings.append("scopes do not narrow GPU memory and cores: every pod of a namespace counts")
     for key in keys:
         bare = key.removeprefix("limits.")

@@ -1,11 +1,9 @@
-"""Pools, claims and their quotas as the API has them. Capsule's objects decode as the same types."""
-
-from typing import Any
+"""Pools and claims as the API has them. Capsule's objects decode as the same types."""
 
 from msgspec import field
 
 from extender.model.labels import selects
-from extender.model.objects import LabelSelector, Metadata, Requirement, Shaped
+from extender.model.objects import LabelSelector, Metadata, QuotaSpec, Requirement, Shaped
 from extender.pools.amounts import Written
 
 FINALIZER = "fastfit.dev/pool"
@@ -30,23 +28,6 @@ class Selector(Shaped, frozen=True):
         if self.match_labels is None and self.match_expressions is None:
             return False
         return selects(LabelSelector(self.match_labels or {}, self.match_expressions or ()), labels)
-
-
-class QuotaSpec(Shaped, frozen=True):
-    hard: Written = field(default_factory=dict)
-    scopes: tuple[str, ...] = ()
-    scope_selector: dict[str, Any] | None = None
-
-
-class QuotaStatus(Shaped, frozen=True):
-    hard: Written = field(default_factory=dict)
-    used: Written = field(default_factory=dict)
-
-
-class Quota(Shaped, frozen=True):
-    metadata: Metadata = field(default_factory=Metadata)
-    spec: QuotaSpec = field(default_factory=QuotaSpec)
-    status: QuotaStatus = field(default_factory=QuotaStatus)
 
 
 class PoolConfig(Shaped, frozen=True):

@@ -4,21 +4,23 @@ import msgspec
 
 from extender.cluster.kinds import POOL, RESOURCE_QUOTA
 from extender.model import quantity
-from extender.model.objects import Metadata, OwnerReference
+from extender.model.objects import Metadata, OwnerReference, QuotaSpec, ResourceQuota
 from extender.pools import amounts
 from extender.pools.amounts import Amounts
-from extender.pools.objects import POOL_LABEL, Pool, Quota, QuotaSpec
+from extender.pools.objects import POOL_LABEL, Pool
 from extender.pools.store import QUOTA_PREFIX, SWAP_PREFIX
 from extender.pools.writer import Write
 
 
-def quota_writes(pool: Pool, namespace: str, hard: Amounts, existing: list[Quota], live: bool) -> list[Write]:
+def quota_writes(
+    pool: Pool, namespace: str, hard: Amounts, existing: list[ResourceQuota], live: bool
+) -> list[Write]:
     """Scopes are immutable, so a stand-in is enforced before the quota goes, and until it is back."""
     main_name, swap_name = QUOTA_PREFIX + pool.metadata.name, SWAP_PREFIX + pool.metadata.name
     by_name = {each.metadata.name: each for each in existing}
     main, swap = by_name.get(main_name), by_name.get(swap_name)
 
-    def retire(old: Quota, successor: Quota) -> list[Write]:
+    def retire(old: ResourceQuota, successor: ResourceQuota) -> list[Write]:
         # The API server enforces a quota only once the quota controller has given it a status.
         enforced = successor.status.hard.keys() >= successor.spec.hard.keys()
         return [removal(old)] if enforced or not old.status.hard or not live else []
@@ -35,17 +37,12 @@ def quota_writes(pool: Pool, namespace: str, hard: Amounts, existing: list[Quota
     return _repair(pool, swap, hard) or retire(main, swap)
 
 
-def removal(quota: Quota) -> Write:
+def removal(quota: ResourceQuota) -> Write:
     return Write("delete", RESOURCE_QUOTA, quota.metadata)
 
 
 def _scopes(spec: QuotaSpec) -> object:
-    """Without the empty lists that the API server drops."""
-    terms = (spec.scope_selector or {}).get("matchExpressions") or ()
-    return set(spec.scopes), [
-        {key: value for key, value in term.items() if value} if isinstance(term, dict) else term
-        for term in terms
-    ]
+    return set(spec.scopes), spec.scope_selector
 
 
 def _owner(pool: Pool) -> OwnerReference:
@@ -58,7 +55,7 @@ def _creation(pool: Pool, namespace: str, name: str, hard: Amounts) -> Write:
     return Write("create", RESOURCE_QUOTA, Metadata(name, namespace), {"metadata": metadata, "spec": spec})
 
 
-def _repair(pool: Pool, quota: Quota, hard: Amounts) -> list[Write]:
+def _repair(pool: Pool, quota: ResourceQuota, hard: Amounts) -> list[Write]:
     meta, owner = quota.metadata, _owner(pool)
     if (
         {name: quantity.parse(size) for name, size in quota.spec.hard.items()} == hard

@@ -7,11 +7,11 @@ from extender.cluster.cache import Cache
 from extender.cluster.kinds import CLAIM, POOL, RESOURCE_QUOTA, Kind
 from extender.core.core import Core
 from extender.model.errors import InvalidInputError, UnavailableError
-from extender.model.objects import Named
+from extender.model.objects import Named, ResourceQuota
 from extender.pools import guards, statuses, usage
 from extender.pools.controller import Controller
 from extender.pools.metrics import PoolMetrics
-from extender.pools.objects import Claim, Pool, Quota
+from extender.pools.objects import Claim, Pool
 from extender.pools.report import ClaimReport, PoolReport, report
 from extender.pools.steps import Steps, in_slices
 from extender.pools.store import Address, Store
@@ -33,7 +33,7 @@ class Pools:
         self._caches: dict[Kind, Cache[Any]] = {
             POOL: Cache(Pool),
             CLAIM: Cache(Claim),
-            RESOURCE_QUOTA: Cache(Quota),
+            RESOURCE_QUOTA: Cache(ResourceQuota),
         }
         self._caches[POOL].on_change.append(store.pool_changed)
         self._caches[CLAIM].on_change.append(store.claim_changed)

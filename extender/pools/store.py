@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 
 from extender.cluster.kinds import CLAIM, POOL, RESOURCE_QUOTA, Kind
 from extender.ledger.ledger import Ledger
-from extender.model.objects import Named
-from extender.pools.objects import Claim, Pool, Quota
+from extender.model.objects import Named, ResourceQuota
+from extender.pools.objects import Claim, Pool
 
 Key = tuple[str, str]
 # The kind, namespace and name of an object.
@@ -29,7 +29,7 @@ class Store:
         self.pools: dict[str, Pool] = {}
         # By the pool that they name, which is "" for none, then by namespace and name.
         self.claims: dict[str, dict[Key, Claim]] = {}
-        self.quotas: dict[str, dict[Key, Quota]] = {}
+        self.quotas: dict[str, dict[Key, ResourceQuota]] = {}
         # Called with an object that changed, and the pools that it bears on.
         self.on_change: list[Callable[[Address, set[str]], None]] = []
 
@@ -53,8 +53,8 @@ class Store:
             self.claims.setdefault(new.pool, {})[key] = new
         self._announce(CLAIM, key, {each.pool for each in (old, new) if each})
 
-    def quota_changed(self, old: Quota | None, new: Quota | None) -> None:
-        meta = (new or old or Quota()).metadata
+    def quota_changed(self, old: ResourceQuota | None, new: ResourceQuota | None) -> None:
+        meta = (new or old or ResourceQuota()).metadata
         if not (pool := pool_of_quota(meta.name)):
             return
         key, quotas = (meta.namespace, meta.name), self.quotas.setdefault(pool, {})
@@ -75,7 +75,7 @@ class Store:
         labels = {"kubernetes.io/metadata.name": namespace} | meta.labels
         return not meta.deletion_timestamp and any(each.selects(labels) for each in pool.spec.selectors)
 
-    def quotas_in(self, pool: str, namespace: str) -> list[Quota]:
+    def quotas_in(self, pool: str, namespace: str) -> list[ResourceQuota]:
         quotas = self.quotas.get(pool, {})
         keys = (namespace, QUOTA_PREFIX + pool), (namespace, SWAP_PREFIX + pool)
         return [quotas[key] for key in keys if key in quotas]

@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from extender.model.errors import InvalidInputError
+from extender.model.objects import ResourceQuota
 from extender.pools import amounts, usage
 from extender.pools.amounts import Amounts, add_to, beyond
-from extender.pools.objects import Claim, Pool, Quota
+from extender.pools.objects import Claim, Pool
 from extender.pools.ordering import Ordering, order
 from extender.pools.steps import Steps
 from extender.pools.store import Store
@@ -24,7 +25,7 @@ class Survey:
     selected: list[str]
     # Claims from namespaces that the pool does not select.
     outsiders: list[Claim]
-    quotas: dict[str, list[Quota]]
+    quotas: dict[str, list[ResourceQuota]]
     used: dict[str, Amounts]
     # By namespace that has left, when the last pod that still counts was created.
     pods_until: dict[str, str]
@@ -43,7 +44,7 @@ def survey(
     name, terms = pool.metadata.name, read_terms(pool)
     check_live(pool)
     claims = [*store.claims.get(name, {}).values(), *newcomers]
-    quotas: dict[str, list[Quota]] = {}
+    quotas: dict[str, list[ResourceQuota]] = {}
     for quota in list(store.quotas.get(name, {}).values()):
         quotas.setdefault(quota.metadata.namespace, []).append(quota)
         yield

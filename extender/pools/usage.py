@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.model import quantity
+from extender.model.objects import ResourceQuota
 from extender.model.quantity import MILLI, UNIT
 from extender.pools.amounts import Amounts, Written, add_to
-from extender.pools.objects import Quota
 from extender.pools.steps import Steps
 from extender.pools.store import Store
 from extender.pools.terms import Terms
@@ -22,7 +22,12 @@ def gpu_keys(ledger: Ledger) -> tuple[str, str]:
 
 
 def measure(
-    store: Store, terms: Terms, namespace: str, quotas: Sequence[Quota], charged: Amounts, unsettled: bool
+    store: Store,
+    terms: Terms,
+    namespace: str,
+    quotas: Sequence[ResourceQuota],
+    charged: Amounts,
+    unsettled: bool,
 ) -> Steps[tuple[Amounts, Amounts]]:
     """Return what a selected namespace uses, and how much of what it was `charged` cannot be freed yet.
 
@@ -52,7 +57,12 @@ def measure(
 
 
 def left_behind(
-    ledger: Ledger, terms: Terms, namespace: str, quotas: Sequence[Quota], charged: Amounts, until: str | None
+    ledger: Ledger,
+    terms: Terms,
+    namespace: str,
+    quotas: Sequence[ResourceQuota],
+    charged: Amounts,
+    until: str | None,
 ) -> Steps[tuple[Amounts, str]]:
     """For a namespace that has left: what the pods it had then still take, and when the last was made."""
     pods = [each for each in ledger.pods_in(namespace).values() if until is None or each.created <= until]
@@ -95,7 +105,7 @@ def capacity_for(key: str, total: Amounts) -> int | None:
     return total.get(key) if key.startswith("limits.") or not _of_pods(key) else total.get(_requested(key), 0)
 
 
-def _reported(ledger: Ledger, namespace: str, name: str, quotas: Sequence[Quota]) -> int | None:
+def _reported(ledger: Ledger, namespace: str, name: str, quotas: Sequence[ResourceQuota]) -> int | None:
     memory, cores = gpu_keys(ledger)
     if name == memory:
         return -(-ledger.gpu_used(namespace).memory // ledger.settings.memory_factor) * UNIT

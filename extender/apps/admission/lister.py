@@ -7,7 +7,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from extender.apps.admission.defaults import LimitRange, RuntimeClass
-from extender.apps.admission.quota import Cost, Quota, pod_cost
+from extender.apps.admission.quota import Cost, pod_cost
 from extender.apps.manifests.workloads import WORKLOAD_KINDS, Claim, Object, Workload, read_workload
 from extender.apps.messages import Sees
 from extender.apps.resource import Member
@@ -17,9 +17,9 @@ from extender.cluster.kinds import Kind
 from extender.cluster.pacing import Pacer
 from extender.model.decoding import convert, decode
 from extender.model.errors import InvalidInputError
-from extender.model.objects import Metadata, Named, NodeSelector, Pod, Shaped
+from extender.model.objects import Metadata, Named, NodeSelector, Pod, ResourceQuota, Shaped
 
-T = TypeVar("T", LimitRange, Quota, Claim, RuntimeClass)
+T = TypeVar("T", LimitRange, ResourceQuota, Claim, RuntimeClass)
 
 _MUTATING_WEBHOOKS = Kind(
     "admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", False
@@ -63,8 +63,8 @@ class Lister:
     async def limit_ranges(self, namespace: str) -> list[LimitRange]:
         return list((await self._merged(kinds.LIMIT_RANGE, namespace, LimitRange)).values())
 
-    async def quotas(self, namespace: str) -> list[Quota]:
-        return list((await self._merged(kinds.RESOURCE_QUOTA, namespace, Quota)).values())
+    async def quotas(self, namespace: str) -> list[ResourceQuota]:
+        return list((await self._merged(kinds.RESOURCE_QUOTA, namespace, ResourceQuota)).values())
 
     async def runtime_class(self, name: str) -> RuntimeClass | None:
         return (await self._merged(kinds.RUNTIME_CLASS, "", RuntimeClass)).get(name)

@@ -4,47 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from msgspec import field
-
 from extender.apps.admission.defaults import pod_totals
 from extender.apps.manifests.workloads import Claim
 from extender.model import quantity
-from extender.model.objects import Metadata, Pod, QuotaStatus, Shaped
-from extender.model.quantity import UNIT, Quantity
+from extender.model.objects import Pod, ResourceQuota
+from extender.model.quantity import UNIT
 from extender.model.requests import BEST_EFFORT, exact_amounts, is_extended, qos_class
 
-_MUST_NAME = ("cpu", "memory", "requests.cpu", "requests.memory", "limits.cpu", "limits.memory")
 _SCOPES = ("BestEffort", "NotBestEffort", "Terminating", "NotTerminating", "PriorityClass")
-
-
-class _Scope(Shaped, frozen=True):
-    scope_name: str = ""
-    operator: str = "Exists"
-    values: tuple[str, ...] = ()
-
-
-class _ScopeSelector(Shaped, frozen=True):
-    match_expressions: tuple[_Scope, ...] = ()
-
-
-class _Spec(Shaped, frozen=True):
-    hard: dict[str, Quantity] = field(default_factory=dict)
-    scopes: tuple[str, ...] = ()
-    scope_selector: _ScopeSelector = _ScopeSelector()
-
-
-class Quota(Shaped, frozen=True):
-    metadata: Metadata = field(default_factory=Metadata)
-    spec: _Spec = field(default_factory=_Spec)
-    status: QuotaStatus = field(default_factory=QuotaStatus)
-
-    @property
-    def title(self) -> str:
-        return f"ResourceQuota {self.metadata.name}" if self.metadata.name else "a ResourceQuota"
-
-    @property
-    def scopes(self) -> tuple[_Scope, ...]:
-        return (*map(_Scope, self.spec.scopes), *self.spec.scope_selector.match_expressions)
 
 
 class Cost(NamedTuple):
@@ -61,20 +28,26 @@ class Cost(NamedTuple):
 def pod_cost(pod: Pod, has_deadline: bool = False) -> Cost:
     amounts = {"pods": UNIT, "count/pods": UNIT}
     for name, size in pod_totals(pod, "requests").items():
-        amounts |= {f"requests.{name}": size} | ({} if is_extended(name) else {name: size})
+        amounts[f"requests.{name}"] = size
+        if not is_extended(name):
+            amounts[name] = size
     amounts |= {f"limits.{k}": v for k, v in pod_totals(pod, "limits").items() if not is_extended(k)}
     scopes = {
         "BestEffort" if qos_class(pod.spec) == BEST_EFFORT else "NotBestEffort": "",
         "Terminating" if has_deadline else "NotTerminating": "",
-    } | ({"PriorityClass": pod.spec.priority_class_name} if pod.spec.priority_class_name else {})
-    unnamed = frozenset(
-        key
-        for key in _MUST_NAME
-        for each in (() if pod.spec.resources else pod.spec.init_containers + pod.spec.containers)
-        if key.rpartition(".")[2]
-        not in each.resources.limits | ({} if key.startswith("limits.") else each.resources.requests)
-    )
-    return Cost(amounts, scopes, unnamed)
+    }
+    if pod.spec.priority_class_name:
+        scopes["PriorityClass"] = pod.spec.priority_class_name
+    if pod.spec.resources:
+        return Cost(amounts, scopes)
+    unnamed = set()
+    for container in pod.spec.init_containers + pod.spec.containers:
+        for name in ("cpu", "memory"):
+            if name not in container.resources.limits:
+                unnamed.add(f"limits.{name}")
+                if name not in container.resources.requests:
+                    unnamed |= {name, f"requests.{name}"}
+    return Cost(amounts, scopes, frozenset(unnamed))
 
 
 def claim_cost(claim: Claim) -> Cost:
@@ -86,7 +59,11 @@ def claim_cost(claim: Claim) -> Cost:
 
 
 def overdrafts(
-    quota: Quota, present: Iterable[Cost], promised: Iterable[Cost], leaving: Iterable[Cost], new: list[Cost]
+    quota: ResourceQuota,
+    present: Iterable[Cost],
+    promised: Iterable[Cost],
+    leaving: Iterable[Cost],
+    new: list[Cost],
 ) -> Iterator[tuple[str, str]]:
     """Yield the key and the complaint, for each key that the new objects would break."""
     title = quota.title
@@ -103,7 +80,7 @@ def overdrafts(
             yield key, f"it needs {need} of {key}, but {title} has {free} left ({short} short)"
 
 
-def unchecked(quota: Quota) -> list[str]:
+def unchecked(quota: ResourceQuota) -> list[str]:
     """The quota's keys and scopes that are not about pods or claims."""
     counted = ("requests.", "limits.", "hugepages-", "cpu", "memory", "ephemeral-storage")
     keys = [
@@ -112,10 +89,10 @@ def unchecked(quota: Quota) -> list[str]:
         if not key.startswith(counted)
         and key.rpartition("/")[2] not in ("pods", "persistentvolumeclaims", "requests.storage")
     ]
-    return keys + [scope.scope_name for scope in quota.scopes if scope.scope_name not in _SCOPES]
+    return keys + [scope.scope_name for scope in quota.spec.all_scopes if scope.scope_name not in _SCOPES]
 
 
-def _total(quota: Quota, costs: Iterable[Cost]) -> Counter[str]:
+def _total(quota: ResourceQuota, costs: Iterable[Cost]) -> Counter[str]:
     total: Counter[str] = Counter()
     for cost in costs:
         if _covers(quota, cost):
@@ -123,10 +100,10 @@ def _total(quota: Quota, costs: Iterable[Cost]) -> Counter[str]:
     return total
 
 
-def _covers(quota: Quota, cost: Cost) -> bool:
-    for scope in quota.scopes:
+def _covers(quota: ResourceQuota, cost: Cost) -> bool:
+    for scope in quota.spec.all_scopes:
         value = cost.scopes.get(scope.scope_name)
         found = value in scope.values if scope.operator in ("In", "NotIn") else value is not None
-        if not cost.scopes or found != (scope.operator in ("In", "Exists")):
+        if not cost.scopes or found != (scope.operator in ("In", "Exists", "")):
             return False
     return True
