@@ -1,10 +1,11 @@
 """An ordering in words, and in the form that the API answers with."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from msgspec import Struct, field
 
 from extender.model.errors import InvalidInputError
+from extender.model.visibility import Sees, sees_all
 from extender.pools import amounts, lint
 from extender.pools.amounts import Amounts, Written, pair, spell
 from extender.pools.objects import Allocation, Claim, Condition, Exhaustion, Pool
@@ -125,7 +126,7 @@ def _warnings(pool: Pool, claims: list[Claim]) -> Steps[list[str]]:
 
 
 def report(
-    name: str, ordering: Ordering, namespaces: Iterable[str], sees: Callable[[str], bool] = lambda _: True
+    name: str, ordering: Ordering, namespaces: Iterable[str], sees: Sees = sees_all
 ) -> Steps[PoolReport]:
     result = PoolReport(name, allocation=allocation_of(ordering), exhaustions=exhaustions_of(ordering))
     for ticket in ordering.tickets:

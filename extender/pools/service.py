@@ -1,6 +1,5 @@
 """Wires the pool controller to a cluster, and answers questions about live pools."""
 
-from collections.abc import Callable
 from typing import Any
 
 from extender.cluster.cache import Cache
@@ -8,6 +7,7 @@ from extender.cluster.kinds import CLAIM, POOL, RESOURCE_QUOTA, Kind
 from extender.core.core import Core
 from extender.model.errors import InvalidInputError, UnavailableError
 from extender.model.objects import Named, ResourceQuota
+from extender.model.visibility import Sees, sees_all
 from extender.pools import guards, statuses, usage
 from extender.pools.controller import Controller
 from extender.pools.metrics import PoolMetrics
@@ -17,8 +17,6 @@ from extender.pools.steps import Steps, in_slices
 from extender.pools.store import Address, Store
 from extender.pools.survey import choose_pools, survey
 from extender.pools.uninstall import timestamp
-
-Sees = Callable[[str], bool]
 
 
 class Pools:
@@ -43,13 +41,13 @@ class Pools:
         core.tasks.append(self.controller.run)
         core.sliced_metrics.append(PoolMetrics(store).chunks)
 
-    async def get(self, name: str, sees: Sees = lambda _: True) -> PoolReport | None:
+    async def get(self, name: str, sees: Sees = sees_all) -> PoolReport | None:
         """The pool's queue as it stands, with the claims of the namespaces that the caller `sees`."""
         self._check_ready()
         pool = self.store.pools.get(name)
         return (await in_slices(self._reports([pool], sees)))[0] if pool else None
 
-    async def all(self, sees: Sees = lambda _: True) -> list[PoolReport]:
+    async def all(self, sees: Sees = sees_all) -> list[PoolReport]:
         self._check_ready()
         return await in_slices(self._reports([pool for _, pool in sorted(self.store.pools.items())], sees))
 

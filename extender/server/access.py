@@ -1,6 +1,5 @@
 """Who may do what. The loopback port is the operator's; on the TLS port Kubernetes decides."""
 
-from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from starlette.datastructures import Headers
@@ -9,13 +8,12 @@ from starlette.types import Scope
 
 from extender.core.core import Core
 from extender.model.errors import quoted
+from extender.model.visibility import Sees, sees_all
 from extender.server.openapi import VERB_PATHS
 from extender.server.replies import ForbiddenError, UnauthorizedError, runtime_of
 from extender.server.reviews import CHANGE, READ, SCRAPE, Reviews, User
 
 Action = Literal["read", "change"]
-# Whether names from a namespace may be shown to the caller.
-Sees = Callable[[str], bool]
 
 # Kubernetes cannot list a user's namespaces. Up to this many, each is asked about.
 MOST_NAMESPACES = 200
@@ -80,7 +78,7 @@ async def authorize(request: Request, action: Action, *namespaces: str) -> Sees:
         raise UnauthorizedError("this route has no known caller")
     tenant: Tenant | None = state.get("caller")
     if tenant is None:
-        return lambda namespace: True
+        return sees_all
     user, reviews = tenant
     right = READ if action == "read" else CHANGE
     # Looked at first, so that an administrator who names many namespaces costs one review.
@@ -89,7 +87,7 @@ async def authorize(request: Request, action: Action, *namespaces: str) -> Sees:
             if not await reviews.allows(user, right, namespace):
                 raise ForbiddenError(f"{user.username} may not {right} in namespace {quoted(namespace)}")
     if await reviews.allows(user, READ):
-        return lambda namespace: True
+        return sees_all
     visible = {*namespaces} or await reviews.where(user, READ, _likely_namespaces(request, user))
     return visible.__contains__
 

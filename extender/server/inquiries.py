@@ -18,9 +18,10 @@ from extender.cluster.kinds import POD
 from extender.devices.sources import vendor_domains
 from extender.ledger.ledger import Ledger
 from extender.model.errors import InvalidInputError, quoted
+from extender.model.visibility import Sees
 from extender.reports.explain.explanation import Explanation
 from extender.reports.summary import Summary, summarize
-from extender.server.access import Sees, Tenant, authorize
+from extender.server.access import Tenant, authorize
 from extender.server.openapi import documented
 from extender.server.replies import ForbiddenError, Refusal, read_body, refusal, reply, runtime_of
 from extender.server.reviews import Right

@@ -9,9 +9,10 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from extender.model.objects import Pod
+from extender.model.visibility import Sees
 from extender.reports import kubelet
 from extender.reports.nodes import NodeView, view_node
-from extender.server.access import Sees, authorize
+from extender.server.access import authorize
 from extender.server.openapi import documented
 from extender.server.replies import read_body, reply, runtime_of
 

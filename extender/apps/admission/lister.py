@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from extender.apps.admission.defaults import LimitRange, RuntimeClass
 from extender.apps.admission.quota import Cost, pod_cost
 from extender.apps.manifests.workloads import WORKLOAD_KINDS, Claim, Object, Workload, read_workload
-from extender.apps.messages import Sees
 from extender.apps.resource import Member
 from extender.cluster import kinds
 from extender.cluster.interface import ApiError, Cluster
@@ -18,6 +17,7 @@ from extender.cluster.pacing import Pacer
 from extender.model.decoding import convert, decode
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Metadata, Named, NodeSelector, Pod, ResourceQuota, Shaped
+from extender.model.visibility import Sees
 
 T = TypeVar("T", LimitRange, ResourceQuota, Claim, RuntimeClass)
 

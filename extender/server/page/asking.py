@@ -11,9 +11,9 @@ from extender.apps.messages import AdmitApp, Admitted, Refused
 from extender.files.documents import read_objects
 from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError, TooLargeError
+from extender.model.visibility import Sees
 from extender.reports.explain.explanation import Explanation
 from extender.runtime.runtime import Runtime
-from extender.server.access import Sees
 
 _MAX_BYTES = 1 << 20
 

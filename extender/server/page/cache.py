@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Hashable
 from time import monotonic
 from typing import Generic, NamedTuple, TypeVar
 
-from extender.server.access import Sees
+from extender.model.visibility import Sees
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 from urllib.parse import urlencode
 
-from extender.server.access import Sees
+from extender.model.visibility import Sees
 
 T = TypeVar("T")
 
