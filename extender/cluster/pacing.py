@@ -24,6 +24,6 @@ class Pacer:
 
     async def breathe(self) -> None:
         """Give way if the slice is used up. Questions and offers made before this are then stale."""
-        if self._active and time.perf_counter() >= self._due:
+        if self.spent:
             await asyncio.sleep(0)
             self._due = time.perf_counter() + self._seconds

@@ -1,14 +1,11 @@
-"""Capsule's pool and claim metrics, read from the objects at each scrape so that they go with them.
+"""Capsule's pool and claim metrics, read from the objects at each scrape so that they go with them."""
 
-There are several series for each claim, and a collector of the client library cannot be sliced.
-"""
-
-import asyncio
 from collections.abc import AsyncIterator, Iterator, Mapping
 from itertools import chain
 
 from extender.model import quantity
 from extender.model.errors import InvalidInputError
+from extender.model.exposition import gauge_chunks, label
 from extender.model.quantity import Quantity
 from extender.pools.objects import Claim, Pool
 from extender.pools.steps import Steps, in_slices
@@ -32,8 +29,6 @@ _FAMILIES = {
     "claim_condition": ("1 while a claim's condition is true", (*_CLAIM, "condition")),
     "claim_resource": ("What a claim asks for", (*_CLAIM, "resource")),
 }
-_CHUNK_BYTES = 128 << 10
-_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 
 Sample = tuple[str, tuple[str, ...], float]
 
@@ -43,28 +38,21 @@ class PoolMetrics:
         self._store = store
 
     async def chunks(self) -> AsyncIterator[bytes]:
-        """Prometheus's text format. The event loop is free between the pieces."""
-        for name, text in (await in_slices(self._texts())).items():
-            yield f"# HELP fastfit_{name} {_FAMILIES[name][0]}\n# TYPE fastfit_{name} gauge\n".encode()
-            for start in range(0, len(text), _CHUNK_BYTES):
-                yield bytes(text[start : start + _CHUNK_BYTES])
-                await asyncio.sleep(0)
+        for name, lines in (await in_slices(self._lines())).items():
+            for chunk in gauge_chunks(f"fastfit_{name}", _FAMILIES[name][0], lines):
+                yield chunk
 
-    def _texts(self) -> Steps[dict[str, bytearray]]:
-        texts = {name: bytearray() for name in _FAMILIES}
-        pools, claims = (
-            list(self._store.pools.values()),
-            [list(each.values()) for each in self._store.claims.values()],
-        )
-        for samples in chain(map(_of_pool, pools), map(_of_claim, chain.from_iterable(claims))):
-            for sample in samples:
-                if sample is not None:
-                    name, values, number = sample
-                    pairs = zip(_FAMILIES[name][1], values, strict=True)
-                    labels = ",".join(f'{label}="{value.translate(_ESCAPES)}"' for label, value in pairs)
-                    texts[name] += f"fastfit_{name}{{{labels}}} {float(number)}\n".encode(errors="replace")
-                yield
-        return texts
+    def _lines(self) -> Steps[dict[str, list[bytes]]]:
+        lines: dict[str, list[bytes]] = {name: [] for name in _FAMILIES}
+        pools = list(self._store.pools.values())
+        claims = [claim for each in self._store.claims.values() for claim in each.values()]
+        for sample in chain.from_iterable(chain(map(_of_pool, pools), map(_of_claim, claims))):
+            if sample is not None:
+                name, values, number = sample
+                labels = ",".join(map(label, _FAMILIES[name][1], values))
+                lines[name].append(f"fastfit_{name}{{{labels}}} {float(number)}\n".encode(errors="replace"))
+            yield
+        return lines
 
 
 def _of_pool(pool: Pool) -> Iterator[Sample | None]:

@@ -14,6 +14,7 @@ from msgspec import Struct
 from extender.cluster.events import Events, Subject
 from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import POOL, RESOURCE_QUOTA, Kind
+from extender.cluster.pacing import Pacer
 from extender.model.objects import Metadata
 from extender.pools.store import Address
 
@@ -151,6 +152,7 @@ class Writer:
             await self.drain()
 
     async def drain(self) -> None:
+        pacer = Pacer()
         while self._turns:
             owner, namespace = turn = self._turns.popleft()
             try:
@@ -159,7 +161,7 @@ class Writer:
                 self._taken.discard(turn)
                 if self._lanes.get(owner, {}).get(namespace) or (not namespace and owner in self._plans):
                     self._enqueue(owner, namespace)
-            await asyncio.sleep(0)
+            await pacer.breathe()
 
     def _open(self, owner: str, lanes: Lanes) -> None:
         self._lanes[owner] = lanes

@@ -1,13 +1,12 @@
 """Routes that read nodes: their cards, and the kubelet's verdict on a pod."""
 
-import asyncio
-
 import msgspec
 from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from extender.cluster.pacing import Pacer
 from extender.model.objects import Pod
 from extender.model.visibility import Sees
 from extender.reports import kubelet
@@ -15,8 +14,6 @@ from extender.reports.nodes import NodeView, view_node
 from extender.server.access import authorize
 from extender.server.openapi import documented
 from extender.server.replies import read_body, reply, runtime_of
-
-_NODES_PER_SLICE = 10
 
 
 class AdmitRequest(Struct, forbid_unknown_fields=True):
@@ -33,12 +30,11 @@ async def list_nodes(request: Request) -> Response:
     sees = await authorize(request, "read")
     core = runtime_of(request).core
     core.gate.check_ready()
-    views = []
-    for index, name in enumerate(sorted(core.ledger.nodes), 1):
+    views, pacer = [], Pacer()
+    for name in sorted(core.ledger.nodes):
         if name in core.ledger.nodes:
             views.append(msgspec.Raw(msgspec.json.encode(_as_seen(view_node(core.ledger, name), sees))))
-        if index % _NODES_PER_SLICE == 0:
-            await asyncio.sleep(0)
+        await pacer.breathe()
     return reply({"nodes": views})
 
 

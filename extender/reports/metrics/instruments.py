@@ -1,4 +1,4 @@
-"""The metrics that are counted as things happen. Those read from the ledger are in runtime/monitoring.py."""
+"""The metrics that are counted as things happen. Those read from the ledger are in monitoring.py."""
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 

@@ -1,21 +1,22 @@
 """Feeds the metrics from the ledger and the scheduler."""
 
-import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Iterator
 from importlib.metadata import version
+from itertools import chain
 
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from extender.cluster.pacing import Pacer
 from extender.core.core import Core
 from extender.reports.metrics.cards import CardMetrics
 from extender.reports.metrics.instruments import Metrics
 from extender.scheduling.scheduler import Decision
 
-_SAMPLES_PER_SLICE = 40
-_NAMESPACES_PER_SLICE = 100
+_SLICE_SECONDS = 0.0003
+_SAMPLES_PER_CHUNK = 40
 
 
 class Monitoring:
@@ -29,23 +30,18 @@ class Monitoring:
 
     async def scrape(self, leading: bool, terms: int) -> AsyncIterator[bytes]:
         """Prometheus's text format, in pieces, with the event loop free between them."""
-        for families in (
-            self._core.registry.collect(),
-            ProcessCollector(registry=None).collect(),
-            self._state(leading, terms),
-        ):
-            for family in families:
-                async for chunk in _written(family):
-                    yield chunk
+        pacer = Pacer(seconds=_SLICE_SECONDS)
+        process = ProcessCollector(registry=None)
+        for family in chain(self._core.registry.collect(), process.collect(), self._state(leading, terms)):
+            for chunk in _written(family):
+                yield chunk
+                await pacer.breathe()
         # Both replicas are scraped, and a dashboard's sums must count each card once.
         if leading:
-            for source in (*self._core.sliced_metrics, self._cards.chunks):
+            for source in (*self._core.sliced_metrics, self._cards.chunks, self._quotas):
                 async for chunk in source():
                     yield chunk
-            if self._core.settings.server.hami_metrics != "none":
-                for family in await self._quotas():
-                    async for chunk in _written(family):
-                        yield chunk
+                    await pacer.breathe()
 
     def _decided(self, decision: Decision) -> None:
         if decision.verdicts.fitting:
@@ -80,21 +76,23 @@ class Monitoring:
             drift.add_metric([kind.name], drifts[kind.name])
         yield drift
 
-    async def _quotas(self) -> tuple[Metric, Metric]:
-        ledger, labels = self._core.ledger, ["zone", "namespace", "quota_name"]
+    async def _quotas(self) -> AsyncIterator[bytes]:
+        if self._core.settings.server.hami_metrics == "none":
+            return
+        ledger, labels, pacer = self._core.ledger, ["zone", "namespace", "quota_name"], Pacer()
         used = GaugeMetricFamily("hami_resource_quota_used", "MiB or cores.", labels=[*labels, "limit"])
         limits = GaugeMetricFamily("hami_resource_quota_limit", "MiB or cores.", labels=labels)
         resources = ledger.settings.resources.memory, ledger.settings.resources.cores
         with_quota = (namespace for namespace, _ in ledger.quotas.keys())  # noqa: SIM118 (not a dict)
-        for count, namespace in enumerate({*ledger.books.namespaces, *with_quota}, 1):
+        for namespace in {*ledger.gpu_namespaces(), *with_quota}:
             figures = zip(resources, ledger.gpu_used(namespace), ledger.quotas.limit(namespace), strict=True)
             for resource, amount, limit in figures:
                 used.add_metric(["vGPU", namespace, resource, str(limit or 0)], amount)
                 if limit is not None:
                     limits.add_metric(["vGPU", namespace, resource], limit)
-            if count % _NAMESPACES_PER_SLICE == 0:
-                await asyncio.sleep(0)
-        return used, limits
+            await pacer.breathe()
+        for chunk in chain(_written(used), _written(limits)):
+            yield chunk
 
 
 class _Only(Collector):
@@ -105,18 +103,14 @@ class _Only(Collector):
         return [self._family]
 
 
-async def _written(family: Metric) -> AsyncIterator[bytes]:
-    for start in range(0, len(family.samples), _SAMPLES_PER_SLICE):
+def _written(family: Metric) -> Iterator[bytes]:
+    samples = [each for each in family.samples if not each.name.endswith("_created")]
+    for start in range(0, len(samples), _SAMPLES_PER_CHUNK):
         part = Metric(family.name, family.documentation, family.type)
-        part.samples = [
-            each
-            for each in family.samples[start : start + _SAMPLES_PER_SLICE]
-            if not each.name.endswith("_created")
-        ]
+        part.samples = samples[start : start + _SAMPLES_PER_CHUNK]
         text = generate_latest(_Only(part))
         # The HELP and TYPE lines may come only once.
         yield text.split(b"\n", 2)[2] if start else text
-        await asyncio.sleep(0)
 
 
 def _gauges(name: str, text: str, label: str, values: Iterable[tuple[str, float]]) -> Metric:

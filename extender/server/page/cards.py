@@ -73,7 +73,7 @@ async def draw_map(ledger: Ledger, view: View, pacer: Pacer) -> CardMap:
                 sizes[share.namespace] += share.use.memory
         await pacer.breathe()
     largest = [name for name, _ in sizes.most_common() if name][:_COLOURS]
-    colours = _colours(largest, sorted(filter(view.sees, ledger.books.namespaces)))
+    colours = _colours(largest, sorted(filter(view.sees, ledger.gpu_namespaces())))
     return CardMap(nodes, rows, colours, len(sizes) > len(colours))
 
 
@@ -84,14 +84,13 @@ def _matches(ledger: Ledger, node: NodeRecord, view: View) -> bool:
         or any(needle in card.model.lower() or needle in card.id.lower() for card in node.cards)
         or any(
             needle in pod.full_name.lower() and view.sees(pod.namespace)
-            for pod, _ in ledger.books.accounts[node.name].charges.values()
+            for pod, _ in ledger.charges(node.name).values()
         )
     )
 
 
 def _node_row(ledger: Ledger, name: str, view: View) -> NodeRow:
-    node, tally = ledger.nodes[name], ledger.tally(name)
-    charges = ledger.books.accounts[name].charges
+    node, tally, charges = ledger.nodes[name], ledger.tally(name), ledger.charges(name)
     users: dict[str, list[tuple[str, str, str, Use]]] = {}
     for owner, card_id, use in card_users(node, charges):
         pod, hold = charges[owner].pod, ledger.holds.get(owner)

@@ -18,15 +18,14 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-_PIECES_PER_LOOK = 50
 
 
 async def render(template: str, status: int = 200, **values: object) -> Response:
     templates = await asyncio.to_thread(_templates)
     pacer, pieces = Pacer(), []
-    for count, piece in enumerate(templates.get_template(template).generate(values)):
+    for piece in templates.get_template(template).generate(values):
         pieces.append(piece)
-        if count % _PIECES_PER_LOOK == 0:
+        if pacer.spent:
             await pacer.breathe()
     return Response("".join(pieces).encode(errors="replace"), status, HEADERS, "text/html")
 
