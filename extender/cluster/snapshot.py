@@ -22,10 +22,10 @@ def read_files(path: Path) -> Iterator[tuple[str, bytes]]:
     """
     try:
         for file in _files_in(path) if str(path) != "-" and path.is_dir() else [path]:
-            piped = str(file) == "-"
-            name, data = (
-                ("standard input", sys.stdin.buffer.read()) if piped else (str(file), file.read_bytes())
-            )
+            if str(file) == "-":
+                name, data = "standard input", sys.stdin.buffer.read()
+            else:
+                name, data = str(file), file.read_bytes()
             # Read as "no pods", a failed export would make every node look free.
             if not data:
                 raise InvalidInputError(f"{name} is empty; did the command that wrote it fail?")

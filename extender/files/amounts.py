@@ -79,7 +79,9 @@ def _bad_amounts(
     if isinstance(data, list):
         for index, item in enumerate(data):
             yield from _bad_amounts(item, f"{path}[{index}]", parent, is_amount)
-    for key, value in data.items() if isinstance(data, dict) else ():
+    if not isinstance(data, dict):
+        return
+    for key, value in data.items():
         field = f"{path}.{key}".lstrip(".")
         if isinstance(value, dict | list):
             if key not in _FREE_FORM:

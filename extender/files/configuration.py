@@ -9,7 +9,7 @@ from typing import Any
 import msgspec.inspect
 
 from extender.files.amounts import check_sizes
-from extender.files.documents import read_documents
+from extender.files.documents import read_documents, read_file
 from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError
 from extender.settings import Settings
@@ -22,10 +22,7 @@ KeyPath = tuple[str, ...]
 
 
 def read_one_document(path: Path) -> object:
-    try:
-        documents = read_documents(path.read_bytes(), str(path))
-    except OSError as error:
-        raise InvalidInputError(f"cannot read {path}: {error.strerror}") from None
+    documents = read_documents(read_file(path), str(path))
     if len(documents) > 1:
         raise InvalidInputError(f"{path}: expected one document, found {len(documents)}")
     return documents[0] if documents else {}
@@ -58,14 +55,11 @@ def _from_environment(environment: Mapping[str, str]) -> Iterator[tuple[str, Key
     for name in names:
         if name in known:
             keys, kind = known[name]
-            text = environment[name]
+            value: Any = environment[name]
             # Lists and maps are written as YAML.
-            nested = isinstance(kind, msgspec.inspect.CollectionType | msgspec.inspect.DictType)
-            yield (
-                f"${name}",
-                keys,
-                next(iter(read_documents(text.encode(), f"${name}")), None) if nested else text,
-            )
+            if isinstance(kind, msgspec.inspect.CollectionType | msgspec.inspect.DictType):
+                value = next(iter(read_documents(value.encode(), f"${name}")), None)
+            yield f"${name}", keys, value
         # Rendered workloads get variables with this prefix too, so only a block's own can be called wrong.
         elif name.startswith(blocks) and not _SERVICE_LINK.search(name):
             raise InvalidInputError(f"${name} is not a setting; names are like {_PREFIX}SERVER_TLS_LISTEN")

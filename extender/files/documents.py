@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -10,15 +12,30 @@ from extender.files.amounts import check_object
 from extender.files.yaml_reader import plain_scalar, read_yaml
 from extender.model.errors import InvalidInputError, TooLargeError, quoted
 
-# JSON this long was written by a tool, so it is not searched for repeated keys.
-_BIG_JSON = 1 << 20
-_JSON_START = re.compile(r'\s*(\[\s*)*(\{\s*["}]|\])')
+# YAML's parser would read most JSON too, but many times slower, and neither values that follow each other
+# nor escaped surrogate pairs. So text made only of JSON's tokens, even if cut short, is JSON's to parse.
+_JSON = re.compile(
+    r"""(?= [\s\[]*+ (?: \{\s*["}] | \] ) )
+    (?: [\s\[\]{}]++
+      | " (?: [^"\\\x00-\x1f]++ | \\["\\/bfnrtu] )*+ (?: " | \Z )
+      | [:,] (?! \s*[,\]}] )
+      | (?: -?(?:0|[1-9][0-9]*+) (?:\.[0-9]++)? (?:[eE][-+]?[0-9]++)? | true | false | null ) (?= \s*(?:[,\]}]|\Z) )
+    )*+""",
+    re.VERBOSE,
+)
 _SPACE = re.compile(r"\s*")
 _KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
 # Every other kind is decoded, which types each field. This one is printed again for a strict reader.
 _PASSED_ON = "KubeSchedulerConfiguration"
 _TEXT_FIELD = re.compile(r"(name|namespace|key|values?|match\w+|.*(Name|Namespace|Key))")
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InvalidInputError(f"cannot read {path}: {error.strerror}") from None
 
 
 def decode_text(data: bytes, source: str) -> str:
@@ -36,19 +53,11 @@ def read_documents(data: bytes, source: str) -> list[Any]:
 
 
 def parse_documents(text: str, source: str) -> list[Any]:
+    parse = _read_json if _JSON.fullmatch(text) else read_yaml
     return [
         _retyped(each) if isinstance(each, dict) and each.get("kind") == _PASSED_ON else each
-        for each in _parse(text, source)
+        for each in parse(text, source)
     ]
-
-
-def _parse(text: str, source: str) -> list[Any]:
-    if not _JSON_START.match(text):
-        return read_yaml(text, source)
-    try:
-        return _read_json(text, source)
-    except RecursionError:
-        raise TooLargeError(f"{source}: nested too deeply") from None
 
 
 def read_objects(data: bytes, source: str, trust_stored: bool = False) -> list[dict[str, Any]]:
@@ -107,56 +116,35 @@ def _items_of(holder: dict[str, Any], source: str) -> list[Any]:
     kind = str(holder.get("kind") or "").removesuffix("List")
     if not kind:
         return items
-    implied = {"kind": kind} | {key: holder[key] for key in ("apiVersion",) if key in holder}
+    implied = {key: holder[key] for key in ("kind", "apiVersion") if key in holder} | {"kind": kind}
     return [implied | item if isinstance(item, dict) else item for item in items]
 
 
-class _RepeatedKeyError(Exception):
-    """Carries the key."""
-
-
 def _read_json(text: str, source: str) -> list[Any]:
-    big = len(text) >= _BIG_JSON
-    if big:
-        try:
-            return [msgspec.json.decode(text)]
-        except msgspec.DecodeError:
-            big = "\n---" not in text
+    """Read values that follow each other, as `jq` and appended `kubectl` output have them."""
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        mapping = dict(pairs)
+        if len(mapping) < len(pairs):
+            key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+            read_yaml(text, source)  # raises the same complaint, with the line that `json` cannot give
+            raise InvalidInputError(f"{source}: the key {quoted(key)} is repeated")
+        return mapping
+
+    decoder = json.JSONDecoder(object_pairs_hook=unique, parse_int=plain_scalar, parse_float=plain_scalar)
+    documents, position = [], 0
     try:
-        documents = _json_stream(text)
+        while (space := _SPACE.match(text, position)) and space.end() < len(text):
+            document, position = decoder.raw_decode(text, space.end())
+            documents.append(document)
         # An escape can spell half a character, which nothing downstream could write.
         msgspec.json.encode(documents)
     except UnicodeEncodeError:
         raise InvalidInputError(f"{source}: a \\u escape is half of a surrogate pair") from None
-    except _RepeatedKeyError as error:
-        read_yaml(text, source)  # raises the same complaint with a line number
-        raise InvalidInputError(f"{source}: the key {quoted(error.args[0])} is repeated") from None
     except json.JSONDecodeError as error:
-        if big:
-            raise InvalidInputError(
-                f"{source}, line {error.lineno}: not valid JSON: {error.msg}; was the file cut short?"
-            ) from None
-        # Comments, a trailing comma or '---' between documents make it YAML.
-        return read_yaml(text, source)
+        raise InvalidInputError(
+            f"{source}, line {error.lineno}: not valid JSON: {error.msg}; was the file cut short?"
+        ) from None
+    except RecursionError:
+        raise TooLargeError(f"{source}: nested too deeply") from None
     return documents
-
-
-def _json_stream(text: str) -> list[Any]:
-    """Read values that follow each other, as `jq` and appended `kubectl` output have them."""
-    decoder = json.JSONDecoder(
-        object_pairs_hook=_unique, parse_int=plain_scalar, parse_float=plain_scalar, parse_constant=str
-    )
-    documents, position = [], 0
-    while (space := _SPACE.match(text, position)) and space.end() < len(text):
-        document, position = decoder.raw_decode(text, space.end())
-        documents.append(document)
-    return documents
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    mapping: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in mapping:
-            raise _RepeatedKeyError(key)
-        mapping[key] = value
-    return mapping

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from extender.files.documents import decode_text
+from extender.files.documents import decode_text, read_file
 from extender.model.errors import InvalidInputError, quoted
 
 # The files give shares in thousandths and no card sizes, so every card gets a size that 1,000 divides.
@@ -121,10 +121,7 @@ def _rows(path: Path, numbers: tuple[str, ...], optional_text: str) -> Iterator[
 
 def _records(path: Path) -> Iterator[tuple[str, list[str]]]:
     """Yield where each record starts, and its cells. A quoted cell may run over several lines."""
-    try:
-        lines = decode_text(path.read_bytes(), str(path)).splitlines()
-    except OSError as error:
-        raise InvalidInputError(f"cannot read {path}: {error.strerror}") from None
+    lines = decode_text(read_file(path), str(path)).splitlines()
     numbered = [
         (n, line) for n, line in enumerate(lines, 1) if line.strip(" \t,;") and not line.startswith("#")
     ]

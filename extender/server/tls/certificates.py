@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from cryptography import x509
 
+from extender.files.documents import read_file
 from extender.model.errors import InvalidInputError
 
 log = logging.getLogger(__name__)
@@ -65,12 +66,9 @@ class Certificates:
         log.info("serving a certificate that is valid until %s", leaf.not_valid_after_utc)
 
     def read(self, folder: Path) -> None:
-        try:
-            authority = folder / FILES[2]
-            certificate, key = ((folder / name).read_bytes() for name in FILES[:2])
-            self.adopt(Bundle(certificate, key, authority.read_bytes() if authority.exists() else b""))
-        except OSError as error:
-            raise InvalidInputError(f"cannot read {error.filename}: {error.strerror}") from None
+        certificate, key, authority = (folder / name for name in FILES)
+        pair = read_file(certificate), read_file(key)
+        self.adopt(Bundle(*pair, read_file(authority) if authority.exists() else b""))
 
     async def follow(self, folder: Path) -> None:
         complaint = ""
