@@ -160,7 +160,7 @@ class _Skipped(logging.Handler):
     """An informer's troubles become one error. Only the objects that it skips are worth a warning each."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.getMessage().startswith("skipped"):
+        if getattr(record, "reason", "") == "Skipped":
             terminal.note(record.getMessage(), "warning")
 
 

@@ -7,12 +7,17 @@ import os
 import re
 import ssl
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from extender.files.documents import read_documents
+from msgspec import field
+
+from extender.files.documents import read_documents, read_file
+from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError
+from extender.model.objects import Metadata, Shaped
 
 log = logging.getLogger(__name__)
 
@@ -23,10 +28,15 @@ _PLUGIN_SECONDS = 60.0
 _ALTERNATIVES = "pass --kubeconfig PATH, or try fastfit without a cluster: --demo, --snapshot PATH"
 
 
+class _Context(Shaped, frozen=True):
+    name: str = ""
+    context: Metadata = field(default_factory=Metadata)
+
+
 class Credentials:
     """Wraps a loader from `kubernetes.aio.config`, which neither refreshes nor reports failure."""
 
-    def __init__(self, loader: Any, origin: str) -> None:
+    def __init__(self, loader: Any, origin: str, has_plugin: bool = False) -> None:
         self.server = ""
         self.authorization = ""
         self.tls: ssl.SSLContext | bool = True
@@ -36,6 +46,7 @@ class Credentials:
         self.generation = 0
         self._loader = loader
         self._origin = origin
+        self._has_plugin = has_plugin
         self._due = 0.0
         self._tls_material: object = None
         self._lock = asyncio.Lock()
@@ -120,21 +131,38 @@ class Credentials:
             left: float = expiry.timestamp() - time.time()
             return max(left - _REREAD_SECONDS, left / 2, 1.0)
         # A plugin's token without an expiry is good until the server refuses it.
-        return math.inf if "exec" in (getattr(self._loader, "_user", None) or ()) else _REREAD_SECONDS
+        return math.inf if self._has_plugin else _REREAD_SECONDS
 
 
 async def load_credentials(kubeconfig: Path | None, context: str | None = None) -> Credentials:
-    """With no path: $KUBECONFIG, then the pod's service account, then ~/.kube/config."""
-    if kubeconfig is not None:
-        credentials = _from_files([kubeconfig], context)
-    elif listed := os.environ.get("KUBECONFIG"):
-        credentials = _from_files([Path(each) for each in listed.split(os.pathsep) if each], context)
-    elif os.environ.get("KUBERNETES_SERVICE_HOST") and context is None:
-        credentials = _from_service_account()
-    else:
-        credentials = _from_files([Path("~/.kube/config")], context)
+    paths = _kubeconfigs(kubeconfig, context)
+    credentials = _from_service_account() if paths is None else _from_files(paths, context)
     await credentials.load()
     return credentials
+
+
+def context_namespace(kubeconfig: Path | None, context: str | None) -> str:
+    """The namespace that kubectl would use, or "". Runs no credential plugin."""
+    paths = _kubeconfigs(kubeconfig, context)
+    if paths is None:
+        return (SERVICE_ACCOUNT / "namespace").read_text().strip()
+    files = _read_kubeconfigs(paths).values()
+    context = context or _current_context(files)
+    contexts = [
+        each for file in files for each in convert(file.get("contexts") or [], list[_Context], "kubeconfig")
+    ]
+    return next((each.context.namespace for each in contexts if each.name == context), "")
+
+
+def _kubeconfigs(given: Path | None, context: str | None) -> list[Path] | None:
+    """With none given: $KUBECONFIG, then the pod's service account, which is None, then ~/.kube/config."""
+    if given is not None:
+        return [given]
+    if listed := os.environ.get("KUBECONFIG"):
+        return [Path(each) for each in listed.split(os.pathsep) if each]
+    if os.environ.get("KUBERNETES_SERVICE_HOST") and context is None:
+        return None
+    return [Path("~/.kube/config")]
 
 
 def _from_service_account() -> Credentials:
@@ -147,11 +175,10 @@ def _from_service_account() -> Credentials:
 
 def _from_files(paths: list[Path], context: str | None) -> Credentials:
     origin = f"kubeconfig {os.pathsep.join(map(str, paths))}"
-    files = {path: _read_kubeconfig(path) for each in paths if (path := each.expanduser()).exists()}
+    files = _read_kubeconfigs(paths)
     if not files:
         raise InvalidInputError(f"{origin} does not exist; {_ALTERNATIVES}")
-    # For kubectl the first file that names a context wins; for the loader, the last.
-    context = context or next(filter(None, (each.get("current-context") for each in files.values())), None)
+    context = context or _current_context(files.values())
     if not context:
         raise InvalidInputError(f"{origin} has no current-context; set one with `kubectl config use-context`")
 
@@ -161,19 +188,29 @@ def _from_files(paths: list[Path], context: str | None) -> Credentials:
     try:
         merged = library.KubeConfigMerger(os.pathsep.join(str(path) for path in files if files[path]))
         loader = library.KubeConfigLoader(merged.config, active_context=context, config_base_path=None)
+        name = loader.current_context["context"].get("user")
+        user = name and merged.config["users"].get_with_name(name, safe=True)
+        has_plugin = bool(user) and "exec" in (user["user"] or ())
     except Exception as error:  # as in Credentials.load
         raise InvalidInputError(f"{origin}: {_describe(error)}") from None
-    return Credentials(loader, origin)
+    return Credentials(loader, origin, has_plugin)
 
 
-def _read_kubeconfig(path: Path) -> dict[str, Any]:
-    try:
-        documents = read_documents(path.read_bytes(), f"kubeconfig {path}") or [{}]
-    except OSError as error:
-        raise InvalidInputError(f"cannot read kubeconfig {path}: {error.strerror}") from None
-    if len(documents) > 1 or not isinstance(documents[0], dict):
-        raise InvalidInputError(f"{path} is not a kubeconfig: expected one mapping with clusters and users")
-    return documents[0]
+def _read_kubeconfigs(paths: list[Path]) -> dict[Path, dict[str, Any]]:
+    files = {}
+    for path in filter(Path.exists, map(Path.expanduser, paths)):
+        documents = read_documents(read_file(path), f"kubeconfig {path}") or [{}]
+        if len(documents) > 1 or not isinstance(documents[0], dict):
+            raise InvalidInputError(
+                f"{path} is not a kubeconfig: expected one mapping with clusters and users"
+            )
+        files[path] = documents[0]
+    return files
+
+
+def _current_context(files: Iterable[dict[str, Any]]) -> str | None:
+    """For kubectl the first file that names one wins; for the loader, the last."""
+    return next((str(each["current-context"]) for each in files if each.get("current-context")), None)
 
 
 def _tls_context(found: Any) -> ssl.SSLContext:
@@ -189,10 +226,12 @@ def _tls_context(found: Any) -> ssl.SSLContext:
 
 def _describe(error: Exception) -> str:
     """The loader's messages can quote a whole entry, token included."""
+    from kubernetes.aio.config import ConfigException
+
     if isinstance(error, ssl.SSLError):
         return f"a certificate or key cannot be read: {error}"
     if isinstance(error, InvalidInputError | OSError):
         return str(error)
-    if type(error).__name__ == "ConfigException":
+    if isinstance(error, ConfigException):
         return re.sub(r"/\{.*\}", "", str(error), flags=re.DOTALL)
     return "it is malformed; check the context's cluster and user with `kubectl config view --minify`"

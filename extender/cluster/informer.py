@@ -14,7 +14,7 @@ import msgspec
 from extender.cluster.interface import ApiError, Handler
 from extender.cluster.kinds import Kind
 from extender.cluster.pacing import Pacer
-from extender.cluster.transport import RefusedError, Transport, backoff, collection_path, refusal
+from extender.cluster.transport import Transport, backoff, collection_path, refusal
 from extender.model.errors import InvalidInputError
 
 log = logging.getLogger(__name__)
@@ -72,7 +72,7 @@ class LiveInformer:
         self._handler = handler
         self._selector = selector
         self._tuning = tuning
-        self._version = ""  # empty while a list is needed
+        self.version = ""  # empty while a list is needed
         # While a watch runs beside a list: the objects that it has delivered.
         self._newer: set[tuple[str, str]] | None = None
         self._heard = -math.inf
@@ -93,10 +93,6 @@ class LiveInformer:
     def lag(self) -> float:
         return time.monotonic() - self._heard
 
-    @property
-    def version(self) -> str:
-        return self._version
-
     async def relist(self) -> None:
         delivered = asyncio.get_running_loop().create_future()
         self._waiting.append(delivered)
@@ -108,7 +104,7 @@ class LiveInformer:
         self._pacer = Pacer(seconds=_SLICE_SECONDS)
         while True:
             try:
-                if not self._version or self._waiting or time.monotonic() >= self._relist_at:
+                if not self.version or self._waiting or time.monotonic() >= self._relist_at:
                     await self._list()
                 await self._follow()
             except ApiError as error:
@@ -117,23 +113,23 @@ class LiveInformer:
                 # The handler is in an unknown state, which only a whole list can repair.
                 if -1 not in self._reported:
                     log.exception("following %s failed", self._kind.plural)
-                self._version, self._heard = "", -math.inf
+                self.version, self._heard = "", -math.inf
                 await self._recover(ApiError(-1, f"{type(error).__name__}: {error}"))
 
     async def _list(self) -> None:
-        in_step = bool(self._version) and self.synced
-        self._version, answered = "", len(self._waiting)
+        in_step = bool(self.version) and self.synced
+        self.version, answered = "", len(self._waiting)
         self._handler.begin_list()
         try:
             version = await self._deliver_pages(in_step)
         except ApiError as error:
-            self._version = ""
+            self.version = ""
             # Every cluster serves the core kinds; a 404 for one means that this is no API server.
             if error.status != 404 or not self._kind.group:
                 raise
             version = None
         self._counting_drift(lambda _: self._handler.end_list(), b"")
-        self._version, self.absent = version or "", version is None
+        self.version, self.absent = version or "", version is None
         self._absences = self._absences + 1 if self.absent else 0
         self._relist_at = time.monotonic() + self._pause_between_lists()
         self._heard = time.monotonic()
@@ -163,7 +159,7 @@ class LiveInformer:
             while True:
                 page = await self._transport.page(collection_path(self._kind), query, urgent=True)
                 if in_step and page.metadata.next_page and watching is None:
-                    self._version, self._newer = page.metadata.resource_version, set()
+                    self.version, self._newer = page.metadata.resource_version, set()
                     watching = asyncio.create_task(self._watch_beside_list())
                 for item in page.items or ():
                     await self._deliver(self._apply_listed, bytes(item))
@@ -177,7 +173,7 @@ class LiveInformer:
                 await asyncio.wait([watching])
         if watching is not None and not watching.cancelled():
             watching.result()
-        return self._version or page.metadata.resource_version
+        return self.version or page.metadata.resource_version
 
     async def _watch_beside_list(self) -> None:
         # After a failure, the watch that follows the list takes up from the same version.
@@ -216,11 +212,11 @@ class LiveInformer:
         query = {
             "watch": "true",
             "allowWatchBookmarks": "true",
-            "resourceVersion": self._version,
+            "resourceVersion": self.version,
             "timeoutSeconds": str(seconds),
             "fieldSelector": self._selector,
         }
-        began, version, partial = time.monotonic(), self._version, bytearray()
+        began, version, partial = time.monotonic(), self.version, bytearray()
         silence = seconds + self._tuning.watch_grace
         async with self._transport.stream(collection_path(self._kind), query, silence) as response:
             # aiohttp's own line reader has a length limit, and objects have none to speak of.
@@ -230,7 +226,7 @@ class LiveInformer:
                     *lines, partial = partial.split(b"\n")
                     for line in filter(None, lines):
                         await self._handle(line)
-        if partial or (self._version == version and time.monotonic() - began < seconds / 2):
+        if partial or (self.version == version and time.monotonic() - began < seconds / 2):
             raise ApiError(0, f"the API server at {self._transport.server} ended a watch early")
         self._recovered()
 
@@ -244,7 +240,7 @@ class LiveInformer:
             if self._newer is not None:
                 self._newer.add((metadata.namespace, metadata.name))
             await self._deliver(self._handler.remove if event.type == "DELETED" else self._handler.apply, raw)
-        self._version = metadata.resource_version
+        self.version = metadata.resource_version
         self._recovered()
 
     async def _deliver(self, receive: Callable[[bytes], None], raw: bytes) -> None:
@@ -262,7 +258,7 @@ class LiveInformer:
             if len(self._complaints) >= _MAX_REMEMBERED_COMPLAINTS:
                 self._complaints.clear()
             self._complaints.add(complaint)
-            log.warning("skipped %s", complaint)
+            log.warning("skipped %s", complaint, extra={"reason": "Skipped"})
 
     def _recovered(self) -> None:
         self._heard = time.monotonic()
@@ -275,16 +271,15 @@ class LiveInformer:
         # The version has expired or is from another history (a restored etcd), or the kind has gone.
         routine = error.status in (410, 504) or (error.status == 404 and bool(self._kind.group))
         if routine:
-            self._version = ""
+            self.version = ""
         if not routine or self._failures:
             self.problem = self._in_words(error)
             if error.status not in self._reported:
                 self._reported.add(error.status)
                 log.warning("%s", self.problem)
-        asked = error.retry_after if isinstance(error, RefusedError) else 0.0
         pause = backoff(self._failures, self._tuning.first_backoff, self._tuning.longest_backoff)
         self._failures += 1
-        await asyncio.sleep(asked + pause)
+        await asyncio.sleep(error.retry_after + pause)
 
     def _in_words(self, error: ApiError) -> str:
         resource = f"{self._kind.plural}.{self._kind.group}".rstrip(".")

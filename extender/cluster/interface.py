@@ -3,6 +3,7 @@
 Objects cross it as JSON bytes, so each caller decodes only the fields that it needs.
 """
 
+from collections.abc import Sequence
 from typing import Protocol
 
 from extender.cluster.kinds import Kind
@@ -12,9 +13,15 @@ from extender.model.decoding import Json
 class ApiError(Exception):
     """A call failed. `status` is the HTTP status, or 0 when no reply came."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(
+        self, status: int, message: str, retry_after: float = 0.0, fields: Sequence[str] = ()
+    ) -> None:
         super().__init__(message)
         self.status = status
+        # Seconds for which the server asked to be left alone.
+        self.retry_after = retry_after
+        # Those that it found invalid, such as metadata.uid.
+        self.fields = fields
 
     @property
     def outcome_unknown(self) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from extender.cluster.credentials import Credentials, load_credentials
 from extender.cluster.informer import LiveInformer, Tuning
@@ -34,10 +34,6 @@ class LiveCluster:
     @property
     def writing(self) -> bool:
         return self._writes > 0
-
-    @property
-    def server(self) -> str:
-        return self._transport.server
 
     def follow(self, kind: Kind, handler: Handler, field_selector: str = "") -> Informer:
         return LiveInformer(self._transport, kind, handler, field_selector, self._tuning)
@@ -77,7 +73,7 @@ class LiveCluster:
             return await self._call("PATCH", kind, object_path(kind, namespace, name, subresource), body)
         except ApiError as error:
             # In a patch the server takes another UID for an attempt to change it.
-            if error.status == 422 and "metadata.uid: " in str(error):
+            if error.status == 422 and "metadata.uid" in error.fields:
                 raise ApiError(409, f"{name} has been replaced by another object of that name") from None
             raise
 
@@ -92,7 +88,8 @@ class LiveCluster:
         await self._transport.close()
 
     async def _call(self, method: str, kind: Kind, path: str, body: object = None) -> bytes:
-        self._writes += method != "GET"
+        writes = 0 if method == "GET" else 1
+        self._writes += writes
         try:
             # A lease that waited behind a burst of binds would be lost.
             return await self._transport.call(method, path, body=body, urgent=kind == LEASE)
@@ -101,7 +98,7 @@ class LiveCluster:
                 raise ApiError(403, f"{error}; add that verb and resource to this account's role") from None
             raise
         finally:
-            self._writes -= method != "GET"
+            self._writes -= writes
 
     async def _pages(self, path: str, label_selector: str) -> builtins.list[bytes]:
         query = {"limit": str(self._tuning.page_size), "labelSelector": label_selector}
@@ -120,43 +117,10 @@ class ReadOnlyCluster:
     writing = False
 
     def __init__(self, inner: Cluster) -> None:
-        self._inner = inner
+        self.live, self.follow, self.close = inner.live, inner.follow, inner.close
+        self.get, self.list = inner.get, inner.list
 
-    @property
-    def live(self) -> bool:
-        return self._inner.live
+    async def _refuse(self, kind: Kind, *args: Any, **kwargs: Any) -> NoReturn:
+        raise ApiError(403, f"cannot change {kind.plural}: fastfit is read-only here")
 
-    def follow(self, kind: Kind, handler: Handler, field_selector: str = "") -> Informer:
-        return self._inner.follow(kind, handler, field_selector)
-
-    async def get(self, kind: Kind, namespace: str, name: str) -> bytes:
-        return await self._inner.get(kind, namespace, name)
-
-    async def list(self, kind: Kind, namespace: str = "", label_selector: str = "") -> builtins.list[bytes]:
-        return await self._inner.list(kind, namespace, label_selector)
-
-    async def create(self, kind: Kind, namespace: str, body: object) -> bytes:
-        _refuse("create", kind)
-
-    async def post(self, kind: Kind, namespace: str, name: str, subresource: str, body: object) -> bytes:
-        _refuse(f"create the {subresource} of", kind)
-
-    async def replace(
-        self, kind: Kind, namespace: str, name: str, body: object, subresource: str = ""
-    ) -> bytes:
-        _refuse("replace", kind)
-
-    async def patch(
-        self, kind: Kind, namespace: str, name: str, body: object, subresource: str = ""
-    ) -> bytes:
-        _refuse("patch", kind)
-
-    async def delete(self, kind: Kind, namespace: str, name: str, uid: str = "") -> None:
-        _refuse("delete", kind)
-
-    async def close(self) -> None:
-        await self._inner.close()
-
-
-def _refuse(verb: str, kind: Kind) -> NoReturn:
-    raise ApiError(403, f"cannot {verb} {kind.plural}: fastfit is read-only here")
+    create = post = replace = patch = delete = _refuse

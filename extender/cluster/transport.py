@@ -24,17 +24,18 @@ _CONNECT_SECONDS = 10.0
 _MAX_CALLS = 64
 
 
-class RefusedError(ApiError):
-    """The server answered with a failure, and perhaps with how long to stay away."""
+class _Cause(msgspec.Struct):
+    field: str = ""
 
-    def __init__(self, status: int, message: str, retry_after: float = 0.0) -> None:
-        super().__init__(status, message)
-        self.retry_after = retry_after
+
+class _Details(msgspec.Struct, frozen=True):
+    causes: tuple[_Cause, ...] = ()
 
 
 class _Status(msgspec.Struct):
     code: int = 500
     message: str = ""
+    details: _Details = _Details()
 
 
 class _ListMetadata(msgspec.Struct):
@@ -72,7 +73,7 @@ def backoff(failures: int, first: float, longest: float) -> float:
     return min(first * 2.0 ** min(failures, 20), longest) * random.uniform(0.5, 1.0)
 
 
-def refusal(body: bytes, status: int = 0, retry_after: str = "") -> RefusedError:
+def refusal(body: bytes, status: int = 0, retry_after: str = "") -> ApiError:
     """Read a Status object, or whatever a proxy sent in its place."""
     try:
         parsed = msgspec.json.decode(body, type=_Status)
@@ -80,7 +81,9 @@ def refusal(body: bytes, status: int = 0, retry_after: str = "") -> RefusedError
         parsed = _Status(message=" ".join(body[:200].decode(errors="replace").split()))
     status = status or parsed.code
     wait = min(float(retry_after), _MAX_RETRY_AFTER) if retry_after.isdecimal() else 0.0
-    return RefusedError(status, parsed.message or f"HTTP {status}", wait)
+    return ApiError(
+        status, parsed.message or f"HTTP {status}", wait, [c.field for c in parsed.details.causes]
+    )
 
 
 class AbruptConnector(aiohttp.TCPConnector):
@@ -116,9 +119,8 @@ class Transport:
             # Inflating a page would stall the event loop for longer than decoding it does.
             headers={"Accept": "application/json", "Accept-Encoding": "identity", "User-Agent": "fastfit"},
             cookie_jar=aiohttp.DummyCookieJar(),
+            middlewares=[_send_once],
         )
-        # aiohttp would resend a PUT or DELETE whose reply was lost, and report the second outcome.
-        self._session._retry_connection = False
 
     @property
     def server(self) -> str:
@@ -153,8 +155,8 @@ class Transport:
                 throttled = error.status == 429 and not path.endswith("/eviction")
                 if attempt == _ATTEMPTS or not (throttled or (method == "GET" and error.outcome_unknown)):
                     raise
-                asked = error.retry_after if isinstance(error, RefusedError) else 0.0
-                await asyncio.sleep(asked + backoff(attempt - 1, self._first_backoff, _MAX_RETRY_AFTER))
+                pause = backoff(attempt - 1, self._first_backoff, _MAX_RETRY_AFTER)
+                await asyncio.sleep(error.retry_after + pause)
 
     async def page(self, path: str, query: Mapping[str, str], *, urgent: bool = False) -> Page:
         body = await self.call("GET", path, query, urgent=urgent)
@@ -219,6 +221,16 @@ class Transport:
             server_hostname=credentials.tls_server_name if url.scheme == "https" else None,
             proxy=credentials.proxy,
         )
+
+
+async def _send_once(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """On these errors aiohttp would resend a PUT or DELETE, and report the second outcome."""
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise aiohttp.ClientError(_cause(error)) from None
 
 
 def _cause(error: Exception) -> str:

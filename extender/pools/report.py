@@ -168,7 +168,7 @@ def exhaustions_of(ordering: Ordering) -> dict[str, Exhaustion]:
     }
 
 
-def explain(ticket: Ticket, ordering: Ordering) -> tuple[str, str]:
+def explain(ticket: Ticket, ordering: Ordering, with_position: bool = True) -> tuple[str, str]:
     """The reason and the message."""
     if ticket.problem:
         return FAILED, ticket.problem
@@ -190,7 +190,7 @@ def explain(ticket: Ticket, ordering: Ordering) -> tuple[str, str]:
             parts.append(f"{asked}, available: {pair(name, short[name])}; {_never(name, ordering)}")
     if not parts:
         parts.append("the pool's status has no space to record another claim; merge claims or split the pool")
-    if ticket.position:
+    if ticket.position and with_position:
         parts.append(f"position {ticket.position} in the queue")
     if ticket.held:
         parts.append(f"it keeps {amounts.listed(ticket.held)} meanwhile")

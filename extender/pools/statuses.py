@@ -96,12 +96,10 @@ def broken_pool_status(before: PoolStatus, problem: str, now: str) -> PoolStatus
 
 
 def claim_status(found: Survey, ticket: Ticket, problem: str, now: str) -> ClaimStatus:
-    reason, message = explain(ticket, found.ordering)
     far_back = ticket.position > EXACT_POSITIONS
+    reason, message = explain(ticket, found.ordering, with_position=not far_back)
     if far_back and (ticket.short or ticket.behind):
         message = f"requested: {amounts.listed(ticket.lacks)}; at least {EXACT_POSITIONS} claims are ahead"
-    elif far_back:
-        message = message.replace(f"; position {ticket.position} in the queue", "")
     if ticket.too_large:
         hard = found.ordering.terms.hard
         over = {name: ticket.wants[name] for name in ticket.lacks if ticket.wants[name] > hard.get(name, 0)}
