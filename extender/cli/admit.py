@@ -16,9 +16,10 @@ from extender.cli.names import default_namespace
 from extender.cli.olares import OlaresApp, OlaresChoice, is_olares, read_olares
 from extender.cli.opening import asking
 from extender.cli.options import Format, Source
-from extender.cli.terminal import BAD, GOOD, counted, heads, say, say_list, say_table
+from extender.cli.terminal import BAD, GOOD, heads, say, say_list, say_table
 from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError, quoted
+from extender.model.wording import counted
 from extender.server.inquiries import Copies
 
 _MOST_ROWS = 30
@@ -51,14 +52,18 @@ async def admit(
                 answer: Admitted | Refused = await client.decide("/v1/apps/admit", request, Admitted, Refused)
         except InvalidInputError as error:
             raise InvalidInputError(_in_terms_of_files(str(error), found, paths)) from None
-    more = max(copies.copies - (answer.op == "install"), 0) if answer.admitted else 0
+    # The install itself is the first of the copies.
+    own = 1 if answer.op == "install" else 0
+    more = max(copies.copies - own, 0) if answer.admitted else 0
     if app and app.unchecked:
         answer.warnings.append(f"accelerator {app.unchecked} names no GPU memory, so no card was looked for")
     if output:
         counts = {"moreCopies": more, "moreCopiesAtLeast": answer.admitted and copies.at_least}
         terminal.say_data(msgspec.to_builtins(answer) | counts, output)
     else:
-        many = f"{'At least ' * copies.at_least}{more or 'No'} more {'copy' if more < 2 else 'copies'}"
+        many = (
+            f"{'At least ' if copies.at_least else ''}{more or 'No'} more {'copy' if more < 2 else 'copies'}"
+        )
         show_answer(answer, f"{request.namespace}/{request.name}", f"{many} would fit beside it.")
     if source.snapshot and answer.op == "upgrade" and found:
         terminal.note(_ROLLS)
@@ -117,10 +122,7 @@ def _read(paths: Sequence[Path] | None, choice: OlaresChoice) -> tuple[list[Foun
 
 def _request(source: Source, found: list[Found], app: OlaresApp | None, given: dict[str, Any]) -> AdmitApp:
     workloads = [each.metadata for each in found if each.kind in WORKLOAD_KINDS]
-    names = [
-        *(each.labels.get(INSTANCE_LABEL, "") for each in workloads),
-        *(each.name for each in workloads),
-    ]
+    names = [each.labels.get(INSTANCE_LABEL, "") for each in workloads] + [each.name for each in workloads]
     given = given | {"name": given["name"] or (app and app.name)}
     for option in ("name", "namespace"):
         if given[option] and not all(map(_LABEL.fullmatch, given[option].split("."))):

@@ -12,12 +12,13 @@ from extender.cli.client import segment
 from extender.cli.files import Found
 from extender.cli.opening import asking, asking_without_cluster
 from extender.cli.options import Format, Source
-from extender.cli.terminal import BAD, GOOD, STRONG, UNSURE, Line, bar, counted, heads, say, say_table
+from extender.cli.terminal import BAD, GOOD, STRONG, UNSURE, Line, bar, heads, say, say_table
 from extender.cluster.kinds import CLAIM, NAMESPACE, POOL, RESOURCE_QUOTA
 from extender.model import quantity
 from extender.model.decoding import convert
-from extender.model.errors import InvalidInputError, quoted
-from extender.pools.objects import Claim, ClaimSpec, Condition, Pool, PoolSpec
+from extender.model.errors import InvalidInputError, naming, quoted
+from extender.model.wording import counted
+from extender.pools.objects import Claim, ClaimSpec, Pool, PoolSpec
 from extender.pools.report import ClaimReport, OrderRequest, PoolReport
 from extender.server.pools import PoolList
 
@@ -37,17 +38,18 @@ async def claims(
                 reports = (await client.get("/v1/pools", PoolList)).pools
             else:
                 reports = [await client.get(f"/v1/pools/{segment(pool)}", PoolReport)]
-    for report in reports if namespace else ():
-        report.claims = [each for each in report.claims if each.namespace == namespace]
+    if namespace:
+        for report in reports:
+            report.claims = [each for each in report.claims if each.namespace == namespace]
     if output:
         terminal.say_data(PoolList(reports) if pool is None else reports[0], output)
-    elif not reports:
+        return True
+    if not reports:
         say("There are no pools. To try some from files: fastfit claims -f FILE")
-    for index, report in enumerate(() if output else reports):
-        say(
-            *[""] * (index > 0),
-            [("Pool ", ""), (report.name, STRONG), f": {counted(len(report.claims), 'claim')}"],
-        )
+    for index, report in enumerate(reports):
+        if index:
+            say("")
+        say(["Pool ", (report.name, STRONG), f": {counted(len(report.claims), 'claim')}"])
         _show(report)
     return True
 
@@ -63,10 +65,10 @@ async def _of_files(source: Source, paths: Sequence[Path], wanted: str | None) -
     names = [each.metadata.name for each in pools]
     if not pools or (wanted and wanted not in names):
         raise InvalidInputError(f"{where} holds no {POOL.name}{f' {quoted(wanted)}' if wanted else ''}")
-    for name in {name for name in names if names.count(name) > 1}:
-        raise InvalidInputError(f"{where}: pool {name} is given twice")
-    for claim in asked if len(pools) > 1 else ():
-        if claim.pool not in names:
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InvalidInputError(f"{where}: pool {repeated[0]} is given twice")
+    for claim in asked:
+        if len(pools) > 1 and claim.pool not in names:
             raise InvalidInputError(
                 f"{where}: claim {claim.full_name} names none of the pools {', '.join(names)}; set its "
                 "spec.pool, or use --snapshot in place of -f, which chooses pools by their selectors"
@@ -77,10 +79,8 @@ async def _of_files(source: Source, paths: Sequence[Path], wanted: str | None) -
         if wanted in (None, pool.metadata.name)
     ]
     async with asking_without_cluster(source) as client:
-        try:
+        with naming(where):
             return [await client.post("/v1/claims/order", each, PoolReport) for each in requests]
-        except InvalidInputError as error:
-            raise InvalidInputError(f"{where}: {error}") from None
 
 
 def _check_spelling(found: Found, kind: str, spec: type) -> None:
@@ -114,15 +114,7 @@ def _show(report: PoolReport) -> None:
         lines = [[f"{each.namespace}/{each.name}", _state(each), each.message] for each in report.claims]
         say("")
         say_table([heads("CLAIM", "STATE", "DETAIL"), *lines], indent=2)
-    troubles = [each.message for each in report.conditions if _is_trouble(each)]
-    terminal.say_list("Warnings", [*report.warnings, *troubles])
-
-
-def _is_trouble(condition: Condition) -> bool:
-    """That a pool is exhausted is plain from its queue."""
-    return condition.type != "Exhausted" and condition.status == (
-        "False" if condition.type == "Ready" else "True"
-    )
+    terminal.say_list("Warnings", [*report.warnings, *(each.message for each in report.troubles)])
 
 
 def _state(claim: ClaimReport) -> Line:

@@ -1,6 +1,5 @@
 """Calls fastfit's routes: those of a running server, or the same ones in this process."""
 
-import ipaddress
 import os
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -13,6 +12,7 @@ from starlette.types import ASGIApp, Message
 
 from extender.cli.options import Source
 from extender.model.errors import InvalidInputError, quoted
+from extender.server.guard import is_loopback
 from extender.server.replies import Refusal
 
 T = TypeVar("T")
@@ -127,16 +127,9 @@ def _checked_url(source: Source) -> str:
         sound = False
     if not sound or parts.query or parts.fragment or parts.username is not None:
         raise InvalidInputError("--server: write a URL like http://127.0.0.1:8888 or https://HOST:PORT")
-    if source.token and parts.scheme == "http" and not _is_loopback(parts.hostname or ""):
+    if source.token and parts.scheme == "http" and not is_loopback(parts.hostname or ""):
         raise InvalidInputError("--token would travel unencrypted; use an https --server")
     return parts.geturl().rstrip("/")
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _trust(source: Source) -> ssl.SSLContext:

@@ -13,12 +13,13 @@ from extender.cli.files import Found
 from extender.cli.names import agreed, default_namespace, located
 from extender.cli.opening import asking
 from extender.cli.options import Format, Source
-from extender.cli.terminal import BAD, GOOD, UNSURE, Line, counted, say, say_list, say_table, some
-from extender.model.errors import InvalidInputError
+from extender.cli.terminal import BAD, GOOD, UNSURE, Line, say, say_list, say_table
+from extender.model.errors import InvalidInputError, naming
+from extender.model.wording import counted, some
 from extender.reports.explain.explanation import Explanation
 from extender.server.inquiries import Waiting
 
-_KUBECTL_PREFIX = re.compile(r"(pods?|po)/(?=[^/]+$)")
+_KUBECTL_PREFIX = re.compile(r"^(pods?|po)/(?=[^/]+$)")
 _HEADLINES = {
     "Scheduled": ("is scheduled", GOOD),
     "Fits": ("fits", GOOD),
@@ -39,9 +40,7 @@ async def explain(
     if pod is None and not paths:
         return await _explain_waiting(source, namespace, output)
     if pod is not None:
-        where = located(
-            source, _KUBECTL_PREFIX.sub("", pod, 1) if _KUBECTL_PREFIX.match(pod) else pod, namespace
-        )
+        where = located(source, _KUBECTL_PREFIX.sub("", pod), namespace)
         async with asking(source) as client:
             answers = [await _by_name(client, *where)]
     else:
@@ -52,9 +51,11 @@ async def explain(
             answers = [await _as_written(client, *each) for each in pods]
     if output:
         terminal.say_data(answers[0] if len(answers) == 1 else {"items": answers}, output)
-    for index, answer in enumerate(() if output else answers):
-        say(*[""] * (index > 0), _headline(answer))
-        _show(answer, stored=pod is not None)
+    else:
+        for index, answer in enumerate(answers):
+            if index:
+                say("")
+            _show(answer, stored=pod is not None)
     return all(map(_runs, answers))
 
 
@@ -73,16 +74,15 @@ async def _explain_waiting(source: Source, namespace: str | None, output: Format
     elif not waiting.count:
         say(f"No pod is waiting for a node{f' in namespace {namespace}' if namespace else ''}.")
     elif waiting.count == len(answers) == 1:
-        say(_headline(answers[0]))
         _show(answers[0], stored=True)
     else:
         for answer in answers:
             causes = [f"  also: {each.message}" for each in answer.causes[:1]]
             say(_headline(answer), *causes, *(f"  try: {each.message}" for each in answer.changes[:1]))
-        shown = f", of which these are the oldest {len(waiting.pods)}" * (waiting.count > len(waiting.pods))
-        say(
-            "", f"{counted(waiting.count, 'pod')} waiting{shown}. For more: fastfit explain {waiting.pods[0]}"
-        )
+        total = f"{counted(waiting.count, 'pod')} waiting"
+        if waiting.count > len(waiting.pods):
+            total += f", of which these are the oldest {len(waiting.pods)}"
+        say("", f"{total}. For more: fastfit explain {waiting.pods[0]}")
     return waiting.count == len(answers) and all(map(_runs, answers))
 
 
@@ -91,10 +91,8 @@ async def _by_name(client: Client, namespace: str, name: str) -> Explanation:
 
 
 async def _as_written(client: Client, found: Found, pod: dict[str, Any]) -> Explanation:
-    try:
+    with naming(found.file):
         return await client.post("/v1/pods/explain", {"pod": pod}, Explanation)
-    except InvalidInputError as error:
-        raise InvalidInputError(f"{found.file}: {error}") from None
 
 
 def _pods_in(
@@ -122,7 +120,8 @@ def _runs(answer: Explanation) -> bool:
 
 def _headline(answer: Explanation) -> Line:
     words, style = _HEADLINES[answer.verdict]
-    cards = f", {'cards' if len(answer.cards) > 1 else 'card'} {', '.join(answer.cards)}" * bool(answer.cards)
+    noun = "cards" if len(answer.cards) > 1 else "card"
+    cards = f", {noun} {', '.join(answer.cards)}" if answer.cards else ""
     if answer.verdict == "Scheduled":
         rest = f" on {answer.node}{cards}"
     elif answer.fits:
@@ -135,6 +134,7 @@ def _headline(answer: Explanation) -> Line:
 
 
 def _show(answer: Explanation, stored: bool) -> None:
+    say(_headline(answer))
     if stored and answer.verdict == "Fits" and not answer.causes:
         say("Room is not the cause. If it stays Pending, see `kubectl describe pod` and its scheduler.")
     if answer.verdict == "Scheduled":
@@ -148,13 +148,11 @@ def _show(answer: Explanation, stored: bool) -> None:
     say_list("Or else", changes[1:])
     if answer.groups:
         say("", ("The other nodes" if answer.fits else "Node by node", terminal.STRONG))
-        say_table(
-            [
-                [counted(g.count, "node"), g.message, (some(g.nodes, 3, g.count), terminal.FAINT)]
-                for g in answer.groups
-            ],
-            indent=2,
-        )
+        rows: list[list[Line]] = [
+            [counted(g.count, "node"), g.message, (some(g.nodes, 3, g.count), terminal.FAINT)]
+            for g in answer.groups
+        ]
+        say_table(rows, indent=2)
     headline = answer.message
     say_list("Other near misses", (m.message for m in answer.nearest_misses if m.message not in headline))
     say_list("Not checked here, but by kube-scheduler", answer.left_to_kube_scheduler)

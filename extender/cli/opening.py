@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Collection, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
 
 from extender.cli import terminal
 from extender.cli.client import Client, in_process, remote
@@ -17,7 +17,7 @@ from extender.cluster.snapshot import read_files
 from extender.core.core import Core, until
 from extender.files.configuration import load_settings
 from extender.files.documents import read_objects
-from extender.model.errors import InvalidInputError
+from extender.model.errors import InvalidInputError, naming
 from extender.runtime.runtime import Runtime
 from extender.runtime.sources import DEMO
 from extender.server.app import make_app
@@ -49,7 +49,7 @@ async def asking(
     settings = load_settings(source.config)
     async with opened(source, scaling) as cluster:
         if not cluster.live:
-            with terminal.progress("Adding up the snapshot"), _naming(str(source.snapshot)):
+            with terminal.progress("Adding up the snapshot"), naming(source.snapshot):
                 runtime = Runtime(cluster, settings)
             if not runtime.core.ledger.nodes and not needs:
                 terminal.note(f"{source.snapshot} has no nodes; `fastfit snapshot` saves all that is needed")
@@ -60,9 +60,8 @@ async def asking(
             # Scaling promises no room, so it need not wait to be the leader, and a server stays the only one.
             runtime.core.gate.granting_when.clear()
         async with _following(runtime.core):
-            if scaling and any(
-                kind == kinds.APP and informer.absent for kind, informer in runtime.core.informers
-            ):
+            absent = [kind for kind, informer in runtime.core.informers if informer.absent]
+            if scaling and kinds.APP in absent:
                 raise InvalidInputError(
                     "the cluster has no App resource, in which a stopped app's replicas are kept; "
                     "install it with `kubectl apply -f manifests/crds/apps.yaml`"
@@ -88,7 +87,7 @@ async def opened(source: Source, writable: bool = False) -> AsyncIterator[Cluste
         with terminal.progress("Reading the snapshot"):
             for name, data in read_files(source.snapshot or DEMO):
                 objects = read_objects(data, name, trust_stored=True)
-                with _naming(name):
+                with naming(name):
                     for each in objects:
                         memory.put(each)
         yield memory
@@ -104,14 +103,6 @@ async def opened(source: Source, writable: bool = False) -> AsyncIterator[Cluste
         raise InvalidInputError(f"cannot read the cluster: {error}{hint.get(error.status, '')}") from None
     finally:
         await cluster.close()
-
-
-@contextmanager
-def _naming(file: str) -> Iterator[None]:
-    try:
-        yield
-    except InvalidInputError as error:
-        raise InvalidInputError(f"{file}: {error}") from None
 
 
 async def _narrowed(cluster: Cluster, needs: Collection[Kind]) -> Cluster:
@@ -148,9 +139,8 @@ class _Narrowed:
         self._followed = followed
 
     def follow(self, kind: Kind, handler: Handler, field_selector: str = "") -> Informer:
-        return (self._inner if kind in self._followed else MemoryCluster()).follow(
-            kind, handler, field_selector
-        )
+        cluster = self._inner if kind in self._followed else MemoryCluster()
+        return cluster.follow(kind, handler, field_selector)
 
     def __getattr__(self, name: str) -> object:
         return getattr(self._inner, name)
@@ -167,14 +157,11 @@ class _Skipped(logging.Handler):
 @asynccontextmanager
 async def _following(core: Core) -> AsyncIterator[None]:
     def problems() -> list[str]:
-        return [
-            informer.problem for _, informer in core.informers if informer.problem and not informer.synced
-        ]
+        return [each.problem for _, each in core.informers if each.problem and not each.synced]
 
     def settled() -> bool:
-        return bool(problems()) or (
-            all(f.synced for _, f in core.informers) and not core.gate.why_not_ready()
-        )
+        synced = all(each.synced for _, each in core.informers)
+        return bool(problems()) or (synced and not core.gate.why_not_ready())
 
     log, handler = logging.getLogger("extender.cluster.informer"), _Skipped()
     log.addHandler(handler)

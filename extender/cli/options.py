@@ -76,7 +76,8 @@ class Source:
         # An unset shell variable must not send a command to the default cluster.
         if "" in (self.server, self.context):
             raise InvalidInputError(f"{'--server' if self.server == '' else '--context'} is empty")
-        if sum(map(bool, (self.demo, self.snapshot, self.kubeconfig or self.context, self.server))) > 1:
+        places = self.demo, self.snapshot, self.kubeconfig or self.context, self.server
+        if len([each for each in places if each]) > 1:
             raise InvalidInputError("give only one of --demo, --snapshot, --kubeconfig and --server")
         if not self.server and (self.token or self.certificate_authority or self.tls_server_name):
             raise InvalidInputError("--token, --certificate-authority and --tls-server-name go with --server")

@@ -15,7 +15,7 @@ from extender.cli.options import Format, Source
 from extender.files.amounts import check_sizes
 from extender.files.documents import decode_text, parse_documents
 from extender.model.decoding import convert
-from extender.model.errors import InvalidInputError
+from extender.model.errors import InvalidInputError, naming
 
 
 async def render(source: Source, paths: Sequence[Path] | None, namespace: str | None, output: Format) -> bool:
@@ -25,10 +25,8 @@ async def render(source: Source, paths: Sequence[Path] | None, namespace: str | 
     manifests: list[dict[str, Any]] = []
     async with asking_without_cluster(source) as client:
         for file, group in groups:
-            try:
+            with naming(file):
                 manifests += (await client.post("/v1/workloads/render", group, Rendered)).manifests
-            except InvalidInputError as error:
-                raise InvalidInputError(f"{file}: {error}") from None
     if output == "json":
         terminal.say_data({"apiVersion": "v1", "kind": "List", "items": manifests}, output)
     else:

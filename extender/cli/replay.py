@@ -1,6 +1,7 @@
 """`fastfit replay`."""
 
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Annotated, get_args
 
 from typer import Argument, Option
@@ -73,27 +74,18 @@ def _run(traces: list["Trace"], policies: list[str], seeds: int, churn: bool) ->
 
 
 def _print(results: _Results, output: Format | None) -> None:
-    from statistics import fmean
-
     from extender.cli.terminal import heads, say_data, say_table
 
-    rows = [
-        {
-            "trace": name,
-            "policy": policy,
-            "allocated": round(fmean(each), 2),
-            "seeds": [round(n, 2) for n in each],
-        }
-        for name, by_policy in results.items()
-        for policy, runs in by_policy.items()
-        for each in [[run.allocated for run in runs]]
-    ]
+    rows = []
+    means: dict[str, list[float]] = {}
+    for name, by_policy in results.items():
+        for policy, runs in by_policy.items():
+            mean, seeds = fmean(run.allocated for run in runs), [round(run.allocated, 2) for run in runs]
+            rows.append({"trace": name, "policy": policy, "allocated": round(mean, 2), "seeds": seeds})
+            means.setdefault(name, []).append(mean)
     if output:
         say_data(rows, output)
         return
-    means = {
-        name: [fmean(r.allocated for r in runs) for runs in each.values()] for name, each in results.items()
-    }
     lines = list(means.items())
     if len(lines) > 1:
         lines.append(("mean", [fmean(column) for column in zip(*means.values(), strict=True)]))
@@ -102,8 +94,7 @@ def _print(results: _Results, output: Format | None) -> None:
 
 
 def _write_plot(results: _Results, path: Path) -> None:
-    from statistics import fmean
-
+    from extender.cli.terminal import save
     from extender.replay.plot import draw
 
     panels = {
@@ -113,7 +104,4 @@ def _write_plot(results: _Results, path: Path) -> None:
         }
         for name, by_policy in results.items()
     }
-    try:
-        path.write_text(draw(panels), encoding="utf-8")
-    except OSError as error:
-        raise InvalidInputError(f"cannot write {path}: {error.strerror}") from None
+    save(path, draw(panels))

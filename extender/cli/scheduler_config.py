@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from extender.cli import options
-from extender.model.errors import InvalidInputError
+from extender.model.errors import InvalidInputError, naming
 
 _VERSION_SECONDS = 3
 
@@ -48,11 +48,9 @@ def scheduler_config(
         result = profile.own_config(url, settings, credentials, minor or profile.OLDEST_MINOR)
     else:
         theirs = read_one_document(merge)
-        try:
+        with naming(merge):
             result = profile.merged_config(theirs, url, settings, credentials)
             overwritten = profile.overwritten_resources(result)
-        except InvalidInputError as error:
-            raise InvalidInputError(f"{merge}: {error}") from None
         for name in overwritten:
             print(
                 f"warning: kube-scheduler will stop ignoring {name}, because an extender's "

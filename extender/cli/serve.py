@@ -48,7 +48,7 @@ def serve(
     from extender.runtime.sources import DEMO
     from extender.server.logs import set_up_logging
 
-    if sum(map(bool, (demo, snapshot, kubeconfig or context))) > 1:
+    if len([each for each in (demo, snapshot, kubeconfig or context) if each]) > 1:
         raise InvalidInputError("give only one of --demo, --snapshot and --kubeconfig")
     flags = {
         "--listen": ("server.listen", listen),

@@ -14,6 +14,7 @@ from extender.cli.options import Format, Source
 from extender.cluster.export import Export, export
 from extender.devices.sources import vendor_domains
 from extender.model.errors import InvalidInputError
+from extender.model.wording import counted
 
 
 async def snapshot(source: Source, file: Path | None, output: Format | None) -> bool:
@@ -23,7 +24,7 @@ async def snapshot(source: Source, file: Path | None, output: Format | None) -> 
     saved = await take(source)
     objects = [msgspec.json.decode(each) for each in saved.items]
     head = {"apiVersion": saved.api_version, "kind": saved.kind, "omitted": saved.omitted}
-    if (output or (file and file.suffix.lower() in (".yaml", ".yml") and "yaml")) == "yaml":
+    if output == "yaml" or (output is None and file and file.suffix.lower() in (".yaml", ".yml")):
         text = terminal.as_yaml([head | {"items": objects}])
     else:
         # One object a line, for grep and diff.
@@ -32,14 +33,11 @@ async def snapshot(source: Source, file: Path | None, output: Format | None) -> 
     if file is None:
         sys.stdout.write(text)
         return True
-    try:
-        file.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise InvalidInputError(f"cannot write {file}: {error.strerror}") from None
+    terminal.save(file, text)
     kinds = Counter(each["kind"] for each in objects)
     nodes, pods = kinds.pop("Node", 0), kinds.pop("Pod", 0)
-    counts = f"{terminal.counted(nodes, 'node')}, {terminal.counted(pods, 'pod')}"
-    terminal.say(f"Saved {counts} and {terminal.counted(kinds.total(), 'other object')} in {file}.")
+    counts = f"{counted(nodes, 'node')}, {counted(pods, 'pod')}"
+    terminal.say(f"Saved {counts} and {counted(kinds.total(), 'other object')} in {file}.")
     return True
 
 

@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TypeVar
 
 import msgspec
@@ -12,6 +13,9 @@ from rich.console import Console
 from rich.text import Text
 
 from extender.cli.options import Format
+from extender.model.errors import InvalidInputError
+from extender.model.wording import counted as counted
+from extender.model.wording import some as some
 
 # Text, or text and its style.
 Piece = str | tuple[str, str]
@@ -19,6 +23,7 @@ Line = Piece | list[Piece]
 
 GOOD, BAD, UNSURE, STRONG, FAINT = "bold green", "bold red", "bold yellow", "bold", "dim"
 _BAR = 16
+_COLOURS = ((0.9, "red"), (0.7, "yellow"), (0, "green"))
 _T = TypeVar("_T")
 
 
@@ -64,6 +69,13 @@ def as_yaml(documents: Iterable[object]) -> str:
     return yaml.dump_all(documents, Dumper=yaml.CSafeDumper, sort_keys=False)
 
 
+def save(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InvalidInputError(f"cannot write {path}: {error.strerror}") from None
+
+
 def note(message: str, label: str = "note") -> None:
     print(f"{label}: {printable(message)}", file=sys.stderr)
 
@@ -88,28 +100,20 @@ def with_progress_bar(items: Iterable[_T], total: int, title: str) -> Iterable[_
 
 
 def bar(used: float, total: float) -> list[Piece]:
-    share = min(used / total, 1) if total else 0
+    share = min(max(used / total, 0), 1) if total else 0
     # Only an idle card looks empty, and only a full one full.
-    filled = _BAR if share == 1 else min(max(round(share * _BAR), share > 0), _BAR - 1)
+    filled = round(share * _BAR)
+    if 0 < share < 1:
+        filled = min(max(filled, 1), _BAR - 1)
     full, empty = "█░" if (sys.stdout.encoding or "").lower().startswith("utf") else "#."
-    colour = "red" if share >= 0.9 else "yellow" if share >= 0.7 else "green"
+    colour = next(colour for least, colour in _COLOURS if share >= least)
     return [(full * filled, colour), (empty * (_BAR - filled), FAINT)]
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def some(names: Sequence[str], most: int, total: int | None = None) -> str:
-    more = (len(names) if total is None else total) - len(names[:most])
-    return ", ".join(names[:most]) + (f" and {more:,} more" if more else "")
-
-
 def _text(line: Line) -> Text:
-    pieces = [
-        (each, "") if isinstance(each, str) else each for each in (line if isinstance(line, list) else [line])
-    ]
-    return Text.assemble(*((printable(text), style) for text, style in pieces))
+    pieces = line if isinstance(line, list) else [line]
+    styled = [(each, "") if isinstance(each, str) else each for each in pieces]
+    return Text.assemble(*((printable(text), style) for text, style in styled))
 
 
 def _print(lines: Iterable[Text]) -> None:

@@ -5,12 +5,12 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable
-from datetime import UTC, datetime
 from itertools import count
 from typing import NamedTuple
 
 from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import EVENT, Kind
+from extender.model.wording import timestamp
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ class Events:
                 await self._write(*self._backlog.popleft())
 
     async def _write(self, subject: Subject, reason: str, message: str, warning: bool) -> None:
-        stamp = f"{datetime.fromtimestamp(self._clock(), UTC):%Y-%m-%dT%H:%M:%SZ}"
+        stamp = timestamp(self._clock())
         # Events about cluster-wide objects live in `default`.
         namespace = subject.namespace or "default"
         name = f"{subject.name[:_MAX_NAME_STEM].rstrip('.-')}.{next(self._serial):x}"

@@ -39,6 +39,7 @@ POOL = Kind("fastfit.dev/v1alpha1", "ResourcePool", "resourcepools", namespaced=
 CLAIM = Kind("fastfit.dev/v1alpha1", "ResourcePoolClaim", "resourcepoolclaims")
 
 _ALL = {(kind.group, kind.name): kind for kind in list(globals().values()) if isinstance(kind, Kind)}
+_BY_NAME = {kind.name.lower(): kind for kind in _ALL.values()}
 
 
 def find_kind(api_version: str, name: str) -> Kind | None:
@@ -47,4 +48,4 @@ def find_kind(api_version: str, name: str) -> Kind | None:
 
 
 def kind_named(name: str) -> Kind | None:
-    return next((kind for kind in _ALL.values() if kind.name.lower() == name.lower()), None)
+    return _BY_NAME.get(name.lower())

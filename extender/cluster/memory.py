@@ -13,14 +13,13 @@ import msgspec
 
 from extender.cluster import kinds, semantics
 from extender.cluster.interface import ApiError, Handler, Informer
-from extender.cluster.kinds import Kind, find_kind
+from extender.cluster.kinds import Kind, find_kind, kind_named
 from extender.cluster.semantics import Object
 from extender.model.decoding import convert, decode
 from extender.model.errors import InvalidInputError, quoted
 from extender.model.labels import selects
 from extender.model.objects import LabelSelector, Named
-
-_BY_NAME = {kind.name.lower(): kind for kind in vars(kinds).values() if isinstance(kind, Kind)}
+from extender.model.wording import timestamp
 
 
 class MemoryCluster:
@@ -92,12 +91,12 @@ class MemoryCluster:
             raise ApiError(409, f'{kind.plural} "{key[1]}" already exists')
         # The version tells this object from an earlier one of the same name.
         uid = f"{_path(key)}@{self._version + 1}"
-        return self._accept(kind, semantics.created(kind, new, uid, self._now()))
+        return self._accept(kind, semantics.created(kind, new, uid, timestamp(self._clock())))
 
     async def post(self, kind: Kind, namespace: str, name: str, subresource: str, body: object) -> bytes:
         stored, request = self._load(kind, namespace, name), _as_object(body)
         if kind == kinds.POD and subresource == "binding":
-            self._accept(kind, semantics.bound(stored, request, self._now()))
+            self._accept(kind, semantics.bound(stored, request, timestamp(self._clock())))
         elif kind == kinds.POD and subresource == "eviction":
             options = request.get("deleteOptions") or {}
             semantics.check_preconditions(stored, options.get("preconditions") or {})
@@ -126,9 +125,6 @@ class MemoryCluster:
     async def close(self) -> None:
         self._handlers.clear()
 
-    def _now(self) -> str:
-        return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(self._clock()))
-
     def _raw(self, kind: Kind, namespace: str, name: str) -> bytes:
         raw = self._stored[kind].get(_key(kind, namespace, name))
         if raw is None:
@@ -154,7 +150,10 @@ class MemoryCluster:
         if not metadata.get("finalizers"):
             self.drop(kind, *_key_of(stored))
         elif not metadata.get("deletionTimestamp"):
-            marks = {"deletionTimestamp": self._now(), "generation": int(metadata.get("generation") or 1) + 1}
+            marks = {
+                "deletionTimestamp": timestamp(self._clock()),
+                "generation": int(metadata.get("generation") or 1) + 1,
+            }
             self._accept(kind, stored | {"metadata": metadata | marks})
 
     def _check_budgets(self, pod: Object) -> None:
@@ -238,7 +237,7 @@ def _kind_of(obj: Any) -> Kind | None:
     name = obj.get("kind") if isinstance(obj, dict) else None
     if not name or not isinstance(name, str):
         raise InvalidInputError(f"an object has no `kind`: {quoted(obj)}")
-    meant = _BY_NAME.get(name.strip().lower())
+    meant = kind_named(name.strip())
     if meant is None:
         return None
     api_version = str(obj.get("apiVersion") or meant.api_version)

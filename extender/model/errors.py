@@ -1,5 +1,8 @@
 """The errors that any layer may raise, and that the edges turn into replies."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class InvalidInputError(ValueError):
     """The message names the cause, and is fit to show to whoever sent the input."""
@@ -11,6 +14,15 @@ class TooLargeError(InvalidInputError):
 
 class UnavailableError(Exception):
     """This replica may not grant capacity right now. The message says why."""
+
+
+@contextmanager
+def naming(subject: object) -> Iterator[None]:
+    """Put the file or field at fault before the message of an InvalidInputError."""
+    try:
+        yield
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{subject}: {error}") from None
 
 
 def quoted(value: object, limit: int = 60) -> str:

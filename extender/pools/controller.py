@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from extender.cluster.events import Events
 from extender.cluster.interface import Cluster, Informer
 from extender.ledger.records import PodRecord
+from extender.model.wording import timestamp
 from extender.pools import usage
 from extender.pools.amounts import Amounts
 from extender.pools.plans import plan_pool, plan_strays
 from extender.pools.steps import in_slices
 from extender.pools.store import Address, Store
-from extender.pools.uninstall import timestamp
 from extender.pools.writer import Plan, Writer
 
 log = logging.getLogger(__name__)

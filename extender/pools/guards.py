@@ -30,7 +30,7 @@ def check_pool(store: Store, old: Pool | None, new: Pool) -> Steps[list[str]]:
     check_live(new)
     _check_scopes(new)
     claimed: Amounts = {}
-    for grants in old.status.claims.values() if old else ():
+    for grants in (old or Pool()).status.claims.values():
         for grant in grants:
             add_to(claimed, amounts.read(grant.claims, "pool status.claims"))
             yield

@@ -206,10 +206,11 @@ def _walk(result: Ordering, granting: bool) -> Steps[bool]:
         if possible and result.terms.ordered:
             first_short = dict.fromkeys(short, ticket) | first_short
         if not granting:
-            position += possible
             result.waiting += 1
             ticket.waiting, ticket.short, ticket.behind = True, short, behind
-            ticket.position = position if possible else 0
+            if possible:
+                position += 1
+                ticket.position = position
             counted = {name: lacks[name] for name in short if name in hard and name not in behind}
             add_to(result.exhaustions, counted)
     return granted

@@ -102,12 +102,13 @@ def _plan_deletion(store: Store, pool: Pool, unsettled: Collection[str]) -> Step
         _add(lanes, [removal(quota)])
         yield
     claims = store.claims.get(meta.name, {})
-    for namespace, grants in pool.status.claims.items() if pool.spec.config.delete_bound_resources else ():
-        for grant in grants:
-            claim = claims.get((namespace, grant.name))
-            if claim and grant.is_for(claim.metadata) and not claim.metadata.deletion_timestamp:
-                _add(lanes, [Write("delete", CLAIM, claim.metadata)])
-            yield
+    if pool.spec.config.delete_bound_resources:
+        for namespace, grants in pool.status.claims.items():
+            for grant in grants:
+                claim = claims.get((namespace, grant.name))
+                if claim and grant.is_for(claim.metadata) and not claim.metadata.deletion_timestamp:
+                    _add(lanes, [Write("delete", CLAIM, claim.metadata)])
+                yield
     if lanes or unsettled or FINALIZER not in meta.finalizers:
         return Plan(None, lanes)
     rest = [each for each in meta.finalizers if each != FINALIZER]

@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from extender.model.errors import InvalidInputError
 from extender.model.visibility import Sees, sees_all
+from extender.model.wording import some
 from extender.pools import amounts, lint
 from extender.pools.amounts import Amounts, Written, pair, spell
 from extender.pools.objects import Allocation, Claim, Condition, Exhaustion, Pool
@@ -58,6 +59,12 @@ class PoolReport(Struct, rename="camel"):
     conditions: tuple[Condition, ...] = ()
     # Likely mistakes in objects that were given, not read from a cluster.
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def troubles(self) -> list[Condition]:
+        """That a pool is exhausted is plain from its queue."""
+        bad = ("Ready", "False"), ("Overcommitted", "True")
+        return [each for each in self.conditions if (each.type, each.status) in bad]
 
 
 def order_claims(request: OrderRequest) -> Steps[PoolReport]:
@@ -117,10 +124,9 @@ def _warnings(pool: Pool, claims: list[Claim]) -> Steps[list[str]]:
                 gone.append(name)
             yield
     if gone:
-        more = f" and {len(gone) - _NAMED} more" if len(gone) > _NAMED else ""
+        names = some(gone, _NAMED)
         warnings.append(
-            f"the pool's status holds claims that were not given, so they count as deleted: "
-            f"{', '.join(gone[:_NAMED])}{more}"
+            f"the pool's status holds claims that were not given, so they count as deleted: {names}"
         )
     return warnings
 

@@ -8,6 +8,7 @@ from extender.core.core import Core
 from extender.model.errors import InvalidInputError, UnavailableError
 from extender.model.objects import Named, ResourceQuota
 from extender.model.visibility import Sees, sees_all
+from extender.model.wording import timestamp
 from extender.pools import guards, statuses, usage
 from extender.pools.controller import Controller
 from extender.pools.metrics import PoolMetrics
@@ -16,7 +17,6 @@ from extender.pools.report import ClaimReport, PoolReport, report
 from extender.pools.steps import Steps, in_slices
 from extender.pools.store import Address, Store
 from extender.pools.survey import choose_pools, survey
-from extender.pools.uninstall import timestamp
 
 
 class Pools:

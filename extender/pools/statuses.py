@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-import msgspec
+from msgspec.structs import replace
 
 from extender.pools import amounts, usage
 from extender.pools.amounts import Amounts, beyond, pair
@@ -37,10 +37,7 @@ def ready(problem: str) -> Condition:
 def dated(conditions: Iterable[Condition], before: Iterable[Condition], now: str) -> tuple[Condition, ...]:
     since = {(each.type, each.status): each.last_transition_time for each in before}
     return tuple(
-        Condition(
-            each.type, each.status, each.reason, each.message, since.get((each.type, each.status)) or now
-        )
-        for each in conditions
+        replace(each, last_transition_time=since.get((each.type, each.status)) or now) for each in conditions
     )
 
 
@@ -92,7 +89,7 @@ def pool_conditions(
 def broken_pool_status(before: PoolStatus, problem: str, now: str) -> PoolStatus:
     """A pool that cannot be read takes nothing away."""
     conditions = [ready(problem), *(each for each in before.conditions if each.type != "Ready")]
-    return msgspec.structs.replace(before, conditions=dated(conditions, before.conditions, now))
+    return replace(before, conditions=dated(conditions, before.conditions, now))
 
 
 def claim_status(found: Survey, ticket: Ticket, problem: str, now: str) -> ClaimStatus:
@@ -104,11 +101,9 @@ def claim_status(found: Survey, ticket: Ticket, problem: str, now: str) -> Claim
         hard = found.ordering.terms.hard
         over = {name: ticket.wants[name] for name in ticket.lacks if ticket.wants[name] > hard.get(name, 0)}
         unknown = ", ".join(sorted(over.keys() - hard.keys()))
-        cause = (
-            f"the pool has no {unknown}"
-            if unknown
-            else f"{amounts.listed(over)} is larger than the whole pool"
-        )
+        cause = f"{amounts.listed(over)} is larger than the whole pool"
+        if unknown:
+            cause = f"the pool has no {unknown}"
         problem = f"{cause}, so the claim holds up no other"
     if ticket.held is None:
         bound = condition("Bound", False, FAILED, "the claim is not allocated")

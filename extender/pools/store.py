@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping
 
+from extender.cluster.cache import Key
 from extender.cluster.kinds import CLAIM, POOL, RESOURCE_QUOTA, Kind
 from extender.ledger.ledger import Ledger
 from extender.model.objects import Named, ResourceQuota
 from extender.pools.objects import Claim, Pool
 
-Key = tuple[str, str]
 # The kind, namespace and name of an object.
 Address = tuple[Kind, str, str]
 

@@ -6,16 +6,13 @@ from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import POOL
 from extender.model.decoding import decode
 from extender.model.objects import Named
+from extender.model.wording import timestamp
 from extender.pools.objects import FINALIZER
 
 # A pre-delete hook runs while the controller still does, which would put the finalizer straight back.
 NO_FINALIZER_UNTIL = "fastfit.dev/no-finalizer-until"
 _GRACE_SECONDS = 900
 _TRIES = 10
-
-
-def timestamp(seconds: float) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
 async def remove_finalizers(cluster: Cluster) -> list[str]:

@@ -7,6 +7,7 @@ from extender.ledger.records import PodRecord
 from extender.model import quantity
 from extender.model.objects import ResourceQuota
 from extender.model.quantity import MILLI, UNIT
+from extender.model.wording import some
 from extender.pools.amounts import Amounts, Written, add_to
 from extender.pools.steps import Steps
 from extender.pools.store import Store
@@ -42,11 +43,12 @@ def measure(
         if not meters and not before:
             continue
         size = _reported(store.ledger, namespace, name, meters)
-        if size is None:
-            pods = list(store.ledger.pods_in(namespace).values())
-            size = (yield from _at_most(pods, name)) if _of_pods(name) else None if store.live else 0
+        if size is None and _of_pods(name):
+            size = yield from _at_most(list(store.ledger.pods_in(namespace).values()), name)
             # A quota's scopes may leave some of these pods out.
             size = size and min(size, before + default)
+        elif size is None and not store.live:
+            size = 0
         if size is not None:
             used[name] = size
         # Admission goes by the status, which follows the spec. In memory nothing makes it follow.
@@ -81,8 +83,7 @@ def users(ledger: Ledger, namespace: str, held: Amounts) -> str:
     names = sorted(pod.name for pod in pods if any(_consumes(ledger, pod, name) for name in held))
     if not names:
         return f"a reservation or other objects in namespace {namespace}"
-    more = f" and {len(names) - _PODS_NAMED} more" if len(names) > _PODS_NAMED else ""
-    return f"{'pods' if len(names) > 1 else 'pod'} {', '.join(names[:_PODS_NAMED])}{more}"
+    return f"{'pods' if len(names) > 1 else 'pod'} {some(names, _PODS_NAMED)}"
 
 
 def capacity(ledger: Ledger) -> Steps[Amounts]:

@@ -132,11 +132,11 @@ async def _review_workload(runtime: Runtime, review: Review) -> Ruling:
     kind = WORKLOAD_KINDS.get(review.kind.kind)
     if kind is None or kind.group != review.kind.group or review.sub_resource or review.object is None:
         return Ruling()
-    namespace = convert(
-        {"namespace": review.namespace or "default", "name": "any"}, _Path, "review"
-    ).namespace
-    complaint, enforced = await runtime.apps.review(kind.name, namespace, review.object, review.old_object)
-    return Ruling(refusal=complaint) if enforced else Ruling(warnings=(complaint,) if complaint else ())
+    path = convert({"namespace": review.namespace or "default", "name": "any"}, _Path, "review")
+    complaint, enforced = await runtime.apps.review(
+        kind.name, path.namespace, review.object, review.old_object
+    )
+    return Ruling(warnings=(complaint,)) if complaint and not enforced else Ruling(refusal=complaint)
 
 
 _APP = "/v1/apps/{namespace}/{name}"

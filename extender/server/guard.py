@@ -1,11 +1,11 @@
 """Keeps web pages in the operator's browser away from the loopback port, which asks for no credentials."""
 
+import ipaddress
 from functools import lru_cache
 
 from starlette.types import Scope
 
 from extender.model.errors import quoted
-from extender.server.listeners import is_loopback
 from extender.server.replies import ForbiddenError
 
 # What a page may send to another site without asking it first.
@@ -26,6 +26,13 @@ def check_loopback(scope: Scope, headers: dict[bytes, bytes]) -> None:
         raise ForbiddenError("this port does not answer other sites' pages")
     if headers.get(b"content-type", b"").lower().startswith(_FORM_TYPES):
         raise ForbiddenError("a browser must send Content-Type: application/json")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return False
 
 
 @lru_cache(maxsize=16)

@@ -80,10 +80,10 @@ async def explain_by_name(request: Request) -> Response:
 
 def _near_miss(ledger: Ledger, namespace: str, name: str, sees: Sees) -> str:
     waiting = (pod for pod in ledger.pending.values() if sees(pod.namespace))
-    found = next((pod for pod in waiting if pod.name.startswith(name)), None)
+    if found := next((pod for pod in waiting if pod.name.startswith(name)), None):
+        return f"; did you mean {found.full_name}?"
     near = get_close_matches(name[:253], list(islice(ledger.pods_in(namespace), _NAMES_COMPARED)), 1, 0.8)
-    meant = found.full_name if found else f"{namespace}/{near[0]}" if near else ""
-    return f"; did you mean {meant}?" if meant else ""
+    return f"; did you mean {namespace}/{near[0]}?" if near else ""
 
 
 @documented("How many new copies of an app would be admitted.", request=AdmitApp, replies={200: Copies})

@@ -7,8 +7,8 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive
 
 from extender.model.errors import TooLargeError, UnavailableError
+from extender.model.quantity import MIB
 
-MIB = 1 << 20
 # 5,000 whole Nodes, at 50 KiB each.
 VERB_BYTES = 256 * MIB
 # An object and its old version, at the 3 MiB that the API server takes.

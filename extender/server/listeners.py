@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import ipaddress
 import socket
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -12,6 +11,7 @@ from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from extender.model.errors import InvalidInputError, quoted
+from extender.server.guard import is_loopback
 
 if TYPE_CHECKING:
     from extender.server.tls.certificates import Certificates
@@ -46,13 +46,6 @@ def open_loopback(listen: str) -> socket.socket:
             "serve other addresses with --tls-listen"
         )
     return open_socket(listen)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host.lower() == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return False
 
 
 def url_of(listener: socket.socket, scheme: str = "http", host: str = "") -> str:

@@ -44,19 +44,18 @@ async def list_queues(pools: Pools, view: View, pacer: Pacer) -> Queues:
         reports, problem = [], str(error)
     for report in reports:
         whole = view.needle in report.name.lower()
-        queued: list[ClaimReport] = []
-        stuck: list[ClaimReport] = []
-        served: list[ClaimReport] = []
+        found = []
         for claim in report.claims:
-            waiting += claim.position is not None
+            if claim.position:
+                waiting += 1
             if whole or view.needle in f"{claim.namespace}/{claim.name}".lower():
-                (queued if claim.position else served if claim.reason == NO_EXHAUSTIONS else stuck).append(
-                    claim
-                )
+                found.append(claim)
             await pacer.breathe()
-        if (claims := queued + stuck + served) or whole:
+        if found or whole:
+            # Those in the queue, then those that are stuck, then those that are served.
+            claims = sorted(found, key=lambda each: (not each.position, each.reason == NO_EXHAUSTIONS))
             shown = view.page(claims, f"pool.{report.name}", _CLAIMS_PER_PAGE)
-            rows.append(PoolRow(report.name, _amounts(report), _troubles(report), shown))
+            rows.append(PoolRow(report.name, _amounts(report), report.troubles, shown))
         await pacer.breathe()
     return Queues(view.page(rows, "pools", _POOLS_PER_PAGE), waiting, problem)
 
@@ -68,8 +67,3 @@ def _amounts(report: PoolReport) -> list[Amount]:
         percent = round(100 * quantity.parse(used) / size, 2) if size else 0
         amounts.append(Amount(resource, str(used), str(hard), percent))
     return amounts
-
-
-def _troubles(report: PoolReport) -> list[Condition]:
-    bad = ("Ready", "False"), ("Overcommitted", "True")
-    return [each for each in report.conditions if (each.type, each.status) in bad]

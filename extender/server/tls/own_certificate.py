@@ -106,7 +106,9 @@ class OwnCertificate:
 
     async def _have_trusted(self, authority: bytes) -> None:
         name, wanted = self._settings.webhook_configuration, b64encode(authority).decode()
-        for kind in WEBHOOK_KINDS if name else ():
+        if not name:
+            return
+        for kind in WEBHOOK_KINDS:
             configuration = await self._get(kind, "", name) or {}
             clients = [each["clientConfig"] for each in configuration.get("webhooks", ())]
             if any(client.get("caBundle") != wanted for client in clients):
