@@ -5,7 +5,7 @@ silence, makes dates and tuples, and overflows the C stack on deep nesting.
 """
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import yaml
@@ -21,24 +21,12 @@ _DECIMAL = re.compile(r"-?[0-9]{1,19}\.[0-9]+")
 _HELM_ACTION = re.compile(r"\{\{-?\s*(\$?\.(Values|Release|Chart)\.|include |toYaml )")
 _TEMPLATE_FIX = "'{{' is a template that was not rendered; run `helm template` first, or quote the value"
 _CORE_TAG = "tag:yaml.org,2002:"
-_MERGE = object()
+_KEY, _MERGE = object(), object()
 
 
 class _Value(NamedTuple):
     data: Any
     size: int = 1  # what it would cost to write out, with aliases expanded
-    depth: int = 0
-
-
-@dataclass(slots=True)
-class _Open:
-    """A list or mapping whose end has not been read yet."""
-
-    data: Any
-    anchor: str | None
-    key: Any = None
-    merged: list[dict[str, Any]] = field(default_factory=list)
-    size: int = 1
     depth: int = 0
 
 
@@ -58,10 +46,8 @@ def plain_scalar(text: str) -> Any:
 
 def read_yaml(text: str, source: str) -> list[Any]:
     """Return the documents that are not empty. An alias shares its anchor's data."""
-    builder = _Builder(source)
     try:
-        for event in yaml.parse(text, Loader=yaml.CSafeLoader):
-            builder.take(event)
+        return list(_Reader(text, source).documents())
     except yaml.MarkedYAMLError as error:
         # Newer versions of libyaml look ahead, and reach a limit of their own first.
         if "nesting depth" in (error.problem or ""):
@@ -70,7 +56,6 @@ def read_yaml(text: str, source: str) -> list[Any]:
     except yaml.reader.ReaderError as error:
         line = text.encode()[: error.position].count(b"\n") + 1
         raise InvalidInputError(f"{source}, line {line}: {error.reason}; is this a text file?") from None
-    return builder.documents
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
@@ -96,104 +81,98 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
     )
 
 
-class _Builder:
-    def __init__(self, source: str) -> None:
-        self.documents: list[Any] = []
+class _Reader:
+    def __init__(self, text: str, source: str) -> None:
+        self._events: Iterator[Any] = yaml.parse(text, Loader=yaml.CSafeLoader)
         self._source = source
-        self._event: Any = None
-        self._open: list[_Open] = []
         self._anchors: dict[str, _Value] = {}
         self._aliased = 0
 
-    def take(self, event: Any) -> None:
-        self._event = event
+    def documents(self) -> Iterator[Any]:
+        for event in self._events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                self._anchors.clear()
+                if (data := self._value(next(self._events), 0).data) is not None:
+                    yield data
+
+    def _at(self, event: Any, problem: str) -> str:
+        return f"{self._source}, line {event.start_mark.line + 1}: {problem}"
+
+    def _value(self, event: Any, level: int, key: object = None) -> _Value:
+        """`level` counts the collections around it. `key` is the one that it stands under, or _KEY."""
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event, level)
         if isinstance(event, yaml.ScalarEvent):
-            self._add(_Value(self._scalar(event), 1 + len(event.value) // 32), event.anchor)
-        elif isinstance(event, yaml.CollectionStartEvent):
-            self._begin(event)
-        elif isinstance(event, yaml.CollectionEndEvent):
-            done = self._open.pop()
-            for defaults in done.merged:
-                for key, value in defaults.items():
-                    done.data.setdefault(key, value)
-            self._add(_Value(done.data, done.size, done.depth + 1), done.anchor)
-        elif isinstance(event, yaml.AliasEvent):
-            self._add(self._alias(str(event.anchor)), None)
-        elif isinstance(event, yaml.DocumentStartEvent):
-            self._anchors.clear()
+            value = _Value(self._scalar(event, key), 1 + len(event.value) // 32)
+        else:
+            self._check_depth(event, level + 1)
+            read = self._mapping if isinstance(event, yaml.MappingStartEvent) else self._list
+            data, parts = read(level + 1)
+            depth = max((each.depth for each in parts), default=0)
+            value = _Value(data, 1 + sum(each.size for each in parts), 1 + depth)
+        if event.anchor:
+            self._anchors[event.anchor] = value
+        return value
 
-    def _at(self, problem: str) -> str:
-        return f"{self._source}, line {self._event.start_mark.line + 1}: {problem}"
-
-    def _wants_key(self) -> bool:
-        return bool(self._open) and self._open[-1].key is None and isinstance(self._open[-1].data, dict)
-
-    def _scalar(self, event: Any) -> Any:
+    def _scalar(self, event: Any, key: object) -> Any:
         text: str = event.value
         if event.tag not in (None, "!") and not event.tag.startswith(_CORE_TAG):
-            raise InvalidInputError(self._at(f"unknown tag {quoted(event.tag)}; quote the value"))
+            raise InvalidInputError(self._at(event, f"unknown tag {quoted(event.tag)}; quote the value"))
         plain = not event.style and event.tag != f"{_CORE_TAG}str"
         # Quoted text may be a template for some other program, but a name never is.
-        if "{{" in text and _HELM_ACTION.search(text):
-            is_name = bool(self._open) and self._open[-1].key in ("name", "namespace")
-            if plain or is_name:
-                raise InvalidInputError(self._at(_TEMPLATE_FIX))
-        if self._wants_key():
+        if "{{" in text and _HELM_ACTION.search(text) and (plain or key in ("name", "namespace")):
+            raise InvalidInputError(self._at(event, _TEMPLATE_FIX))
+        if key is _KEY:
             return _MERGE if plain and text == "<<" else text
         return plain_scalar(text) if plain else text
 
-    def _begin(self, event: Any) -> None:
-        is_mapping = isinstance(event, yaml.MappingStartEvent)
-        if self._wants_key():
-            raise InvalidInputError(self._at(_TEMPLATE_FIX if is_mapping else "a list cannot be a key"))
-        self._check_depth(1)
-        self._open.append(_Open({} if is_mapping else [], event.anchor))
+    def _list(self, level: int) -> tuple[Any, list[_Value]]:
+        parts = []
+        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
+            parts.append(self._value(event, level))
+        return [each.data for each in parts], parts
 
-    def _check_depth(self, more: int) -> None:
-        if len(self._open) + more > MAX_DEPTH:
-            raise TooLargeError(self._at(f"nested too deeply (more than {MAX_DEPTH} levels)"))
+    def _mapping(self, level: int) -> tuple[Any, list[_Value]]:
+        data: dict[str, Any] = {}
+        parts, merged = [], []
+        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
+            key = self._key(event, level, data)
+            value = self._value(next(self._events), level, key.data)
+            parts += [key, value]
+            if key.data is _MERGE:
+                sources = value.data if isinstance(value.data, list) else [value.data]
+                if not all(isinstance(each, dict) for each in sources):
+                    raise InvalidInputError(self._at(event, "'<<' merges a mapping, or a list of mappings"))
+                merged += sources
+            else:
+                data[key.data] = value.data
+        for defaults in merged:
+            data |= {name: each for name, each in defaults.items() if name not in data}
+        return data, parts
 
-    def _alias(self, name: str) -> _Value:
-        value = self._anchors.get(name)
+    def _key(self, event: Any, level: int, earlier: dict[str, Any]) -> _Value:
+        if isinstance(event, yaml.MappingStartEvent):
+            raise InvalidInputError(self._at(event, _TEMPLATE_FIX))
+        key = self._value(event, level, _KEY)
+        if key.data is not _MERGE and not isinstance(key.data, str):
+            raise InvalidInputError(self._at(event, "this cannot be a key; a key is text"))
+        if key.data in earlier:
+            between_objects = level == 1 and key.data in ("apiVersion", "kind")
+            fix = "put a line of '---' between objects" if between_objects else "keep one of the two"
+            raise InvalidInputError(self._at(event, f"the key {quoted(key.data)} is repeated; {fix}"))
+        return key
+
+    def _alias(self, event: Any, level: int) -> _Value:
+        value = self._anchors.get(event.anchor)
         if value is None:
-            raise InvalidInputError(
-                self._at(f"no anchor {quoted(name)} is complete here; define it earlier in this document")
-            )
+            problem = f"no anchor {quoted(event.anchor)} is complete here; define it earlier in this document"
+            raise InvalidInputError(self._at(event, problem))
         self._aliased += value.size
         if self._aliased > MAX_ALIASED_VALUES:
-            raise TooLargeError(self._at(f"aliases expand to more than {MAX_ALIASED_VALUES:,} values"))
-        self._check_depth(value.depth)
+            raise TooLargeError(self._at(event, f"aliases expand to more than {MAX_ALIASED_VALUES:,} values"))
+        self._check_depth(event, level + value.depth)
         return value
 
-    def _add(self, value: _Value, anchor: str | None) -> None:
-        if anchor:
-            self._anchors[anchor] = value
-        if not self._open:
-            if value.data is not None:
-                self.documents.append(value.data)
-            return
-        parent = self._open[-1]
-        parent.size += value.size
-        parent.depth = max(parent.depth, value.depth)
-        if isinstance(parent.data, list):
-            parent.data.append(value.data)
-        elif parent.key is None:
-            parent.key = self._key(parent, value.data)
-        elif parent.key is _MERGE:
-            sources = value.data if isinstance(value.data, list) else [value.data]
-            if not all(isinstance(each, dict) for each in sources):
-                raise InvalidInputError(self._at("'<<' merges a mapping, or a list of mappings"))
-            parent.merged += sources
-            parent.key = None
-        else:
-            parent.data[parent.key] = value.data
-            parent.key = None
-
-    def _key(self, parent: _Open, key: Any) -> Any:
-        if key is not _MERGE and not isinstance(key, str):
-            raise InvalidInputError(self._at("this alias cannot be a key; a key is text"))
-        if key in parent.data:
-            between_objects = len(self._open) == 1 and key in ("apiVersion", "kind")
-            fix = "put a line of '---' between objects" if between_objects else "keep one of the two"
-            raise InvalidInputError(self._at(f"the key {quoted(key)} is repeated; {fix}"))
-        return key
+    def _check_depth(self, event: Any, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise TooLargeError(self._at(event, f"nested too deeply (more than {MAX_DEPTH} levels)"))
