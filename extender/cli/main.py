@@ -5,7 +5,12 @@ import sys
 
 import typer
 
-from extender.cli import commands, import_hami, remove_finalizers, replay, scheduler_config, serve
+from extender.cli import commands
+from extender.cli.import_hami import import_hami
+from extender.cli.remove_finalizers import remove_finalizers
+from extender.cli.replay import replay
+from extender.cli.scheduler_config import scheduler_config
+from extender.cli.serve import serve
 from extender.model.errors import InvalidInputError
 
 _ASK, _RUN, _MOVE = "Ask", "Run", "Move from HAMi, and compare"
@@ -27,21 +32,12 @@ def make_command(completion: bool = True) -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["--help", "-h"]},
     )
-    for name, command, panel in (
-        ("top", commands.top, _ASK),
-        ("explain", commands.explain, _ASK),
-        ("admit", commands.admit, _ASK),
-        ("claims", commands.claims, _ASK),
-        ("snapshot", commands.snapshot, _ASK),
-        ("serve", serve.serve, _RUN),
-        ("scheduler-config", scheduler_config.scheduler_config, _RUN),
-        ("render", commands.render, _RUN),
-        ("remove-finalizers", remove_finalizers.remove_finalizers, _RUN),
-        ("check", commands.check, _MOVE),
-        ("import-hami", import_hami.import_hami, _MOVE),
-        ("replay", replay.replay, _MOVE),
-    ):
-        app.command(name, rich_help_panel=panel)(command)
+    for command in (commands.top, commands.explain, commands.admit, commands.claims, commands.snapshot):
+        app.command(rich_help_panel=_ASK)(command)
+    for command in (serve, scheduler_config, commands.render, remove_finalizers):
+        app.command(rich_help_panel=_RUN)(command)
+    for command in (commands.check, import_hami, replay):
+        app.command(rich_help_panel=_MOVE)(command)
     apps = typer.Typer(help="Look at an app, stop it, or resume it.", no_args_is_help=True)
     apps.command("status")(commands.app_status)
     apps.command("stop")(commands.app_stop)

@@ -1,6 +1,5 @@
 """`fastfit scheduler-config`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -31,10 +30,8 @@ def scheduler_config(
 ) -> None:
     """Print a KubeSchedulerConfiguration that uses fastfit."""
     import asyncio
-    import json
 
-    import yaml
-
+    from extender.cli.terminal import note, say_data
     from extender.files.configuration import load_settings, read_one_document
     from extender.scheduling import profile
 
@@ -52,18 +49,18 @@ def scheduler_config(
             result = profile.merged_config(theirs, url, settings, credentials)
             overwritten = profile.overwritten_resources(result)
         for name in overwritten:
-            print(
-                f"warning: kube-scheduler will stop ignoring {name}, because an extender's "
+            note(
+                f"kube-scheduler will stop ignoring {name}, because an extender's "
                 "ignoredByScheduler replaces ignoredResources; use ignoredResourceGroups for it",
-                file=sys.stderr,
+                "warning",
             )
-    # The round trip unshares blocks, which YAML would otherwise write as anchors.
-    print(yaml.safe_dump(json.loads(json.dumps(result)), sort_keys=False), end="")
+    say_data(result, "yaml")
 
 
 async def _clusters_minor(kubeconfig: Path) -> int | None:
     import asyncio
 
+    from extender.cli.terminal import note
     from extender.cluster.interface import ApiError
     from extender.cluster.live import connect
     from extender.scheduling.profile import minor_version
@@ -75,9 +72,9 @@ async def _clusters_minor(kubeconfig: Path) -> int | None:
         finally:
             await cluster.close()
     except (ApiError, InvalidInputError, TimeoutError) as error:
-        print(
-            f"warning: the cluster's version is unknown ({str(error) or 'no answer'}), so this suits any; "
-            "give --kubernetes to tune it",
-            file=sys.stderr,
+        cause = str(error) or "no answer"
+        note(
+            f"the cluster's version is unknown ({cause}), so this suits any; give --kubernetes to tune it",
+            "warning",
         )
         return None

@@ -48,29 +48,22 @@ class Handler(Protocol):
 class Informer(Protocol):
     """The state of one list-and-watch."""
 
+    # The API server does not serve this kind. The informer then counts as synced and empty.
+    absent: bool
+    # What is wrong right now, in words and with the fix; empty when nothing is.
+    problem: str
+    # The resourceVersion that has been delivered, or empty.
+    version: str
+    # Objects that later lists showed to differ from the handler, if the handler counts them.
+    drift: int
+
     @property
     def synced(self) -> bool:
         """A full list has been delivered, and the informer has not been out of touch for long since."""
 
     @property
-    def absent(self) -> bool:
-        """The API server does not serve this kind. The informer then counts as synced and empty."""
-
-    @property
-    def problem(self) -> str:
-        """What is wrong right now, in words and with the fix; empty when nothing is."""
-
-    @property
     def lag(self) -> float:
         """Seconds since the informer was last known to be current."""
-
-    @property
-    def version(self) -> str:
-        """The resourceVersion that has been delivered, or empty."""
-
-    @property
-    def drift(self) -> int:
-        """Objects that later lists showed to differ from the handler, if the handler counts them."""
 
     async def run(self) -> None:
         """Deliver until cancelled, retrying whatever fails."""
@@ -82,9 +75,8 @@ class Informer(Protocol):
 class Cluster(Protocol):
     """Every call raises ApiError on failure. `namespace` is empty for cluster-wide kinds."""
 
-    @property
-    def live(self) -> bool:
-        """False in memory, where no call ever suspends and no kubelet or device plugin acts."""
+    # False in memory, where no call ever suspends and no kubelet or device plugin acts.
+    live: bool
 
     @property
     def writing(self) -> bool:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import itertools
 import random
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
@@ -141,7 +140,7 @@ class Transport:
         """A write is sent again only after a reply that proves it did not happen."""
         data = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
         timeout = aiohttp.ClientTimeout(total=self._call_seconds, connect=_CONNECT_SECONDS)
-        attempts = itertools.count(1)
+        attempt = 0
         while True:
             try:
                 async with (
@@ -150,7 +149,7 @@ class Transport:
                 ):
                     return await response.read()
             except ApiError as error:
-                attempt = next(attempts)
+                attempt += 1
                 # To an eviction, 429 is a disruption budget's answer, which waiting will not change.
                 throttled = error.status == 429 and not path.endswith("/eviction")
                 if attempt == _ATTEMPTS or not (throttled or (method == "GET" and error.outcome_unknown)):

@@ -91,11 +91,10 @@ class Usage:
         source = "Prometheus" if self._prometheus else "metrics-server"
         try:
             async with asyncio.timeout(_FETCH_SECONDS):
-                self._last = await (
-                    self._from_prometheus(self._prometheus)
-                    if self._prometheus
-                    else self._from_metrics_server()
-                )
+                if self._prometheus:
+                    self._last = await self._from_prometheus(self._prometheus)
+                else:
+                    self._last = await self._from_metrics_server()
         except (ApiError, TimeoutError) as error:
             problem = f"{source} cannot be read: {str(error) or 'it did not answer in time'}"
             if problem != self._problem:
@@ -129,11 +128,8 @@ class Usage:
             parts = [counts(part.usage, "usage") for part in item.containers or (item,)]
         except InvalidInputError:
             return None
-        if (
-            self._cluster.live
-            and item.timestamp
-            and self._clock() - item.timestamp.timestamp() > STALE_SECONDS
-        ):
+        age = self._clock() - item.timestamp.timestamp() if item.timestamp else 0
+        if self._cluster.live and age > STALE_SECONDS:
             return None
         named = [name for name in ("cpu", "memory") if all(name in part for part in parts)]
         return item.metadata, {name: sum(part[name] for part in parts) for name in named}

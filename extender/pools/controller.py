@@ -43,11 +43,11 @@ class Controller:
     ) -> None:
         # All that a pass reads from. Set before `run`.
         self.informers: Sequence[Informer] = ()
-        self.writer = Writer(cluster, events, version_of, self._may_write, self._look_again)
+        self._dirty: set[str] = set()
+        self.writer = Writer(cluster, events, version_of, self._may_write, self._dirty.add)
         self._store = store
         self._why_not_granting = why_not_granting
         self._clock = clock
-        self._dirty: set[str] = set()
         self._pods_changed: set[str] = set()
         self._capacity: Amounts | None = None
         self._nodes_changed = True
@@ -150,9 +150,6 @@ class Controller:
         finally:
             lists.cancel()
             await asyncio.gather(lists, return_exceptions=True)
-
-    def _look_again(self, pool: str) -> None:
-        self._dirty.add(pool)
 
     def _changed(self, address: Address, pools: set[str]) -> None:
         self.writer.seen(address, pools)

@@ -6,7 +6,7 @@ from extender.cluster.cache import Cache
 from extender.cluster.kinds import CLAIM, POOL, RESOURCE_QUOTA, Kind
 from extender.core.core import Core
 from extender.model.errors import InvalidInputError, UnavailableError
-from extender.model.objects import Named, ResourceQuota
+from extender.model.objects import ResourceQuota
 from extender.model.visibility import Sees, sees_all
 from extender.model.wording import timestamp
 from extender.pools import guards, statuses, usage
@@ -37,7 +37,7 @@ class Pools:
         self._caches[CLAIM].on_change.append(store.claim_changed)
         self._caches[RESOURCE_QUOTA].on_change.append(store.quota_changed)
         self.controller.informers = [core.follow(kind, cache) for kind, cache in self._caches.items()]
-        core.namespaces.on_change.append(self._namespace_changed)
+        core.namespaces.on_change.append(lambda old, new: self.controller.look_at_all())
         core.tasks.append(self.controller.run)
         core.sliced_metrics.append(PoolMetrics(store).chunks)
 
@@ -96,6 +96,3 @@ class Pools:
         kind, namespace, name = address
         known = self._caches[kind].get(namespace, name)
         return str(known.metadata.resource_version) if known else ""
-
-    def _namespace_changed(self, old: Named | None, new: Named | None) -> None:
-        self.controller.look_at_all()

@@ -184,12 +184,8 @@ class Writer:
     async def _commit(self, owner: str) -> None:
         plan = self._plans.get(owner)
         try:
-            if (
-                plan
-                and plan.commit
-                and await self._try(owner, plan.commit)
-                and self._plans.get(owner) is plan
-            ):
+            landed = plan and plan.commit and await self._try(owner, plan.commit)
+            if plan and landed and self._plans.get(owner) is plan:
                 self._open(owner, plan.lanes)
         finally:
             if self._plans.get(owner) is plan:

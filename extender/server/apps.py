@@ -1,7 +1,5 @@
 """Routes for apps and rendering, and the workload webhook."""
 
-from collections.abc import Awaitable, Callable
-from functools import wraps
 from typing import TypeVar
 
 from starlette.requests import Request
@@ -15,13 +13,11 @@ from extender.apps.messages import (
     AppStatus,
     DnsLabel,
     DnsName,
-    NotStoppedError,
     Refused,
     Reply,
     ResumeApp,
     StopApp,
     StopResult,
-    UnknownAppError,
 )
 from extender.apps.render.renderer import render
 from extender.apps.render.service_group import Rendered, ServiceGroup
@@ -30,7 +26,7 @@ from extender.runtime.runtime import Runtime
 from extender.server.access import authorize
 from extender.server.admission_review import Review, Ruling, webhook
 from extender.server.openapi import documented
-from extender.server.replies import Refusal, read_body, refusal, reply, runtime_of
+from extender.server.replies import Refusal, read_body, reply, runtime_of
 
 T = TypeVar("T")
 
@@ -45,20 +41,9 @@ class _Path(Reply, frozen=True):
     name: DnsName
 
 
-def _about_an_app(
-    endpoint: Callable[[Request, str, str], Awaitable[Response]],
-) -> Callable[[Request], Awaitable[Response]]:
-    @wraps(endpoint)
-    async def wrapped(request: Request) -> Response:
-        path = convert(dict(request.path_params), _Path, "path")
-        try:
-            return await endpoint(request, path.namespace, path.name)
-        except UnknownAppError as error:
-            return refusal(404, "NotFound", str(error))
-        except NotStoppedError as error:
-            return refusal(409, "NotStopped", str(error))
-
-    return wrapped
+def _app_of(request: Request) -> tuple[str, str]:
+    path = convert(dict(request.path_params), _Path, "path")
+    return path.namespace, path.name
 
 
 async def _options(request: Request, into: type[T]) -> T:
@@ -79,15 +64,15 @@ async def admit_app(request: Request) -> Response:
 
 
 @documented("How an app is doing.", replies={200: AppStatus, 404: Refusal})
-@_about_an_app
-async def app_status(request: Request, namespace: str, name: str) -> Response:
+async def app_status(request: Request) -> Response:
+    namespace, name = _app_of(request)
     sees = await authorize(request, "read", namespace)
     return reply(await runtime_of(request).apps.status(namespace, name, sees))
 
 
 @documented("Scale an app to zero.", request=StopApp, replies={200: StopResult, 404: Refusal})
-@_about_an_app
-async def stop_app(request: Request, namespace: str, name: str) -> Response:
+async def stop_app(request: Request) -> Response:
+    namespace, name = _app_of(request)
     args, apps = await _options(request, StopApp), runtime_of(request).apps
     touched = apps.namespaces(namespace, name, args.server)
     await authorize(request, "change", *touched)
@@ -99,8 +84,8 @@ async def stop_app(request: Request, namespace: str, name: str) -> Response:
     request=ResumeApp,
     replies={200: Admitted, 400: Refused, 404: Refusal, 409: Refusal},
 )
-@_about_an_app
-async def resume_app(request: Request, namespace: str, name: str) -> Response:
+async def resume_app(request: Request) -> Response:
+    namespace, name = _app_of(request)
     args, apps = await _options(request, ResumeApp), runtime_of(request).apps
     touched = apps.namespaces(namespace, name)
     sees = await authorize(request, "change", *touched)
@@ -109,15 +94,15 @@ async def resume_app(request: Request, namespace: str, name: str) -> Response:
 
 
 @documented("Give an app's reserved room back.", replies={200: Released, 404: Refusal})
-@_about_an_app
-async def release_app(request: Request, namespace: str, name: str) -> Response:
+async def release_app(request: Request) -> Response:
+    namespace, name = _app_of(request)
     await authorize(request, "change", namespace)
     return reply(Released(await runtime_of(request).apps.release(namespace, name)))
 
 
 @documented("Forget an app. Its workloads stay.", replies={200: Released, 404: Refusal})
-@_about_an_app
-async def forget_app(request: Request, namespace: str, name: str) -> Response:
+async def forget_app(request: Request) -> Response:
+    namespace, name = _app_of(request)
     await authorize(request, "change", namespace)
     return reply(Released(await runtime_of(request).apps.forget(namespace, name)))
 

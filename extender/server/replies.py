@@ -8,6 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from extender.apps.messages import NotStoppedError, UnknownAppError
 from extender.cluster.interface import ApiError
 from extender.model.decoding import decode
 from extender.model.errors import InvalidInputError, TooLargeError, UnavailableError, quoted
@@ -58,6 +59,8 @@ def refusal(status: int, reason: str, message: str) -> Response:
 _ERRORS: dict[type[Exception], tuple[int, str]] = {
     UnauthorizedError: (401, "Unauthorized"),
     ForbiddenError: (403, "Forbidden"),
+    UnknownAppError: (404, "NotFound"),
+    NotStoppedError: (409, "NotStopped"),
     TooLargeError: (413, "TooLarge"),
     InvalidInputError: (422, "InvalidRequest"),
     UnavailableError: (503, "Unavailable"),

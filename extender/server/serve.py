@@ -70,22 +70,20 @@ async def _load(core: Core) -> None:
 
 def _check(settings: Settings, live: bool) -> None:
     server, lease = settings.server, settings.leadership.lease and live
-    for wrong, message in (
-        (
-            server.tls_listen and bool(server.cert_dir) == bool(server.cert_secret),
-            "server.tlsListen needs one of server.certDir (--cert-dir) and server.certSecret",
-        ),
-        (server.cert_secret and not live, "server.certSecret needs a live cluster; use --cert-dir"),
-        (server.cert_secret and not server.cert_names, "server.certSecret needs server.certNames"),
-        (server.cert_secret and not server.namespace, "server.certSecret needs server.namespace"),
-        (lease and not server.namespace, "leadership.lease needs server.namespace"),
-        (
-            lease and not server.tls_listen,
-            "leadership.lease needs server.tlsListen, for calls between replicas",
-        ),
-    ):
-        if wrong:
-            raise InvalidInputError(message)
+    if server.tls_listen and bool(server.cert_dir) == bool(server.cert_secret):
+        raise InvalidInputError(
+            "server.tlsListen needs one of server.certDir (--cert-dir) and server.certSecret"
+        )
+    if server.cert_secret and not live:
+        raise InvalidInputError("server.certSecret needs a live cluster; use --cert-dir")
+    if server.cert_secret and not server.cert_names:
+        raise InvalidInputError("server.certSecret needs server.certNames")
+    if server.cert_secret and not server.namespace:
+        raise InvalidInputError("server.certSecret needs server.namespace")
+    if lease and not server.namespace:
+        raise InvalidInputError("leadership.lease needs server.namespace")
+    if lease and not server.tls_listen:
+        raise InvalidInputError("leadership.lease needs server.tlsListen, for calls between replicas")
 
 
 def _certificates(runtime: Runtime) -> Certificates:

@@ -121,14 +121,12 @@ class Lister:
     async def _merged(self, kind: Kind, namespace: str, into: type[T]) -> dict[str, T]:
         if (kind, namespace) not in self._read:
             stored = await self._stored(kind, namespace)
-            if kind.namespaced and not self._sees(namespace):
-                # Without its name, no message can give that away.
-                read = {
-                    name: replace(decode(raw, into, f"a {kind.name}"), metadata=Metadata())
-                    for name, raw in stored.items()
-                }
-            else:
-                read = {name: decode(raw, into, f"{kind.name} {name}") for name, raw in stored.items()}
+            hidden, read = kind.namespaced and not self._sees(namespace), {}
+            for name, raw in stored.items():
+                read[name] = decode(raw, into, f"a {kind.name}" if hidden else f"{kind.name} {name}")
+                if hidden:
+                    # Without its name, no message can give that away.
+                    read[name] = replace(read[name], metadata=Metadata())
             self._read[kind, namespace] = read | self._given(kind, namespace, into)
         return self._read[kind, namespace]
 

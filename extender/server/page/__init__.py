@@ -1,5 +1,1 @@
 """The read-only page at `/`."""
-
-from extender.server.page.routes import ROUTES
-
-__all__ = ["ROUTES"]
