@@ -49,6 +49,21 @@ def test_other_values_are_typed_and_keys_are_text():
     ]
 
 
+@pytest.mark.parametrize(
+    ("text", "data"),
+    [
+        ('{"a": [1, 2,],}', {"a": [1, 2]}),
+        ('{"a": 1, # why\n "b": "#"}', {"a": 1, "b": "#"}),
+        ('{"a": b, "c": 007, "d": NaN}', {"a": "b", "c": "007", "d": "NaN"}),
+        ('{"a": 1, 2: 3, "b": }', {"a": 1, "2": 3, "b": None}),
+        (r'{"a": "\x41"}', {"a": "A"}),
+        (r'{"a": "\ud83d\ude00 # ---", "b": 1.10}', {"a": "\N{GRINNING FACE} # ---", "b": "1.10"}),
+    ],
+)
+def test_text_that_opens_like_json_is_read_at_any_size(text, data):
+    assert read(text) == read(text + " " * (1 << 20)) == [data]
+
+
 def test_a_scheduler_configuration_is_typed_for_kube_scheduler():
     head = {"kind": "KubeSchedulerConfiguration"}
     text = "kind: KubeSchedulerConfiguration\na: {b: False, c: ['50', 0.50], d: 5s, schedulerName: '007'}"
