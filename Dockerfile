@@ -1,8 +1,9 @@
 FROM python:3.11-slim AS build
 RUN apt-get update && apt-get install -y --no-install-recommends build-essential
-COPY pyproject.toml setup.py MANIFEST.in README.md LICENSE /source/
+COPY constraints.txt pyproject.toml setup.py MANIFEST.in README.md LICENSE /source/
 COPY _fastfit /source/_fastfit
 COPY extender /source/extender
+ENV PIP_CONSTRAINT=/source/constraints.txt PIP_BUILD_CONSTRAINT=/source/constraints.txt
 RUN python -m venv /opt/fastfit && /opt/fastfit/bin/pip install --no-cache-dir /source
 
 FROM python:3.11-slim

@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BUILD_INPUTS := pyproject.toml setup.py $(wildcard _fastfit/*.pyx _fastfit/*.pxd _fastfit/*.pxi _fastfit/*.h)
+LOWEST := .venv/lowest
+# pip takes the versions of what it installs, and of what it builds with, from the lock.
+LOCKED := PIP_CONSTRAINT=constraints.txt PIP_BUILD_CONSTRAINT=constraints.txt
+BUILD_INPUTS := constraints.txt pyproject.toml setup.py $(wildcard _fastfit/*.pyx _fastfit/*.pxd _fastfit/*.pxi _fastfit/*.h)
 TOOLS := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd kubernetes-helm prometheus openssl
 OLDEST_KUBERNETES := kubernetes-server=1.30.3
 
-.PHONY: run test test-full chaos fuzz lint bench screenshot manifests tools promtool oldest-tools clean
+.PHONY: run test test-full test-lowest lock chaos fuzz lint bench screenshot manifests tools promtool oldest-tools clean
 
 run: .venv/.built
 	$(BIN)/fastfit serve --demo
@@ -12,10 +15,20 @@ run: .venv/.built
 test: .venv/.built-dev tools promtool
 	$(BIN)/python -m pytest $(ARGS)
 
-# Adds the slow suites, and runs the end-to-end tests again on the oldest Kubernetes that fastfit supports.
-test-full: .venv/.built-dev tools promtool oldest-tools
+# Adds the slow suites, and runs again on the oldest libraries and the oldest Kubernetes that fastfit supports.
+test-full: .venv/.built-dev tools promtool oldest-tools test-lowest
 	$(BIN)/python -m pytest --slow $(ARGS)
 	E2E_TOOLS=.tools/oldest/bin $(BIN)/python -m pytest tests/e2e $(ARGS)
+
+# Old libraries call what their own newer dependencies have deprecated, which is no fault of fastfit's.
+test-lowest: $(LOWEST)/.built tools promtool
+	$(LOWEST)/bin/python -m pytest --ignore tests/e2e -W ignore::DeprecationWarning $(ARGS)
+
+# Keeps the versions that still suit pyproject.toml. For the newest: make lock ARGS=--upgrade
+lock: | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+	$(BIN)/uv pip compile --quiet pyproject.toml --extra dev --universal --python-version 3.11 \
+		--no-annotate --custom-compile-command 'make lock' --output-file constraints.txt $(ARGS)
 
 # Another run: make chaos SEED=7
 chaos: .venv/.built-dev tools
@@ -74,9 +87,17 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/.built: $(BUILD_INPUTS) | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check -e .
+	$(LOCKED) $(BIN)/pip install --quiet --disable-pip-version-check -e .
 	@touch $@
 
 .venv/.built-dev: $(BUILD_INPUTS) | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check -e '.[dev]'
+	$(LOCKED) $(BIN)/pip install --quiet --disable-pip-version-check -e '.[dev]'
 	@touch .venv/.built $@
+
+# Each `>=` among the dependencies becomes `==`.
+$(LOWEST)/.built: $(BUILD_INPUTS) | $(BIN)/pip
+	$(BIN)/python -m venv --clear $(LOWEST)
+	$(BIN)/python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' \
+		| sed 's/>=/==/' > $(LOWEST)/floors.txt
+	$(LOWEST)/bin/pip install --quiet --disable-pip-version-check -r $(LOWEST)/floors.txt -e '.[dev]'
+	@touch $@
