@@ -111,7 +111,7 @@ class _Reader:
             depth = max((each.depth for each in parts), default=0)
             value = _Value(data, 1 + sum(each.size for each in parts), 1 + depth)
         if event.anchor:
-            self._anchors[event.anchor] = value
+            self._anchors[event.anchor] = _Value("<<") if value.data is _MERGE else value
         return value
 
     def _scalar(self, event: Any, key: object) -> Any:

@@ -75,6 +75,10 @@ def test_own_keys_beat_merged_ones_and_earlier_merges_beat_later():
     assert read(text)[0][2:] == [{"a": 0, "b": 1, "c": 2}, {"a": 0, "b": 1}]
 
 
+def test_an_alias_of_a_merge_key_is_text():
+    assert read("&m <<: {a: 1}\nb: *m") == [{"a": 1, "b": "<<"}]
+
+
 def test_templates_meant_for_other_programs_pass():
     text = "a: '{{.STORAGE}}/db'\nb: |\n  {{ .Values.x }}\nc: down on {{ $labels.node }}"
     assert read(text) == [
