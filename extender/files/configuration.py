@@ -56,13 +56,21 @@ def _from_environment(environment: Mapping[str, str]) -> Iterator[tuple[str, Key
         if name in known:
             keys, kind = known[name]
             value: Any = environment[name]
-            # Lists and maps are written as YAML.
-            if isinstance(kind, msgspec.inspect.CollectionType | msgspec.inspect.DictType):
+            if _written_as_yaml(kind):
                 value = next(iter(read_documents(value.encode(), f"${name}")), None)
             yield f"${name}", keys, value
         # Rendered workloads get variables with this prefix too, so only a block's own can be called wrong.
         elif name.startswith(blocks) and not _SERVICE_LINK.search(name):
             raise InvalidInputError(f"${name} is not a setting; names are like {_PREFIX}SERVER_TLS_LISTEN")
+
+
+def _written_as_yaml(kind: msgspec.inspect.Type) -> bool:
+    """Lists, maps and blocks are, also when they are optional."""
+    if isinstance(kind, msgspec.inspect.UnionType):
+        return any(map(_written_as_yaml, kind.types))
+    return isinstance(
+        kind, msgspec.inspect.CollectionType | msgspec.inspect.DictType | msgspec.inspect.StructType
+    )
 
 
 def _leaves(kind: msgspec.inspect.Type, keys: KeyPath) -> Iterator[tuple[KeyPath, msgspec.inspect.Type]]:

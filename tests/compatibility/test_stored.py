@@ -42,8 +42,6 @@ def under_settings(request, tmp_path_factory):
     for key, variable in recorded("surface.yaml")["settings"].items():
         value = reduce(dict.get, key.split("."), settings)
         env[variable] = value if isinstance(value, str) else json.dumps(value)
-    # The release documented this one, but refused every map in it.
-    del env["FASTFIT_APPS_PROMETHEUS"]
     return questions.ask_under_settings(folder, objects, env=env)
 
 

@@ -39,8 +39,21 @@ def test_a_flag_beats_the_environment_which_beats_the_file(file, monkeypatch):
     assert server.cert_names == ("a", "b")
 
 
+def test_a_variable_holds_an_optional_block_as_yaml(monkeypatch):
+    monkeypatch.setenv("FASTFIT_APPS_PROMETHEUS", "{url: 'http://127.0.0.1:9090', queries: {podMemory: up}}")
+    prometheus = load_settings(None).apps.prometheus
+    assert (prometheus.url, prometheus.queries.pod_memory) == ("http://127.0.0.1:9090", "up")
+
+
 @pytest.mark.parametrize(
-    ("name", "value"), [("FASTFIT_SERVER_LISSEN", "x"), ("FASTFIT_LEADERSHIP_LEASE_SECONDS", "soon")]
+    ("name", "value"),
+    [
+        ("FASTFIT_SERVER_LISSEN", "x"),
+        ("FASTFIT_LEADERSHIP_LEASE_SECONDS", "soon"),
+        ("FASTFIT_APPS_PROMETHEUS", "{ulr: x}"),
+        ("FASTFIT_APPS_PROMETHEUS", "{url: "),
+        ("FASTFIT_APPS_PROMETHEUS", "text"),
+    ],
 )
 def test_a_wrong_variable_is_named(monkeypatch, name, value):
     monkeypatch.setenv(name, value)
