@@ -14,10 +14,8 @@ from extender.apps.messages import (
     AppStatus,
     NotStoppedError,
     Refused,
-    Sees,
     StopResult,
     UnknownAppError,
-    sees_all,
 )
 from extender.apps.resource import App, AppSpec, Key, Member, Stop, owner_of
 from extender.apps.scaling import Found, find_workloads, scale
@@ -26,6 +24,7 @@ from extender.apps.verdict import Verdict, titles
 from extender.cluster.interface import ApiError
 from extender.model.errors import UnavailableError
 from extender.model.objects import Metadata
+from extender.model.visibility import Sees, sees_all
 
 
 class Lifecycle:
@@ -91,9 +90,13 @@ class Lifecycle:
         for pod in pods:
             if (server or pod.namespace == key[0]) and not owner_of(pod, members):
                 left.append(f"Pod/{pod.name}: no workload that fastfit can scale owns it")
-        for namespace in () if server else sorted({pod.namespace for pod in pods} - {key[0]}):
-            left.append(f"the shared server in namespace {namespace}: stop with `server` set to stop it too")
-        return StopResult("Stopped", titles(targets, key[0]), left)
+        complete = not left
+        if not server:
+            left += [
+                f"the shared server in namespace {namespace}: stop with `server` set to stop it too"
+                for namespace in sorted({pod.namespace for pod in pods} - {key[0]})
+            ]
+        return StopResult("Stopped", titles(targets, key[0]), left, complete)
 
     async def resume(
         self, key: Key, reserve: bool, sees: Sees, may_change: Sees = sees_all
@@ -114,7 +117,8 @@ class Lifecycle:
             ]
             check_size(workloads)
             # With none of its workloads to start, no pod would come for the requirement's slot.
-            reserve &= bool(workloads or not app.spec.workloads)
+            if app.spec.workloads and not workloads:
+                reserve = False
             request = AdmitApp(key[1], key[0], "resume", reserve, requirement=app.spec.requirement)
             application = Application(request, Manifests(workloads))
             answer = await self._admissions.grant(application, sees, record=False)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 
 from extender.model import quantity
 from extender.model.errors import InvalidInputError, quoted
@@ -195,3 +195,5 @@ class StopResult(Reply, frozen=True):
     stopped: list[str]
     # Each names something that goes on running, and why.
     not_stopped: list[str]
+    # Nothing goes on running, except a shared server that was not asked to stop. Older servers leave it out.
+    complete: bool | UnsetType = UNSET

@@ -46,13 +46,12 @@ class AppCommand:
             terminal.say_data(status, self._output)
         else:
             self._show(status)
-        return status.state == "Running"
+        return _running(status)
 
     async def stop(self, shared_server: bool) -> bool:
         async with asking(self._source, [APP], scaling=True) as client:
             result = await client.post(f"{self._path}/stop", StopApp(shared_server), StopResult)
-            # A shared server is left running on purpose.
-            whole = all(each.startswith("the shared server") for each in result.not_stopped)
+            whole = _complete(result)
             if not self._output:
                 headline = ("Stopped", GOOD) if whole else ("Could not stop all of", BAD)
                 say([headline, f" {self._title}."])
@@ -116,6 +115,13 @@ class AppCommand:
             say_table([heads("POD", "STATE", "NODE"), *rows], indent=2)
         if waiting := next((pod for pod in status.pods if not pod.node and pod.state != "Terminating"), None):
             say("", f"For more: fastfit explain {waiting.namespace}/{waiting.name}")
+
+
+def _complete(result: StopResult) -> bool:
+    if result.complete is msgspec.UNSET:
+        # An older server says so only in words.
+        return all(each.startswith("the shared server") for each in result.not_stopped)
+    return result.complete
 
 
 def _running(status: AppStatus) -> bool:
