@@ -8,7 +8,7 @@ from msgspec import field
 from extender.apps.context import Context
 from extender.apps.manifests.workloads import SCALED_KINDS, WORKLOAD_KINDS, Object, Workload, read_workload
 from extender.apps.resource import REQUIREMENT, Member
-from extender.cluster.interface import ApiError
+from extender.cluster.interface import ignore_not_found
 from extender.model.decoding import decode
 from extender.model.errors import InvalidInputError
 from extender.model.labels import selects
@@ -59,12 +59,8 @@ async def find_workloads(context: Context, members: Iterable[Member]) -> list[Fo
                     if each and selects(member.selector, each.member.labels) and not _has_workload_over(each):
                         found[each.member.key] = each
         elif member.kind in WORKLOAD_KINDS and member.kind != "Pod":
-            try:
+            with ignore_not_found():
                 raw = await context.cluster.get(WORKLOAD_KINDS[member.kind], member.namespace, member.name)
-            except ApiError as error:
-                if error.status != 404:
-                    raise
-            else:
                 if each := _read(member.kind, raw, member.namespace):
                     found[member.key] = each
     return list(found.values())
@@ -74,13 +70,10 @@ async def scale(context: Context, member: Member, replicas: int) -> None:
     """A Job is suspended at 0. A workload that has gone meanwhile is left alone."""
     change = {"suspend": not replicas} if member.kind == "Job" else {"replicas": replicas}
     context.check()
-    try:
+    with ignore_not_found():
         await context.cluster.patch(
             WORKLOAD_KINDS[member.kind], member.namespace, member.name, {"spec": change}
         )
-    except ApiError as error:
-        if error.status != 404:
-            raise
 
 
 def _has_workload_over(found: Found) -> bool:

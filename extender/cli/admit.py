@@ -61,9 +61,9 @@ async def admit(
         counts = {"moreCopies": more, "moreCopiesAtLeast": answer.admitted and copies.at_least}
         terminal.say_data(msgspec.to_builtins(answer) | counts, output)
     else:
-        many = (
-            f"{'At least ' if copies.at_least else ''}{more or 'No'} more {'copy' if more < 2 else 'copies'}"
-        )
+        many = f"{more or 'No'} more {'copy' if more < 2 else 'copies'}"
+        if copies.at_least:
+            many = f"At least {many}"
         show_answer(answer, f"{request.namespace}/{request.name}", f"{many} would fit beside it.")
     if source.snapshot and answer.op == "upgrade" and found:
         terminal.note(_ROLLS)

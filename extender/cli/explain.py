@@ -127,7 +127,8 @@ def _headline(answer: Explanation) -> Line:
     elif answer.fits:
         nodes = counted(answer.total_nodes, "node")
         rest = f" on {answer.fitting_nodes:,} of {nodes}, best on {answer.node}{cards}"
-        rest, style = (f"{rest}, but is held up", UNSURE) if answer.causes else (rest, style)
+        if answer.causes:
+            rest, style = f"{rest}, but is held up", UNSURE
     else:
         rest = answer.message.rpartition(words)[2]
     return [f"{answer.pod} ", (words, style), rest]

@@ -3,7 +3,8 @@
 Objects cross it as JSON bytes, so each caller decodes only the fields that it needs.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Protocol
 
 from extender.cluster.kinds import Kind
@@ -27,6 +28,16 @@ class ApiError(Exception):
     def outcome_unknown(self) -> bool:
         """Whether a write may have happened, or may yet."""
         return self.status in (0, 408) or self.status >= 500
+
+
+@contextmanager
+def ignore_not_found() -> Iterator[None]:
+    """A 404 ends the block quietly."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status != 404:
+            raise
 
 
 class Handler(Protocol):

@@ -116,8 +116,7 @@ class Controller:
                 self.look_at_all()
         namespaces, self._pods_changed = self._pods_changed, set()
         for name, pool in self._store.pools.items():
-            charged = pool.status.claims, pool.status.retained
-            if any(each in charged[0] or each in charged[1] for each in namespaces):
+            if any(each in pool.status.claims or each in pool.status.retained for each in namespaces):
                 self._dirty.add(name)
 
     def _in_charge(self) -> bool:

@@ -2,6 +2,7 @@
 
 from msgspec import field
 
+from extender.model import objects
 from extender.model.labels import selects
 from extender.model.objects import LabelSelector, Metadata, QuotaSpec, Requirement, Shaped
 from extender.pools.amounts import Written
@@ -11,11 +12,7 @@ POOL_LABEL = "fastfit.dev/pool"
 RELEASE_KEYS = ("fastfit.dev/release", "projectcapsule.dev/release")
 
 
-class Condition(Shaped, frozen=True):
-    type: str = ""
-    status: str = ""
-    reason: str = ""
-    message: str = ""
+class Condition(objects.Condition, frozen=True):
     last_transition_time: str = ""
 
 

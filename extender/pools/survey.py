@@ -116,9 +116,13 @@ def choose_pools(store: Store) -> Steps[list[tuple[Claim, str, str]]]:
         ]
         if roomy := [name for name in able if not beyond(wants, sizes[name])]:
             sizes[roomy[-1]] = beyond(sizes[roomy[-1]], wants)
-        large = [name for name in able if not beyond(wants, hard[name])]
-        none = f"no pool selects namespace {claim.namespace} and has {', '.join(sorted(wants)) or 'room'}"
-        choices.append((claim, (roomy[-1:] or large or able)[0], "") if able else (claim, "", none))
+            choices.append((claim, roomy[-1], ""))
+        elif able:
+            large = (name for name in able if not beyond(wants, hard[name]))
+            choices.append((claim, next(large, able[0]), ""))
+        else:
+            wanted = ", ".join(sorted(wants)) or "room"
+            choices.append((claim, "", f"no pool selects namespace {claim.namespace} and has {wanted}"))
         yield
     return choices
 

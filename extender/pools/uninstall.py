@@ -2,7 +2,7 @@
 
 import time
 
-from extender.cluster.interface import ApiError, Cluster
+from extender.cluster.interface import ApiError, Cluster, ignore_not_found
 from extender.cluster.kinds import POOL
 from extender.model.decoding import decode
 from extender.model.objects import Named
@@ -17,12 +17,9 @@ _TRIES = 10
 
 async def remove_finalizers(cluster: Cluster) -> list[str]:
     """Take our finalizer off every pool and keep it off for a while. Return the pools' names."""
-    try:
+    names = []
+    with ignore_not_found():
         names = [decode(raw, Named, "pool").metadata.name for raw in await cluster.list(POOL)]
-    except ApiError as error:
-        if error.status != 404:
-            raise
-        return []
     for name in names:
         await _remove_from(cluster, name)
     return names

@@ -8,11 +8,11 @@ from extender.apps.controller import Apps
 from extender.cluster.interface import Cluster
 from extender.core.core import Core
 from extender.core.leadership import Leadership
+from extender.model.visibility import Sees, sees_all
 from extender.pools.service import Pools
 from extender.queue.controller import Waiting
 from extender.reports.explain.explanation import Explanation
 from extender.reports.explain.pods import explain_pod
-from extender.reports.explain.shortfalls import Sees
 from extender.reports.metrics.monitoring import Monitoring
 from extender.scheduling.webhook import PodWebhook
 from extender.settings import Settings
@@ -28,5 +28,5 @@ class Runtime:
         self.apps = Apps(self.core, self.webhook)
         self.pools = Pools(self.core)
 
-    async def explain(self, pod: dict[str, Any], sees: Sees = lambda _: True) -> Explanation:
+    async def explain(self, pod: dict[str, Any], sees: Sees = sees_all) -> Explanation:
         return await explain_pod(self.core, self.webhook, pod, sees)

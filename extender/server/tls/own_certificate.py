@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from cryptography import x509
 
-from extender.cluster.interface import ApiError, Cluster
+from extender.cluster.interface import ApiError, Cluster, ignore_not_found
 from extender.cluster.kinds import Kind
 from extender.model.errors import InvalidInputError
 from extender.server.tls.certificates import FILES, Bundle, Certificates, names_in
@@ -117,9 +117,6 @@ class OwnCertificate:
                 await self._cluster.replace(kind, "", name, configuration)
 
     async def _get(self, kind: Kind, namespace: str, name: str) -> dict[str, Any] | None:
-        try:
+        with ignore_not_found():
             return msgspec.json.decode(await self._cluster.get(kind, namespace, name), type=dict[str, Any])
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            return None
+        return None
