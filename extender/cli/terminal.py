@@ -14,8 +14,6 @@ from rich.text import Text
 
 from extender.cli.options import Format
 from extender.model.errors import InvalidInputError
-from extender.model.wording import counted as counted
-from extender.model.wording import some as some
 
 # Text, or text and its style.
 Piece = str | tuple[str, str]

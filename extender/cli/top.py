@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from extender.cli import terminal
 from extender.cli.opening import asking
 from extender.cli.options import Format, Source
-from extender.cli.terminal import FAINT, STRONG, Line, bar, counted, say, say_table, some
+from extender.cli.terminal import FAINT, STRONG, Line, bar, say, say_table
 from extender.devices.cards import short_model
 from extender.model import quantity
 from extender.model.errors import InvalidInputError, quoted
+from extender.model.wording import counted, some
 from extender.reports.nodes import CardView, NodeView
 from extender.reports.summary import Room, Summary
 from extender.server.nodes import Nodes
@@ -26,8 +27,8 @@ async def top(
         with terminal.progress("Adding up the cluster"):
             summary = await client.get("/v1/summary", Summary)
             nodes = (await client.get("/v1/nodes", Nodes)).nodes
-    for name in sorted(set(names) - {node.name for node in nodes}):
-        raise InvalidInputError(f"there is no node {quoted(name, 260)}")
+    if unknown := set(names) - {node.name for node in nodes}:
+        raise InvalidInputError(f"there is no node {quoted(min(unknown), 260)}")
     nodes = [
         node
         for node in nodes
@@ -99,7 +100,8 @@ def _summary_rows(summary: Summary) -> Iterator[list[Line]]:
         holds = f", of which {_gib(held)} is held for pods to come" if held else ""
         owners = [f"{each.namespace} {_gib(each.gpu_memory)}" for each in summary.namespaces]
         yield from row("GPU memory", f"{_of(used, total)} in use ({used / total:.0%}){holds}")
-        yield from row("Used by", *filter(None, [some(owners, 6)]))
+        if owners:
+            yield from row("Used by", some(owners, 6))
         yield from row(
             "Stranded",
             f"{_gib(lost)} ({_short(100 * lost / total)}%) is free, but fits none of this cluster's GPU pods"

@@ -10,6 +10,7 @@ from extender.pools.amounts import Amounts
 from extender.pools.objects import FINALIZER, RELEASE_KEYS, Claim, ClaimStatus, Condition, Pool, PoolStatus
 from extender.pools.ordering import Ticket
 from extender.pools.quotas import quota_writes, removal
+from extender.pools.report import NO_EXHAUSTIONS
 from extender.pools.steps import Steps
 from extender.pools.store import Store
 from extender.pools.survey import Survey, choose_pools, survey
@@ -146,7 +147,7 @@ def _notes(conditions: Iterable[Condition], before: Iterable[Condition]) -> tupl
     known = {(each.type, each.reason) for each in before}
     return tuple(
         Note(
-            "Allocated" if each.reason == "NoExhaustions" else each.reason,
+            "Allocated" if each.reason == NO_EXHAUSTIONS else each.reason,
             each.message,
             warning=(each.status == "True") != (each.type == "Ready") and each.reason != "Released",
         )

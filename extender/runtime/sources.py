@@ -1,7 +1,5 @@
 """Where the objects come from: a live cluster, a snapshot, or the demo."""
 
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 from extender.cluster.interface import Cluster
@@ -11,16 +9,12 @@ from extender.cluster.snapshot import read_snapshot
 DEMO = Path(__file__).with_name("demo.yaml")
 
 
-def load_snapshot(path: Path, clock: Callable[[], float] = time.time) -> MemoryCluster:
-    cluster = MemoryCluster(clock)
-    for each in read_snapshot(path):
-        cluster.put(each)
-    return cluster
-
-
 async def open_cluster(snapshot: Path | None, kubeconfig: Path | None, context: str | None = None) -> Cluster:
     if snapshot is not None:
-        return load_snapshot(snapshot)
+        cluster = MemoryCluster()
+        for each in read_snapshot(snapshot):
+            cluster.put(each)
+        return cluster
     # Its imports take a second, which a snapshot can do without.
     from extender.cluster.live import connect
 

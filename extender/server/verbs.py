@@ -26,7 +26,7 @@ from extender.model.objects import Node, Pod
 from extender.scheduling.bind.binding import BindError
 from extender.scheduling.scheduler import Decision
 from extender.server import wire
-from extender.server.replies import refusal_for, reply, runtime_of
+from extender.server.replies import reply, runtime_of
 
 T = TypeVar("T")
 
@@ -50,7 +50,7 @@ def answer_filter(core: Core, args: wire.FilterRequest, placing: bool = False) -
                 most = _FEW if placing and len(offer) > _LARGE_OFFER else _ALL
                 answer.failed_nodes, answer.failed_and_unresolvable_nodes = _failed(decision, most)
             return answer
-    except (InvalidInputError, TooLargeError, UnavailableError) as error:
+    except (InvalidInputError, UnavailableError) as error:
         return wire.FilterReply(error=str(error))
 
 
@@ -119,8 +119,6 @@ class _Verb(Generic[T]):
             response = reply(wire.ErrorReply(str(error)), 400)
         except UnavailableError as error:
             response = reply(wire.ErrorReply(str(error)), 503)
-        except TooLargeError as error:
-            response = refusal_for(error)
         await response(scope, receive, send)
 
 
