@@ -51,7 +51,7 @@ async def admit(
                 copies = await client.post("/v1/apps/copies", request, Copies)
                 answer: Admitted | Refused = await client.decide("/v1/apps/admit", request, Admitted, Refused)
         except InvalidInputError as error:
-            raise InvalidInputError(_in_terms_of_files(str(error), found, paths)) from None
+            raise InvalidInputError(_in_terms_of_files(error, found, paths)) from None
     # The install itself is the first of the copies.
     own = 1 if answer.op == "install" else 0
     more = max(copies.copies - own, 0) if answer.admitted else 0
@@ -147,8 +147,11 @@ def _home(source: Source, namespaces: list[str]) -> str:
     return namespaces[0] if namespaces and all(namespaces) else default_namespace(source)
 
 
-def _in_terms_of_files(message: str, found: list[Found], paths: Sequence[Path] | None) -> str:
-    message = message.replace("to `skip`", "with --skip").replace(", and cover it with `requirement`", "")
+def _in_terms_of_files(error: InvalidInputError, found: list[Found], paths: Sequence[Path] | None) -> str:
+    message = str(error).replace("to `skip`", "with --skip").replace(", and cover it with `requirement`", "")
+    if error.manifest is not None:
+        return found[error.manifest].file + message.removeprefix(f"manifests[{error.manifest}]")
+    # An older server gives the index only in words.
     if match := re.match(r"manifests\[(\d+)\]", message):
         return found[int(match[1])].file + message[match.end() :]
     for each in found:

@@ -52,7 +52,9 @@ class Client:
                 f"{self._origin} did not answer as this version of fastfit does: {status} {start}"
             ) from None
         hint = "; pass a valid one with --token or $FASTFIT_TOKEN" if status == 401 else ""
-        raise InvalidInputError(refusal.message + hint)
+        error = InvalidInputError(refusal.message + hint)
+        error.manifest = refusal.manifest
+        raise error
 
 
 def segment(name: str) -> str:

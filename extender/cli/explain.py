@@ -129,7 +129,10 @@ def _headline(answer: Explanation) -> Line:
         rest = f" on {answer.fitting_nodes:,} of {nodes}, best on {answer.node}{cards}"
         if answer.causes:
             rest, style = f"{rest}, but is held up", UNSURE
+    elif answer.obstacle:
+        rest = f": {answer.obstacle}"
     else:
+        # An older server says it only at the end of its message.
         rest = answer.message.rpartition(words)[2]
     return [f"{answer.pod} ", (words, style), rest]
 

@@ -7,6 +7,9 @@ from contextlib import contextmanager
 class InvalidInputError(ValueError):
     """The message names the cause, and is fit to show to whoever sent the input."""
 
+    # The index of the one at fault among a request's `manifests`, if that is known.
+    manifest: int | None = None
+
 
 class TooLargeError(InvalidInputError):
     """The input is past a limit."""

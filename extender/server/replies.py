@@ -19,10 +19,12 @@ T = TypeVar("T")
 _encode = msgspec.json.Encoder().encode
 
 
-class Refusal(msgspec.Struct):
+class Refusal(msgspec.Struct, omit_defaults=True):
     code: int
     reason: str
     message: str
+    # The index of the one at fault among the request's `manifests`.
+    manifest: int | None = None
 
 
 class UnauthorizedError(Exception):
@@ -48,9 +50,9 @@ def reply(content: object, status: int = 200) -> Response:
     )
 
 
-def refusal(status: int, reason: str, message: str) -> Response:
+def refusal(status: int, reason: str, message: str, manifest: int | None = None) -> Response:
     # A lone surrogate, which a message may quote, cannot be written as JSON.
-    response = reply(Refusal(status, reason, message.encode(errors="replace").decode()), status)
+    response = reply(Refusal(status, reason, message.encode(errors="replace").decode(), manifest), status)
     if status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
     return response
@@ -74,7 +76,8 @@ REFUSALS = tuple(_ERRORS)
 def refusal_for(error: Exception) -> Response:
     """For one of REFUSALS."""
     status, reason = next(answer for kind, answer in _ERRORS.items() if isinstance(error, kind))
-    return refusal(status, reason, str(error))
+    manifest = error.manifest if isinstance(error, InvalidInputError) else None
+    return refusal(status, reason, str(error), manifest)
 
 
 async def _refuse(request: Request, error: Exception) -> Response:

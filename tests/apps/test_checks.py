@@ -114,7 +114,9 @@ def test_the_shared_server_of_a_stopped_app_is_charged_and_named():
     world.admit(client, sharedServer={"namespace": "shared", "name": "ollama"})
     pods = world.run(client)
     world.run(workload("server", memory="80Gi", labels={INSTANCE: "ollama"}), "shared")
-    assert "shared server in namespace shared" in world.act("stop")["notStopped"][0]
+    stopped = world.act("stop")
+    assert "shared server in namespace shared" in stopped["notStopped"][0]
+    assert stopped["complete"] is True
     world.delete(*pods)
     refused = world.admit(name="next", requirement={"memory": "16Gi"})
     assert refused["reason"] == "SystemMemoryPressure"

@@ -40,7 +40,7 @@ async def read_manifests(
     given: Sequence[Object] | str, namespace: str, skip: Sequence[str], pacer: Pacer
 ) -> Manifests:
     objects = read_objects(given.encode(errors="replace"), "manifests") if isinstance(given, str) else given
-    places = [(f"manifests[{index}]", obj) for index, obj in enumerate(objects)][::-1]
+    places = [(index, f"manifests[{index}]", obj) for index, obj in enumerate(objects)][::-1]
     if given and not places:
         raise InvalidInputError("manifests: the text holds no objects")
     found, seen = Manifests(), 0
@@ -48,12 +48,18 @@ async def read_manifests(
         await pacer.breathe()
         if (seen := seen + 1) + len(places) > MAX_OBJECTS:
             raise TooLargeError(f"manifests: more than {MAX_OBJECTS} objects")
-        where, obj = places.pop()
-        head = convert(_head(obj, where), Named, where)
-        if head.kind.endswith("List") and isinstance(obj.get("items"), list):
-            places += [(f"{where}.items[{at}]", item) for at, item in enumerate(obj["items"])][::-1]
-        else:
-            _sort(found, obj, head, namespace, skip, where)
+        index, where, obj = places.pop()
+        try:
+            head = convert(_head(obj, where), Named, where)
+            if head.kind.endswith("List") and isinstance(obj.get("items"), list):
+                places += [(index, f"{where}.items[{at}]", item) for at, item in enumerate(obj["items"])][
+                    ::-1
+                ]
+            else:
+                _sort(found, obj, head, namespace, skip, where)
+        except InvalidInputError as error:
+            error.manifest = index
+            raise
     keys = [each.member.key for each in found.workloads]
     if len(set(keys)) < len(keys):
         kind, _, name = next(key for key in keys if keys.count(key) > 1)

@@ -61,6 +61,8 @@ class Explanation(Struct, rename="camel", kw_only=True):
     # Whether there is room. One of `causes` may still keep the pod from it.
     fits: bool
     message: str
+    # For a pod that does not fit, the main reason, with numbers. It is the end of `message`.
+    obstacle: str = ""
     # Where the pod is, or would go.
     node: str = ""
     cards: list[str] = field(default_factory=list)
@@ -170,7 +172,8 @@ async def _explain_failure(
     else:
         first = next(iter(failed))
         numbers = nearest[first]
-    return f"{opening}: {numbers[0].message if numbers else first.text}"
+    result.obstacle = numbers[0].message if numbers else first.text
+    return f"{opening}: {result.obstacle}"
 
 
 async def _when_empty(
