@@ -71,7 +71,15 @@ class Lease:
     async def release(self, pods_version: str) -> None:
         """The caller has stopped granting. Raises ApiError."""
         async with self._turn:
-            await self._release(pods_version)
+            unbroken, self.ours, self._safe_until = self.ours, False, -math.inf
+            while True:
+                await self._look()
+                # The next holder would start at once, so a wait that is not over cannot be handed on.
+                if self.holder != self.identity or self._clock() < self._clear_at:
+                    return
+                spec = self._seen.get("spec", {}) | {"holderIdentity": ""}
+                if await self._write(spec, {PODS_VERSION: pods_version if unbroken else ""}):
+                    return
 
     async def _step(self, url: str) -> None:
         await self._look()
@@ -115,17 +123,6 @@ class Lease:
             if error.status != 409:
                 raise
         self._marked = True
-
-    async def _release(self, pods_version: str) -> None:
-        unbroken, self.ours, self._safe_until = self.ours, False, -math.inf
-        while True:
-            await self._look()
-            # The next holder would start at once, so a wait that is not over cannot be handed on.
-            if self.holder != self.identity or self._clock() < self._clear_at:
-                return
-            spec = self._seen.get("spec", {}) | {"holderIdentity": ""}
-            if await self._write(spec, {PODS_VERSION: pods_version if unbroken else ""}):
-                return
 
     async def _look(self) -> None:
         try:

@@ -28,9 +28,8 @@ _CHECKING_CALLERS = [
 
 async def report_missing(core: Core) -> None:
     await core.until_ready()
-    for verb, group, path, purpose in _BINDING + (
-        _CHECKING_CALLERS if core.settings.server.tls_listen else []
-    ):
+    needed = _BINDING + _CHECKING_CALLERS if core.settings.server.tls_listen else _BINDING
+    for verb, group, path, purpose in needed:
         resource, _, subresource = path.partition("/")
         attributes = {"verb": verb, "group": group, "resource": resource, "subresource": subresource}
         try:

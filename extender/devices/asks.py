@@ -92,7 +92,7 @@ def shared_ask(asker: Asker, terms: Terms) -> Ask | None:
     minimum = max(minimum, memory)
     if not (memory or percent):
         memory = terms.default_memory
-    percent = 0 if memory else percent or 100
+    percent = 0 if memory else (percent or 100)
     if terms.cores not in named:
         # Whoever takes all of a card's memory has it to themselves.
         cores = ALL_CORES if percent == 100 else terms.default_cores
@@ -111,9 +111,8 @@ def out_of_range(asker: Asker, terms: Terms) -> Iterator[str]:
         )
     if number(named, terms.memory_percentage) > 100:
         yield f"{where}: {terms.memory_percentage} is over 100; it is a percentage of each card"
-    yield from fractions(
-        asker, (terms.count, terms.memory, terms.memory_percentage, terms.cores), terms.memory
-    )
+    whole_numbers = (terms.count, terms.memory, terms.memory_percentage, terms.cores)
+    yield from fractions(asker, whole_numbers, terms.memory)
 
 
 def fractions(asker: Asker, resources: Iterable[str], memory_resource: str) -> Iterator[str]:

@@ -52,9 +52,8 @@ def _unpaired_use(
 ) -> dict[str, Use]:
     """Count all that is written, and unless that covers the spec, the spec on every card as well."""
     listed = [(cards[share.card], share) for shares in assignment for share in shares if share.card in cards]
-    written = _peak(
-        [(True, [(card.id, _use(card, s.memory or card.memory, s.cores)) for card, s in listed])], True
-    )
+    uses = [(card.id, _use(card, share.memory or card.memory, share.cores)) for card, share in listed]
+    written = _peak([(True, uses)], inits_done)
     wanted = sum(ask.count * max((ask.memory_on(card) for card, _ in listed), default=1) for ask in asks)
     if (
         len(listed) >= sum(ask.count for ask in asks)

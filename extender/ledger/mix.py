@@ -69,9 +69,7 @@ class Mix:
 
     def _model_test(self, kind: _Kind) -> Callable[[str], bool] | None:
         use, avoid, modes = kind.models
-        return (
-            model_test(Selection("binpack", "binpack", use, avoid, modes=modes)) if any(kind.models) else None
-        )
+        return model_test(Selection("binpack", "binpack", use, avoid, modes=modes))
 
     def _prior(self) -> list[tuple[_Kind, int]]:
         resource = self._settings.resources.count

@@ -34,6 +34,9 @@ class Tally(NamedTuple):
     # What counts against each namespace's GPU quota.
     namespaces: dict[str, GpuTotal]
 
+    def use(self, card: Card) -> Use:
+        return Use(*self.cards.get(card.id, ()))
+
 
 def charge_for(pod: PodRecord, node: NodeRecord | None) -> Charge:
     if node is None or not pod.shape.asks:
@@ -93,9 +96,8 @@ def _whole_card_users(cards: list[Card], charges: Mapping[str, Charge]) -> Itera
     slots = (card for turn in range(cards[0].slots) for card in cards if turn < card.slots)
     for owner in sorted(owner for owner, charge in charges.items() if charge.pod.shape.asks):
         pod = charges[owner].pod
-        if pod.cards and any(
-            name == resource and given for name, _, given in split(pod.shape.asks, pod.cards)
-        ):
+        parts = split(pod.shape.asks, pod.cards) if pod.cards else ()
+        if any(name == resource and given for name, _, given in parts):
             # It has shares, so the node has lost its registration, and counts each card many times over.
             yield from ((owner, card.id, Use(card.memory, card.cores, card.slots)) for card in cards)
             continue

@@ -16,6 +16,8 @@ from extender.model.objects import PodSpec, Toleration
 from extender.model.requests import BURSTABLE
 
 ANY_TAINT = (Toleration(operator="Exists"),)
+# Kubernetes' own taints mark a node that is ill or cordoned, which is no place to send anyone.
+TROUBLE_TAINTS = "node.kubernetes.io/"
 
 
 def weightless(pod: PodRecord, spec: PodSpec) -> PodRecord:

@@ -1,6 +1,6 @@
 """What the kubelet would say to a pod that arrived on its node: upstream's order, reasons and messages."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 
@@ -10,6 +10,7 @@ from extender.ledger.ledger import Ledger
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
 from extender.model.requests import BEST_EFFORT, BURSTABLE, GUARANTEED
+from extender.model.visibility import Sees, sees_all
 from extender.placement.statement import Statement
 
 _CRITICAL_PRIORITY = 2_000_000_000
@@ -28,9 +29,7 @@ class Admission(Struct, frozen=True, rename="camel"):
     other_evictions: int = 0
 
 
-def admit(
-    ledger: Ledger, pod: PodRecord, node: str, sees: Callable[[str], bool] = lambda _: True
-) -> Admission:
+def admit(ledger: Ledger, pod: PodRecord, node: str, sees: Sees = sees_all) -> Admission:
     if node not in ledger.nodes:
         return Admission(False, "InvalidNodeInfo", "Kubelet cannot get node info.")
     # No device plugin is called for a resource that the node does not advertise.
@@ -38,12 +37,12 @@ def admit(
     others = Statement.without(ledger, pod)
     question = others.question(structs.replace(pod, shape=replace(pod.shape, asks=asks)), as_kubelet=True)
     failures = [each for each in question.failures(node) if _enforced(each, pod)]
-    short = [each for each in failures if each.resource]
+    short = [each.resource for each in failures if each.resource]
     rules = [each for each in failures if not (each.resource or each.about_cards)]
     cards = [each for each in failures if each.about_cards]
     used, allocatable = others.tally(node).requested, ledger.nodes[node].allocatable
     if short and not _is_critical(pod):
-        name = short[0].resource
+        name = short[0]
         message = (
             f"Node didn't have enough resource: {name}, requested: {pod.shape.requests[name]}, "
             f"used: {used.get(name, 0)}, capacity: {allocatable.get(name, 0)}"
@@ -54,14 +53,10 @@ def admit(
         return Admission(False, name, f"Predicate {name} failed: {rules[0].text}")
     if cards:
         return Admission(False, _UNEXPECTED, f"Allocate failed due to {cards[0].text}, which is unexpected")
-    needed = {
-        name: pod.shape.requests[name] + used.get(name, 0) - allocatable.get(name, 0)
-        for name in (each.resource for each in short)
-    }
+    needed = {name: pod.shape.requests[name] + used.get(name, 0) - allocatable.get(name, 0) for name in short}
     bound = (charge.pod for owner, charge in others.charges(node).items() if owner in ledger.pods)
-    return _admit_by_evicting(
-        sorted((p for p in bound if _may_evict(pod, p)), key=lambda p: p.full_name), needed, sees
-    )
+    candidates = sorted((each for each in bound if _may_evict(pod, each)), key=lambda each: each.full_name)
+    return _admit_by_evicting(candidates, needed, sees)
 
 
 def _enforced(reason: Reason, pod: PodRecord) -> bool:
@@ -76,9 +71,7 @@ def _may_evict(pod: PodRecord, victim: PodRecord) -> bool:
     return not _is_critical(victim) or pod.priority > victim.priority
 
 
-def _admit_by_evicting(
-    candidates: Sequence[PodRecord], needed: dict[str, int], sees: Callable[[str], bool]
-) -> Admission:
+def _admit_by_evicting(candidates: Sequence[PodRecord], needed: dict[str, int], sees: Sees) -> Admission:
     """Spare the better classes: each gives up only what the classes below it cannot."""
     if unmet := _left_after(needed, candidates):
         listed = "".join(f"(res: {name}, q: {amount}), " for name, amount in unmet.items())
@@ -100,10 +93,8 @@ def _fewest(pods: list[PodRecord], needed: dict[str, int]) -> list[PodRecord]:
     """Take, again and again, the pod that leaves the least unmet, and of those the smallest."""
 
     def cost(pod: PodRecord) -> tuple[Fraction, int, int]:
-        unmet = sum(
-            (Fraction(n, needed[name]) ** 2 for name, n in _left_after(needed, [pod]).items()), Fraction()
-        )
-        return unmet, pod.shape.requests.get("memory", 0), pod.shape.requests.get("cpu", 0)
+        unmet = [Fraction(n, needed[name]) ** 2 for name, n in _left_after(needed, [pod]).items()]
+        return sum(unmet, Fraction()), pod.shape.requests.get("memory", 0), pod.shape.requests.get("cpu", 0)
 
     chosen: list[PodRecord] = []
     while needed:

@@ -42,19 +42,18 @@ def view_node(ledger: Ledger, name: str) -> NodeView:
         owners[card_id][owner] = charges[owner].pod.full_name
     cards = []
     for card in node.cards:
-        memory, cores, slots, _exclusive = tally.cards.get(card.id, (0, 0, 0, False))
-        users = owners[card.id]
+        use, users = tally.use(card), owners[card.id]
         cards.append(
             CardView(
                 id=card.id,
                 model=card.model,
                 memory=card.memory,
-                used_memory=memory,
-                used_cores=cores,
+                used_memory=use.memory,
+                used_cores=use.cores,
                 pods=sorted(users.values()),
                 held_by=sorted(pod for owner, pod in users.items() if ledger.holds.get(owner)),
                 slots=card.slots,
-                used_slots=slots,
+                used_slots=use.slots,
                 state=card.state,
                 shared=not card.whole,
             )

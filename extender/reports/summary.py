@@ -1,7 +1,7 @@
 """The cluster in a few figures: totals, stranded GPU memory, and the largest pods that still fit."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -15,12 +15,12 @@ from extender.ledger.reasons import Reason
 from extender.ledger.shapes import Shape
 from extender.ledger.tally import card_users
 from extender.model.quantity import MIB, spell_count
-from extender.placement.probes import Probe, grown, smaller
+from extender.model.visibility import Sees, sees_all
+from extender.placement.probes import TROUBLE_TAINTS, Probe, grown, smaller
 
 _NODES_PER_SLICE = 25
-# Kubernetes puts these taints on a node that is cordoned or in trouble. Others set a node aside for someone.
-_TROUBLE = "node.kubernetes.io/"
-_IDLE = (0, 0, 0, False)
+
+Most = Literal["GpuMemory", "WholeCards", "Cpu"]
 
 
 class Stranded(Struct, rename="camel"):
@@ -36,7 +36,7 @@ class Room(Struct, frozen=True, rename="camel"):
     """A pod that fits now, with all of these amounts together."""
 
     # What was made as large as it could be first. Then came CPU, and then memory.
-    most: Literal["GpuMemory", "WholeCards", "Cpu"]
+    most: Most
     node: str
     resource: str
     cards: int
@@ -75,7 +75,7 @@ class Summary(Struct, rename="camel", kw_only=True):
     namespaces: list[NamespaceUse] = field(default_factory=list)
 
 
-async def summarize(ledger: Ledger, sees: Callable[[str], bool] = lambda _: True) -> Summary:
+async def summarize(ledger: Ledger, sees: Sees = sees_all) -> Summary:
     """The work is sliced, so the cluster may change meanwhile. It charges nothing."""
     pacer, survey, names = Pacer(), _Survey(ledger), sorted(ledger.nodes)
     for name in names:
@@ -127,13 +127,13 @@ class _Survey:
         node, tally = ledger.nodes[name], ledger.tally(name)
         charges = ledger.charges(name)
         totals.nodes += 1
-        self._taints.update(taint.key for taint in node.taints if not taint.key.startswith(_TROUBLE))
+        self._taints.update(taint.key for taint in node.taints if not taint.key.startswith(TROUBLE_TAINTS))
         for resource in ("cpu", "memory"):
             self.allocatable[resource] += node.allocatable.get(resource, 0)
             self.requested[resource] += tally.requested.get(resource, 0)
             self.most[resource] = max(self.most[resource], node.allocatable.get(resource, 0))
         for card in node.cards:
-            memory, _, slots, _ = tally.cards.get(card.id, _IDLE)
+            memory, _, slots, _ = tally.use(card)
             totals.cards += 1
             if not slots:
                 totals.idle_cards += 1
@@ -168,10 +168,11 @@ def _stranded(ledger: Ledger, names: Sequence[str], survey: _Survey) -> Iterator
     """Yield the reason and the free MiB of each stranded card. One scan judges one card of each node."""
     turns: dict[tuple[str, int], dict[str, list[tuple[Card, int]]]] = {}
     for name in names:
-        used = ledger.tally(name).cards
+        tally = ledger.tally(name)
         for index, card in enumerate(ledger.nodes[name].cards):
-            memory, _, slots, _ = used.get(card.id, _IDLE)
-            if slots < card.slots if card.whole else memory < card.memory:
+            memory, _, slots, _ = tally.use(card)
+            has_room = slots < card.slots if card.whole else memory < card.memory
+            if has_room:
                 # A node that only counts its cards cannot be asked about one of them.
                 turn = turns.setdefault((card.resource, -1 if card.whole else index), {})
                 turn.setdefault(name, []).append((card, card.memory - memory))
@@ -193,32 +194,24 @@ def _of_card(reason: Reason, card: Card) -> Reason:
 
 async def _largest(ledger: Ledger, survey: _Survey, pacer: Pacer) -> list[Room]:
     rooms: list[Room | None] = []
-    for resource, size in sorted(survey.largest_card.items()):
-        small = survey.smallest(resource)
-        base = Probe(min(p.cpu for p in small), min(p.memory for p in small), tolerated=small[0].tolerated)
-        share = replace(base, resource=resource, gpu_memory=1)
-        rooms.append(await _room(ledger, survey, "GpuMemory", await _grow(ledger, share, size, pacer), pacer))
-        whole = replace(base, resource=resource, percent=100, cores=ALL_CORES)
-        whole = await _grow(ledger, whole, survey.most[resource], pacer)
-        rooms.append(await _room(ledger, survey, "WholeCards", whole, pacer))
+    for resource in sorted(survey.largest_card):
+        rooms += await _card_rooms(ledger, survey, resource, pacer)
     rooms.append(await _room(ledger, survey, "Cpu", Probe(), pacer))
     return [room for room in rooms if room]
 
 
-async def _grow(ledger: Ledger, probe: Probe, most: int, pacer: Pacer) -> Probe:
-    def sized(size: int) -> Probe:
-        return replace(probe, gpu_memory=size) if probe.gpu_memory else replace(probe, cards=size)
+async def _card_rooms(ledger: Ledger, survey: _Survey, resource: str, pacer: Pacer) -> list[Room | None]:
+    small, size = survey.smallest(resource), survey.largest_card[resource]
+    cpu, memory = min(each.cpu for each in small), min(each.memory for each in small)
+    base = Probe(cpu, memory, resource, tolerated=small[0].tolerated)
+    share = await grown(ledger, lambda n: replace(base, gpu_memory=n), 1, size, pacer)
+    shared = await _room(ledger, survey, "GpuMemory", share, pacer)
+    one = replace(base, percent=100, cores=ALL_CORES)
+    whole = await grown(ledger, lambda n: replace(one, cards=n), 1, survey.most[resource], pacer)
+    return [shared, await _room(ledger, survey, "WholeCards", whole, pacer)]
 
-    return await grown(ledger, sized, 1, most, pacer)
 
-
-async def _room(
-    ledger: Ledger,
-    survey: _Survey,
-    most: Literal["GpuMemory", "WholeCards", "Cpu"],
-    base: Probe,
-    pacer: Pacer,
-) -> Room | None:
+async def _room(ledger: Ledger, survey: _Survey, most: Most, base: Probe, pacer: Pacer) -> Room | None:
     busy = await grown(ledger, lambda n: replace(base, cpu=n), base.cpu, survey.most["cpu"], pacer)
     pod = await grown(ledger, lambda n: replace(busy, memory=n * MIB), 0, survey.most["memory"] // MIB, pacer)
     node = min(pod.nodes(ledger), default=None)
@@ -226,6 +219,5 @@ async def _room(
         return None
     taints = sorted({each.key for each in ledger.nodes[node].taints if each.effect != "PreferNoSchedule"})
     cpu, memory = spell_count("cpu", pod.cpu), spell_count("memory", pod.memory)
-    return Room(
-        most, node, pod.resource, pod.cards if pod.resource else 0, pod.gpu_memory, cpu, memory, taints
-    )
+    cards = pod.cards if pod.resource else 0
+    return Room(most, node, pod.resource, cards, pod.gpu_memory, cpu, memory, taints)

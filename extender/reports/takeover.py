@@ -98,11 +98,11 @@ class _Survey:
 
     def overbooked(self) -> Iterator[Finding]:
         for name, node in self._ledger.nodes.items():
-            used = self._ledger.tally(name).cards
+            tally = self._ledger.tally(name)
             for card in node.cards:
-                if not card.whole and card.id in used and used[card.id][0] > card.memory:
+                if not card.whole and (used := tally.use(card).memory) > card.memory:
                     message = (
-                        f"{card.id} has {card.memory} MiB and is charged {used[card.id][0]}; "
+                        f"{card.id} has {card.memory} MiB and is charged {used}; "
                         "its pods keep running, and it takes no more"
                     )
                     yield Finding(f"Node {name}", "CardOverbooked", message, False)

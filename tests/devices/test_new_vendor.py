@@ -143,6 +143,13 @@ def test_a_pod_may_mix_vendors():
     assert used(server) == used(restarted(server)) == {"n-0": 3500, "z0": 3072}
 
 
+def test_a_pod_that_mixes_vendors_is_explained_by_the_one_that_is_short():
+    server = serving(acme_node([16000]))
+    schedule(server, pod("first", npu(6)))
+    answer = explained(server, pod("mixed", npu(3), container(9000)))
+    assert "needs 3072 MiB on one card; the most free is 2048 on n/z0" in answer
+
+
 def test_a_pod_may_mix_shares_with_cards_that_the_node_only_counts():
     server = serving(acme_node(**{"nvidia.com/gpu": "2"}))
     assert schedule(server, pod("mixed", container(gpu=1), npu(2))) == {GIVEN: '{"c1": [["z0", 2048, 0]]}'}

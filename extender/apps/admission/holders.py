@@ -3,10 +3,11 @@
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from extender.apps.messages import INSTANCE_LABEL, Sees
+from extender.apps.messages import INSTANCE_LABEL
 from extender.apps.resource import App, Key, owner_of
 from extender.cluster.pacing import Pacer
 from extender.ledger.records import PodRecord
+from extender.model.visibility import Sees
 
 _NAMED = 5
 _CONSIDERED = 12

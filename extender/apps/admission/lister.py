@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
-from msgspec import field
 from msgspec.structs import replace
 
 from extender.apps.admission.defaults import LimitRange, RuntimeClass
@@ -43,7 +42,7 @@ class _Deadline(Shaped, frozen=True):
 
 
 class _Timed(Shaped, frozen=True):
-    spec: _Deadline = field(default_factory=_Deadline)
+    spec: _Deadline = _Deadline()
 
 
 class Lister:

@@ -9,12 +9,13 @@ import msgspec
 from extender.apps.admission.assessment import Assessment, Findings, Moment, describe_fit_error
 from extender.apps.admission.checks import Shortage, show, use_of
 from extender.apps.admission.holders import Holder, advise, find_holders
-from extender.apps.messages import Failure, Sees
+from extender.apps.messages import Failure
 from extender.devices.asks import Ask
 from extender.devices.selection import read_selection
 from extender.ledger.records import PodRecord
 from extender.model.objects import PodSpec
 from extender.model.quantity import MIB
+from extender.model.visibility import Sees
 from extender.placement.probes import ANY_TAINT, nodes_allowing, weightless
 from extender.placement.statement import ChargeKey, Statement
 from extender.placement.trial import FitError
@@ -116,8 +117,8 @@ class Refusal:
             await self._assessment.pacer.breathe()
             if record := self._ledger.nodes.get(name):
                 cards = [card for card in record.cards if card.resource == resource and card.state == "ready"]
-                used = statement.tally(name).cards
-                most = max([most, *(card.memory - used.get(card.id, (0,))[0] for card in cards)])
+                tally = statement.tally(name)
+                most = max([most, *(card.memory - tally.use(card).memory for card in cards)])
                 if any(card.memory >= need for card in cards):
                     large.append(name)
         return most, large

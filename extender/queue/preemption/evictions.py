@@ -76,12 +76,12 @@ class Evictions:
         return True
 
     async def _post(self, victim: PodRecord, dry_run: bool = False) -> bool:
+        options = {"dryRun": ["All"]} if dry_run else {}
         body = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
             "metadata": {"name": victim.name, "namespace": victim.namespace},
-            "deleteOptions": {"preconditions": {"uid": victim.uid}}
-            | ({"dryRun": ["All"]} if dry_run else {}),
+            "deleteOptions": {"preconditions": {"uid": victim.uid}} | options,
         }
         for _ in range(_TRIES):
             self._core.gate.check()

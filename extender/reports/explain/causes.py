@@ -8,7 +8,8 @@ from extender.devices.asks import Terms
 from extender.devices.sources import device_sources
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import NodeRecord, PodRecord
-from extender.reports.explain.shortfalls import Sees, name_pods
+from extender.model.visibility import Sees
+from extender.reports.explain.shortfalls import name_pods
 from extender.scheduling.mutation import DEFAULT_SHARE
 from extender.settings import Settings
 

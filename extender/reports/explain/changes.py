@@ -18,10 +18,11 @@ from extender.ledger.quotas import NO_LIMIT
 from extender.ledger.records import PodRecord
 from extender.model.objects import NodeAffinity, Taint, Toleration
 from extender.model.quantity import MIB, spell_count
-from extender.placement.probes import without_quota
+from extender.model.visibility import Sees
+from extender.placement.probes import TROUBLE_TAINTS, without_quota
 from extender.placement.statement import Statement
 from extender.placement.victims import bound_pods, cheapest_victims, cost
-from extender.reports.explain.shortfalls import Sees, name_pods, quota_needed
+from extender.reports.explain.shortfalls import name_pods, quota_needed
 
 ChangeKind = Literal["AskForLess", "DropConstraint", "Uncordon", "RaiseQuota", "StopPods", "Several"]
 
@@ -29,7 +30,7 @@ ChangeKind = Literal["AskForLess", "DropConstraint", "Uncordon", "RaiseQuota", "
 _QUOTA_SIZE = 0.5
 _CONSTRAINT_SIZE = 0.6
 _STOP_SIZE = 0.7
-_CORDON = "node.kubernetes.io/unschedulable"
+_CORDON = f"{TROUBLE_TAINTS}unschedulable"
 
 
 class Change(Struct, frozen=True):
@@ -154,10 +155,8 @@ class Changes:
         if most > 1:
             yield _Knob("AskForLess", partial(_less_memory, terms), partial(_lower, terms.memory), most, 1)
         if terms.cores in self._pod.shape.requests:
-            most = max(ask.cores for ask in asks)
-            yield _Knob(
-                "AskForLess", partial(_capped, terms.count, "cores"), partial(_lower, terms.cores), most
-            )
+            fewer = partial(_capped, terms.count, "cores")
+            yield _Knob("AskForLess", fewer, partial(_lower, terms.cores), max(ask.cores for ask in asks))
 
     def _switches(self, reasons: set[str]) -> Iterator[_Knob]:
         shape = self._pod.shape
@@ -197,11 +196,8 @@ class Changes:
             yield _Knob("RaiseQuota", lambda pod, _: without_quota(pod), self._quota_words, size=_QUOTA_SIZE)
 
     def _tolerant(self, pod: PodRecord, _: int) -> PodRecord:
-        """Kubernetes' own taints mark a node that is ill or cordoned, which is no place to send anyone."""
         keys = {taint.key for node in self._ledger.nodes.values() for taint in node.taints}
-        extra = [
-            Toleration(key, "Exists") for key in sorted(keys) if not key.startswith("node.kubernetes.io/")
-        ]
+        extra = [Toleration(key, "Exists") for key in sorted(keys) if not key.startswith(TROUBLE_TAINTS)]
         return _with_spec(pod, tolerations=(*pod.shape.spec.tolerations, *extra))
 
     def _taint_words(self, _: int, node: str) -> str:

@@ -10,6 +10,7 @@ from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question, make_offer
 from extender.ledger.reasons import Reason
 from extender.ledger.records import NodeRecord, PodRecord
+from extender.model.visibility import Sees, sees_all
 from extender.placement.probes import without_quota
 from extender.placement.reservations import Reservations
 from extender.placement.statement import Statement
@@ -21,7 +22,7 @@ from extender.reports.explain.causes import (
     whole_card_takers,
 )
 from extender.reports.explain.changes import Change, Changes
-from extender.reports.explain.shortfalls import Miss, Sees, Shortfalls, quota_needed
+from extender.reports.explain.shortfalls import Shortfall, Shortfalls, quota_needed
 from extender.settings import Settings
 
 Verdict = Literal["Scheduled", "Fits", "DoesNotFitNow", "NeverFits"]
@@ -71,7 +72,7 @@ class Explanation(Struct, rename="camel", kw_only=True):
     causes: list[Cause] = field(default_factory=list)
     # Nearest first, like the next two.
     groups: list[Group] = field(default_factory=list)
-    nearest_misses: list[Miss] = field(default_factory=list)
+    nearest_misses: list[Shortfall] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     smallest_change: Change | None = None
     # Constraints of the pod that fastfit does not check.
@@ -84,7 +85,7 @@ async def explain(
     reservations: Reservations,
     settings: Settings,
     pod: PodRecord,
-    sees: Sees = lambda namespace: True,
+    sees: Sees = sees_all,
     known_causes: Sequence[Cause] = (),
 ) -> Explanation:
     """`pod` is a result of `Ledger.read`. The work is sliced, so the cluster may change meanwhile."""
@@ -126,12 +127,9 @@ async def _judge(
     await pacer.breathe()
     if isinstance(placed, PodRecord):
         codes.pop(placed.node, None)
-    by_code: dict[int, list[str]] = {}
-    for node, verdict in codes.items():
-        by_code.setdefault(verdict, []).append(node)
     failed: dict[Reason, list[str]] = {}
-    for verdict, nodes in by_code.items():
-        failed.setdefault(reasons[verdict], []).extend(nodes)
+    for node, verdict in codes.items():
+        failed.setdefault(reasons[verdict], []).append(node)
     ordered = sorted(failed, key=lambda reason: (_distance(reason), -len(failed[reason]), reason.text))
     return placed if isinstance(placed, PodRecord) else None, {each: sorted(failed[each]) for each in ordered}
 
@@ -147,7 +145,7 @@ async def _explain_failure(
     shortfalls = Shortfalls(Statement.without(ledger, pod), pod, sees, pacer)
     nearest = {reason: await shortfalls.nearest(reason, nodes) for reason, nodes in failed.items()}
     result.nearest_misses = [miss for each in nearest.values() for miss in each]
-    passing = [reason for reason in failed if _passes(reason)]
+    passing = [reason for reason in failed if reason.resolvable or reason.name in _PASSING]
     near = [miss.node for reason in passing for miss in nearest[reason]]
     near += [node for reason in passing for node in failed[reason]]
     possible, lasting, empty = await _when_empty(ledger, pod, near, pacer)
@@ -158,9 +156,8 @@ async def _explain_failure(
         result.causes.append(
             Cause("Preempting", f"room on {hold.pod.node} is held until its victims have gone")
         )
-    result.changes = await Changes(ledger, pod, sees, pacer).smallest(
-        {each.name for each in failed}, possible
-    )
+    reasons = {each.name for each in failed}
+    result.changes = await Changes(ledger, pod, sees, pacer).smallest(reasons, possible)
     result.smallest_change = next(iter(result.changes), None)
     opening = "does not fit now" if possible else "never fits this cluster"
     if not failed:
@@ -219,10 +216,6 @@ def _build(node: NodeRecord, pod: PodRecord) -> Hashable:
     ]
     amounts = [min(node.allocatable.get(name, -1), amount) for name, amount in pod.shape.requests.items()]
     return tuple(cards), tuple(amounts), node.unified and node.allocatable.get("memory"), node.problem
-
-
-def _passes(reason: Reason) -> bool:
-    return reason.resolvable or reason.name in _PASSING
 
 
 def _distance(reason: Reason) -> int:

@@ -8,9 +8,9 @@ from extender.core.core import Core
 from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Pod
+from extender.model.visibility import Sees
 from extender.reports.explain.causes import Cause
 from extender.reports.explain.explanation import Explanation, explain
-from extender.reports.explain.shortfalls import Sees
 from extender.scheduling.webhook import PodWebhook
 
 

@@ -1,31 +1,30 @@
 """The numbers behind a reason: what the pod needs, and what the nearest nodes have."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
 from heapq import nlargest
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from extender.cluster.pacing import Pacer
 from extender.devices.asks import Ask
 from extender.devices.cards import Card
-from extender.ledger.quotas import NO_LIMIT
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
 from extender.ledger.tally import card_users
 from extender.model.quantity import MIB, spell_count
+from extender.model.visibility import Sees
+from extender.model.wording import counted
 from extender.placement.probes import without_quota
 from extender.placement.statement import Statement
 
-# Whether names from a namespace may be shown.
-Sees = Callable[[str], bool]
-
 _NEAREST = 3
 _NAMED = 3
-_IDLE = (0, 0, 0, False)
 
 
-class Miss(Struct, frozen=True, rename="camel"):
+class Shortfall(Struct, frozen=True, rename="camel"):
     node: str
     reason: str
     message: str
@@ -42,6 +41,8 @@ class _Reading(NamedTuple):
     needed: int
     node: str
     card: str = ""
+    # How many such cards are needed.
+    cards: int = 1
 
 
 def name_pods(pods: Sequence[PodRecord], sees: Sees) -> str:
@@ -74,10 +75,9 @@ class Shortfalls:
         self._statement = statement
         self._sees = sees
         self._pacer = pacer
-        self._ask = max(pod.shape.asks, key=lambda a: (a.percent, a.memory, a.count, a.cores), default=None)
-        self._allowed: dict[tuple[str, str], bool] = {}
+        self._allows = cache(pod.shape.selection.allows)
 
-    async def nearest(self, reason: Reason, nodes: Sequence[str]) -> list[Miss]:
+    async def nearest(self, reason: Reason, nodes: Sequence[str]) -> list[Shortfall]:
         """Empty for a reason that has no numbers."""
         if reason.name == "ResourceQuotaNotFit":
             return list(self._over_quota(reason, nodes[0]))
@@ -97,70 +97,72 @@ class Shortfalls:
         ]
 
     def _read(self, reason: Reason, name: str) -> _Reading | None:
-        node, ask = self._ledger.nodes[name], self._ask
+        node, tally = self._ledger.nodes[name], self._statement.tally(name)
         if reason.resource:
-            used = self._statement.tally(name).requested.get(reason.resource, 0) if reason.resolvable else 0
+            used = tally.requested.get(reason.resource, 0) if reason.resolvable else 0
             free = max(node.allocatable.get(reason.resource, 0) - used, 0)
             return _Reading(free, self._pod.shape.requests[reason.resource], name)
-        if ask is None or not reason.about_cards:
+        if not (reason.about_cards and self._pod.shape.asks):
             return None
+        asks = self._failing_asks(reason, name)
+        ask = max(asks, key=lambda a: (a.percent, a.memory, a.count, a.cores))
         cards = [card for card in node.cards if self._may_use(card, ask)]
         if not cards:
             return None
-        tally = self._statement.tally(name)
         if reason.name == "UnifiedMemoryInsufficient":
             free = max(node.allocatable.get("memory", 0) - tally.requested.get("memory", 0), 0)
             share = ask.minimum if cards[0].whole else ask.memory_on(cards[0])
             return _Reading(free, self._pod.shape.requests.get("memory", 0) + ask.count * share * MIB, name)
+        uses = [(card, tally.use(card)) for card in cards]
         if reason.name == "CardsInsufficientForPod":
-            free = sum(max(card.memory - tally.cards.get(card.id, _IDLE)[0], 0) for card in cards)
-            lasting = [each for each in self._pod.shape.asks if each.lasting]
-            return _Reading(free, sum(each.count * each.memory_on(cards[0]) for each in lasting), name)
+            free = sum(max(card.memory - use.memory, 0) for card, use in uses)
+            return _Reading(free, sum(a.count * a.memory_on(cards[0]) for a in asks if a.lasting), name)
         if reason.name == "CardTooSmall":
-            rows = [(card.memory - ask.minimum, ask.minimum, card.id) for card in cards]
+            rows = [(card.memory, ask.minimum, card.id) for card in cards]
         elif reason.name in ("CardInsufficientMemory", "NumaNotFit"):
-            rows = [
-                (card.memory - tally.cards.get(card.id, _IDLE)[0] - need, need, card.id)
-                for card in cards
-                for need in [ask.memory_on(card)]
-                if tally.cards.get(card.id, _IDLE)[2] < card.slots
-            ]
+            rows = [(c.memory - use.memory, ask.memory_on(c), c.id) for c, use in uses if use.slots < c.slots]
         elif reason.name == "CardInsufficientCore":
-            need = max(ask.cores, 1)
             rows = [
-                (0 - need if use[3] else card.cores - use[1] - need, need, card.id)
-                for card in cards
-                for use in [tally.cards.get(card.id, _IDLE)]
-                if card.memory - use[0] >= ask.memory_on(card)
+                (0 if use.exclusive else card.cores - use.cores, max(ask.cores, 1), card.id)
+                for card, use in uses
+                if card.memory - use.memory >= ask.memory_on(card)
             ]
         elif reason.name == "CardTimeSlicingExhausted":
-            rows = [(card.slots - tally.cards.get(card.id, _IDLE)[2] - 1, 1, card.id) for card in cards]
+            rows = [(card.slots - use.slots, 1, card.id) for card, use in uses]
         elif reason.name == "ExclusiveDeviceAllocateConflict":
-            rows = [(-tally.cards.get(card.id, _IDLE)[2], 0, card.id) for card in cards]
+            rows = [(-use.slots, 0, card.id) for card, use in uses]
         else:
             return None
         if not rows:
-            return _Reading(0, 1, name)
+            return _Reading(0, 1, name, cards=ask.count)
+        rows.sort(key=lambda row: (row[0] - row[1], *row[1:]), reverse=True)
         # With several cards to find, the last of them is the one that falls short.
-        spare, need, card = sorted(rows, reverse=True)[: ask.count][-1]
-        return _Reading(spare + need, need, name, card)
+        available, needed, card = rows[: ask.count][-1]
+        return _Reading(available, needed, name, card, ask.count)
+
+    def _failing_asks(self, reason: Reason, node: str) -> Sequence[Ask]:
+        """Of a pod that mixes vendors, the asks for the one whose cards give that reason by themselves."""
+        shape = self._pod.shape
+        resources = dict.fromkeys(ask.resource for ask in shape.asks)
+        if len(resources) > 1:
+            for resource in resources:
+                own = tuple(ask for ask in shape.asks if ask.resource == resource)
+                alone = structs.replace(self._pod, shape=replace(shape, asks=own))
+                if self._statement.assign(alone, node) == reason:
+                    return own
+        return shape.asks
 
     def _may_use(self, card: Card, ask: Ask) -> bool:
         selection = self._pod.shape.selection
         if card.resource != ask.resource or card.state != "ready" or card.id in selection.avoid_ids:
             return False
-        if selection.picky and (card.model, card.mode) not in self._allowed:
-            self._allowed[card.model, card.mode] = selection.allows(card.model, card.mode)
-        return (not selection.use_ids or card.id in selection.use_ids) and (
-            not selection.picky or self._allowed[card.model, card.mode]
-        )
+        return (not selection.use_ids or card.id in selection.use_ids) and self._allows(card.model, card.mode)
 
-    def _worded(self, reason: Reason, reading: _Reading, first: bool) -> Miss:
-        available, needed, node, card = reading
-        count = self._ask.count if self._ask else 1
+    def _worded(self, reason: Reason, reading: _Reading, first: bool) -> Shortfall:
+        available, needed, node, card, count = reading
         cards = "one card" if count == 1 else f"each of {count} cards"
         have, need = str(max(available, 0)), str(needed)
-        found, holding = ("the most free is" if first else "free is"), bool(card)
+        found = "the most free is" if first else "free is"
         if reason.resource or reason.name == "UnifiedMemoryInsufficient":
             resource = reason.resource or "memory"
             have, need = spell_count(resource, available), spell_count(resource, needed)
@@ -168,13 +170,9 @@ class Shortfalls:
             if reason.resource and not reason.resolvable:
                 found = "the most that a node has is" if first else "allocatable is"
         elif reason.name == "CardTooSmall":
-            wants, found, holding = (
-                f"needs {need} MiB on {cards}",
-                "the largest has" if first else "size is",
-                False,
-            )
+            wants, found = f"needs {need} MiB on {cards}", "the largest has" if first else "size is"
         elif reason.name == "CardInsufficientCore":
-            wants = f"needs {need} free core{'s' * (needed > 1)} on {cards}"
+            wants = f"needs {counted(needed, 'free core')} on {cards}"
         elif reason.name == "CardTimeSlicingExhausted":
             wants = f"needs a free slot on {cards}"
         elif reason.name == "ExclusiveDeviceAllocateConflict":
@@ -185,18 +183,18 @@ class Shortfalls:
             wants = f"needs {need} MiB on {cards} of one NUMA node"
         else:
             wants, found = f"its containers need {need} MiB in all", "free over all cards is"
-        users = holders(self._statement, node, card) if holding else []
+        users = holders(self._statement, node, card) if card and reason.name != "CardTooSmall" else []
         message = f"{wants}; {found} {have} on {node}{f'/{card}' if card else ''}"
         if users:
             message += f", held by {name_pods(users, self._sees)}"
         visible = tuple(pod.full_name for pod in users if self._sees(pod.namespace))
-        return Miss(node, reason.name, message, need, have, card, visible)
+        return Shortfall(node, reason.name, message, need, have, card, visible)
 
-    def _over_quota(self, reason: Reason, node: str) -> Iterator[Miss]:
+    def _over_quota(self, reason: Reason, node: str) -> Iterator[Shortfall]:
         pod = self._pod
         limit, used = self._ledger.quotas.limit(pod.namespace), self._statement.gpu_used(pod.namespace)
         needs = quota_needed(self._statement, pod, node)
-        if limit == NO_LIMIT or needs is None:
+        if needs is None:
             return
         for need, most, taken, unit in zip(needs, limit, used, ("MiB", "GPU cores"), strict=True):
             if most is not None and need > most - taken:
@@ -204,7 +202,7 @@ class Shortfalls:
                 message = (
                     f"needs {need} {unit}; the quota of namespace {pod.namespace} has {left} of {most} left"
                 )
-                yield Miss(node, reason.name, message, str(need), str(left))
+                yield Shortfall(node, reason.name, message, str(need), str(left))
 
 
 def quota_needed(statement: Statement, pod: PodRecord, node: str) -> tuple[int, int] | None:

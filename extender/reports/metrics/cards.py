@@ -91,11 +91,10 @@ class CardMetrics:
         return known[1]
 
     def _samples(self, node: str) -> Iterator[Sample]:
-        used = self._ledger.tally(node).cards
+        tally = self._ledger.tally(node)
         size, allocated, busy = _OURS
-        # A registration may list a card twice, and one repeated series would fail the whole scrape.
-        for index, card in enumerate({card.id: card for card in self._ledger.nodes[node].cards}.values()):
-            memory, cores, slots, _ = used.get(card.id, (0, 0, 0, False))
+        for index, card in enumerate(self._ledger.nodes[node].cards):
+            memory, cores, slots, _ = tally.use(card)
             labels = ",".join(map(label, ("node", "card", "model"), (node, card.id, card.model)))
             yield size, labels, card.memory * MIB
             yield allocated, labels, memory * MIB
@@ -111,11 +110,8 @@ class CardMetrics:
                 yield next(family), plain, slots
                 yield next(family), ",".join(pairs), memory * MIB
                 if card.memory:
-                    yield (
-                        next(family),
-                        ",".join(pairs[:4]) if dialect is _LEGACY else plain,
-                        memory / card.memory,
-                    )
+                    ratio_labels = ",".join(pairs[:4]) if dialect is _LEGACY else plain
+                    yield next(family), ratio_labels, memory / card.memory
         for dialect in self._dialects:
             yield from self._pod_samples(node, dialect)
 
