@@ -9,7 +9,7 @@ from extender.apps.context import Context
 from extender.apps.lifecycle import Lifecycle
 from extender.apps.manifests.reader import MAX_PODS
 from extender.apps.manifests.workloads import Object
-from extender.apps.messages import AdmitApp, Admitted, AppStatus, Refused, Sees, StopResult, sees_all
+from extender.apps.messages import AdmitApp, Admitted, AppStatus, Refused, StopResult
 from extender.apps.pod_index import PodIndex
 from extender.apps.reservations import AppReservations
 from extender.apps.resource import App, Key, Stop
@@ -23,6 +23,7 @@ from extender.cluster.pacing import Pacer
 from extender.cluster.usage import Usage
 from extender.core.core import Core
 from extender.model.errors import InvalidInputError, UnavailableError
+from extender.model.visibility import Sees, sees_all
 from extender.scheduling.webhook import PodWebhook
 
 log = logging.getLogger(__name__)

@@ -1,6 +1,5 @@
 """What callers send about an app, and what they get back."""
 
-from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType, field
@@ -27,14 +26,8 @@ DnsName = Annotated[
 ]
 Operation = Literal["install", "resume", "upgrade"]
 State = Literal["Starting", "Running", "Unschedulable", "Stopped"]
-# Whether names from a namespace may be shown to the caller.
-Sees = Callable[[str], bool]
 
 INSTANCE_LABEL = "app.kubernetes.io/instance"
-
-
-def sees_all(namespace: str) -> bool:
-    return True
 
 
 class UnknownAppError(InvalidInputError):

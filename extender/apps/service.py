@@ -8,12 +8,13 @@ from msgspec.structs import replace
 from extender.apps.admission.admission import Admission, Application, read_application
 from extender.apps.context import Context
 from extender.apps.manifests.reader import MAX_PODS
-from extender.apps.messages import AdmitApp, Admitted, Refused, Sees, UnknownAppError, sees_all
+from extender.apps.messages import AdmitApp, Admitted, Refused, UnknownAppError
 from extender.apps.reservations import Held
 from extender.apps.resource import App, AppSpec, Key
 from extender.cluster.interface import ApiError
 from extender.cluster.pacing import Pacer
 from extender.model.errors import InvalidInputError, TooLargeError, UnavailableError
+from extender.model.visibility import Sees, sees_all
 
 
 class Admissions:

@@ -7,11 +7,12 @@ from functools import cached_property
 from typing import Literal
 
 from extender.apps.context import Context
-from extender.apps.messages import AppPod, AppStatus, Sees
+from extender.apps.messages import AppPod, AppStatus
 from extender.apps.resource import App, Member, pods_of
 from extender.cluster.pacing import Pacer
 from extender.ledger.question import make_offer
 from extender.ledger.records import PodRecord
+from extender.model.visibility import Sees
 from extender.placement.statement import Statement
 
 _REASONS_SHOWN = 3

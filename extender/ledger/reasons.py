@@ -6,6 +6,7 @@ from typing import NamedTuple
 from _fastfit.codes import Code, split
 from _fastfit.query import Query
 from extender.ledger.shapes import Shape
+from extender.model.wording import counted
 
 
 class Reason(NamedTuple):
@@ -63,5 +64,5 @@ def describe(verdict: int, shape: Shape, query: Query, problem_at: Callable[[int
         return _cards("CardsUnreadable", problem_at(detail))
     if code == Code.TOO_FEW_CARDS:
         needed = next(ask.count for ask in shape.asks if ask.count > detail)
-        return _cards("NodeInsufficientDevice", f"needs {needed} card{'s' * (needed > 1)}, has {detail}")
+        return _cards("NodeInsufficientDevice", f"needs {counted(needed, 'card')}, has {detail}")
     return _FIXED[code]

@@ -138,9 +138,7 @@ class Trial:
             node, used = self._ledger.nodes[name], self._base.tally(name)
             for resource in _SUMMED:
                 left[resource] += max(node.allocatable.get(resource, 0) - used.requested.get(resource, 0), 0)
-            left["cards"] += sum(
-                max(card.memory - used.cards.get(card.id, (0,))[0], 0) for card in node.cards
-            )
+            left["cards"] += sum(max(card.memory - used.use(card).memory, 0) for card in node.cards)
         for shape in (self._kinds[demand.kind].shape for demand in demands):
             left.subtract({resource: shape.requests.get(resource, 0) for resource in _SUMMED})
             left["cards"] -= sum(ask.count * ask.memory for ask in shape.asks if ask.lasting)

@@ -24,7 +24,6 @@ from extender.apps.messages import (
     Operation,
     Placement,
     Refused,
-    Sees,
     refuse,
 )
 from extender.apps.reservations import Held
@@ -45,6 +44,7 @@ from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError, TooLargeError, quoted
 from extender.model.objects import Pod
 from extender.model.quantity import MIB
+from extender.model.visibility import Sees
 
 DEFAULT_RESERVE_SECONDS = 600
 _ATTEMPTS = 3

@@ -10,12 +10,13 @@ from extender.apps.admission.lister import Lister
 from extender.apps.admission.plan import Group, Plan
 from extender.apps.admission.quota import Cost, claim_cost, overdrafts, pod_cost, unchecked
 from extender.apps.context import Context
-from extender.apps.messages import Failure, Sees
+from extender.apps.messages import Failure
 from extender.apps.resource import REQUIREMENT, Key
 from extender.cluster.pacing import Pacer
 from extender.cluster.usage import Measured
 from extender.ledger.holds import Hold
 from extender.ledger.records import PodRecord
+from extender.model.visibility import Sees
 from extender.placement.statement import ChargeKey, Statement
 from extender.placement.topology import Neighbours, repelling_terms
 from extender.placement.trial import Demand, FitError, Trial
