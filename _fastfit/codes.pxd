@@ -8,6 +8,7 @@ cpdef enum Code:
     TAINT
     EVICTING_TAINT
     AFFINITY
+    RESERVED_APART
     PORTS
     INSUFFICIENT  # detail: index among the query's resources
     EXCEEDS_NODE  # the same, where even the empty node is too small

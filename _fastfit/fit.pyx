@@ -120,7 +120,9 @@ cdef inline int first_failure(Table table, Query query, Mask mask, int32_t row, 
             return Code.CORDONED
         if breaches & WRONG_NAME:
             return Code.NODE_NAME
-        return Code.TAINT if breaches & UNTOLERATED else Code.AFFINITY
+        if breaches & UNTOLERATED:
+            return Code.TAINT
+        return Code.AFFINITY if breaches & UNSELECTED else Code.RESERVED_APART
     if len(query.ports) and ports_clash(table, query, row):
         return Code.PORTS
     return lacking

@@ -5,7 +5,8 @@ cdef enum:
     UNTOLERATED = 4
     UNTOLERATED_EVICTION = 8
     UNSELECTED = 16
-    JUDGED = 32
+    AVOIDED = 32
+    JUDGED = 64
 
 
 cdef class Traits:
@@ -25,6 +26,7 @@ cdef class Rules:
     cdef tuple tolerations
     cdef list preferred
     cdef tuple topology_keys
+    cdef frozenset avoided
 
     cdef int breaches(self, Traits node) except -1
     cdef tuple appeal(self, Traits node)

@@ -22,4 +22,6 @@ class Rules:
         tolerations: tuple[tuple[str, str, str, str], ...] = (),
         preferred: tuple[_Term, ...] = (),
         topology_keys: tuple[str, ...] = (),
+        # A node with any of these labels, as key and value, is ruled out.
+        avoided: frozenset[tuple[str, str]] = ...,
     ) -> None: ...

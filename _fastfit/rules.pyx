@@ -33,8 +33,10 @@ cdef class Rules:
         tuple tolerations not None = (),
         tuple preferred not None = (),
         tuple topology_keys not None = (),
+        frozenset avoided not None = frozenset(),
     ):
-        self.key = (node_name, selector, required, tolerations, preferred, topology_keys)
+        self.key = (node_name, selector, required, tolerations, preferred, topology_keys, avoided)
+        self.avoided = avoided
         self.node_name = node_name
         self.selector = selector
         self.tolerations = tolerations
@@ -55,6 +57,8 @@ cdef class Rules:
                 found |= UNTOLERATED
             elif taint[2] == "NoExecute" and not self.tolerates(taint):
                 found |= UNTOLERATED | UNTOLERATED_EVICTION
+        if self.avoided and not self.avoided.isdisjoint(node.labels.items()):
+            found |= AVOIDED
         for key, value in self.selector:
             if node.labels.get(key) != value:
                 return found | UNSELECTED

@@ -8,7 +8,7 @@ import pytest
 
 from bench.clusters import loaded_runtime
 from bench.timing import Timing, alternate
-from extender.runtime.api import run_now
+from extender.cluster.pacing import run_now
 from extender.server.front import Front
 from tests.e2e.builders import node, pod
 from tests.e2e.processes import wait_until

@@ -7,6 +7,7 @@ from extender.apps.admission.admission import Application
 from extender.apps.admission.webhook import Opinion, review_workload
 from extender.apps.context import Context
 from extender.apps.lifecycle import Lifecycle
+from extender.apps.losses import ENDED_EARLY, RESERVATION_LOST, lost_room, note_quota
 from extender.apps.manifests.reader import MAX_PODS
 from extender.apps.manifests.workloads import Object
 from extender.apps.messages import AdmitApp, Admitted, AppStatus, Refused, StopResult
@@ -56,7 +57,7 @@ class Apps:
             settings,
             core.namespaces.objects,
             usage,
-            PodIndex(ledger, settings.scheduler_names),
+            PodIndex(ledger, settings),
             reservations,
             store,
             webhook.mutated,
@@ -96,6 +97,7 @@ class Apps:
 
     async def status(self, namespace: str, name: str, sees: Sees = sees_all) -> AppStatus:
         self._core.gate.check_ready()
+        await self._core.keep_holds()
         return await self._lifecycle.status((namespace, name), sees)
 
     def namespaces(self, namespace: str, name: str, server: bool = False) -> list[str]:
@@ -136,7 +138,7 @@ class Apps:
         context, pacer = self._context, Pacer()
         if self._core.gate.why_not_ready():
             return
-        self._core.reservations.settle()
+        await self._core.keep_holds()
         if self._core.gate.why_not_granting():
             # Another leader may store other states meanwhile.
             self._published, self._resting = {}, {}
@@ -147,6 +149,7 @@ class Apps:
             await pacer.breathe()
             if (app := context.store.apps.get(key)) and not self._core.gate.why_not_granting():
                 try:
+                    self._watch_reservation(app)
                     await self._admissions.write_progress(app)
                     await self._publish(app)
                 except (ApiError, InvalidInputError, UnavailableError) as error:
@@ -157,17 +160,28 @@ class Apps:
             await asyncio.sleep(_TICK_SECONDS)
             await self.tend()
 
+    def _watch_reservation(self, app: App) -> None:
+        held = app.spec.reservation and self._context.reservations.known(app.key, app.spec.reservation)
+        if not held:
+            return
+        note_quota(self._context, held)
+        if held.changed and held.reservation.ended in ("expired", "failed"):
+            subject = Subject(APP, *app.key, app.metadata.uid)
+            self._core.events.record(subject, "ReservationEnded", ENDED_EARLY, warning=True)
+
     async def _publish(self, app: App) -> None:
         def own(namespace: str) -> bool:
             return namespace == app.key[0]
 
         near = {member.namespace for member in (*app.members, *filter(None, [app.server]))}
         events = sum(self._context.pod_index.events[namespace] for namespace in near)
-        if self._resting.get(app.key) == (moment := (app.metadata.uid, app.metadata.generation, events)):
+        moment = app.metadata.uid, app.metadata.generation, events
+        if self._resting.get(app.key) == moment and app.spec.reservation is None:
             return
         # This needs no call to the API server, so those are made only for an app that has changed.
         glance = await Verdict(self._context, app, own).judge({})
-        seen = app.metadata.uid, app.metadata.generation, glance.reason, len(glance.pods)
+        lost = bool(lost_room(self._context, app))
+        seen = app.metadata.uid, app.metadata.generation, glance.reason, len(glance.pods), lost
         if self._published.get(app.key) == seen:
             if app.spec.stopped or glance.state == "Running":
                 self._resting[app.key] = moment
@@ -179,7 +193,12 @@ class Apps:
         subject = Subject(APP, *app.key, app.metadata.uid)
         if status.state == "Unschedulable" or status.reason == "StopUndone":
             self._core.events.record(subject, status.reason, status.message, warning=True)
-        if status.state == "Unschedulable" and app.spec.stop_when_unschedulable:
+        # A lost slot may yet find room before its pod comes.
+        if (
+            status.state == "Unschedulable"
+            and status.reason != RESERVATION_LOST
+            and app.spec.stop_when_unschedulable
+        ):
             await self._lifecycle.stop(app.key, False, Stop(status.reason, status.message))
             return
         self._core.gate.check()

@@ -6,15 +6,26 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from extender.apps.resource import REQUIREMENT, Key, SlotGroup, StoredReservation, owner_of
+from extender.apps.resource import (
+    REQUIREMENT,
+    Key,
+    Member,
+    SlotGroup,
+    StoredReservation,
+    StoredSlot,
+    owner_of,
+)
 from extender.ledger.holds import Hold
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
+from extender.model.costs import pod_cost
 from extender.model.errors import InvalidInputError
+from extender.model.objects import NodeSelector
 from extender.placement.reservations import Reservations
 from extender.placement.slots import Reservation, Slot
 
 log = logging.getLogger(__name__)
+_SIZES = ("cpu", "memory")
 
 
 @dataclass(slots=True, eq=False)
@@ -25,8 +36,10 @@ class Held:
     stored: StoredReservation
     # Its App does not show it yet.
     unwritten: bool = False
-    # Slots have been taken since it was read.
+    # Slots have been taken or moved since it was last stored.
     changed: bool = False
+    # Since when its namespaces' quotas have had no room for its pods.
+    short_since: float | None = None
     # By their group and their place in it, as stored.
     slots: dict[tuple[int, int], Slot] = field(default_factory=dict)
     reservation: Reservation = field(init=False)
@@ -36,10 +49,9 @@ class Held:
         if (member := owner_of(pod, members)) is None:
             return None
         index = members.index(member)
-        # A helper that comes first must not use up the slot that holds the card.
-        if member.kind == REQUIREMENT and not pod.shape.asks and self.reservation.slots[0].pod.shape.asks:
-            return None
-        return index
+        template = self.reservation.templates.get(index)
+        upgrading = bool(self.stored.present)
+        return index if template is None or _is_of_kind(pod, template, member, upgrading) else None
 
     def record(self, reservation: Reservation) -> None:
         self.changed = True
@@ -54,16 +66,26 @@ class Held:
             groups[slot.group][1].append(slot)
         return groups
 
+    def is_behind(self, stored: StoredReservation) -> bool:
+        """Whether the leader has moved a slot, or seen a pod that this replica's watch has not shown."""
+        for (index, at), slot in self.slots.items():
+            now = stored.groups[index].slots[at]
+            if not now.taken and (now.node, now.cards) != (slot.pod.node, slot.pod.cards):
+                return True
+        return not self.reservation.counted.issuperset(stored.arrived)
+
     def progress(self) -> StoredReservation | None:
         """The reservation as it should now be stored; None when nothing is left of it."""
         if self.reservation.ended:
             return None
         left, groups = set(self.reservation.slots), []
         for index, group in enumerate(self.stored.groups):
-            slots = [
-                replace(slot, taken=self.slots.get((index, at)) not in left)
-                for at, slot in enumerate(group.slots)
-            ]
+            slots = []
+            for at, stored in enumerate(group.slots):
+                if (slot := self.slots.get((index, at))) in left:
+                    slots.append(replace(stored, node=slot.pod.node, cards=slot.pod.cards))
+                else:
+                    slots.append(replace(stored, taken=True))
             groups.append(replace(group, slots=tuple(slots)))
         arrived = tuple(sorted(self.reservation.counted.difference(self.stored.present)))
         return replace(self.stored, groups=tuple(groups), arrived=arrived)
@@ -105,21 +127,20 @@ class AppReservations:
             except InvalidInputError as error:
                 log.warning("app %s/%s: no room is held for %s: %s", *app, group.workload.title, error)
                 continue
-            pinned = group.workload.kind == "DaemonSet"
+            pinned, cost = group.workload.kind == "DaemonSet", pod_cost(group.template)
             for at, slot in enumerate(group.slots):
                 if not slot.taken:
-                    held.slots[index, at] = Slot(
-                        record.placed(slot.node, slot.cards), index, slot.pod, pinned
-                    )
+                    pod = record.placed(slot.node, slot.cards)
+                    held.slots[index, at] = Slot(pod, index, slot.pod, pinned, _ties(group, slot), cost)
         held.reservation = Reservation(
             list(held.slots.values()),
             held,
             stored.expires.timestamp(),
-            stored.replaces,
+            frozenset(stored.replaces),
             counted={*stored.present, *stored.arrived},
-            names=frozenset(slot.pod for group in stored.groups for slot in group.slots),
+            names=frozenset((at, slot.pod) for at, group in enumerate(stored.groups) for slot in group.slots),
         )
-        self.keeper.add(held.reservation)
+        self.keeper.add(held.reservation, checked=unwritten)
         return held
 
     def sync(self, app: Key, stored: StoredReservation | None, granting: bool = False) -> None:
@@ -135,8 +156,7 @@ class AppReservations:
                 continue
             held.unwritten = False
             self.keeper.settle()
-            # The leader saw a pod that this replica's watch has missed, or has yet to show.
-            if not granting and not held.reservation.counted.issuperset(stored.arrived):
+            if not granting and held.is_behind(stored):
                 self.drop(held)
         if stored is not None and self.known(app, stored) is None:
             reservation = self.hold(app, stored).reservation
@@ -151,3 +171,28 @@ class AppReservations:
         known.pop(held.stored.id, None)
         if not known:
             self._by_app.pop(held.app, None)
+
+
+def _ties(group: SlotGroup, slot: StoredSlot) -> tuple[NodeSelector, ...] | None:
+    if group.workload.kind == "DaemonSet":
+        return None
+    has_volumes = slot.pod or any(each.persistent_volume_claim for each in group.template.spec.volumes)
+    return slot.ties if has_volumes else ()
+
+
+def _is_of_kind(pod: PodRecord, template: PodRecord, member: Member, upgrading: bool) -> bool:
+    """Whether it is the pod that a slot was kept for, and not a smaller one with the same labels."""
+    if template.shape.asks and not pod.shape.asks:
+        return False
+    # Other webhooks may change a pod, so one that its name or controller vouches for need not match.
+    vouched_for = member.kind == "Pod" or pod.controller is not None
+    if member.kind == REQUIREMENT or (vouched_for and not upgrading):
+        return True
+    if _cards_asked(pod) != _cards_asked(template):
+        return False
+    wanted = template.shape.requests
+    return vouched_for or all(pod.shape.requests.get(name, 0) >= wanted.get(name, 0) for name in _SIZES)
+
+
+def _cards_asked(pod: PodRecord) -> list[tuple[str, int, int, int]]:
+    return sorted((ask.resource, ask.count, ask.memory, ask.percent) for ask in pod.shape.asks)

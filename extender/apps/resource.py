@@ -1,5 +1,6 @@
 """The App custom resource, and which pods are an app's."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 
@@ -10,11 +11,17 @@ from extender.devices.cards import Assignment
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.model.labels import selects
-from extender.model.objects import LabelSelector, Metadata, Pod, Shaped
+from extender.model.objects import LabelSelector, Metadata, NodeSelector, Pod, Shaped
 
 # The kind of the one pod that stands for a bare requirement.
 REQUIREMENT = "Requirement"
 
+JOB_LABEL = "job-name"
+# These own their pods directly.
+_CONTROLLERS = ("ReplicaSet", "StatefulSet", "DaemonSet", "Job")
+# The API server cuts a `generateName` to this length, and adds five of these characters.
+_LONGEST_STEM = 58
+_SUFFIX = re.compile("[bcdfghjklmnpqrstvwxz2456789]{5}")
 # Namespace and name.
 Key = tuple[str, str]
 
@@ -39,17 +46,36 @@ class Member(Shaped, frozen=True):
         return self.kind, self.namespace, self.name
 
     def has(self, pod: PodRecord) -> bool:
-        if self.kind == "Pod" and not (
-            pod.name == self.name or (self.name.endswith("-") and pod.name.startswith(self.name))
-        ):
+        if self.kind == "Pod" and not self._is_named(pod.name):
             return False
-        return pod.namespace == self.namespace and selects(self.selector, pod.labels)
+        return self._selects(pod.namespace, pod.labels) and (
+            pod.controller is None or self._may_be(pod.controller)
+        )
 
     def may_have(self, namespace: str, labels: Mapping[str, str]) -> bool:
         """For a pod whose name is not known yet."""
         if self.kind == "Pod" and labels and not self.labels:
             return False
+        return self._selects(namespace, labels)
+
+    def _selects(self, namespace: str, labels: Mapping[str, str]) -> bool:
+        if self.kind == "Job" and not self._is_named(labels.get(JOB_LABEL, self.name)):
+            return False
         return namespace == self.namespace and selects(self.selector, labels)
+
+    def _may_be(self, controller: tuple[str, str]) -> bool:
+        """A chart's common labels are also on the pods of its other controllers, such as a backup job's."""
+        kind, name = controller
+        if self.kind == "Deployment":
+            return kind == "ReplicaSet" and self.name in (name, name.rpartition("-")[0])
+        return self.kind not in _CONTROLLERS or (kind == self.kind and self._is_named(name))
+
+    def _is_named(self, name: str) -> bool:
+        """Whether that is its name, or one that the API server made from its `generateName`."""
+        stem = self.name[:_LONGEST_STEM]
+        if not name.startswith(stem):
+            return False
+        return name == self.name or self.name.endswith("-") or bool(_SUFFIX.fullmatch(name, len(stem)))
 
 
 class StoredSlot(Shaped, frozen=True):
@@ -58,6 +84,8 @@ class StoredSlot(Shaped, frozen=True):
     # Set when only the pod of this name can use it.
     pod: str = ""
     taken: bool = False
+    # For a pod with volumes: their node affinities. Without this field, such a slot stays on its node.
+    ties: tuple[NodeSelector, ...] | None = None
 
 
 class SlotGroup(Shaped, frozen=True):
@@ -84,6 +112,13 @@ class StoredReservation(Shaped, frozen=True):
     usage_source: str = "requests"
 
 
+class Wait(Shaped, frozen=True):
+    """One or more reservations in a row, of which none was used up."""
+
+    since: datetime
+    until: datetime
+
+
 class Stop(Shaped, frozen=True):
     reason: str = ""
     message: str = ""
@@ -100,6 +135,7 @@ class AppSpec(Shaped, frozen=True):
     # Of the request that was last admitted.
     digest: str = ""
     reservation: StoredReservation | None = None
+    wait: Wait | None = None
     stopped: Stop | None = None
 
 

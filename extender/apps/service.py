@@ -8,13 +8,17 @@ from msgspec.structs import replace
 from extender.apps.admission.admission import Admission, Application, read_application
 from extender.apps.context import Context
 from extender.apps.manifests.reader import MAX_PODS
-from extender.apps.messages import AdmitApp, Admitted, Refused, UnknownAppError
+from extender.apps.messages import AdmitApp, Admitted, Failure, Refused, UnknownAppError
+from extender.apps.renewal import next_wait, rested_at
 from extender.apps.reservations import Held
-from extender.apps.resource import App, AppSpec, Key
+from extender.apps.resource import App, AppSpec, Key, Wait
 from extender.cluster.interface import ApiError
 from extender.cluster.pacing import Pacer
 from extender.model.errors import InvalidInputError, TooLargeError, UnavailableError
 from extender.model.visibility import Sees, sees_all
+from extender.model.wording import timestamp
+
+DEFAULT_RESERVE_SECONDS = 600
 
 
 class Admissions:
@@ -63,12 +67,15 @@ class Admissions:
             self._check_limit(application)
         if refused := await admission.decide():
             return refused
-        reservation = admission.reservation() if request.reserve else None
+        wait = self._wait(application) if request.reserve else None
+        if isinstance(wait, Failure):
+            return admission.refused([wait])
+        reservation = admission.reservation(wait) if wait else None
         answer = admission.admitted(reservation, request.reserve)
 
         def change(spec: AppSpec) -> AppSpec:
             if request.reserve:
-                spec = replace(spec, reservation=reservation)
+                spec = replace(spec, reservation=reservation, wait=wait if reservation else None)
             if not record:
                 return spec
             return replace(
@@ -116,17 +123,24 @@ class Admissions:
             return held
 
     async def write_progress(self, app: App) -> None:
-        """Store which slots have been taken, so that a restart does not hold them for pods that have gone."""
+        """Store which slots have been taken or moved, so that a restart holds what is held now."""
         stored = app.spec.reservation
         held = stored and self._context.reservations.known(app.key, stored)
-        if not stored or not held or not held.changed or (progress := held.progress()) == stored:
+        if not stored or not held or not held.changed:
             return
-        async with self.turn:
-            await self._context.store.update(
-                app.key,
-                lambda spec: replace(spec, reservation=progress) if spec.reservation == stored else spec,
-                create=False,
-            )
+        progress, used_up, held.changed = held.progress(), held.reservation.ended == "taken", False
+
+        def change(spec: AppSpec) -> AppSpec:
+            if spec.reservation is None or spec.reservation.id != stored.id:
+                return spec
+            return replace(spec, reservation=progress, wait=None if used_up else spec.wait)
+
+        try:
+            async with self.turn:
+                await self._context.store.update(app.key, change, create=False)
+        except BaseException:
+            held.changed = True
+            raise
 
     def stored(self, key: Key) -> App:
         if (app := self._context.store.apps.get(key)) is None:
@@ -154,6 +168,23 @@ class Admissions:
                     await pacer.breathe()
                 return held if held in reservations.of(application.key) else None
         return None
+
+    def _wait(self, application: Application) -> Wait | Failure:
+        context, key = self._context, application.key
+        most, app = context.settings.apps.max_reservation_seconds, context.store.apps.get(key)
+        before = app.spec.wait if app else None
+        held = context.reservations.known(key, app.spec.reservation) if app and app.spec.reservation else None
+        if held is not None and held.reservation.ended == "taken":
+            before = None
+        seconds = application.request.reserve_seconds or DEFAULT_RESERVE_SECONDS
+        if wait := next_wait(before, context.ledger.clock(), seconds, most):
+            return wait
+        assert before is not None
+        text = (
+            f"Cannot reserve room for {key[0]}/{key[1]}: it has kept room for {most} seconds, which is the "
+            f"limit, and its pods have not all come. Ask again at {timestamp(rested_at(before))}."
+        )
+        return Failure("reservation", "ReservationLapsed", text)
 
     def _check_limit(self, application: Application) -> None:
         most = self._context.settings.apps.max_reservations_per_namespace

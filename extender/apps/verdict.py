@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from datetime import datetime
 from functools import cached_property
 from typing import Literal
 
+from msgspec.structs import replace
+
 from extender.apps.context import Context
+from extender.apps.losses import RESERVATION_LOST, ended_early, lost_room
 from extender.apps.messages import AppPod, AppStatus
 from extender.apps.resource import App, Member, pods_of
 from extender.cluster.pacing import Pacer
@@ -28,6 +30,16 @@ class Verdict:
 
     async def judge(self, wanted: Mapping[tuple[str, str, str], int], finished: bool = False) -> AppStatus:
         """`wanted` is how many pods each workload should have. `finished`: a Job of the app has ended."""
+        status = await self._judge_pods(wanted, finished)
+        if lost := lost_room(self._context, self._app):
+            if status.state == "Unschedulable":
+                return replace(status, message=f"{status.message}; {lost}")
+            return AppStatus("Unschedulable", RESERVATION_LOST, lost, status.pods)
+        if status.state != "Running" and (ended := ended_early(self._context, self._app)):
+            return replace(status, message=f"{status.message}; {ended}")
+        return status
+
+    async def _judge_pods(self, wanted: Mapping[tuple[str, str, str], int], finished: bool) -> AppStatus:
         pacer, stuck = Pacer(), {}
         alive = [(member, pod) for member, pod in self.pods if not pod.terminating]
         for _, pod in alive:
@@ -80,7 +92,7 @@ class Verdict:
         tried = pod.turned_away and not pod.node and not pod.shape.spec.scheduling_gates
         if tried and pod.scheduler in settings.scheduler_names and (why := self._misfit(pod)):
             return "Unschedulable", f"fits on no node: {why}"
-        if _age(pod, self._context.ledger.clock()) >= settings.apps.pending_seconds:
+        if pod.age(self._context.ledger.clock()) >= settings.apps.pending_seconds:
             return "PendingTooLong", f"has been Pending for {settings.apps.pending_seconds} seconds or more"
         return None
 
@@ -128,10 +140,3 @@ def _progress(pod: PodRecord) -> str:
     if pod.running:
         return "is not ready yet"
     return "is starting" if pod.node else "has no node yet"
-
-
-def _age(pod: PodRecord, now: float) -> float:
-    try:
-        return now - datetime.fromisoformat(pod.created).timestamp()
-    except ValueError:
-        return 0

@@ -2,6 +2,10 @@
 
 import asyncio
 import time
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 _SLICE_SECONDS = 0.001
 
@@ -27,3 +31,14 @@ class Pacer:
         if self.spent:
             await asyncio.sleep(0)
             self._due = time.perf_counter() + self._seconds
+
+
+def run_now(call: Coroutine[Any, Any, T]) -> T:
+    """Finish a call that never suspends, such as one on a cluster in memory, with no event loop."""
+    try:
+        call.send(None)
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+    call.close()
+    raise RuntimeError("a call that may not wait tried to")

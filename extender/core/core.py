@@ -18,6 +18,7 @@ from extender.core.gate import Gate
 from extender.core.handlers import LedgerHandler, NodeHandler, PodHandler, QuotaHandler
 from extender.ledger.ledger import Ledger
 from extender.model.objects import Named
+from extender.placement.repairs import Repairs
 from extender.placement.reservations import Reservations
 from extender.scheduling.bind.binder import Binder
 from extender.scheduling.scheduler import Scheduler
@@ -48,7 +49,8 @@ class Core:
         self.events = Events(cluster, clock)
         self.ledger = Ledger(settings.gpu, clock)
         self.reservations = Reservations(self.ledger)
-        self.scheduler = Scheduler(self.ledger, self.reservations)
+        self.repairs = Repairs(self.reservations)
+        self.scheduler = Scheduler(self.ledger, self.reservations, self.repairs)
         self.binder = Binder(
             cluster, self.ledger, self.scheduler, self.events, settings.scheduling, self.gate.check
         )
@@ -57,7 +59,7 @@ class Core:
         self.tasks: list[Callable[[], Awaitable[None]]] = [
             self.events.run,
             self.binder.settle_forever,
-            self._keep_holds,
+            self._keep_holds_forever,
         ]
         self.handlers: dict[Kind, LedgerHandler[Any]] = {
             NODE: NodeHandler(self.ledger),
@@ -102,6 +104,14 @@ class Core:
             group.create_task(self._warm_up())
             for task in self.tasks if with_tasks else ():
                 group.create_task(_keep_running(task))
+
+    async def keep_holds(self) -> None:
+        """One round: end the holds and reservations that are over, and move the slots that must."""
+        self.ledger.holds.expire()
+        self.reservations.keep()
+        pacer = Pacer()
+        while not self.gate.why_not_granting() and self.repairs.mend():
+            await pacer.breathe()
 
     async def until_ready(self) -> None:
         await until(lambda: not self.gate.why_not_ready())
@@ -153,11 +163,10 @@ class Core:
             await pacer.breathe()
         self._warm = True
 
-    async def _keep_holds(self) -> None:
+    async def _keep_holds_forever(self) -> None:
         while True:
             await asyncio.sleep(_KEEP_SECONDS)
-            self.ledger.holds.expire()
-            self.reservations.keep()
+            await self.keep_holds()
 
 
 async def until(condition: Callable[[], bool], seconds: float = math.inf) -> bool:

@@ -35,6 +35,8 @@ class Ledger:
         self.pending: dict[str, PodRecord] = {}
         # Called with a node that may have more room, or with "" when a quota changed.
         self.on_room: list[Callable[[str], None]] = []
+        # Called with a node that may have less room than was counted on, and any pod that took it.
+        self.on_less_room: list[Callable[[str, PodRecord | None], None]] = []
         # Called with a node's name on each of its events.
         self.on_node: list[Callable[[str], None]] = []
         # Called with a pod's old and new record; one is None when it came or went.
@@ -110,6 +112,7 @@ class Ledger:
                 self.mix.node_came_or_went(len(self.nodes))
             self.books.set_node(record)
             self._freed(record.name)
+            self._taken(record.name)
         self.locks[record.name] = lock
         self.books.table.set_locked(record.name, lock.lock is not None)
         for listener in self.on_node:
@@ -122,6 +125,7 @@ class Ledger:
         self.mix.node_came_or_went(len(self.nodes))
         self.books.remove_node(name)
         del self.locks[name]
+        self._taken(name)
         for listener in self.on_node:
             listener(name)
         return True
@@ -175,8 +179,11 @@ class Ledger:
             self.books.refund(old.uid, old.node)
             self._freed(old.node)
         if new and new.node:
+            expected = hold.pod if (hold := self.holds.get(new.uid)) else old
             self.holds.redeem(new)
             self.books.charge(new.uid, new)
+            if expected is None or not expected.charges_like(new):
+                self._taken(new.node, new)
         for listener in self.on_pod:
             listener(old, new)
 
@@ -192,6 +199,10 @@ class Ledger:
         if changed:
             self._freed("")
         return changed
+
+    def _taken(self, node: str, pod: PodRecord | None = None) -> None:
+        for listener in self.on_less_room:
+            listener(node, pod)
 
     def _freed(self, node: str) -> None:
         for listener in self.on_room:

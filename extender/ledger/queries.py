@@ -35,7 +35,7 @@ def build_query(
     )
     return Query(
         resources,
-        _rules(shape.spec),
+        _rules(shape.spec, shape.avoided),
         ports=shape.ports,
         asks=tuple(
             (a.resource, a.count, a.memory, a.percent, a.cores, a.minimum, a.lasting) for a in shape.asks
@@ -63,7 +63,7 @@ def _allowed_ids(selection: Selection, promised: Assignment) -> frozenset[str] |
     return held & selection.use_ids if selection.use_ids else held
 
 
-def _rules(spec: PodSpec) -> Rules:
+def _rules(spec: PodSpec, avoided: frozenset[tuple[str, str]]) -> Rules:
     affinity = spec.affinity
     required = affinity.node_affinity.required
     soft_terms = affinity.pod_affinity.preferred + affinity.pod_anti_affinity.preferred
@@ -78,6 +78,7 @@ def _rules(spec: PodSpec) -> Rules:
         tuple((each.key, each.operator, each.value, each.effect) for each in spec.tolerations),
         tuple(_term(each.preference) for each in affinity.node_affinity.preferred),
         tuple(sorted(keys)),
+        avoided,
     )
 
 

@@ -32,6 +32,9 @@ _FIXED = {
     Code.TAINT: Reason("TaintToleration", "node(s) had untolerated taint(s)"),
     Code.EVICTING_TAINT: Reason("NoExecuteTaint", "node(s) had taints that the pod didn't tolerate"),
     Code.AFFINITY: Reason("NodeAffinity", "node(s) didn't match Pod's node affinity/selector"),
+    Code.RESERVED_APART: Reason(
+        "ReservedAntiAffinity", "node(s) are reserved for a pod that anti-affinity keeps apart from this one"
+    ),
     Code.PORTS: Reason("NodePorts", "node(s) didn't have free ports for the requested pod ports", True),
     Code.CARD_PARTITIONED: _cards("CardInMigMode", "fastfit does not place pods on MIG cards"),
     Code.CARD_UNHEALTHY: _cards("CardNotHealth", "GPU is unhealthy"),

@@ -1,5 +1,6 @@
 """The flat records that the ledger keeps of pods and nodes."""
 
+from datetime import datetime
 from functools import lru_cache
 
 import msgspec
@@ -10,13 +11,14 @@ from extender.devices.lock import LOCK, Lock, read_lock
 from extender.devices.sources import device_sources
 from extender.ledger.shapes import Shape, Shapes
 from extender.model.errors import InvalidInputError
-from extender.model.objects import Node, Pod, Taint
+from extender.model.objects import Metadata, Node, Pod, Taint
 from extender.model.requests import counts
 from extender.model.sharing import shared
 from extender.settings.gpu import GpuSettings
 
 _GROUP_LABELS = ("scheduling.x-k8s.io/pod-group", "pod-group.scheduling.sigs.k8s.io")
 _CRITICAL_CLASSES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+_STUCK_SECONDS = 20
 _pack = msgspec.msgpack.Encoder(order="deterministic").encode
 
 
@@ -35,7 +37,10 @@ class PodRecord(Struct, frozen=True, gc=False):
     scheduler: str = ""
     created: str = ""
     packed_labels: bytes = _pack({})
-    terminating: bool = False
+    # The kind and name of its controller.
+    controller: tuple[str, str] | None = None
+    # When it should be gone by, once it is being deleted.
+    deleted: str | None = None
     running: bool = False
     # No condition is false.
     sound: bool = False
@@ -60,6 +65,17 @@ class PodRecord(Struct, frozen=True, gc=False):
     @property
     def card_ids(self) -> list[str]:
         return list(dict.fromkeys(share.card for shares in self.cards for share in shares))
+
+    @property
+    def terminating(self) -> bool:
+        return self.deleted is not None
+
+    def age(self, now: float) -> float:
+        return _seconds_since(self.created, now)
+
+    def stuck(self, now: float) -> bool:
+        """Whether it is still there well after its grace period, so that nobody should wait for its room."""
+        return self.deleted is not None and _seconds_since(self.deleted, now) > _STUCK_SECONDS
 
     def placed(self, node: str, cards: Assignment) -> "PodRecord":
         return msgspec.structs.replace(self, node=node, cards=cards)
@@ -120,7 +136,8 @@ def read_pod(pod: Pod, shapes: Shapes, placing: bool = False) -> PodRecord:
         created=meta.creation_timestamp or "",
         packed_labels=shared(_pack(meta.labels)),
         nominated="" if spec.node_name else status.nominated_node_name,
-        terminating=meta.deletion_timestamp is not None,
+        controller=_controller(meta),
+        deleted=meta.deletion_timestamp,
         running=status.phase == "Running",
         sound=not false,
         turned_away=bool(false) and any(each.type == "PodScheduled" for each in false),
@@ -159,6 +176,20 @@ def read_node_lock(node: Node) -> NodeLock:
 @lru_cache(maxsize=4096)
 def _unpack(labels: bytes) -> dict[str, str]:
     return msgspec.msgpack.decode(labels, type=dict[str, str])
+
+
+def _seconds_since(stamp: str, now: float) -> float:
+    try:
+        return now - datetime.fromisoformat(stamp).timestamp()
+    except ValueError:
+        return 0
+
+
+def _controller(meta: Metadata) -> tuple[str, str] | None:
+    for owner in meta.owner_references:
+        if owner.controller:
+            return shared((owner.kind, owner.name))
+    return None
 
 
 def _inits_done(pod: Pod) -> bool:

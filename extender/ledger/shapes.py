@@ -9,7 +9,7 @@ from extender.devices.asks import Ask
 from extender.devices.selection import Selection
 from extender.devices.sources import device_sources
 from extender.model.errors import InvalidInputError
-from extender.model.objects import Pod, PodSpec
+from extender.model.objects import Affinity, Pod, PodAffinity, PodSpec
 from extender.model.requests import HostPort, effective_request, host_ports, qos_class
 from extender.settings.gpu import GpuSettings
 
@@ -27,10 +27,13 @@ class Shape:
     # Equal shapes are those that are charged alike, so the rest is left out of comparisons.
     containers: int = field(compare=False)
     selection: Selection = field(compare=False)
-    # The constraints on where it goes. Blank for a bound pod; has no containers, and only claimed volumes.
+    # The constraints on where it goes. It has no containers, and only claimed volumes.
+    # A bound pod keeps only its required anti-affinity, which still bears on others.
     spec: PodSpec = field(compare=False)
     # Why it can never be placed; empty for a sound pod.
     problem: str = field(compare=False)
+    # Node labels, as key and value, that mark where it would keep a reserved pod out.
+    avoided: frozenset[tuple[str, str]] = field(default=frozenset(), compare=False)
 
 
 class Shapes:
@@ -42,9 +45,9 @@ class Shapes:
         self._known: dict[bytes, Shape] = {}
 
     def of(self, pod: Pod, placing: bool) -> Shape:
-        """Raise InvalidInputError for a bad quantity. Without `placing`, constraints are dropped."""
+        """Raise InvalidInputError for a bad quantity. Without `placing`, most constraints are dropped."""
         spec, status, annotations = pod.spec, pod.status, pod.metadata.annotations
-        constraints = _constraints(spec) if placing else _NO_CONSTRAINTS
+        constraints = _constraints(spec) if placing else _lasting_constraints(spec)
         resizing = [
             (each.name, each.resources, each.allocated_resources)
             for each in status.container_statuses + status.init_container_statuses
@@ -89,6 +92,11 @@ class Shapes:
 
 
 _NO_CONSTRAINTS = PodSpec()
+
+
+def _lasting_constraints(spec: PodSpec) -> PodSpec:
+    terms = spec.affinity.pod_anti_affinity.required
+    return PodSpec(affinity=Affinity(pod_anti_affinity=PodAffinity(terms))) if terms else _NO_CONSTRAINTS
 
 
 def _constraints(spec: PodSpec) -> PodSpec:

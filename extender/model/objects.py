@@ -169,6 +169,7 @@ class PodSpec(Shaped, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[Spread, ...] = ()
     host_network: bool = False
+    active_deadline_seconds: int | None = None
     priority: int | None = None
     priority_class_name: str = ""
     preemption_policy: str = ""

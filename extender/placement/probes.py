@@ -12,7 +12,7 @@ from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question, make_offer
 from extender.ledger.records import PodRecord
 from extender.ledger.shapes import Shape
-from extender.model.objects import PodSpec, Toleration
+from extender.model.objects import Affinity, NodeAffinity, NodeSelector, PodSpec, Toleration
 from extender.model.requests import BURSTABLE
 
 ANY_TAINT = (Toleration(operator="Exists"),)
@@ -27,6 +27,15 @@ def weightless(pod: PodRecord, spec: PodSpec) -> PodRecord:
 
 def nodes_allowing(ledger: Ledger, pod: PodRecord, spec: PodSpec) -> list[str]:
     return Question(ledger, weightless(pod, spec)).scan(make_offer(ledger)).passed()
+
+
+def nodes_matching(
+    ledger: Ledger, pod: PodRecord, selectors: Iterable[NodeSelector]
+) -> frozenset[str] | None:
+    """The nodes that match every selector. None, which stands for all, if there is no selector."""
+    specs = (PodSpec(affinity=Affinity(NodeAffinity(each)), tolerations=ANY_TAINT) for each in selectors)
+    found = [frozenset(nodes_allowing(ledger, pod, spec)) for spec in specs]
+    return frozenset.intersection(*found) if found else None
 
 
 def on_cards(pod: PodRecord, ids: Iterable[str]) -> PodRecord:

@@ -1,27 +1,42 @@
 """The one keeper of reserved room: it charges slots, gives them to their pods, and ends them."""
 
+import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from itertools import count
+
+from msgspec import structs
 
 from extender.ledger.holds import Hold
 from extender.ledger.ledger import Ledger
+from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
+from extender.model.costs import Cost
+from extender.placement.neighbours import Neighbourhood
 from extender.placement.probes import without_quota
 from extender.placement.slots import Ending, Owner, Reservation, Slot
-from extender.placement.statement import Statement
+from extender.placement.statement import ChargeKey, Statement
+from extender.placement.topology import repelling_keys, repelling_terms
 
 # How long room stays held for a waiting pod once it is free. The pod's retry comes within seconds.
 PATIENCE_SECONDS = 60
+_CARD_GONE = Reason("CardUnavailable", "its card has failed, or was taken")
 
 
 class Reservations:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
+        self.neighbourhood = Neighbourhood(ledger)
+        # The slots that have no room at present.
+        self.lost: dict[Slot, Reservation] = {}
+        # Called with the nodes of slots that were charged without a check.
+        self.on_unchecked: list[Callable[[set[str]], None]] = []
         # Each reservation that has not ended, with the namespaces that it has slots in.
-        self._kept: dict[Reservation, set[str]] = {}
+        self._active: dict[Reservation, set[str]] = {}
         self._by_namespace: dict[str, list[Reservation]] = {}
-        self._by_hold: dict[Hold, Reservation] = {}
+        # Those that have an owner, each with whether its pods have required anti-affinity.
+        self._owned: dict[Reservation, bool] = {}
+        self._by_hold: dict[Hold, tuple[Reservation, Slot]] = {}
         # Bound pods not yet matched to slots. A ledger's listener may only take notes.
         self._arrivals: list[PodRecord] = []
         self._serial = count()
@@ -39,26 +54,50 @@ class Reservations:
             return None
         patience = PATIENCE_SECONDS if seconds is None else None
         expires = self.ledger.clock() + (PATIENCE_SECONDS if seconds is None else seconds)
-        replaces = [uid for uid, _ in statement.evicted]
+        replaces = frozenset(uid for uid, _ in statement.evicted)
         reservation = Reservation([Slot(pod) for pod in statement.placed], owner, expires, replaces, patience)
-        self.add(reservation)
+        self.add(reservation, checked=True)
         return reservation
 
-    def add(self, reservation: Reservation) -> None:
-        """Charge the slots with no check, as for a reservation that was stored."""
+    def add(self, reservation: Reservation, checked: bool = False) -> None:
+        """Charge the slots. Those that were not `checked`, as of a stored reservation, are soon."""
         ledger = self.ledger
-        seconds = math.inf if reservation.patience else reservation.expires - ledger.clock()
-        self._kept[reservation] = {slot.pod.namespace for slot in reservation.slots}
-        for namespace in self._kept[reservation]:
+        self._active[reservation] = {slot.pod.namespace for slot in reservation.slots}
+        for namespace in self._active[reservation]:
             self._by_namespace.setdefault(namespace, []).append(reservation)
             if reservation.owner is not None:
                 self._arrivals += [pod for pod in ledger.pods_in(namespace).values() if pod.node]
-        if seconds <= 0 or not reservation.slots:
+        if reservation.owner is not None:
+            self._owned[reservation] = any(map(repelling_terms, reservation.templates.values()))
+        if reservation.expires <= ledger.clock() or not reservation.slots:
             self.end(reservation, "expired")
         for slot in reservation.slots:
-            key = slot.pod.uid or f"slot {next(self._serial)}"
-            slot.hold = ledger.holds.put(key, slot.pod, "reserved", seconds)
-            self._by_hold[slot.hold] = reservation
+            self._charge(reservation, slot)
+        if not checked:
+            for listener in self.on_unchecked:
+                listener({slot.pod.node for slot in reservation.slots})
+
+    def lose(self, reservation: Reservation, slot: Slot, why: Reason) -> None:
+        """Give up a slot's room, and its share of the GPU quota, until it has a new place."""
+        self._release(slot)
+        slot.lost, self.lost[slot] = why, reservation
+
+    def move(self, reservation: Reservation, slot: Slot, placed: PodRecord) -> None:
+        """The caller has checked that it fits there, with no await since."""
+        self._release(slot)
+        slot.pod = placed
+        self._charge(reservation, slot)
+        if reservation.owner is not None:
+            reservation.owner.record(reservation)
+
+    def close(self, reservation: Reservation, slot: Slot) -> None:
+        """End a slot that is not needed any more."""
+        reservation.slots.remove(slot)
+        self._release(slot)
+        if not reservation.slots:
+            self.end(reservation, "taken")
+        elif reservation.owner is not None:
+            reservation.owner.record(reservation)
 
     def end(self, reservation: Reservation, why: Ending = "released") -> None:
         if reservation.ended:
@@ -67,7 +106,8 @@ class Reservations:
         for slot in reservation.slots:
             self._release(slot)
         reservation.slots = []
-        for namespace in self._kept.pop(reservation):
+        self._owned.pop(reservation, None)
+        for namespace in self._active.pop(reservation):
             self._by_namespace[namespace].remove(reservation)
             if not self._by_namespace[namespace]:
                 del self._by_namespace[namespace]
@@ -75,13 +115,20 @@ class Reservations:
             reservation.owner.record(reservation)
 
     def active(self, namespace: str | None = None) -> list[Reservation]:
-        self.settle()
-        return list(self._kept if namespace is None else self._by_namespace.get(namespace, ()))
+        self.settle(namespace)
+        return self._in(namespace)
 
     def holding(self, owner: str) -> Reservation | None:
         """The reservation behind the charge of that owner, if there is one."""
         hold = self.ledger.holds.get(owner)
-        return None if hold is None else self._by_hold.get(hold)
+        return self._by_hold[hold][0] if hold in self._by_hold else None
+
+    def slot_of(self, hold: Hold) -> tuple[Reservation, Slot] | None:
+        return self._by_hold.get(hold)
+
+    def owned(self) -> Collection[Reservation]:
+        """Those for pods that do not exist yet."""
+        return self._owned.keys()
 
     def slots_for(self, pod: PodRecord) -> list[Hold]:
         """The slots that the pod may take: the one that it was given before, and then the free ones."""
@@ -97,11 +144,75 @@ class Reservations:
 
     def freeing(self, slot: Hold) -> Statement:
         """The cluster as a pod that takes this slot sees it."""
-        freed, reservation = [slot], self._by_hold.get(slot)
+        freed, reservation = [slot], self.holding(slot.owner)
         # Slots that overlap the pods they replace must not crowd each other out while those remain.
         if reservation is not None and self._awaits_room(reservation):
             freed = reservation.holds()
         return Statement(self.ledger, [(hold.owner, hold.pod.node) for hold in freed])
+
+    def replaced(self, reservation: Reservation) -> list[ChargeKey]:
+        """The pods whose room the slots count on, and that can still be expected to leave."""
+        return list(self._leaving(reservation.replaces))
+
+    def fault_of(self, reservation: Reservation, slot: Slot) -> Reason | None:
+        """Why a slot that is charged could not take its pod."""
+        assert slot.hold is not None
+        node = slot.pod.node
+        going = self._leaving(reservation.replaces.intersection(self.ledger.charges(node)))
+        statement = Statement(self.ledger, going)
+        statement.evict(slot.hold.lent_to or slot.hold.owner, node)
+        if slot.pod.uid:
+            placed = statement.assign(slot.pod, node)
+            return placed if isinstance(placed, Reason) else None
+        placed = statement.assign(without_quota(slot.pod), node, slot.pod.cards)
+        if isinstance(placed, Reason):
+            return placed
+        return None if placed.cards == slot.pod.cards else _CARD_GONE
+
+    def repelling(self, pod: PodRecord) -> Iterator[tuple[Reservation, Slot, str, str]]:
+        """Yield each slot whose pod may not run near this one, with the label that says what is near."""
+        ruled = bool(repelling_terms(pod))
+        for reservation, repels in self._owned.items():
+            if not (ruled or repels):
+                continue
+            keys = {group: repelling_keys(other, pod) for group, other in reservation.templates.items()}
+            if not any(keys.values()):
+                continue
+            own = set(reservation.slots_for(pod) or ())
+            for slot in reservation.slots:
+                node = self.ledger.nodes.get(slot.pod.node)
+                if node is not None and slot.hold is not None and slot not in own:
+                    for key in keys[slot.group] & node.labels.keys():
+                        yield reservation, slot, key, node.labels[key]
+
+    def kept_apart(self, pod: PodRecord) -> PodRecord:
+        """The pod, barred from where anti-affinity would have it keep a slot's pod out."""
+        if not (self._owned or pod.shape.avoided):
+            return pod
+        avoided = frozenset((key, value) for _, _, key, value in self.repelling(pod))
+        if avoided == pod.shape.avoided:
+            return pod
+        return structs.replace(pod, shape=dataclasses.replace(pod.shape, avoided=avoided))
+
+    def promised(self, namespace: str, but: Container[Reservation] = ()) -> list[Cost]:
+        """What the pods that have a slot, and do not exist yet, will count for under a ResourceQuota."""
+        return [
+            slot.cost
+            for reservation in self.active(namespace)
+            if reservation not in but
+            for slot in reservation.unborn(namespace, self.ledger.pods_in(namespace).values())
+            if slot.cost is not None
+        ]
+
+    def awaits(self, pod: PodRecord) -> bool:
+        """Whether a pod that is being created is one of those."""
+        pods = self.ledger.pods_in(pod.namespace).values()
+        for reservation in self.active(pod.namespace):
+            if slots := reservation.slots_for(pod):
+                unborn = reservation.unborn(pod.namespace, pods)
+                if reservation.replaces or any(slot.group == slots[0].group for slot in unborn):
+                    return True
+        return False
 
     def own_room(self, pod: PodRecord) -> PodRecord | None:
         """Return the pod as placed in its own hold or in a slot, if it could go there now."""
@@ -116,14 +227,14 @@ class Reservations:
         """For each slot, whether it could still take its pod. The caller may pause between two."""
         for slot in list(reservation.slots):
             self.ledger.refresh()
-            if self._is_charged(slot):
-                yield self._is_usable(reservation, slot)
+            if slot.lost or self._is_charged(slot):
+                yield not (slot.lost or self.fault_of(reservation, slot))
 
-    def settle(self) -> None:
+    def settle(self, namespace: str | None = None) -> None:
         """End a slot for each pod that has been bound, and end the reservations that have expired."""
         self._match_arrivals()
         now = self.ledger.clock()
-        for reservation in list(self._kept):
+        for reservation in self._in(namespace):
             if reservation.patience and self._awaits_room(reservation):
                 reservation.expires = now + reservation.patience
             if reservation.expires <= now:
@@ -131,29 +242,27 @@ class Reservations:
 
     def keep(self) -> None:
         """One round. A waiting pod's slot ends when the pod has moved on, or its node or card has failed."""
-        for reservation in list(self._kept):
-            for slot in [slot for slot in reservation.slots if slot.pod.uid]:
+        for reservation in [each for each in self._active if each.owner is None]:
+            for slot in list(reservation.slots):
                 if not self._is_charged(slot):
-                    self._close(reservation, slot)
-                elif not self._is_usable(reservation, slot):
+                    self.close(reservation, slot)
+                elif self.fault_of(reservation, slot):
                     self.end(reservation, "failed")
                     break
         self.settle()
+
+    def _in(self, namespace: str | None) -> list[Reservation]:
+        return list(self._active if namespace is None else self._by_namespace.get(namespace, ()))
 
     def _is_charged(self, slot: Slot) -> bool:
         return slot.hold is not None and self.ledger.holds.get(slot.hold.owner) is slot.hold
 
     def _awaits_room(self, reservation: Reservation) -> bool:
-        return any(uid in self.ledger.pods for uid in reservation.replaces)
+        return any(self._leaving(reservation.replaces))
 
-    def _is_usable(self, reservation: Reservation, slot: Slot) -> bool:
-        assert slot.hold is not None
-        node, gone = slot.pod.node, (slot.hold.lent_to or slot.hold.owner, *reservation.replaces)
-        statement = Statement(self.ledger, [(owner, node) for owner in gone])
-        if slot.pod.uid:
-            return statement.fits_on(slot.pod, node) is not None
-        placed = statement.fits_on(without_quota(slot.pod), node, slot.pod.cards)
-        return placed is not None and placed.cards == slot.pod.cards
+    def _leaving(self, uids: Iterable[str]) -> Iterator[ChargeKey]:
+        pods, now = filter(None, map(self.ledger.pods.get, uids)), self.ledger.clock()
+        return ((pod.uid, pod.node) for pod in pods if not pod.stuck(now))
 
     def _note_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:
         if new is not None and new.namespace in self._by_namespace and new.node and not (old and old.node):
@@ -172,28 +281,29 @@ class Reservations:
         if (slots := reservation.slots_for(pod)) is None:
             return
 
-        def likeness(slot: Slot) -> tuple[bool, bool, bool, bool]:
+        def likeness(slot: Slot) -> tuple[bool, ...]:
             here = slot.pod.node == pod.node
             # The ledger has already ended a slot that was lent to this pod.
-            spent = here and not self._is_charged(slot)
-            return spent, not (slot.hold and slot.hold.lent_to), here and slot.pod.cards == pod.cards, here
+            spent = here and not (slot.lost or self._is_charged(slot))
+            lent = slot.hold is not None and bool(slot.hold.lent_to)
+            return spent, not lent, here and slot.pod.cards == pod.cards, slot.lost is not None, here
 
         best = max(slots, key=likeness, default=None)
         if exact and (best is None or not (likeness(best)[0] or likeness(best)[2])):
             return
         reservation.counted.add(pod.uid)
         if best is not None:
-            self._close(reservation, best)
+            self.close(reservation, best)
 
-    def _close(self, reservation: Reservation, slot: Slot) -> None:
-        reservation.slots.remove(slot)
-        self._release(slot)
-        if not reservation.slots:
-            self.end(reservation, "taken")
-        elif reservation.owner is not None:
-            reservation.owner.record(reservation)
+    def _charge(self, reservation: Reservation, slot: Slot) -> None:
+        seconds = math.inf if reservation.patience else reservation.expires - self.ledger.clock()
+        key = slot.pod.uid or f"slot {next(self._serial)}"
+        slot.hold = self.ledger.holds.put(key, slot.pod, "reserved", seconds)
+        self._by_hold[slot.hold] = reservation, slot
 
     def _release(self, slot: Slot) -> None:
+        slot.lost = None
+        self.lost.pop(slot, None)
         if slot.hold is not None:
             if self._is_charged(slot):
                 self.ledger.holds.release(slot.hold.owner)

@@ -8,10 +8,14 @@ from typing import NamedTuple
 import msgspec
 
 from extender.ledger.ledger import Ledger
+from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
 from extender.model.labels import selects
 from extender.model.objects import PodTerm, Spread
 from extender.placement.probes import ANY_TAINT, nodes_allowing
+
+REPELLED = Reason("Topology", "node(s) didn't match pod anti-affinity rules")
+_SKEWED = Reason("Topology", "node(s) didn't match pod topology spread constraints")
 
 
 def hard_spreads(pod: PodRecord) -> list[Spread]:
@@ -22,9 +26,15 @@ def repelling_terms(pod: PodRecord) -> tuple[PodTerm, ...]:
     return pod.shape.spec.affinity.pod_anti_affinity.required
 
 
+def repelling_keys(one: PodRecord, other: PodRecord) -> set[str]:
+    """The node labels in which the two pods must differ, by the rules of either."""
+    pairs = (one, other), (other, one)
+    return {term.topology_key for a, b in pairs for term in repelling_terms(a) if repels(a, term, b)}
+
+
 class Neighbours(NamedTuple):
     pods: Iterable[PodRecord]
-    # The ledger keeps no rules of bound pods. These are the pods whose rules are known, with their nodes.
+    # Pods with required anti-affinity, each with the nodes of its replicas.
     repelling: Iterable[tuple[PodRecord, list[str]]] = ()
 
 
@@ -55,7 +65,7 @@ class Topology:
                 for node in nodes:
                     self._count(sources, node, 1)
                 for index, other in enumerate(kinds):
-                    if _repels(pod, term, other):
+                    if repels(pod, term, other):
                         self._avoids[index].append(sources)
         for at, pod in ruled:
             for term in repelling_terms(pod):
@@ -63,11 +73,11 @@ class Topology:
                 self._avoids[at].append(targets)
                 self._counted_in[at].append(sources)
                 for index, other in enumerate(kinds):
-                    if _repels(pod, term, other):
+                    if repels(pod, term, other):
                         self._counted_in[index].append(targets)
                         self._avoids[index].append(sources)
                 for other in others:
-                    if _repels(pod, term, other):
+                    if repels(pod, term, other):
                         self._count(targets, other.node, 1)
             for spread in hard_spreads(pod):
                 counter = self._domains(pod, spread)
@@ -82,17 +92,17 @@ class Topology:
     def constrains(self, kind: int) -> bool:
         return bool(self._avoids[kind] or self._spreads[kind])
 
-    def objection(self, kind: int, node: str) -> str:
+    def objection(self, kind: int, node: str) -> Reason | None:
         for counter in self._avoids[kind]:
             if (value := self._value(counter, node)) is not None and counter.counts[value]:
-                return "node(s) didn't match pod anti-affinity rules"
+                return REPELLED
         for spread, counter, itself in self._spreads[kind]:
             value, counts = self._value(counter, node), counter.counts
             everywhere = len(counts) >= counter.domains >= spread.min_domains
             least = min(counts.values(), default=0) if everywhere else 0
             if value is None or counts[value] + itself - least > spread.max_skew:
-                return "node(s) didn't match pod topology spread constraints"
-        return ""
+                return _SKEWED
+        return None
 
     def note(self, kind: int, node: str, change: int) -> None:
         for counter in self._counted_in[kind]:
@@ -119,7 +129,7 @@ class Topology:
         return _DomainCounts(spread.topology_key, nodes=frozenset(counted), domains=len(values))
 
 
-def _repels(pod: PodRecord, term: PodTerm, other: PodRecord) -> bool:
+def repels(pod: PodRecord, term: PodTerm, other: PodRecord) -> bool:
     near = term.namespace_selector is not None or other.namespace in (term.namespaces or (pod.namespace,))
     return near and selects(term.label_selector, other.labels)
 

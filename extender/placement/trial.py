@@ -11,6 +11,7 @@ from extender.ledger.ledger import Ledger
 from extender.ledger.question import make_offer
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
+from extender.model.objects import NodeSelector
 from extender.placement.probes import on_cards
 from extender.placement.statement import ChargeKey, Statement
 from extender.placement.topology import Neighbours, Topology, hard_spreads
@@ -32,6 +33,8 @@ class Demand(NamedTuple):
     nodes: frozenset[str] | None = None
     # Set when no other pod of its kind could use the same place.
     name: str = ""
+    # The node affinities of its volumes, from which `nodes` were worked out.
+    ties: tuple[NodeSelector, ...] = ()
 
 
 class FitError(NamedTuple):
@@ -246,8 +249,8 @@ class Trial:
         verdicts = question.scan(make_offer(self._ledger, demand.nodes))
         reasons = question.reasons(verdicts)
         for node in verdicts.passed()[:_NODES_EXAMINED]:
-            if text := self._topology.objection(demand.kind, node):
-                reasons[Reason("Topology", text)] += 1
+            if reason := self._topology.objection(demand.kind, node):
+                reasons[reason] += 1
         return FitError(demand, [each.kind for each in self._placed.values()].count(demand.kind), reasons)
 
 

@@ -24,7 +24,7 @@ class Pools:
 
     def __init__(self, core: Core) -> None:
         self._core = core
-        self.store = store = Store(core.ledger, core.namespaces.objects, core.cluster.live)
+        self.store = store = Store(core.reservations, core.namespaces.objects, core.cluster.live)
         self.controller = Controller(
             core.cluster, store, core.events, self._version_of, core.gate.why_not_granting, core.clock
         )

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 
 from extender.cluster.cache import Key
 from extender.cluster.kinds import CLAIM, POOL, RESOURCE_QUOTA, Kind
-from extender.ledger.ledger import Ledger
 from extender.model.objects import Named, ResourceQuota
+from extender.placement.reservations import Reservations
 from extender.pools.objects import Claim, Pool
 
 # The kind, namespace and name of an object.
@@ -22,8 +22,9 @@ def pool_of_quota(name: str) -> str:
 
 
 class Store:
-    def __init__(self, ledger: Ledger, namespaces: Mapping[Key, Named], live: bool) -> None:
-        self.ledger = ledger
+    def __init__(self, reservations: Reservations, namespaces: Mapping[Key, Named], live: bool) -> None:
+        self.reservations = reservations
+        self.ledger = reservations.ledger
         self.namespaces = namespaces
         self.live = live
         self.pools: dict[str, Pool] = {}

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.model import quantity
+from extender.model.costs import total_under
 from extender.model.objects import ResourceQuota
 from extender.model.quantity import MILLI, UNIT
 from extender.model.wording import some
@@ -30,13 +31,14 @@ def measure(
     charged: Amounts,
     unsettled: bool,
 ) -> Steps[tuple[Amounts, Amounts]]:
-    """Return what a selected namespace uses, and how much of what it was `charged` cannot be freed yet.
+    """Return what a selected namespace uses or has reserved, and how much of `charged` cannot be freed yet.
 
     Nothing is freed while its use is unknown or a quota may still admit it: `unsettled` says that one
     is being written.
     """
     used: Amounts = {}
     lingering: Amounts = {}
+    promised = store.reservations.promised(namespace)
     for name in terms.hard.keys() | charged.keys():
         meters = [each for each in quotas if name in each.spec.hard]
         before, default = charged.get(name, 0), terms.defaults.get(name, 0)
@@ -50,7 +52,7 @@ def measure(
         elif size is None and not store.live:
             size = 0
         if size is not None:
-            used[name] = size
+            used[name] = size + max((total_under(each, promised)[name] for each in meters), default=0)
         # Admission goes by the status, which follows the spec. In memory nothing makes it follow.
         limits = [each.spec.hard for each in quotas] + [each.status.hard for each in quotas if store.live]
         allowed = (_largest(limits, name) or 0) - default

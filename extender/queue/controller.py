@@ -29,7 +29,7 @@ _WAKES_PER_ROUND = 10
 class Waiting:
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._waiters = Waiters(core.ledger, core.scheduler, core.reservations)
+        self._waiters = Waiters(core.ledger, core.scheduler, core.reservations, core.repairs)
         self._adopted = False
         self._retries = Counter(
             "fastfit_retries",

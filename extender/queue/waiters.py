@@ -9,6 +9,7 @@ from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question, make_offer
 from extender.ledger.quotas import NO_LIMIT
 from extender.ledger.records import PodRecord
+from extender.placement.repairs import Repairs
 from extender.placement.reservations import Reservations
 from extender.placement.statement import Statement
 from extender.scheduling.scheduler import Decision, Scheduler
@@ -33,12 +34,17 @@ class _Waiter:
     rests_until: float = 0
     # Wakes in a row that left the room unused, for a reason that only kube-scheduler knows.
     futile: int = 0
+    # It has waited long enough to take slots of lower priority.
+    has_precedence: bool = False
 
 
 class Waiters:
     """A pod is woken only for room that came after its last try, and only as many pods as that room takes."""
 
-    def __init__(self, ledger: Ledger, scheduler: Scheduler, reservations: Reservations) -> None:
+    def __init__(
+        self, ledger: Ledger, scheduler: Scheduler, reservations: Reservations, repairs: Repairs
+    ) -> None:
+        self._repairs = repairs
         self._ledger = ledger
         self._reservations = reservations
         self._waiters: dict[str, _Waiter] = {}
@@ -85,7 +91,7 @@ class Waiters:
             await pacer.breathe()
             if len(woken) == most:
                 return woken
-            pod = waiter.pod
+            pod = waiter.pod = self._reservations.kept_apart(waiter.pod)
             kind = id(pod.shape), pod.namespace
             # Under a quota, a pod that leaves one node makes room on all.
             capped = self._ledger.quotas.limit(pod.namespace) != NO_LIMIT
@@ -97,7 +103,7 @@ class Waiters:
             first = 0
             if not capped and rooms.get("", 0) <= waiter.since:
                 first = bisect_right(nodes, waiter.since, key=lambda node: rooms.get(node, 0))
-            placed = self._reservations.own_room(pod)
+            placed = self._reservations.own_room(pod) or self._outranked_room(pod)
             if placed is None and first == len(nodes):
                 waiter.since = max(waiter.since, serial)
                 continue
@@ -117,6 +123,17 @@ class Waiters:
         if not filled:
             self._surplus = 0
         return woken
+
+    def _outranked_room(self, pod: PodRecord) -> PodRecord | None:
+        slots = self._repairs.outranked_by(pod)
+        return Statement(self._ledger, [(s.owner, s.pod.node) for s in slots]).best(pod) if slots else None
+
+    def _note_precedence(self, waiter: _Waiter) -> None:
+        """No event marks the moment from which a pod may take slots, so that counts as new room."""
+        if not waiter.has_precedence and self._repairs.has_precedence(waiter.pod):
+            waiter.has_precedence = True
+            if self._repairs.outranked_by(waiter.pod):
+                waiter.since = -1
 
     def _note_room(self, node: str) -> None:
         if self._waiters:
@@ -143,7 +160,7 @@ class Waiters:
             elif known is None:
                 waiter.rests_until = now + 1
             elif waiter.woken_for is None:
-                continue
+                self._note_precedence(waiter)
             elif now < waiter.rests_until:
                 if ledger.holds.get(uid) is None and waiter.woken_for.node in ledger.nodes:
                     taken.place(uid, waiter.woken_for)

@@ -1,16 +1,17 @@
 """The Python API: a cluster in memory, with no server and no event loop."""
 
 import time
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from extender.cluster.kinds import Kind, kind_named
 from extender.cluster.memory import MemoryCluster
+from extender.cluster.pacing import run_now
 from extender.cluster.snapshot import read_snapshot
 from extender.ledger.question import Offer, make_offer
 from extender.ledger.records import PodRecord
@@ -22,7 +23,6 @@ from extender.runtime.runtime import Runtime
 from extender.scheduling.scheduler import Decision
 from extender.settings import Settings
 
-T = TypeVar("T")
 Object = Mapping[str, Any]
 
 
@@ -133,17 +133,6 @@ class Fastfit:
         if (kind := kind_named(name)) is None:
             raise InvalidInputError(f"unknown kind {quoted(name)}; write it like Pod or Node")
         return kind
-
-
-def run_now(call: Coroutine[Any, Any, T]) -> T:
-    """Finish a call on a cluster in memory. It never suspends, so it needs no event loop."""
-    try:
-        call.send(None)
-    except StopIteration as stop:
-        result: T = stop.value
-        return result
-    call.close()
-    raise RuntimeError("a call on a cluster in memory tried to wait")
 
 
 def _result(decision: Decision) -> Result:

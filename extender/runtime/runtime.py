@@ -23,7 +23,7 @@ class Runtime:
         self.core = Core(cluster, settings, clock)
         self.leadership = Leadership(self.core)
         self.monitoring = Monitoring(self.core)
-        self.webhook = PodWebhook(cluster, self.core.ledger, self.core.namespaces, settings)
+        self.webhook = PodWebhook(cluster, self.core.reservations, self.core.namespaces, settings)
         self.waiting = Waiting(self.core)
         self.apps = Apps(self.core, self.webhook)
         self.pools = Pools(self.core)

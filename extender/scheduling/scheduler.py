@@ -9,6 +9,7 @@ from extender.ledger.question import Offer, Question, Verdicts, make_offer
 from extender.ledger.quotas import NO_LIMIT
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
+from extender.placement.repairs import Repairs
 from extender.placement.reservations import Reservations
 from extender.placement.victims import placed_without
 
@@ -39,7 +40,8 @@ class Decision(NamedTuple):
 
 
 class Scheduler:
-    def __init__(self, ledger: Ledger, reservations: Reservations) -> None:
+    def __init__(self, ledger: Ledger, reservations: Reservations, repairs: Repairs) -> None:
+        self._repairs = repairs
         self._ledger = ledger
         self._reservations = reservations
         # Called with each result of filter and place, while it is still valid.
@@ -49,35 +51,20 @@ class Scheduler:
 
     def filter(self, pod: PodRecord, offer: Offer) -> Decision:
         """Every node that fits, with no charge."""
-        if steered := self._steer(pod, offer):
-            return self._announce(steered[0])
-        question = Question(self._ledger, pod)
-        return self._announce(Decision(question, question.scan(offer)))
+        return self._decide(self._filter, pod, offer)
 
     def place(self, pod: PodRecord, offer: Offer) -> Decision:
         """Hold the best node. Answer with it alone, unless kube-scheduler has something to add."""
-        if steered := self._steer(pod, offer):
-            decision, placed, slot = steered
-            return self._announce(decision._replace(held=self._hold(placed, slot)))
-        question = Question(self._ledger, pod)
-        verdicts = question.scan(offer, scored=True)
-        best = verdicts.best()
-        if best is None:
-            if (stale := self._ledger.holds.get(pod.uid)) and stale.kind == "provisional":
-                self._ledger.holds.release(pod.uid)
-            return self._announce(Decision(question, verdicts))
-        chosen = question.assign(best)
-        assert isinstance(chosen, PodRecord), "the scan and the assignment apply the same rules"
-        alone = bool(pod.shape.asks) and not (question.has_preferences or verdicts.divided)
-        return self._announce(Decision(question, verdicts, best if alone else None, self._hold(chosen)))
+        return self._decide(self._place, pod, offer)
 
     def prioritize(self, pod: PodRecord, offer: Offer) -> Verdicts:
-        return Question(self._ledger, pod).scan(offer, scored=True)
+        return self._question(pod).scan(offer, scored=True)
 
     def preempt(self, pod: PodRecord, victims: Mapping[str, Sequence[str]]) -> list[str]:
         """Return the nodes on which the pod would fit once the pods with those UIDs are gone."""
         if (own := self._ledger.holds.get(pod.uid)) and own.kind == "reserved":
             return []  # fastfit is already making room for it.
+        pod = self._reservations.kept_apart(pod)
         useful = [node for node, uids in victims.items() if placed_without(self._ledger, pod, node, uids)]
         for listener in self.on_preempt:
             listener(pod, victims, useful)
@@ -85,6 +72,7 @@ class Scheduler:
 
     def commit(self, pod: PodRecord, node: str) -> Hold | Reason:
         """Check the node again and, in the same step, charge it with a hold that never expires."""
+        self._repairs.mend()
         holds = self._ledger.holds
         for slot in self._slots(pod):
             if slot.pod.node == node and (taken := self._in_slot(pod, slot)):
@@ -93,8 +81,39 @@ class Scheduler:
         promised = own.pod.cards if own and own.pod.node == node else ()
         if own and own.pod.node == node and self._needs_no_check(own, pod):
             return holds.put(pod.uid, pod.placed(node, promised), "binding")
-        placed = Question(self._ledger, pod).assign(node, promised)
+        placed = self._question(pod).assign(node, promised)
         return placed if isinstance(placed, Reason) else holds.put(pod.uid, placed, "binding")
+
+    def _decide(self, verb: Callable[[PodRecord, Offer], Decision], pod: PodRecord, offer: Offer) -> Decision:
+        self._repairs.mend()
+        decision = verb(pod, offer)
+        if not decision.verdicts.fitting and self._repairs.make_room(decision.question.pod, offer):
+            decision = verb(pod, offer)
+        for listener in self.on_decision:
+            listener(decision)
+        return decision
+
+    def _filter(self, pod: PodRecord, offer: Offer) -> Decision:
+        if steered := self._steer(pod, offer):
+            return steered[0]
+        question = self._question(pod)
+        return Decision(question, question.scan(offer))
+
+    def _place(self, pod: PodRecord, offer: Offer) -> Decision:
+        if steered := self._steer(pod, offer):
+            decision, placed, slot = steered
+            return decision._replace(held=self._hold(placed, slot))
+        question = self._question(pod)
+        verdicts = question.scan(offer, scored=True)
+        best = verdicts.best()
+        if best is None:
+            if (stale := self._ledger.holds.get(pod.uid)) and stale.kind == "provisional":
+                self._ledger.holds.release(pod.uid)
+            return Decision(question, verdicts)
+        chosen = question.assign(best)
+        assert isinstance(chosen, PodRecord), "the scan and the assignment apply the same rules"
+        alone = bool(pod.shape.asks) and not (question.has_preferences or verdicts.divided)
+        return Decision(question, verdicts, best if alone else None, self._hold(chosen))
 
     def _needs_no_check(self, own: Hold, pod: PodRecord) -> bool:
         # A hold for a preemptor, or in a slot, was checked with other charges set aside.
@@ -136,7 +155,5 @@ class Scheduler:
         )
         return pod
 
-    def _announce(self, decision: Decision) -> Decision:
-        for listener in self.on_decision:
-            listener(decision)
-        return decision
+    def _question(self, pod: PodRecord) -> Question:
+        return Question(self._ledger, self._reservations.kept_apart(pod))

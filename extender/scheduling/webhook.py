@@ -3,14 +3,18 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from extender.cluster.cache import Cache
 from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import NAMESPACE
 from extender.devices.asks import Ask
-from extender.ledger.ledger import Ledger
+from extender.model.costs import pod_cost
 from extender.model.decoding import convert, decode
 from extender.model.errors import InvalidInputError
-from extender.model.objects import Metadata, Named
+from extender.model.objects import Metadata, Named, Pod
+from extender.placement.reservations import Reservations
+from extender.scheduling.kept_quota import KeptQuota
 from extender.scheduling.mutation import Mutation, Object, mutate, opted_out
 from extender.settings import Settings
 
@@ -19,10 +23,12 @@ _NAME = re.compile(r"[a-z0-9][-a-z0-9]{0,62}")
 
 class PodWebhook:
     def __init__(
-        self, cluster: Cluster, ledger: Ledger, namespaces: Cache[Named], settings: Settings
+        self, cluster: Cluster, reservations: Reservations, namespaces: Cache[Named], settings: Settings
     ) -> None:
         self._cluster = cluster
-        self._ledger = ledger
+        self._ledger = reservations.ledger
+        self._reservations = reservations
+        self._kept_quota = KeptQuota(reservations)
         self._namespaces = namespaces
         self._settings = settings
         # Each is given a namespace and labels, and says whether that pod must pass through fastfit.
@@ -39,10 +45,12 @@ class PodWebhook:
         """Whether the pod or its namespace has opted out, so that not even a claimant can route it."""
         return opted_out(Metadata(labels=dict(labels)), self._known(namespace))
 
-    async def review(self, pod: Object, namespace: str) -> Mutation:
+    async def review(self, pod: Object, namespace: str, dry_run: bool = False) -> Mutation:
         """For a pod that is being created. It promises nothing, so any replica may answer."""
         mutation = self._mutate(pod, await self._fetched(namespace), claimed=False)
         self._check_quota(mutation.asks, namespace)
+        if self._ledger.quotas.objects(namespace) and self._reservations.active(namespace):
+            self._check_kept_quota(mutation.pod, namespace, dry_run)
         return mutation
 
     def _mutate(self, pod: Object, namespace: Metadata, claimed: bool) -> Mutation:
@@ -64,6 +72,15 @@ class PodWebhook:
                 if error.status != 404:
                     raise
         return self._known(namespace)
+
+    def _check_kept_quota(self, manifest: Object, namespace: str, dry_run: bool) -> None:
+        pod = convert(manifest, Pod, "pod")
+        # Its name may be generated only after this webhook.
+        name = pod.metadata.name or str(manifest.get("metadata", {}).get("generateName", ""))
+        pod = replace(pod, metadata=replace(pod.metadata, name=name, namespace=namespace))
+        record = self._ledger.read(pod)
+        if not record.static:
+            self._kept_quota.admit(record, pod_cost(pod), dry_run)
 
     def _check_quota(self, asks: Sequence[Ask], namespace: str) -> None:
         """Refuse a pod that is over the quota all by itself. One that has to wait its turn may."""

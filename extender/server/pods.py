@@ -38,7 +38,7 @@ async def review_pod(runtime: Runtime, review: Review) -> Ruling:
         return Ruling()
     if review.object is None:
         return Ruling(refusal="the AdmissionReview has no request.object")
-    mutation = await runtime.webhook.review(review.object, review.namespace or "default")
+    mutation = await runtime.webhook.review(review.object, review.namespace or "default", review.dry_run)
     return Ruling(patch=tuple(json_patch(tidy(review.object), mutation.pod)), warnings=mutation.warnings)
 
 

@@ -9,10 +9,10 @@ import msgspec
 
 from extender.cluster.kinds import APP, POD, kind_named
 from extender.cluster.memory import MemoryCluster
+from extender.cluster.pacing import run_now
 from extender.ledger.question import make_offer
 from extender.model.decoding import convert
 from extender.model.objects import Pod
-from extender.runtime.api import run_now
 from extender.runtime.runtime import Runtime
 from extender.server.app import make_app
 from extender.settings import Settings
@@ -127,9 +127,9 @@ class World:
         self.add(self.runtime.webhook.mutated(pod, namespace) if routed else pod)
         return self.get("Pod", name, namespace)
 
-    def place(self, pod):
+    def place(self, pod, nodes=None):
         record = self.ledger.read(convert(pod, Pod, "pod"))
-        return self.runtime.core.scheduler.place(record, make_offer(self.ledger)).best()
+        return self.runtime.core.scheduler.place(record, make_offer(self.ledger, nodes)).best()
 
     def schedule(self, pod):
         """Return its node, or None after marking it as kube-scheduler would."""

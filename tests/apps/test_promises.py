@@ -8,7 +8,7 @@ from extender.apps.admission.assessment import Assessment
 from extender.cluster.cache import Cache
 from extender.cluster.interface import ApiError
 from extender.cluster.kinds import APP
-from extender.runtime.api import run_now
+from extender.cluster.pacing import run_now
 from extender.runtime.runtime import Runtime
 from tests.apps.support import STARTED, World, apart, nodes_of, reasons, workload
 from tests.e2e.builders import LOCK, card, container, node, placed_pod, pod
@@ -180,7 +180,7 @@ def test_reserving_for_a_resume_leaves_the_stored_app_as_it_is():
     for _ in range(2):
         assert world.admit(op="resume", requirement={"gpu": "1Gi"}, reserve=True)["admitted"]
     after = world.get("App", "chat")["spec"]
-    assert after.pop("reservation")
+    assert after.pop("reservation")["expires"] == after.pop("wait")["until"]
     assert after == before
 
 

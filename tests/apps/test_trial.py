@@ -4,8 +4,8 @@ import random
 import pytest
 
 from extender.apps.messages import AdmitApp
+from extender.cluster.pacing import run_now
 from extender.placement import trial
-from extender.runtime.api import run_now
 from tests.apps.support import World, apart, nodes_of, reasons, thing, warned, workload
 from tests.e2e.builders import container, namespace, node, placed_pod, pod, quota
 

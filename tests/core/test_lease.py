@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from extender.cluster.interface import ApiError
 from extender.cluster.kinds import LEASE
 from extender.cluster.memory import MemoryCluster
+from extender.cluster.pacing import run_now
 from extender.core.lease import Lease
-from extender.runtime.api import run_now
 
 ACTIONS = ("step", "all step", "delete", "release", "restart", "lose a reply")
 

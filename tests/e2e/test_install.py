@@ -201,13 +201,20 @@ def check_apps(api, server, start) -> None:
     token = start.token_for("tenant")
     grant(api, "edit", "tenant", "default")
     wait_until(lambda: "apps/operations" in str(api.get("ClusterRole", "edit")), "the roles to be merged")
+    # No Deployment controller runs here, so fastfit's own pod is made from its template.
+    (own,) = api.list("Deployment", labelSelector="app.kubernetes.io/name=fastfit")
+    made = {"apiVersion": "v1", "kind": "Pod"} | own["spec"]["template"]
+    made["metadata"] |= {"name": "fastfit-0", "namespace": own["metadata"]["namespace"]}
+    api.create(made)
+    path = f"/v1/pods/{own['metadata']['namespace']}/fastfit-0/explain"
+    wait_until(lambda: server.http.get(path).is_success, "its own pod")
     labels = {"app": "chat"}
     template = {"metadata": {"labels": labels}, "spec": {"containers": [container(gpumem=1024)]}}
     spec = {"replicas": 1, "selector": {"matchLabels": labels}, "template": template}
     chat = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "chat"}, "spec": spec}
     with server.https(token) as tenant:
         answer = tenant.post("/v1/apps/admit", json={"name": "chat", "reserve": True, "manifests": [chat]})
-        assert answer.status_code == 200, answer.text
+        assert answer.json()["guaranteed"], answer.text
         api.create(chat)
         for action, replicas in (("stop", 0), ("resume", 1)):
             answer = tenant.post(f"/v1/apps/default/chat/{action}")

@@ -15,6 +15,7 @@ from extender.cluster.live import connect
 from extender.core.core import Core, until
 from extender.pools.service import Pools
 from extender.settings import Settings
+from tests.apps.support import workload
 from tests.chart.helm import webhooks
 from tests.e2e.api import ApiFailure
 from tests.e2e.builders import namespace, node, placed_pod, pod
@@ -41,7 +42,7 @@ def rig(_shared_control_plane, tmp_path_factory):
         programs.api, programs.faults = api, programs.proxy()
         server = programs.server = programs.fastfit(kubeconfig=programs.faults.kubeconfig, tls=True)
         wait_until(lambda: "pools are idle" in server.log, "fastfit to miss the CRDs")
-        for name in ("resourcepools", "resourcepoolclaims"):
+        for name in ("resourcepools", "resourcepoolclaims", "apps"):
             api.create(yaml.safe_load((ROOT / f"manifests/crds/{name}.yaml").read_text()))
         programs.controller_manager("resourcequota", "garbagecollector")
         skip = {"objectSelector": {"matchExpressions": [{"key": "unguarded", "operator": "DoesNotExist"}]}}
@@ -61,6 +62,25 @@ def refused(words):
 def test_without_the_crds_it_says_so_once(rig):
     Site(rig, USUAL).until_used(CPU, "0")
     assert rig.server.log.count("pools are idle") == 1
+
+
+def test_a_claim_under_a_reservation_is_in_use(rig):
+    site = Site(rig, USUAL)
+    site.claim("a/x", {CPU: "1"}, ALLOCATED)
+    site.until_quota("a", {CPU: "1"})
+    rig.api.create(node("for-a-reservation"))
+    body = {
+        "name": "chat",
+        "namespace": site.at("a"),
+        "reserve": True,
+        "manifests": [workload("web", cpu="1")],
+    }
+    wait_until(lambda: rig.server.http.post("/v1/apps/admit", json=body).is_success, "the reservation")
+    with refused("in use by a reservation"):
+        site.delete("a/x")
+    assert rig.server.http.delete(f"/v1/apps/{site.at('a')}/chat").is_success
+    site.delete("a/x")
+    rig.api.delete("Node", "for-a-reservation")
 
 
 def test_scenarios_1_to_3_claims_defaults_and_a_namespace_that_leaves(rig):

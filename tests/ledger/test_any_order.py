@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from extender.cluster.kinds import NODE, POD
+from extender.cluster.pacing import run_now
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question, make_offer
 from extender.model.decoding import decode
 from extender.model.objects import Node, Pod
 from extender.placement.statement import Statement
 from extender.reports.nodes import view_node
-from extender.runtime.api import run_now
 from extender.scheduling.bind.binding import BindError
 from tests.manifests import Clock, container, node, pod, record, runtime_with
 
@@ -98,8 +98,7 @@ class Events(RuleBasedStateMachine):
             msgspec.structs.replace(record(self.ledger, SHAPES[name]()), uid=""), on
         ):
             statement.place("new", placed)
-            (hold,) = self.core.reservations.commit(statement, Namesake(name), 50).holds()
-            self.deadlines[hold.owner] = self.clock.now + 50
+            self.deadlines[self.core.reservations.commit(statement, Namesake(name), 50)] = self.clock.now + 50
 
     @rule(seconds=some([10, 25]))
     def wait(self, seconds):
@@ -123,7 +122,7 @@ class Events(RuleBasedStateMachine):
         for raw in reversed(self.cluster.objects(NODE)):
             fresh.apply_node(decode(raw, Node, "node"))
         for hold in self.ledger.holds:
-            assert self.deadlines[hold.owner] > self.clock.now
+            assert self.deadlines[self.core.reservations.holding(hold.owner) or hold.owner] > self.clock.now
             assert not (hold.owner in fresh.pods and fresh.pods[hold.owner].node)
             if not hold.lent_to:
                 fresh.holds.put(hold.owner, hold.pod, hold.kind)

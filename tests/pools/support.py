@@ -8,10 +8,10 @@ import msgspec
 from extender.cluster.interface import ApiError
 from extender.cluster.kinds import CLAIM, EVENT, POOL, RESOURCE_QUOTA
 from extender.cluster.memory import MemoryCluster
+from extender.cluster.pacing import run_now
 from extender.model.decoding import convert
 from extender.pools.report import OrderRequest, order_claims
 from extender.pools.steps import in_slices
-from extender.runtime.api import run_now
 from extender.runtime.runtime import Runtime
 from extender.settings import Settings
 

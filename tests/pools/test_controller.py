@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 
 from extender.cluster.kinds import CLAIM, NAMESPACE, POD, POOL, RESOURCE_QUOTA
+from extender.cluster.pacing import run_now
 from extender.cluster.snapshot import read_snapshot
 from extender.ledger.question import make_offer
 from extender.model.decoding import convert
 from extender.model.objects import Pod
 from extender.pools import survey
 from extender.pools.uninstall import remove_finalizers
-from extender.runtime.api import run_now
 from tests.e2e.builders import allocation, namespace, node, pod
 from tests.pools.support import CPU, GPUCORES, GPUMEM, MEMORY, RELEASE, Killed, World, claim, condition, pool
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from extender.cluster.interface import ApiError
-from extender.cluster.kinds import NODE
+from extender.cluster.kinds import NODE, POD
 from tests.e2e.builders import node, placed_pod, pod
 from tests.queue.support import TURNED_AWAY, World
 
@@ -52,7 +52,7 @@ def test_the_room_is_held_from_eviction_to_placement_and_a_retry_evicts_nothing_
         "a": ("Preempted", "Preempted by pod default/urgent of priority 1000, for GPUs on node n1"),
         "urgent": ("Preempting", "Holding room on node n1; evicted pods of lower priority: a"),
     }
-    world.now += 3600
+    world.now += 20
     world.keep()
     assert world.place("urgent") == []
     assert world.preempt() == []
@@ -249,6 +249,21 @@ def test_a_pod_that_waited_before_a_restart_is_sent_for_a_new_offer():
     world.retry()
     assert world.preempt() == []
     assert world.stamps()["p"]
+
+
+@pytest.mark.parametrize("evicted_by_fastfit", [False, True])
+def test_a_preemptor_gives_up_on_a_pod_that_is_stuck_in_terminating(evicted_by_fastfit):
+    world = world_of(node("n1", [16000]), node("n2", [16000]), on("a", 16000), on("b", 16000, 5, "n2"))
+    if not evicted_by_fastfit:
+        asyncio.run(world.cluster.delete(POD, "default", "a"))
+    world.turn_away(pod("p", 8000, priority=9))
+    assert world.preempt() == (["a"] if evicted_by_fastfit else [])
+    world.now += 21
+    world.keep()
+    assert (len(world.ledger.holds), world.preempt()) == (0, [])
+    assert world.stamps()["p"]
+    assert (world.place("p"), world.preempt()) == ([], ["b"])
+    assert [hold.pod.node for hold in world.ledger.holds] == ["n2"]
 
 
 @pytest.mark.parametrize("event", ["preemptor deleted", "node deleted", "never comes"])

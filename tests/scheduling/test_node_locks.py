@@ -7,9 +7,9 @@ import pytest
 
 from extender.cluster.kinds import POD
 from extender.cluster.memory import MemoryCluster
+from extender.cluster.pacing import run_now
 from extender.core.core import Core
 from extender.devices.lock import write_lock
-from extender.runtime.api import run_now
 from extender.scheduling.bind.binding import BindError
 from extender.scheduling.bind.fence import FENCE
 from extender.scheduling.bind.node_locks import NodeLocks

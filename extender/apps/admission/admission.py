@@ -34,7 +34,7 @@ from extender.apps.resource import (
     SlotGroup,
     StoredReservation,
     StoredSlot,
-    moment,
+    Wait,
     pods_of,
 )
 from extender.cluster.pacing import Pacer
@@ -46,7 +46,6 @@ from extender.model.objects import Pod
 from extender.model.quantity import MIB
 from extender.model.visibility import Sees
 
-DEFAULT_RESERVE_SECONDS = 600
 _ATTEMPTS = 3
 
 
@@ -212,23 +211,21 @@ class Admission:
                 too_many = copies
         return fits
 
-    def reservation(self) -> StoredReservation | None:
+    def reservation(self, wait: Wait) -> StoredReservation | None:
         """None when every pod is in place already."""
         assert self._placed is not None, "only a yes can be reserved"
         if not self._placed.pods:
             return None
         slots: list[list[StoredSlot]] = [[] for _ in self.plan.groups]
         for demand, pod in zip(self.plan.demands, self._placed.pods, strict=True):
-            slots[demand.kind].append(StoredSlot(pod.node, pod.cards, demand.name))
+            ties = demand.ties if demand.ties or pod.shape.spec.volumes else None
+            slots[demand.kind].append(StoredSlot(pod.node, pod.cards, demand.name, ties=ties))
         groups = [
             SlotGroup(g.member, g.pod, tuple(own)) for g, own in zip(self.plan.groups, slots, strict=True)
         ]
-        most = self._context.settings.apps.max_reservation_seconds
-        seconds = self._request.reserve_seconds or min(DEFAULT_RESERVE_SECONDS, most)
         return StoredReservation(
             id=uuid.uuid4().hex[:12],
-            # Stored to the second, and never shorter than was asked.
-            expires=moment(-(-(self._context.ledger.clock() + seconds) // 1)),
+            expires=wait.until,
             digest=self._application.digest,
             groups=tuple(groups),
             present=tuple(self._bound),

@@ -8,7 +8,7 @@ from extender.apps.admission import checks
 from extender.apps.admission.checks import RESOURCES, Owner, Shortage, use_of
 from extender.apps.admission.lister import Lister
 from extender.apps.admission.plan import Group, Plan
-from extender.apps.admission.quota import Cost, claim_cost, overdrafts, pod_cost, unchecked
+from extender.apps.admission.quota import claim_cost, overdrafts, unchecked
 from extender.apps.context import Context
 from extender.apps.messages import Failure
 from extender.apps.resource import REQUIREMENT, Key
@@ -16,9 +16,9 @@ from extender.cluster.pacing import Pacer
 from extender.cluster.usage import Measured
 from extender.ledger.holds import Hold
 from extender.ledger.records import PodRecord
+from extender.model.costs import Cost
 from extender.model.visibility import Sees
 from extender.placement.statement import ChargeKey, Statement
-from extender.placement.topology import Neighbours, repelling_terms
 from extender.placement.trial import Demand, FitError, Trial
 
 _REASONS_SHOWN = 4
@@ -81,24 +81,8 @@ class Assessment:
     def trial(self, gone: Iterable[PodRecord], also: Iterable[ChargeKey] = ()) -> Trial:
         ledger, kinds = self.context.ledger, [group.record for group in self.plan.groups]
         freed = [*self.freed(gone), *also]
-        owners = {owner for owner, _ in freed}
-
-        def neighbours() -> Iterator[PodRecord]:
-            for namespace in {pod.namespace for pod in kinds}:
-                yield from (p for p in ledger.pods_in(namespace).values() if p.node and p.uid not in owners)
-                yield from (slot.pod for slot in self._others_slots(namespace) if slot.owner not in owners)
-
-        def repelling() -> Iterator[tuple[PodRecord, list[str]]]:
-            for group in self.plan.groups:
-                if group.staying:
-                    yield group.record, [pod.node for pod in group.staying]
-            reserved = (held for held in self.context.reservations.active() if held.app != self.key)
-            for _, slots in (group for held in reserved for group in held.open_groups()):
-                if slots and repelling_terms(slots[0].pod):
-                    holds = [slot.hold for slot in slots if slot.hold and slot.hold.owner not in owners]
-                    yield slots[0].pod, [hold.pod.node for hold in holds]
-
-        return Trial(ledger, kinds, freed, Neighbours(neighbours(), repelling()), self.pacer)
+        neighbours = self.context.reservations.keeper.neighbourhood.around(kinds, {o for o, _ in freed})
+        return Trial(ledger, kinds, freed, neighbours, self.pacer)
 
     def freed(self, gone: Iterable[PodRecord]) -> list[ChargeKey]:
         """The charges of those pods, and all that is merely held for this app, by owner and node."""
@@ -206,7 +190,8 @@ class Assessment:
                 groups[d.kind].cost for d in moment.demands if groups[d.kind].member.namespace == namespace
             ]
             new += [cost for key, cost in self.plan.claims.items() if key[0] == namespace] * copies
-            promised = self._promised(namespace)
+            own = [held.reservation for held in self.context.reservations.of(self.key)]
+            promised = self.context.reservations.keeper.promised(namespace, but=own)
             for quota in quotas:
                 for key, text in overdrafts(quota, present, promised, leaving, new):
                     resource = key.removeprefix("requests.").removeprefix("limits.")
@@ -214,17 +199,6 @@ class Assessment:
                 if rest := unchecked(quota):
                     self.plan.warnings.append(f"{quota.title}: {', '.join(rest)} were not checked")
         return failures
-
-    def _promised(self, namespace: str) -> list[Cost]:
-        """The pods that other apps have reserved room for and not created yet."""
-        costs: list[Cost] = []
-        waiting = [pod for pod in self.context.ledger.pods_in(namespace).values() if not pod.node]
-        for held in self.context.reservations.active(namespace):
-            for group, slots in held.open_groups():
-                if held.app != self.key and group.workload.namespace == namespace:
-                    created = [pod for pod in waiting if group.workload.has(pod)]
-                    costs += [pod_cost(group.template)] * (len(slots) - len(created))
-        return costs
 
     def _others_slots(self, namespace: str) -> Sequence[Hold]:
         others = (held for held in self.context.reservations.active(namespace) if held.app != self.key)

@@ -7,6 +7,7 @@ from msgspec import field
 
 from extender.apps.manifests.workloads import Object
 from extender.model import quantity
+from extender.model.costs import pod_totals
 from extender.model.objects import Metadata, Pod, Shaped
 from extender.model.quantity import Quantity
 from extender.model.requests import exact_amounts
@@ -87,26 +88,6 @@ def with_runtime_class(template: Object, runtime: RuntimeClass) -> Object:
         "tolerations": [*spec.get("tolerations", ()), *runtime.scheduling.tolerations],
     }
     return template | {"spec": spec | added}
-
-
-def pod_totals(pod: Pod, side: str) -> dict[str, int]:
-    """The "requests" or the "limits" of the whole pod, in billionths."""
-    running: dict[str, int] = {}
-    peak: dict[str, int] = {}
-    for position, container in enumerate(pod.spec.init_containers + pod.spec.containers):
-        block = container.resources
-        named = block.limits | block.requests if side == "requests" else block.limits
-        sizes = exact_amounts(named, f"container {container.name!r}")
-        total = running | {name: running.get(name, 0) + size for name, size in sizes.items()}
-        peak |= {name: max(peak.get(name, 0), size) for name, size in total.items()}
-        if position >= len(pod.spec.init_containers) or container.is_sidecar:
-            running = total
-    if pod.spec.resources:
-        peak |= exact_amounts(getattr(pod.spec.resources, side), f"pod {side}")
-    for name, size in exact_amounts(pod.spec.overhead, "overhead").items():
-        if side == "requests" or name in peak:
-            peak[name] = peak.get(name, 0) + size
-    return peak
 
 
 def breaches(pod: Pod, ranges: Sequence[LimitRange]) -> Iterator[tuple[str, str]]:

@@ -45,7 +45,7 @@ def placement_doubts(context: Context, nodes: set[str], replaces: list[PodRecord
 
 def _rival_schedulers(context: Context, nodes: set[str]) -> set[str]:
     ledger, pod_index = context.ledger, context.pod_index
-    active = set(+pod_index.foreign)
+    active = set(pod_index.foreign)
     if not active or any(all(t.effect == "PreferNoSchedule" for t in ledger.nodes[n].taints) for n in nodes):
         return active
     # Taints keep out all but the pods that are seen to get past them.

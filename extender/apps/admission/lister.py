@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from extender.apps.admission.defaults import LimitRange, RuntimeClass
-from extender.apps.admission.quota import Cost, pod_cost
 from extender.apps.manifests.workloads import WORKLOAD_KINDS, Claim, Object, Workload, read_workload
 from extender.apps.resource import Member
 from extender.cluster import kinds
 from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import Kind
 from extender.cluster.pacing import Pacer
+from extender.model.costs import Cost, pod_cost
 from extender.model.decoding import convert, decode
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Metadata, Named, NodeSelector, Pod, ResourceQuota, Shaped
@@ -35,14 +35,6 @@ class _VolumeSpec(Shaped, frozen=True):
 
 class _Volume(Shaped, frozen=True):
     spec: _VolumeSpec = _VolumeSpec()
-
-
-class _Deadline(Shaped, frozen=True):
-    active_deadline_seconds: int | None = None
-
-
-class _Timed(Shaped, frozen=True):
-    spec: _Deadline = _Deadline()
 
 
 class Lister:
@@ -109,7 +101,7 @@ class Lister:
             await self._pacer.breathe()
             pod = decode(raw, Pod, "pod")
             if not pod.finished:
-                costs[pod.uid] = pod_cost(pod, bool(decode(raw, _Timed, "pod").spec.active_deadline_seconds))
+                costs[pod.uid] = pod_cost(pod)
         return costs
 
     async def webhook_installed(self) -> bool:

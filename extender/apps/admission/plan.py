@@ -7,7 +7,7 @@ import msgspec
 
 from extender.apps.admission.defaults import breaches, with_defaults, with_runtime_class
 from extender.apps.admission.lister import Lister
-from extender.apps.admission.quota import Cost, claim_cost, pod_cost
+from extender.apps.admission.quota import claim_cost
 from extender.apps.manifests.workloads import Object, Workload
 from extender.apps.messages import AppRequirement, Failure
 from extender.apps.resource import REQUIREMENT, Key, Member, by_instance
@@ -15,11 +15,12 @@ from extender.devices import selection
 from extender.devices.sources import device_sources
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
+from extender.model.costs import Cost, pod_cost
 from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError
-from extender.model.objects import Affinity, Metadata, NodeAffinity, Pod, PodSpec
+from extender.model.objects import Metadata, NodeSelector, Pod
 from extender.model.quantity import MIB
-from extender.placement.probes import ANY_TAINT, nodes_allowing
+from extender.placement.probes import nodes_allowing, nodes_matching
 from extender.placement.topology import hard_spreads, repelling_terms
 from extender.placement.trial import Demand
 from extender.settings.gpu import GpuSettings
@@ -138,37 +139,39 @@ class Planner:
         read = convert(template, Pod, "pod")
         notes = {key: text for key, text in read.metadata.annotations.items() if key in selection.KEYS}
         pod = Pod(Metadata(namespace=member.namespace, labels=member.labels, annotations=notes), read.spec)
-        cost = pod_cost(pod, bool(template["spec"].get("activeDeadlineSeconds")))
+        cost = pod_cost(pod)
         if member.kind == REQUIREMENT:
             cost = cost._replace(unnamed=frozenset())
         return Group(workload, pod, self._ledger.read(pod), cost)
 
     async def _demands(self, group: Group, kind: int) -> list[Demand]:
         member, spec = group.member, group.record.shape.spec
-        shared: frozenset[str] | None = None
+        shared: tuple[NodeSelector, ...] = ()
         for volume in spec.volumes:
             if volume.persistent_volume_claim:
-                shared = _both(shared, await self._reach(group, volume.persistent_volume_claim.claim_name))
+                shared += await self._ties(group, volume.persistent_volume_claim.claim_name)
+        reach = nodes_matching(self._ledger, group.record, shared)
         if member.kind == "DaemonSet":
             nodes = nodes_allowing(self._ledger, group.record, spec)
-            return [Demand(kind, _both(shared, frozenset([node]))) for node in nodes]
+            return [Demand(kind, _both(reach, frozenset([node]))) for node in nodes]
         if not group.workload.spec.volume_claim_templates:
-            return [Demand(kind, shared)] * member.replicas
+            return [Demand(kind, reach, "", shared)] * member.replicas
         demands, start = [], group.workload.spec.ordinals.start
         for name in (f"{member.name}-{ordinal}" for ordinal in range(start, start + member.replicas)):
-            own: frozenset[str] | None = None
+            own: tuple[NodeSelector, ...] = ()
             for template in group.workload.spec.volume_claim_templates:
                 claim = f"{template.metadata.name}-{name}"
                 if await self._lister.stored_claim(member.namespace, claim):
-                    own = _both(own, await self._reach(group, claim))
+                    own += await self._ties(group, claim)
                 else:
                     self.plan.claims[member.namespace, claim] = claim_cost(template)
                     self._unbound(group, template.metadata.name)
-            demands.append(Demand(kind, _both(shared, own), "" if own is None else name))
+            nodes_for_it = _both(reach, nodes_matching(self._ledger, group.record, own))
+            demands.append(Demand(kind, nodes_for_it, name if own else "", shared + own))
         return demands
 
-    async def _reach(self, group: Group, name: str) -> frozenset[str] | None:
-        """The nodes from which a claim's volume can be used; None is all, or not known."""
+    async def _ties(self, group: Group, name: str) -> tuple[NodeSelector, ...]:
+        """The node affinity of a claim's volume, if it has one that is known."""
         namespace = group.member.namespace
         claim = await self._lister.stored_claim(namespace, name)
         if claim is None and (claim := self._lister.own_claims(namespace).get(name)):
@@ -180,9 +183,8 @@ class Planner:
         elif not claim.spec.volume_name:
             self._unbound(group, name)
         elif selector := await self._lister.volume_nodes(claim.spec.volume_name):
-            rules = PodSpec(affinity=Affinity(NodeAffinity(selector)), tolerations=ANY_TAINT)
-            return frozenset(nodes_allowing(self._ledger, group.record, rules))
-        return None
+            return (selector,)
+        return ()
 
     def _unbound(self, group: Group, claim: str) -> None:
         text = f"{group.member.title}: claim {claim} is not bound, so where its volume can go was not checked"

@@ -7,12 +7,12 @@ from typing import Annotated, Any
 from msgspec import Meta, field
 
 from extender.apps.manifests.spelling import refuse_template
-from extender.apps.resource import Member
+from extender.apps.resource import JOB_LABEL, Member
 from extender.cluster import kinds
 from extender.model.decoding import convert, tidy
 from extender.model.errors import InvalidInputError, quoted
 from extender.model.labels import selects
-from extender.model.objects import LabelSelector, Metadata, Pod, Resources, Shaped
+from extender.model.objects import LabelSelector, Metadata, Pod, Requirement, Resources, Shaped
 
 Object = dict[str, Any]
 _Count = Annotated[int, Meta(ge=0)]
@@ -137,8 +137,11 @@ def read_workload(kind: str, obj: Object, namespace: str, where: str) -> Workloa
         wanted = spec.parallelism if spec.completions is None else min(spec.parallelism, spec.completions)
         replicas = 0 if spec.suspend else wanted
         if meta.name and spec.selector is None:
-            labels = labels | {"job-name": name}
-            selector = LabelSelector({"job-name": name})
+            labels = labels | {JOB_LABEL: name}
+            selector = LabelSelector({JOB_LABEL: name})
+        elif selector == LabelSelector():
+            # Its name is yet to be generated, and its pods will be known by how that begins.
+            selector = LabelSelector(match_expressions=(Requirement(JOB_LABEL, "Exists"),))
     elif kind != "Pod" and not selects(selector, labels):
         raise InvalidInputError(f"{where}: spec.selector does not match the labels of spec.template")
     if kind != "Pod" and selector == LabelSelector():

@@ -68,7 +68,7 @@ class Nominations:
                 self._nominations[pod.uid] = _Nomination(pod.nominated, now + _VICTIMS_SECONDS)
         if (each := self._nominations.get(pod.uid)) is None:
             return
-        residents = [resident.pod for resident in bound_pods(self._ledger, each.node)]
+        residents = [other for other, *_ in bound_pods(self._ledger, each.node) if not other.stuck(now)]
         leaving = [other.uid for other in residents if other.terminating and other.priority < pod.priority]
         if each.reservation is None:
             each.reservation = reserve_after(self._core.reservations, pod, each.node, leaving)
@@ -77,7 +77,7 @@ class Nominations:
         elif each.reservation.ended:
             self._end(pod.uid)
         else:
-            each.reservation.replaces = leaving
+            each.reservation.replaces = frozenset(leaving)
 
     def _end(self, uid: str) -> None:
         self._new.discard(uid)

@@ -168,7 +168,7 @@ class Planner:
         return None if victims is None else Plan(node, forced + victims, leaving)
 
     def _is_leaving(self, pod: PodRecord) -> bool:
-        return pod.terminating or pod.uid in self._evicted
+        return (pod.terminating or pod.uid in self._evicted) and not pod.stuck(self._ledger.clock())
 
     def _may_evict(self, preemptor: PodRecord, victim: Victim) -> bool:
         pod = victim.pod
@@ -176,7 +176,7 @@ class Planner:
         terms = preemptor.shape.spec.affinity.pod_affinity.required
         return (
             pod.priority < preemptor.priority
-            and not (pod.static or pod.in_group or pod.uid in self._spared)
+            and not (pod.static or pod.in_group or pod.terminating or pod.uid in self._spared)
             and not any(selects(term.label_selector, pod.labels) for term in terms)
             and self._budgets.allow([victim])
         )

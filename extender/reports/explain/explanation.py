@@ -96,7 +96,7 @@ async def explain(
         result.verdict, result.message = "Scheduled", f"the pod is bound to {known.node}"
         result.node, result.cards = known.node, known.card_ids
         return result
-    pacer = Pacer()
+    pod, pacer = reservations.kept_apart(pod), Pacer()
     result.causes = [*known_causes, *before_scheduling(ledger, pod, settings)]
     result.left_to_kube_scheduler = left_to_kube_scheduler(pod)
     result.warnings = [*pod.shape.selection.warnings, *scheduler_warnings(ledger, pod, settings)]

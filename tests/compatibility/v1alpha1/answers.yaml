@@ -1122,7 +1122,7 @@ settings:
       strandedGpuMemoryMiB: 112000
       stranded: '*'
       allocatable: {cpu: '96', memory: 640Gi}
-      requested: {cpu: '6', memory: 10Gi}
+      requested: {cpu: '3', memory: 4Gi}
       largest: '*'
       namespaces:
       - {namespace: default, gpuMemoryMiB: 3000}
@@ -1137,7 +1137,6 @@ settings:
       message: '*'
       failures:
       - {resource: memory, reason: SystemMemoryPressure, message: '*'}
-      - {resource: cpu, reason: SystemCPUPressure, message: '*'}
       - {resource: memory, reason: UserMemoryPressure, message: '*'}
       - {resource: cpu, reason: UserCPUPressure, message: '*'}
       usageSource: requests

@@ -1,0 +1,193 @@
+"""Moves the slots whose room has failed or been taken, and those that stand in a pod's way."""
+
+from collections.abc import Iterable
+
+from extender.cluster.pacing import Pacer, run_now
+from extender.ledger.holds import Hold
+from extender.ledger.question import Offer
+from extender.ledger.reasons import Reason
+from extender.ledger.records import PodRecord
+from extender.placement.probes import nodes_matching
+from extender.placement.reservations import Reservations
+from extender.placement.slots import Reservation, Slot
+from extender.placement.statement import Statement
+from extender.placement.topology import REPELLED, repelling_keys
+from extender.placement.trial import Demand, FitError, Trial
+from extender.placement.victims import reserve_after
+
+# A pod that has waited this long takes room that is kept for pods of lower priority.
+PRECEDENCE_SECONDS = 30
+OUTRANKED = Reason("Outranked", "a pod of higher priority took the room")
+# The nodes checked, and the slots moved, in one call. A verb waits for it.
+_STEPS = 8
+
+
+class Repairs:
+    """Only a replica that may grant calls these. Others take notes, and so are ready when they lead."""
+
+    def __init__(self, keeper: Reservations) -> None:
+        self._keeper = keeper
+        self._ledger = keeper.ledger
+        # Nodes whose slots must be checked, and those where that waits for a slot that is lent.
+        self._suspect: set[str] = set()
+        self._deferred: set[str] = set()
+        # Bound pods for which fastfit held no room.
+        self._unplanned: dict[str, PodRecord] = {}
+        # Nodes that have gained room since the lost slots were last tried. "" stands for all.
+        self._freed: set[str] = set()
+        self._due: dict[Slot, Reservation] = {}
+        keeper.on_unchecked.append(self._suspect.update)
+        self._ledger.on_less_room.append(self._note_less_room)
+        self._ledger.on_room.append(self._note_room)
+
+    def mend(self) -> bool:
+        """Call this before a grant, so that slots come first. Return whether work is left."""
+        if not (self._suspect or self._unplanned or self._freed or self._due):
+            return False
+        self._keeper.settle()
+        while self._unplanned:
+            self._give_way(self._unplanned.popitem()[1])
+        for _ in range(min(len(self._suspect), _STEPS)):
+            self._check(self._suspect.pop())
+        self._retry_lost()
+        for _ in range(min(len(self._due), _STEPS)):
+            slot = next(iter(self._due))
+            self._move(self._due.pop(slot), slot)
+        return bool(self._suspect or self._due)
+
+    def make_room(self, pod: PodRecord, offer: Offer) -> bool:
+        """For a pod that fits on none of the offered nodes. Return whether it now does."""
+        return pod.uid in self._ledger.pending and (self._bring_slot(pod, offer) or self._outrank(pod, offer))
+
+    def outranked_by(self, pod: PodRecord) -> list[Hold]:
+        """The slots that must give way to this pod if it fits nowhere else."""
+        if pod.shape.spec.preemption_policy == "Never" or not self.has_precedence(pod):
+            return []
+        return [
+            slot.hold
+            for reservation in self._keeper.owned()
+            if reservation.slots_for(pod) is None
+            for slot in reservation.slots
+            if slot.hold and not slot.hold.lent_to and _ranks_below(slot.pod, pod)
+        ]
+
+    def has_precedence(self, pod: PodRecord) -> bool:
+        return pod.age(self._ledger.clock()) >= PRECEDENCE_SECONDS
+
+    def _note_less_room(self, node: str, pod: PodRecord | None) -> None:
+        if self._keeper.owned():
+            self._suspect.add(node)
+            if pod is not None and any(self._keeper.repelling(pod)):
+                self._unplanned[pod.uid] = pod
+
+    def _note_room(self, node: str) -> None:
+        if self._keeper.lost:
+            self._freed.add(node)
+        if node in self._deferred:
+            self._deferred.remove(node)
+            self._suspect.add(node)
+
+    def _give_way(self, pod: PodRecord) -> None:
+        """Another scheduler has put a pod where it would keep a slot's pod out, perhaps from a whole zone."""
+        nodes = self._ledger.nodes
+        if pod.uid not in self._ledger.pods or pod.node not in nodes:
+            return
+        for reservation, slot, key, value in list(self._keeper.repelling(pod)):
+            if slot.hold and not slot.hold.lent_to and nodes[pod.node].labels.get(key) == value:
+                self._lose(reservation, slot, REPELLED)
+
+    def _check(self, node: str) -> None:
+        holds = list(filter(None, map(self._ledger.holds.get, self._ledger.charges(node))))
+        if any(hold.slot for hold in holds):
+            self._deferred.add(node)
+        # On a node that is overrun, the least important slots go first, and of those the newest.
+        for hold in sorted(holds, key=lambda hold: (hold.pod.priority, -hold.checked)):
+            if (found := self._keeper.slot_of(hold)) is None or found[0].owner is None:
+                continue
+            reservation, slot = found
+            if slot.pinned and node not in self._ledger.nodes:
+                self._keeper.close(reservation, slot)
+            elif reason := self._keeper.fault_of(reservation, slot) or self._repelled(reservation, slot):
+                self._lose(reservation, slot, reason)
+
+    def _repelled(self, reservation: Reservation, slot: Slot) -> Reason | None:
+        labels = self._ledger.nodes[slot.pod.node].labels
+        for owner, (other, _) in self._ledger.charges(slot.pod.node).items():
+            stays = other.uid and owner not in reservation.replaces
+            if stays and not labels.keys().isdisjoint(repelling_keys(slot.pod, other)):
+                return REPELLED
+        return None
+
+    def _lose(self, reservation: Reservation, slot: Slot, reason: Reason) -> None:
+        self._keeper.lose(reservation, slot, reason)
+        self._due[slot] = reservation
+
+    def _retry_lost(self) -> None:
+        freed, self._freed = self._freed, set()
+        # One scan serves all of a group's slots.
+        worth_trying: dict[tuple[Reservation, int], bool] = {}
+        if not freed:
+            return
+        for slot, reservation in self._keeper.lost.items():
+            if (reservation, slot.group) not in worth_trying:
+                nodes = None if "" in freed or self._ledger.under_quota(slot.pod) else freed
+                statement = Statement(self._ledger, self._keeper.replaced(reservation))
+                worth_trying[reservation, slot.group] = statement.scan(slot.pod, nodes).fitting > 0
+            if worth_trying[reservation, slot.group]:
+                self._due[slot] = reservation
+
+    def _move(self, reservation: Reservation, slot: Slot) -> None:
+        if slot not in self._keeper.lost:
+            return
+        kinds, gone = [slot.pod.placed("", ())], self._keeper.replaced(reservation)
+        neighbours = self._keeper.neighbourhood.around(kinds, {owner for owner, _ in gone})
+        trial = Trial(self._ledger, kinds, gone, neighbours, Pacer(active=False))
+        found = run_now(trial.place([Demand(0, self._reach(slot))], thorough=False))
+        if not isinstance(found, FitError):
+            self._keeper.move(reservation, slot, found[0])
+
+    def _reach(self, slot: Slot) -> frozenset[str] | None:
+        if slot.ties is None:
+            return frozenset([slot.pod.node])
+        return nodes_matching(self._ledger, slot.pod, slot.ties)
+
+    def _bring_slot(self, pod: PodRecord, offer: Offer) -> bool:
+        """kube-scheduler has ruled its slot's node out, and that slot may hold the quota that it needs."""
+        for hold in self._keeper.slots_for(pod)[:1]:
+            found, statement = self._keeper.slot_of(hold), self._keeper.freeing(hold)
+            node = statement.question(pod).scan(offer, scored=True).best()
+            if found is None or node is None or found[1].pinned or self._ledger.is_guest(node):
+                return False
+            if placed := statement.fits_on(hold.pod, node):
+                self._keeper.move(*found, placed)
+                return True
+        return False
+
+    def _outrank(self, pod: PodRecord, offer: Offer) -> bool:
+        if self._ledger.holds.get(pod.uid) or not (slots := self.outranked_by(pod)):
+            return False
+        node = self._without(slots).question(pod).scan(offer, scored=True).best()
+        if node is None or self._ledger.is_guest(node):
+            return False
+        # Elsewhere, only a slot under the same quota can be in its way.
+        capped = pod.namespace if self._ledger.under_quota(pod) else None
+        slots = [slot for slot in slots if slot.pod.node == node or slot.pod.namespace == capped]
+        statement, victims = self._without(slots), []
+        for slot in sorted(slots, key=lambda slot: -slot.pod.priority):
+            checkpoint = statement.checkpoint()
+            statement.place(slot.owner, slot.pod)
+            if statement.fits_on(pod, node) is None:
+                statement.rollback(checkpoint)
+                victims.append(slot)
+        for found in filter(None, map(self._keeper.slot_of, victims)):
+            self._lose(*found, OUTRANKED)
+        return reserve_after(self._keeper, pod, node, ()) is not None
+
+    def _without(self, slots: Iterable[Hold]) -> Statement:
+        return Statement(self._ledger, [(slot.owner, slot.pod.node) for slot in slots])
+
+
+def _ranks_below(template: PodRecord, pod: PodRecord) -> bool:
+    """A template whose class was never looked up is given the benefit of the doubt."""
+    spec = template.shape.spec
+    return template.priority < pod.priority and (spec.priority is not None or not spec.priority_class_name)
