@@ -111,16 +111,18 @@ def out_of_range(asker: Asker, terms: Terms) -> Iterator[str]:
         )
     if number(named, terms.memory_percentage) > 100:
         yield f"{where}: {terms.memory_percentage} is over 100; it is a percentage of each card"
-    whole_numbers = (terms.count, terms.memory, terms.memory_percentage, terms.cores)
-    yield from fractions(asker, whole_numbers, terms.memory)
+    share = f"for part of a card, write 1 and set {terms.memory}, in MiB"
+    yield from fractions(asker, [terms.count], share)
+    yield from fractions(asker, [terms.memory], "its unit is MiB, as in 8192")
+    yield from fractions(asker, [terms.memory_percentage, terms.cores], "it is a percentage, as in 50")
 
 
-def fractions(asker: Asker, resources: Iterable[str], memory_resource: str) -> Iterator[str]:
+def fractions(asker: Asker, resources: Iterable[str], fix: str) -> Iterator[str]:
     for resource in resources:
         if resource in asker.named and quantity.parse(asker.named[resource]) % quantity.UNIT:
             yield (
                 f"container {asker.name!r}: {resource} is {quoted(asker.named[resource])}, but must be a "
-                f"whole number; ask for part of a card with {memory_resource}, in MiB"
+                f"whole number; {fix}"
             )
 
 
@@ -153,4 +155,4 @@ def named_amounts(container: Container) -> dict[str, Quantity]:
 
 
 def number(named: Mapping[str, Quantity], resource: str) -> int:
-    return quantity.to_units(quantity.amount(named[resource], resource)) if resource in named else 0
+    return quantity.to_units(quantity.amount(named[resource], resource, resource)) if resource in named else 0

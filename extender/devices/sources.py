@@ -35,7 +35,6 @@ class Sources:
         self.sharing = {source.resource: source for source in sharing}
         self.counted = {row.resource: row for row in COUNTED if row.resource not in self.sharing}
         self._all: list[DeviceSource] = [*sharing, *self.counted.values()]
-        self._usual_memory = settings.resources.memory
         self.count_resources = (*self.sharing, *self.counted)
         # These describe a share of a card. Nodes do not usually advertise them.
         self.share_resources = tuple(name for source in sharing for name in source.terms.share_resources)
@@ -64,7 +63,7 @@ class Sources:
         for asker in askers(spec):
             for source in self.sharing.values():
                 yield from out_of_range(asker, source.terms)
-            yield from fractions(asker, self.counted, self._usual_memory)
+            yield from fractions(asker, self.counted, "these cards are given out whole")
 
     def read_assignment(self, asks: Sequence[Ask], annotations: Mapping[str, str], node: str) -> Assignment:
         # Nearly every pod has one ask, and this runs on each of its events.

@@ -59,9 +59,9 @@ def check_sizes(document: object, source: str, text: str = "") -> None:
             raise bad.error(source, text)
 
 
-def problem_with(value: quantity.Quantity, in_bytes: bool) -> str:
+def problem_with(value: quantity.Quantity, in_bytes: bool, resource: str = "") -> str:
     try:
-        billionths = quantity.parse(value)
+        billionths = quantity.parse_for(resource, value)
     except InvalidInputError as error:
         return str(error)
     written = str(value).strip()
@@ -88,5 +88,5 @@ def _bad_amounts(
                 yield from _bad_amounts(value, field, key, is_amount)
             continue
         in_bytes = key in _SIZES or bool(_IN_BYTES.fullmatch(key))
-        if value is not None and is_amount(parent, key) and (problem := problem_with(value, in_bytes)):
+        if value is not None and is_amount(parent, key) and (problem := problem_with(value, in_bytes, key)):
             yield BadAmount(field, key, str(value), problem)

@@ -38,7 +38,7 @@ class Quotas:
             key = f"limits.{resource}"
             if key not in quota.spec.hard:
                 return None
-            size = quantity.amount(quota.spec.hard[key], f"quota {namespace}/{name}: {key}")
+            size = quantity.amount(quota.spec.hard[key], f"quota {namespace}/{name}: {key}", key)
             return min(quantity.to_units(size) * factor, quantity.INT64_MAX)
 
         names = self._settings.resources

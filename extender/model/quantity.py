@@ -20,7 +20,8 @@ _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "
 _DECIMAL_SUFFIX = {power: suffix for suffix, power in _DECIMAL.items()}
 _BINARY = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
 _GRAMMAR = re.compile(r"([+-]?)([0-9]*)(?:\.([0-9]*))?(?:([KMGTPE]i)|[eE]([+-]?[0-9]+)|([numkMGTPE]?))")
-_BYTE_SPELLING = re.compile(r"([0-9.]+) ?([kmgtp])(?:i?b|i)?", re.IGNORECASE)
+_BYTE_SPELLING = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?([kmgtp])(?:i?b|i)?", re.IGNORECASE)
+_PERCENT = re.compile(r"([0-9]{1,3}) ?%")
 
 
 @lru_cache(maxsize=8192, typed=True)
@@ -29,7 +30,7 @@ def parse(quantity: Quantity) -> int:
     text = str(quantity).strip()
     match = _GRAMMAR.fullmatch(text) if 0 < len(text) <= _MAX_LENGTH else None
     if match is None:
-        raise InvalidInputError(f"{quoted(quantity)} is not a quantity{_hint(text)}")
+        raise _not_a_quantity(quantity, "")
     sign, whole, fraction, binary, exponent, decimal = match.groups("")
     digits = int(whole + fraction or "0") << 10 * _BINARY.index(binary)
     power = (int(exponent) if exponent else _DECIMAL[decimal]) + 9 - len(fraction)
@@ -39,10 +40,18 @@ def parse(quantity: Quantity) -> int:
     return min(size, _CEILING) * (-1 if sign == "-" else 1)
 
 
-def amount(quantity: Quantity, where: str) -> int:
+def parse_for(resource: str, quantity: Quantity) -> int:
+    """Like `parse`, but an error suggests only what this resource, or this key of a quota, accepts."""
+    try:
+        return parse(quantity)
+    except InvalidInputError:
+        raise _not_a_quantity(quantity, resource) from None
+
+
+def amount(quantity: Quantity, where: str, resource: str = "") -> int:
     """Parse a resource amount as the API server stores it: not negative, rounded up to a thousandth."""
     try:
-        billionths = parse(quantity)
+        billionths = parse_for(resource, quantity)
     except InvalidInputError as error:
         raise InvalidInputError(f"{where}: {error}") from None
     if billionths < 0:
@@ -100,7 +109,29 @@ def _round_away(billionths: int, step: int) -> int:
     return -size if billionths < 0 else size
 
 
-def _hint(text: str) -> str:
-    if match := _BYTE_SPELLING.fullmatch(text[:_MAX_LENGTH]):
-        return f"; did you mean {match[1]}{match[2].upper()}i?"
-    return "; write it like 500m, 2 or 4Gi"
+def _not_a_quantity(quantity: Quantity, resource: str) -> InvalidInputError:
+    text = str(quantity).strip()[: _MAX_LENGTH // 2]
+    return InvalidInputError(f"{quoted(quantity)} is not a quantity; {_hint(text, resource)}")
+
+
+def _hint(text: str, resource: str) -> str:
+    match = _BYTE_SPELLING.fullmatch(text)
+    size = f"{match[1]}{match[2].upper()}i" if match else ""
+    if "/" in resource and not resource.endswith("storage"):
+        return _device_hint(text, size, resource.rpartition("/")[2])
+    if resource.endswith("cpu"):
+        return "write it like 500m or 2"
+    if size:
+        return f"did you mean {size}?"
+    return "write it like 512Mi or 4Gi" if resource else "write it like 500m, 2 or 4Gi"
+
+
+def _device_hint(text: str, size: str, name: str) -> str:
+    """Devices are counted in whole numbers, and their memory in MiB."""
+    is_size = "mem" in name and "percent" not in name
+    if is_size and size:
+        mib = _round_away(parse(size), MIB * UNIT)
+        return f"write {mib}, with no suffix (the unit is MiB, unless gpu.memoryFactor is set)"
+    if not is_size and (percent := _PERCENT.fullmatch(text)):
+        return f"write {percent[1]}, with no suffix"
+    return f"write a whole number{' of MiB' if is_size else ''}, with no suffix"

@@ -20,7 +20,7 @@ def is_extended(resource: str) -> bool:
 
 def exact_amounts(resources: Mapping[str, Quantity], where: str) -> dict[str, int]:
     """Parse a resource list into billionths."""
-    return {name: quantity.amount(value, f"{where} {name}") for name, value in resources.items()}
+    return {name: quantity.amount(value, f"{where} {name}", name) for name, value in resources.items()}
 
 
 def counts(resources: Mapping[str, Quantity], where: str) -> dict[str, int]:

@@ -22,12 +22,12 @@ def read(written: Mapping[str, Quantity], where: str) -> Amounts:
         return {name: _size(value, "") for name, value in written.items()}
     except InvalidInputError:
         # Again, to say where.
-        return {name: _size(value, f"{where}[{name}]") for name, value in written.items()}
+        return {name: _size(value, f"{where}[{name}]", name) for name, value in written.items()}
 
 
 @lru_cache(maxsize=4096, typed=True)
-def _size(value: Quantity, where: str) -> int:
-    size = quantity.amount(value, where)
+def _size(value: Quantity, where: str, resource: str = "") -> int:
+    size = quantity.amount(value, where, resource)
     # Kubernetes reads a bare "Gi" as 0, but it is what a template leaves when a value is missing.
     if not size and "0" not in str(value):
         raise InvalidInputError(f"{where}: {quoted(value)} has no number")

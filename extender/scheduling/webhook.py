@@ -1,7 +1,7 @@
 """Applies the pod mutation with what the cluster says about the pod's namespace."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -9,10 +9,12 @@ from extender.cluster.cache import Cache
 from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import NAMESPACE
 from extender.devices.asks import Ask
+from extender.devices.misspellings import misspelt_resources
 from extender.model.costs import pod_cost
 from extender.model.decoding import convert, decode
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Metadata, Named, Pod
+from extender.model.requests import effective_request
 from extender.placement.reservations import Reservations
 from extender.scheduling.kept_quota import KeptQuota
 from extender.scheduling.mutation import Mutation, Object, mutate, opted_out
@@ -51,7 +53,12 @@ class PodWebhook:
         self._check_quota(mutation.asks, namespace)
         if self._ledger.quotas.objects(namespace) and self._reservations.active(namespace):
             self._check_kept_quota(mutation.pod, namespace, dry_run)
-        return mutation
+        return mutation._replace(warnings=(*mutation.warnings, *self._misspellings(pod)))
+
+    def _misspellings(self, pod: Object) -> Iterator[str]:
+        """Only a warning, because a node that has the resource may be on its way."""
+        requests = effective_request(convert(pod, Pod, "pod"))
+        return misspelt_resources(requests, self._settings.gpu, self._ledger.nodes.values())
 
     def _mutate(self, pod: Object, namespace: Metadata, claimed: bool) -> Mutation:
         if self.claimants and not claimed:

@@ -12,6 +12,7 @@ from extender.apps.manifests.workloads import Object, Workload
 from extender.apps.messages import AppRequirement, Failure
 from extender.apps.resource import REQUIREMENT, Key, Member, by_instance
 from extender.devices import selection
+from extender.devices.misspellings import misspelt_resources
 from extender.devices.sources import device_sources
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
@@ -142,7 +143,10 @@ class Planner:
         cost = pod_cost(pod)
         if member.kind == REQUIREMENT:
             cost = cost._replace(unnamed=frozenset())
-        return Group(workload, pod, self._ledger.read(pod), cost)
+        record, nodes = self._ledger.read(pod), self._ledger.nodes.values()
+        for mistake in misspelt_resources(record.shape.requests, self._ledger.settings, nodes):
+            self.plan.warnings.append(f"{member.title}: {mistake}")
+        return Group(workload, pod, record, cost)
 
     async def _demands(self, group: Group, kind: int) -> list[Demand]:
         member, spec = group.member, group.record.shape.spec

@@ -3,6 +3,7 @@
 from difflib import get_close_matches
 from typing import Any
 
+from extender.devices.misspellings import meant_resource
 from extender.model import quantity
 from extender.model.errors import InvalidInputError, quoted
 
@@ -71,9 +72,11 @@ def check_spelling(obj: dict[str, Any], where: str) -> list[str]:
             for name, size in fields[side].items() if isinstance(fields.get(side), dict) else ():
                 place = f"{where}: {path}{side}.{str(name)[:80]}"
                 if name not in _NATIVE and "/" not in str(name) and not str(name).startswith("hugepages-"):
-                    raise InvalidInputError(f"{place} is not a resource; write cpu, memory or vendor/name")
+                    meant = meant_resource(str(name))
+                    fix = f"did you mean {meant}?" if meant else "write cpu, memory or vendor/name"
+                    raise InvalidInputError(f"{place} is not a resource; {fix}")
                 if isinstance(size, str | int | float):
-                    quantity.amount(size, place)
+                    quantity.amount(size, place, str(name))
 
     spec, path = block(obj, _OBJECT, "").get("spec"), "spec."
     if obj["kind"] != "Pod":

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from extender.devices.asks import Terms
+from extender.devices.misspellings import misspelt_resources
 from extender.devices.sources import device_sources
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import NodeRecord, PodRecord
 from extender.model.visibility import Sees
 from extender.reports.explain.shortfalls import name_pods
+from extender.reports.explain.whole_cards import has_room_for_a_share, takes_whole_cards, whole_by_default
 from extender.scheduling.mutation import DEFAULT_SHARE
 from extender.settings import Settings
 
@@ -35,6 +37,8 @@ def before_scheduling(ledger: Ledger, pod: PodRecord, settings: Settings) -> Ite
     if not ledger.nodes:
         yield Cause("NoNodes", "the cluster has no nodes")
         return
+    for mistake in misspelt_resources(pod.shape.requests, settings.gpu, ledger.nodes.values()):
+        yield Cause("MisspeltResource", mistake)
     for resource in dict.fromkeys(ask.resource for ask in pod.shape.asks):
         if not any(node.allocatable.get(resource) for node in ledger.nodes.values()):
             yield Cause("NoDevicePlugin", f"no node advertises {resource}; check that its device plugin runs")
@@ -49,18 +53,22 @@ def whole_card_takers(ledger: Ledger, pod: PodRecord, nodes: Sequence[str], sees
 
 
 def _takers(ledger: Ledger, pod: PodRecord, terms: Terms, nodes: list[str], sees: Sees) -> Iterator[Cause]:
-    fix = f"set {terms.memory}, or annotate the namespace with {DEFAULT_SHARE}"
-    if nodes and _takes_whole_by_default(pod, terms):
-        yield Cause("WholeCardByDefault", f"the pod names no GPU memory, so it needs a whole card; {fix}")
+    fix = f"create it again with {terms.memory}, or in a namespace annotated with {DEFAULT_SHARE}"
+    if whole_by_default(pod, terms) and any(has_room_for_a_share(ledger, name, terms) for name in nodes):
+        opening = "the pod names no GPU memory, so it needs a whole card"
+        yield Cause("WholeCardByDefault", f"{opening}; if part of one will do, {fix}")
+    # A smaller neighbour would still be in the way of a pod that needs the card to itself.
+    if takes_whole_cards(pod, terms):
+        return
     takers = [
         other
         for name in nodes
         for other, uses in ledger.charges(name).values()
-        if uses and other.uid != pod.uid and _takes_whole_by_default(other, terms)
+        if uses and other.uid != pod.uid and whole_by_default(other, terms)
     ]
     if takers:
-        who = name_pods(takers, sees)
-        yield Cause("NeighbourTookWholeCard", f"{who} named no GPU memory, and so took a whole card; {fix}")
+        opening = f"{name_pods(takers, sees)} named no GPU memory, and so took a whole card"
+        yield Cause("NeighbourTookWholeCard", f"{opening}; if such a pod needs less, {fix}")
 
 
 def left_to_kube_scheduler(pod: PodRecord) -> list[str]:
@@ -92,9 +100,3 @@ def _meets_shared_cards(ledger: Ledger, pod: PodRecord) -> bool:
 
 def _shares(node: NodeRecord, resource: str) -> bool:
     return any(card.resource == resource and not card.whole for card in node.cards)
-
-
-def _takes_whole_by_default(pod: PodRecord, terms: Terms) -> bool:
-    return terms.memory_percentage not in pod.shape.requests and any(
-        ask.resource == terms.count and ask.percent == 100 for ask in pod.shape.asks
-    )

@@ -23,6 +23,7 @@ from extender.placement.probes import TROUBLE_TAINTS, without_quota
 from extender.placement.statement import Statement
 from extender.placement.victims import bound_pods, cheapest_victims, cost
 from extender.reports.explain.shortfalls import name_pods, quota_needed
+from extender.reports.explain.whole_cards import whole_on_purpose
 
 ChangeKind = Literal["AskForLess", "DropConstraint", "Uncordon", "RaiseQuota", "StopPods", "Several"]
 
@@ -152,7 +153,7 @@ class Changes:
                 first = next((card.memory for card in node.cards if card.resource == terms.count), 0)
                 largest = max(largest, first)
         most = max(ask.memory or largest * ask.percent // 100 for ask in asks) // terms.memory_factor
-        if most > 1:
+        if most > 1 and not whole_on_purpose(self._pod, terms):
             yield _Knob("AskForLess", partial(_less_memory, terms), partial(_lower, terms.memory), most, 1)
         if terms.cores in self._pod.shape.requests:
             fewer = partial(_capped, terms.count, "cores")
