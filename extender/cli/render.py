@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from msgspec import structs
+from msgspec import inspect, structs
 
 from extender.apps.render.service_group import Rendered, ServiceGroup
 from extender.cli import files, terminal
@@ -13,7 +13,7 @@ from extender.cli.names import agreed, default_namespace
 from extender.cli.opening import asking_without_cluster
 from extender.cli.options import Format, Source
 from extender.files.amounts import check_sizes
-from extender.files.documents import decode_text, parse_documents
+from extender.files.documents import decode_text, parse_documents, typed_for
 from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError, naming
 
@@ -42,7 +42,7 @@ def _groups(
         for document in parse_documents(text, file):
             for each in document if isinstance(document, list) else [document]:
                 check_sizes(each, file, text)
-                group = convert(each, ServiceGroup, file)
+                group = convert(typed_for(each, inspect.type_info(ServiceGroup)), ServiceGroup, file)
                 own = group.namespace if each.get("namespace") else ""
                 home = agreed(own, namespace, f"{file}: {group.name}") or default_namespace(source)
                 yield file, structs.replace(group, namespace=home)

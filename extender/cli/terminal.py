@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.text import Text
 
 from extender.cli.options import Format
+from extender.files.scalars import Dumper
 from extender.model.errors import InvalidInputError
 
 # Text, or text and its style.
@@ -64,7 +65,7 @@ def say_data(data: object, output: Format) -> None:
 
 def as_yaml(documents: Iterable[object]) -> str:
     """Like `json.dumps`, this escapes whatever is not ASCII, and so whatever a terminal would act on."""
-    return yaml.dump_all(documents, Dumper=yaml.CSafeDumper, sort_keys=False)
+    return yaml.dump_all(documents, Dumper=Dumper, sort_keys=False)
 
 
 def save(path: Path, text: str) -> None:

@@ -1,9 +1,10 @@
 """Finds amounts in a file that are not quantities, or that are valid and surely not what was meant."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from extender.files.fields import Field, walk
 from extender.model import quantity
 from extender.model.errors import InvalidInputError, quoted
 
@@ -43,19 +44,25 @@ class BadAmount(NamedTuple):
         return InvalidInputError(": ".join(filter(None, (source + line, subject, self.field, self.problem))))
 
 
-def check_object(obj: dict[str, Any], source: str, text: str = "") -> None:
-    """For a Kubernetes object."""
-    if obj["kind"] in _KINDS:
-        for bad in _bad_amounts(obj, "", "", lambda parent, _: parent in _RESOURCE_LISTS):
-            name = obj["metadata"].get("name") if isinstance(obj.get("metadata"), dict) else None
-            raise bad.error(source, text, f"{obj['kind']}/{name}" if name else obj["kind"])
+def check_object(obj: dict[str, Any], source: str, text: str = "") -> Iterator[None]:
+    """For a Kubernetes object. Yields between fields."""
+    for field in walk(obj, _FREE_FORM) if obj["kind"] in _KINDS else ():
+        yield
+        if field.parent in _RESOURCE_LISTS and (bad := _bad_amount(field)):
+            raise bad.error(source, text, title(obj))
+
+
+def title(obj: dict[str, Any]) -> str:
+    name = obj["metadata"].get("name") if isinstance(obj.get("metadata"), dict) else None
+    return f"{obj['kind']}/{name}" if name else str(obj["kind"])
 
 
 def check_sizes(document: object, source: str, text: str = "") -> None:
     """For fastfit's own formats: settings and service groups."""
-    for bad in _bad_amounts(document, "", "", lambda parent, key: key in _SIZES or key == "cpu"):
-        # These are the names of resources.
-        if not bad.field.startswith("gpu.resources."):
+    for field in walk(document, _FREE_FORM):
+        is_size = field.key in _SIZES or field.key == "cpu"
+        # Under gpu.resources are the names of resources.
+        if is_size and not field.path.startswith("gpu.resources.") and (bad := _bad_amount(field)):
             raise bad.error(source, text)
 
 
@@ -73,20 +80,9 @@ def problem_with(value: quantity.Quantity, in_bytes: bool, resource: str = "") -
     return ""
 
 
-def _bad_amounts(
-    data: Any, path: str, parent: str, is_amount: Callable[[str, str], bool]
-) -> Iterator[BadAmount]:
-    if isinstance(data, list):
-        for index, item in enumerate(data):
-            yield from _bad_amounts(item, f"{path}[{index}]", parent, is_amount)
-    if not isinstance(data, dict):
-        return
-    for key, value in data.items():
-        field = f"{path}.{key}".lstrip(".")
-        if isinstance(value, dict | list):
-            if key not in _FREE_FORM:
-                yield from _bad_amounts(value, field, key, is_amount)
-            continue
-        in_bytes = key in _SIZES or bool(_IN_BYTES.fullmatch(key))
-        if value is not None and is_amount(parent, key) and (problem := problem_with(value, in_bytes, key)):
-            yield BadAmount(field, key, str(value), problem)
+def _bad_amount(field: Field) -> BadAmount | None:
+    if field.value is None or field.position is not None or isinstance(field.value, dict | list):
+        return None
+    in_bytes = field.key in _SIZES or bool(_IN_BYTES.fullmatch(field.key))
+    problem = problem_with(field.value, in_bytes, field.key)
+    return BadAmount(field.path, field.key, str(field.value), problem) if problem else None

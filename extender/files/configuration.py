@@ -9,7 +9,8 @@ from typing import Any
 import msgspec.inspect
 
 from extender.files.amounts import check_sizes
-from extender.files.documents import read_documents, read_file
+from extender.files.documents import read_documents, read_file, typed_for
+from extender.files.scalars import Dialect
 from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError
 from extender.settings import Settings
@@ -21,8 +22,8 @@ _SERVICE_LINK = re.compile(r"_(SERVICE_HOST|SERVICE_PORT|PORT)(_|$)")
 KeyPath = tuple[str, ...]
 
 
-def read_one_document(path: Path) -> object:
-    documents = read_documents(read_file(path), str(path))
+def read_one_document(path: Path, dialect: Dialect = Dialect.STORED) -> object:
+    documents = read_documents(read_file(path), str(path), dialect)
     if len(documents) > 1:
         raise InvalidInputError(f"{path}: expected one document, found {len(documents)}")
     return documents[0] if documents else {}
@@ -30,7 +31,9 @@ def read_one_document(path: Path) -> object:
 
 def load_settings(path: Path | None, flags: Mapping[str, tuple[str, object]] | None = None) -> Settings:
     """`flags` maps a flag's name to its setting, as "server.listen", and its value, or None if not given."""
-    merged: Any = {} if path is None else read_one_document(path)
+    merged: Any = {} if path is None else read_one_document(path, Dialect.WRITTEN)
+    if merged:
+        merged = typed_for(merged, msgspec.inspect.type_info(Settings))
     check_sizes(merged, str(path))
     # Checked after each source, so that an error names the one at fault.
     settings = convert(merged, Settings, str(path))
@@ -57,8 +60,8 @@ def _from_environment(environment: Mapping[str, str]) -> Iterator[tuple[str, Key
             keys, kind = known[name]
             value: Any = environment[name]
             if _written_as_yaml(kind):
-                value = next(iter(read_documents(value.encode(), f"${name}")), None)
-            yield f"${name}", keys, value
+                value = next(iter(read_documents(value.encode(), f"${name}", Dialect.WRITTEN)), None)
+            yield f"${name}", keys, typed_for(value, kind)
         # Rendered workloads get variables with this prefix too, so only a block's own can be called wrong.
         elif name.startswith(blocks) and not _SERVICE_LINK.search(name):
             raise InvalidInputError(f"${name} is not a setting; names are like {_PREFIX}SERVER_TLS_LISTEN")

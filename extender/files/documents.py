@@ -1,35 +1,26 @@
 """Files of YAML or JSON, as tools write them and as people do."""
 
 import json
+import math
 import re
-from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import msgspec
+import msgspec.inspect
 
-from extender.files.amounts import check_object
-from extender.files.yaml_reader import plain_scalar, read_yaml
-from extender.model.errors import InvalidInputError, TooLargeError, quoted
+from extender.files.amounts import check_object, title
+from extender.files.fields import check_text
+from extender.files.json_reader import is_json, read_json
+from extender.files.scalars import Dialect, kubectl_scalar
+from extender.files.yaml_reader import read_yaml, too_many
+from extender.model.errors import InvalidInputError, quoted
 
-# YAML's parser would read most JSON too, but many times slower, and neither values that follow each other
-# nor escaped surrogate pairs. So text made only of JSON's tokens, even if cut short, is JSON's to parse.
-_JSON = re.compile(
-    r"""(?= [\s\[]*+ (?: \{\s*["}] | \] ) )
-    (?: [\s\[\]{}]++
-      | " (?: [^"\\\x00-\x1f]++ | \\["\\/bfnrtu] )*+ (?: " | \Z )
-      | [:,] (?! \s*[,\]}] )
-      | (?: -?(?:0|[1-9][0-9]*+) (?:\.[0-9]++)? (?:[eE][-+]?[0-9]++)? | true | false | null )
-        (?= \s*[,\]}] | \Z )
-    )*+""",
-    re.VERBOSE,
-)
-_SPACE = re.compile(r"\s*")
 _KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
 # Every other kind is decoded, which types each field. This one is printed again for a strict reader.
 _PASSED_ON = "KubeSchedulerConfiguration"
 _TEXT_FIELD = re.compile(r"(name|namespace|key|values?|match\w+|.*(Name|Namespace|Key))")
-_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_NOT_TEXT = (msgspec.inspect.BoolType, msgspec.inspect.IntType, msgspec.inspect.FloatType)
 
 
 def read_file(path: Path) -> bytes:
@@ -48,16 +39,16 @@ def decode_text(data: bytes, source: str) -> str:
         raise InvalidInputError(f"{source}, line {line}: not Unicode text; save the file as UTF-8") from None
 
 
-def read_documents(data: bytes, source: str) -> list[Any]:
+def read_documents(data: bytes, source: str, dialect: Dialect = Dialect.STORED) -> list[Any]:
     """Return each document that is not empty, as JSON-compatible data."""
-    return parse_documents(decode_text(data, source), source)
+    return parse_documents(decode_text(data, source), source, dialect)
 
 
-def parse_documents(text: str, source: str) -> list[Any]:
-    parse = _read_json if _JSON.fullmatch(text) else read_yaml
+def parse_documents(text: str, source: str, dialect: Dialect = Dialect.WRITTEN) -> list[Any]:
     return [
         _retyped(each) if isinstance(each, dict) and each.get("kind") == _PASSED_ON else each
-        for each in parse(text, source)
+        for each in _documents(text, source, dialect)
+        if each is not None
     ]
 
 
@@ -66,30 +57,71 @@ def read_objects(data: bytes, source: str, trust_stored: bool = False) -> list[d
 
     With `trust_stored`, an object that has a UID is not searched for mistakes: a cluster has it just so.
     """
-    objects: list[dict[str, Any]] = []
-    text = decode_text(data, source)
-    pending = parse_documents(text, source)[::-1]
+    return list(filter(None, objects_in_steps(decode_text(data, source), source, trust_stored)))
+
+
+def objects_in_steps(
+    text: str, source: str, trust_stored: bool = False, most: float = math.inf
+) -> Iterator[dict[str, Any] | None]:
+    """Like `read_objects`, with None after each small step, where the caller may give way."""
+    count = 0
+    pending = [_documents(text, source, Dialect.STORED if trust_stored else Dialect.KUBECTL, most)]
     while pending:
-        item = pending.pop()
-        if isinstance(item, list):
-            pending += reversed(item)
+        item: Any = next(pending[-1], pending)
+        if item is pending:
+            pending.pop()
+        elif item is None or item == {}:
+            yield None
+        elif isinstance(item, list):
+            pending.append(iter(item))
+            yield None
         elif isinstance(item, dict) and _is_list(item):
-            pending += reversed(_items_of(item, source))
-        elif isinstance(item, dict) and isinstance(item.get("kind"), str) and item["kind"]:
-            if not _KIND.fullmatch(item["kind"]) or item["kind"].lower() == "list":
-                raise InvalidInputError(
-                    f"{source}: {quoted(item['kind'])} is not a kind; write it like Pod, Node or List"
-                )
+            pending.append(_items_of(item, source))
+            yield None
+        else:
+            if (count := count + 1) > most:
+                raise too_many(source, most)
+            _check_kind(item, count, source)
             metadata = item.get("metadata")
             if not (trust_stored and isinstance(metadata, dict) and metadata.get("uid")):
-                check_object(item, source, text)
-            objects.append(item)
-        elif item not in (None, {}):
-            raise InvalidInputError(
-                f"{source}: object {len(objects) + 1} has no `kind`, so it is not a Kubernetes object: "
-                f"{quoted(item)}"
-            )
-    return objects
+                yield from check_object(item, source, text)
+            if not trust_stored:
+                yield from check_text(item, f"{source}: {title(item)[:120]}")
+            yield item
+
+
+def typed_for(data: Any, kind: msgspec.inspect.Type) -> Any:
+    """In fastfit's own formats, read `yes` and `8_000` as kubectl does where a field cannot be text."""
+    kinds = kind.types if isinstance(kind, msgspec.inspect.UnionType) else (kind,)
+    kinds = tuple(each for each in kinds if not isinstance(each, msgspec.inspect.NoneType))
+    if isinstance(data, str) and all(isinstance(each, _NOT_TEXT) for each in kinds):
+        value = kubectl_scalar(data)
+        return value if isinstance(value, int | float) and math.isfinite(value) else data
+    for each in kinds:
+        if isinstance(data, dict) and isinstance(each, msgspec.inspect.StructType):
+            known = {field.encode_name: field.type for field in each.fields}
+            return data | {key: typed_for(data[key], known[key]) for key in data.keys() & known.keys()}
+        if isinstance(data, list) and isinstance(each, msgspec.inspect.CollectionType):
+            return [typed_for(item, each.item_type) for item in data]
+    return data
+
+
+def _documents(text: str, source: str, dialect: Dialect, most_objects: float = math.inf) -> Iterator[Any]:
+    if (yield from is_json(text)):
+        yield from read_json(text, source, dialect)
+    else:
+        yield from read_yaml(text, source, dialect, most_objects)
+
+
+def _check_kind(item: Any, number: int, source: str) -> None:
+    if not (isinstance(item, dict) and isinstance(item.get("kind"), str) and item["kind"]):
+        raise InvalidInputError(
+            f"{source}: object {number} has no `kind`, so it is not a Kubernetes object: {quoted(item)}"
+        )
+    if not _KIND.fullmatch(item["kind"]) or item["kind"].lower() == "list":
+        raise InvalidInputError(
+            f"{source}: {quoted(item['kind'])} is not a kind; write it like Pod, Node or List"
+        )
 
 
 def _retyped(data: Any, key: str = "") -> Any:
@@ -101,7 +133,9 @@ def _retyped(data: Any, key: str = "") -> Any:
         return [_retyped(each) for each in data]
     if isinstance(data, str) and re.fullmatch(r"-?[0-9]{1,18}(\.[0-9]{1,18})?", data):
         return float(data) if "." in data else int(data)
-    return _TRUTHS.get(data.lower(), data) if isinstance(data, str) else data
+    if isinstance(data, str) and isinstance(truth := kubectl_scalar(data.lower()), bool):
+        return truth
+    return data
 
 
 def _is_list(item: dict[str, Any]) -> bool:
@@ -109,43 +143,13 @@ def _is_list(item: dict[str, Any]) -> bool:
     return kind.endswith("List") and ("items" in item or item.get("kind") == "List")
 
 
-def _items_of(holder: dict[str, Any], source: str) -> list[Any]:
+def _items_of(holder: dict[str, Any], source: str) -> Iterator[Any]:
     items = holder.get("items") or []
     if not isinstance(items, list):
         raise InvalidInputError(f"{source}: `items` must be a list; start each object with '- '")
     # The API server leaves the kind off the items of a PodList.
     kind = str(holder.get("kind") or "").removesuffix("List")
     if not kind:
-        return items
+        return iter(items)
     implied = {key: holder[key] for key in ("kind", "apiVersion") if key in holder} | {"kind": kind}
-    return [implied | item if isinstance(item, dict) else item for item in items]
-
-
-def _read_json(text: str, source: str) -> list[Any]:
-    """Read values that follow each other, as `jq` and appended `kubectl` output have them."""
-
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        mapping = dict(pairs)
-        if len(mapping) < len(pairs):
-            key = Counter(key for key, _ in pairs).most_common(1)[0][0]
-            read_yaml(text, source)  # raises the same complaint, with the line that `json` cannot give
-            raise InvalidInputError(f"{source}: the key {quoted(key)} is repeated")
-        return mapping
-
-    decoder = json.JSONDecoder(object_pairs_hook=unique, parse_int=plain_scalar, parse_float=plain_scalar)
-    documents, position = [], 0
-    try:
-        while (space := _SPACE.match(text, position)) and space.end() < len(text):
-            document, position = decoder.raw_decode(text, space.end())
-            documents.append(document)
-        # An escape can spell half a character, which nothing downstream could write.
-        msgspec.json.encode(documents)
-    except UnicodeEncodeError:
-        raise InvalidInputError(f"{source}: a \\u escape is half of a surrogate pair") from None
-    except json.JSONDecodeError as error:
-        raise InvalidInputError(
-            f"{source}, line {error.lineno}: not valid JSON: {error.msg}; was the file cut short?"
-        ) from None
-    except RecursionError:
-        raise TooLargeError(f"{source}: nested too deeply") from None
-    return documents
+    return (implied | item if isinstance(item, dict) else item for item in items)

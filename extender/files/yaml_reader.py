@@ -4,24 +4,29 @@ It is built from the parser's events because PyYAML's own constructor lets a rep
 silence, makes dates and tuples, and overflows the C stack on deep nesting.
 """
 
+import base64
+import json
+import math
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import yaml
 
+from extender.files.fields import wants_text
+from extender.files.json_reader import same
+from extender.files.scalars import Dialect, kubectl_scalar, stored_scalar, written_scalar
 from extender.model.errors import InvalidInputError, TooLargeError, quoted
 
 MAX_DEPTH = 200
 MAX_ALIASED_VALUES = 1_000_000
 
-_CONSTANTS = {"": None, "~": None, "null": None, "Null": None, "NULL": None, "true": True, "false": False}
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
-_DECIMAL = re.compile(r"-?[0-9]{1,19}\.[0-9]+")
 _HELM_ACTION = re.compile(r"\{\{-?\s*(\$?\.(Values|Release|Chart)\.|include |toYaml )")
 _TEMPLATE_FIX = "'{{' is a template that was not rendered; run `helm template` first, or quote the value"
 _CORE_TAG = "tag:yaml.org,2002:"
-_KEY, _MERGE = object(), object()
+_TAGGED = {"int": (int,), "float": (int, float), "bool": (bool,), "null": (type(None),)}
+_MERGE = object()
 
 
 class _Value(NamedTuple):
@@ -30,24 +35,30 @@ class _Value(NamedTuple):
     depth: int = 0
 
 
-def plain_scalar(text: str) -> Any:
-    """Type an unquoted value only where nothing is lost: `1.10`, `007` and `on` stay text.
+@dataclass(slots=True)
+class _Open:
+    """A list or a mapping whose end is yet to come."""
 
-    Decoding turns text into a number or a boolean where a field needs one.
-    """
-    if text in _CONSTANTS:
-        return _CONSTANTS[text]
-    if _INTEGER.fullmatch(text):
-        return int(text)
-    if _DECIMAL.fullmatch(text) and repr(float(text)) == text:
-        return float(text)
-    return text
+    start: Any
+    data: Any
+    # The key that it stands under. A list passes on its own, and the one above that.
+    name: str = ""
+    parent: str = ""
+    size: int = 1
+    depth: int = 1
+    # In a mapping, the key whose value comes next, and its event.
+    key: Any = None
+    key_event: Any = None
+    merged: dict[str, Any] = field(default_factory=dict)
+    objects: int = 0
 
 
-def read_yaml(text: str, source: str) -> list[Any]:
-    """Return the documents that are not empty. An alias shares its anchor's data."""
+def read_yaml(text: str, source: str, dialect: Dialect, most_objects: float = math.inf) -> Iterator[Any]:
+    """Yield each document, and None after each small step. An alias shares its anchor's data."""
+    # kubectl cuts a file into documents by lines, and ends each line.
+    text = ("\n" + text).replace("\n---#", "\n--- #")[1:].removesuffix("\n") + "\n"
     try:
-        return list(_Reader(text, source).documents())
+        yield from map(_Reader(source, dialect, most_objects).take, yaml.parse(text, Loader=yaml.CSafeLoader))
     except yaml.MarkedYAMLError as error:
         # Newer versions of libyaml look ahead, and reach a limit of their own first.
         if "nesting depth" in (error.problem or ""):
@@ -81,86 +92,148 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
     )
 
 
+def too_many(source: str, most_objects: float) -> TooLargeError:
+    return TooLargeError(f"{source}: more than {most_objects} objects")
+
+
 class _Reader:
-    def __init__(self, text: str, source: str) -> None:
-        self._events: Iterator[Any] = yaml.parse(text, Loader=yaml.CSafeLoader)
-        self._source = source
+    def __init__(self, source: str, dialect: Dialect, most_objects: float) -> None:
+        self._source, self._dialect, self._most_objects = source, dialect, most_objects
         self._anchors: dict[str, _Value] = {}
         self._aliased = 0
+        self._open: list[_Open] = []
 
-    def documents(self) -> Iterator[Any]:
-        for event in self._events:
-            if isinstance(event, yaml.DocumentStartEvent):
-                self._anchors.clear()
-                if (data := self._value(next(self._events), 0).data) is not None:
-                    yield data
+    def take(self, event: Any) -> Any:
+        """Return the document that this event completes, if any."""
+        if isinstance(event, yaml.ScalarEvent):
+            value = _Value(self._scalar(event), 1 + len(event.value) // 32)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            self._check_depth(event, len(self._open) + 1)
+            data: Any = {} if isinstance(event, yaml.MappingStartEvent) else []
+            self._open.append(_Open(event, data, *self._place()))
+            return None
+        elif isinstance(event, yaml.CollectionEndEvent):
+            done = self._open.pop()
+            if done.merged:
+                done.data.update(done.merged)
+            event, value = done.start, _Value(done.data, done.size, done.depth)
+        elif isinstance(event, yaml.AliasEvent):
+            value = self._alias(event, len(self._open))
+        else:
+            self._anchors.clear()
+            return None
+        if event.anchor:
+            self._anchors[event.anchor] = _Value("<<") if value.data is _MERGE else value
+        if not self._open:
+            return value.data
+        self._add(self._open[-1], event, value)
+        return None
 
     def _at(self, event: Any, problem: str) -> str:
         return f"{self._source}, line {event.start_mark.line + 1}: {problem}"
 
-    def _value(self, event: Any, level: int, key: object = None) -> _Value:
-        """`level` counts the collections around it. `key` is the one that it stands under, or _KEY."""
-        if isinstance(event, yaml.AliasEvent):
-            return self._alias(event, level)
-        if isinstance(event, yaml.ScalarEvent):
-            value = _Value(self._scalar(event, key), 1 + len(event.value) // 32)
-        else:
-            self._check_depth(event, level + 1)
-            read = self._mapping if isinstance(event, yaml.MappingStartEvent) else self._list
-            data, parts = read(level + 1)
-            depth = max((each.depth for each in parts), default=0)
-            value = _Value(data, 1 + sum(each.size for each in parts), 1 + depth)
-        if event.anchor:
-            self._anchors[event.anchor] = _Value("<<") if value.data is _MERGE else value
+    def _place(self) -> tuple[str, str]:
+        """The key that the next value stands under, and the one above that."""
+        if not self._open:
+            return "", ""
+        holder = self._open[-1]
+        if isinstance(holder.data, list):
+            return holder.name, holder.parent
+        return holder.key if isinstance(holder.key, str) else "", holder.name
+
+    def _scalar(self, event: Any) -> Any:
+        text: str = event.value
+        plain = not event.style and event.tag is None
+        # Quoted text may be a template for some other program, but a name never is.
+        if (
+            "{{" in text
+            and _HELM_ACTION.search(text)
+            and (plain or self._place()[0] in ("name", "namespace"))
+        ):
+            raise InvalidInputError(self._at(event, _TEMPLATE_FIX))
+        if self._open and self._open[-1].key is None and isinstance(self._open[-1].data, dict):
+            if text == "<<" and (plain or event.tag == f"{_CORE_TAG}merge"):
+                return _MERGE
+            if self._dialect is not Dialect.KUBECTL:
+                return text
+        if not plain:
+            return text if event.tag is None else self._tagged(event)
+        if self._dialect is Dialect.WRITTEN:
+            return written_scalar(text)
+        if self._dialect is Dialect.STORED:
+            value = stored_scalar(text)
+            return written_scalar(text) if value is not text and wants_text(*self._place()) else value
+        return self._finite(event, kubectl_scalar(text))
+
+    def _tagged(self, event: Any) -> Any:
+        name = event.tag.removeprefix(_CORE_TAG)
+        if self._dialect is Dialect.WRITTEN:
+            if name == event.tag and name != "!":
+                raise InvalidInputError(self._at(event, f"unknown tag {quoted(name)}; quote the value"))
+            return event.value if event.style or name == "str" else written_scalar(event.value)
+        wrong = f"{quoted(event.value)} is not what its tag says, {quoted(name)}; remove the tag"
+        if name == "binary":
+            try:
+                return base64.b64decode(event.value.replace("\n", ""), validate=True).decode(errors="replace")
+            except ValueError:
+                raise InvalidInputError(self._at(event, wrong)) from None
+        if name not in _TAGGED:
+            return event.value
+        if type(value := kubectl_scalar(event.value)) not in _TAGGED[name]:
+            raise InvalidInputError(self._at(event, wrong))
+        return self._finite(event, value)
+
+    def _finite(self, event: Any, value: Any) -> Any:
+        if isinstance(value, float) and not math.isfinite(value):
+            raise InvalidInputError(self._at(event, f"JSON has no number {event.value}; quote the value"))
         return value
 
-    def _scalar(self, event: Any, key: object) -> Any:
-        text: str = event.value
-        if event.tag not in (None, "!") and not event.tag.startswith(_CORE_TAG):
-            raise InvalidInputError(self._at(event, f"unknown tag {quoted(event.tag)}; quote the value"))
-        plain = not event.style and event.tag != f"{_CORE_TAG}str"
-        # Quoted text may be a template for some other program, but a name never is.
-        if "{{" in text and _HELM_ACTION.search(text) and (plain or key in ("name", "namespace")):
-            raise InvalidInputError(self._at(event, _TEMPLATE_FIX))
-        if key is _KEY:
-            return _MERGE if plain and text == "<<" else text
-        return plain_scalar(text) if plain else text
-
-    def _list(self, level: int) -> tuple[Any, list[_Value]]:
-        parts = []
-        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
-            parts.append(self._value(event, level))
-        return [each.data for each in parts], parts
-
-    def _mapping(self, level: int) -> tuple[Any, list[_Value]]:
-        data: dict[str, Any] = {}
-        parts, merged = [], []
-        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
-            key = self._key(event, level, data)
-            value = self._value(next(self._events), level, key.data)
-            parts += [key, value]
-            if key.data is _MERGE:
-                sources = value.data if isinstance(value.data, list) else [value.data]
-                if not all(isinstance(each, dict) for each in sources):
-                    raise InvalidInputError(self._at(event, "'<<' merges a mapping, or a list of mappings"))
-                merged += sources
+    def _add(self, holder: _Open, event: Any, value: _Value) -> None:
+        holder.size += value.size
+        holder.depth = max(holder.depth, value.depth + 1)
+        if isinstance(holder.data, list):
+            holder.data.append(value.data)
+            if len(self._open) <= 2 and holder.name in ("", "items") and isinstance(value.data, dict):
+                holder.objects += 1
+                if holder.objects > self._most_objects:
+                    raise too_many(self._source, self._most_objects)
+        elif holder.key is None:
+            holder.key, holder.key_event = self._key(event, value.data), event
+        else:
+            if holder.key is _MERGE:
+                self._merge(holder, value.data)
             else:
-                data[key.data] = value.data
-        for defaults in merged:
-            data |= {name: each for name, each in defaults.items() if name not in data}
-        return data, parts
+                self._put(holder, value.data)
+            holder.key = None
 
-    def _key(self, event: Any, level: int, earlier: dict[str, Any]) -> _Value:
-        if isinstance(event, yaml.MappingStartEvent):
+    def _key(self, event: Any, key: Any) -> Any:
+        if isinstance(key, str) or key is _MERGE:
+            return key
+        if isinstance(key, dict):
             raise InvalidInputError(self._at(event, _TEMPLATE_FIX))
-        key = self._value(event, level, _KEY)
-        if key.data is not _MERGE and not isinstance(key.data, str):
+        if key is None or isinstance(key, list):
             raise InvalidInputError(self._at(event, "this cannot be a key; a key is text"))
-        if key.data in earlier:
-            between_objects = level == 1 and key.data in ("apiVersion", "kind")
+        return json.dumps(key)
+
+    def _put(self, holder: _Open, value: Any) -> None:
+        key = holder.key
+        if key in holder.data and not same(holder.data[key], value):
+            between_objects = len(self._open) == 1 and key in ("apiVersion", "kind", "metadata")
             fix = "put a line of '---' between objects" if between_objects else "keep one of the two"
-            raise InvalidInputError(self._at(event, f"the key {quoted(key.data)} is repeated; {fix}"))
-        return key
+            raise InvalidInputError(self._at(holder.key_event, f"the key {quoted(key)} is repeated; {fix}"))
+        holder.data[key] = value
+        holder.merged.pop(key, None)
+
+    def _merge(self, holder: _Open, value: Any) -> None:
+        sources = value if isinstance(value, list) else [value]
+        if not all(isinstance(each, dict) for each in sources):
+            problem = "'<<' merges a mapping, or a list of mappings"
+            raise InvalidInputError(self._at(holder.key_event, problem))
+        merged = {key: each for source in reversed(sources) for key, each in source.items()}
+        # To kubectl, a merge replaces the keys above it. In YAML's specification it never does.
+        if self._dialect is Dialect.WRITTEN:
+            merged = {k: v for k, v in merged.items() if k not in holder.data and k not in holder.merged}
+        holder.merged |= merged
 
     def _alias(self, event: Any, level: int) -> _Value:
         value = self._anchors.get(event.anchor)

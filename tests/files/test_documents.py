@@ -1,5 +1,7 @@
 import contextlib
 import json
+import re
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -7,7 +9,9 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from extender.files.configuration import load_settings
 from extender.files.documents import read_documents, read_objects
+from extender.files.scalars import Dialect
 from extender.model.errors import InvalidInputError, TooLargeError
 
 PODS = [{"kind": "Pod", "metadata": {"name": name}} for name in ("a", "é")]
@@ -28,7 +32,7 @@ FORMS = {
 
 
 def read(text: str):
-    return read_documents(text.encode(), "f.yaml")
+    return read_documents(text.encode(), "f.yaml", Dialect.WRITTEN)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
@@ -90,7 +94,7 @@ def test_templates_meant_for_other_programs_pass():
     ("text", "message"),
     [
         ("a:\n  b: 1\n  b: 2", "line 3: the key 'b' is repeated; keep one"),
-        ('{"a": 1,\n "a": 2}', "line 2: the key 'a' is repeated"),
+        ("a: 1\na: true", "line 2: the key 'a' is repeated"),
         ("kind: A\nkind: B", "line 2: .*put a line of '---' between objects"),
         ("a: 1\nb: {{ .Values.b }}", "line 2: .*helm template"),
         ("a: 1\nb: app:{{ .Values.tag }}", "line 2: .*helm template"),
@@ -172,3 +176,76 @@ def test_any_text_gives_json_data_or_a_message(pieces):
     with contextlib.suppress(InvalidInputError):
         documents = read("".join(pieces))
         assert msgspec.json.decode(msgspec.json.encode(documents)) == documents
+
+
+@pytest.mark.parametrize("padding", [0, 100_000])
+def test_a_repeated_json_key_is_refused_only_if_its_values_differ(padding):
+    text = '{"a": {"b": 1, "c": 2}, "pad": "' + "x" * padding + '", "a": {"c": 2, "b": %s}}'
+    assert read(text % "1")[0]["a"] == {"b": 1, "c": 2}
+    with pytest.raises(InvalidInputError, match="the key 'a' is repeated, as "):
+        read(text % "true")
+
+
+@pytest.mark.parametrize(
+    "end", ['"b"}', '"b" "c"}', '"b": 1]', '1: 2, "b": 3', '"b": [1 ', '"b": 1,', '"b": 1}}']
+)
+def test_large_json_that_is_broken_is_refused(end):
+    with pytest.raises(InvalidInputError):
+        read('{"a": "' + "x" * 100_000 + '", ' + end)
+
+
+@pytest.mark.parametrize(
+    ("text", "place"),
+    [
+        ("kind: Pod\nmetadata: {labels: {gpu: on}}", "metadata.labels.gpu"),
+        ("kind: Other\nmetadata: {name: 123}", "metadata.name"),
+        ("kind: Pod\nspec: {nodeSelector: {a: 1.10}}", "spec.nodeSelector.a"),
+        ("kind: Pod\nspec: {containers: [{env: [{value: 1e-4}]}]}", "spec.containers[0].env[0].value"),
+        (
+            "kind: Other\nspec: {a: {spec: {containers: [{args: [a, 80]}]}}}",
+            "spec.a.spec.containers[0].args[1]",
+        ),
+        ('{"kind": "ConfigMap", "data": {"port": 80}}', "data.port"),
+    ],
+)
+def test_a_number_or_a_boolean_where_the_api_takes_text_is_refused(text, place):
+    with pytest.raises(InvalidInputError, match=f": {re.escape(place)}: .*put it in quotes"):
+        read_objects(text.encode(), "f")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "kind: PriorityClass\nvalue: 1",
+        "kind: Other\nspec: {parameters: [{name: 1, value: on}]}",
+        "kind: Pod\nspec: {containers: [{restartPolicyRules: [{exitCodes: {values: [42]}}]}]}",
+        "kind: Pod\nspec: {shareProcessNamespace: yes, priority: 1, overhead: {cpu: 1}}",
+    ],
+)
+def test_numbers_and_booleans_pass_elsewhere(text):
+    assert read_objects(text.encode(), "f") == [yaml.safe_load(text)]
+
+
+def test_a_released_snapshot_keeps_its_meaning():
+    """The released `fastfit snapshot` wrote both files from one cluster."""
+    saved = [Path(__file__).with_name(f"released-snapshot.{suffix}") for suffix in ("yaml", "json")]
+    assert "y: Y\n" in saved[0].read_text()
+    assert read_objects(saved[0].read_bytes(), "f", True) == json.loads(saved[1].read_text())["items"]
+
+
+def test_a_snapshot_written_by_hand_follows_kubectl_except_in_text_fields():
+    text = (
+        b"kind: Node\nmetadata: {name: 007, labels: {gpu: on}}\nspec: {unschedulable: yes, a: [8_000, 04000]}"
+    )
+    [node] = read_objects(text, "f", trust_stored=True)
+    assert node["metadata"] == {"name": "007", "labels": {"gpu": "on"}}
+    assert node["spec"] == {"unschedulable": True, "a": [8000, 2048]}
+
+
+def test_settings_keep_their_text_and_take_kubectls_booleans_and_numbers(tmp_path):
+    (path := tmp_path / "s.yaml").write_text(
+        "schedulerName: no\npreemption: {enabled: yes}\ngpu: {defaultMemory: 8_000}"
+    )
+    settings = load_settings(path)
+    assert (settings.scheduler_name, settings.preemption.enabled) == ("no", True)
+    assert settings.gpu.default_memory == 8000

@@ -10,7 +10,8 @@ from extender.apps.manifests.workloads import WORKLOAD_KINDS, Object, Workload, 
 from extender.cluster import kinds
 from extender.cluster.pacing import Pacer
 from extender.devices.sources import vendor_domains
-from extender.files.documents import read_objects
+from extender.files.documents import objects_in_steps
+from extender.files.fields import check_text
 from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError, TooLargeError, quoted
 from extender.model.objects import Named
@@ -36,10 +37,22 @@ class Manifests:
     warnings: list[str] = field(default_factory=list)
 
 
+async def read_text(text: str, source: str, pacer: Pacer) -> list[Object]:
+    """Parse the YAML or JSON of a request in slices, and stop at the first object too many."""
+    text = text.encode(errors="replace").decode("utf-8-sig")
+    objects = []
+    for obj in objects_in_steps(text, source, most=MAX_OBJECTS):
+        if obj is not None:
+            objects.append(obj)
+        if pacer.spent:
+            await pacer.breathe()
+    return objects
+
+
 async def read_manifests(
     given: Sequence[Object] | str, namespace: str, skip: Sequence[str], pacer: Pacer
 ) -> Manifests:
-    objects = read_objects(given.encode(errors="replace"), "manifests") if isinstance(given, str) else given
+    objects = await read_text(given, "manifests", pacer) if isinstance(given, str) else given
     places = [(index, f"manifests[{index}]", obj) for index, obj in enumerate(objects)][::-1]
     if given and not places:
         raise InvalidInputError("manifests: the text holds no objects")
@@ -56,6 +69,8 @@ async def read_manifests(
                     ::-1
                 ]
             else:
+                for _ in () if isinstance(given, str) else check_text(obj, where):
+                    await pacer.breathe()
                 _sort(found, obj, head, namespace, skip, where)
         except InvalidInputError as error:
             error.manifest = index

@@ -1,14 +1,14 @@
 """The paste box: whether and where a manifest fits. It only asks, and so holds and records nothing."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
+from extender.apps.manifests.reader import read_text
 from extender.apps.messages import AdmitApp, Admitted, Refused
-from extender.files.documents import read_objects
+from extender.cluster.pacing import Pacer
 from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError, TooLargeError
 from extender.model.visibility import Sees
@@ -57,10 +57,8 @@ async def answer(runtime: Runtime, pasted: Pasted, may_read: Callable[..., Await
 
 
 async def _read(text: str) -> list[dict[str, Any]]:
-    data = text.encode(errors="replace")
-    if len(data) > _MAX_BYTES:
+    if len(text.encode(errors="replace")) > _MAX_BYTES:
         raise TooLargeError("the box takes 1 MiB at most; use `fastfit admit -f` for a larger manifest")
-    # Parsing cannot be sliced.
-    if not (objects := await asyncio.to_thread(read_objects, data, "manifest")):
+    if not (objects := await read_text(text, "manifest", Pacer())):
         raise InvalidInputError("the box holds no objects: paste a manifest in YAML or JSON")
     return objects
