@@ -63,7 +63,10 @@ def read_objects(data: bytes, source: str, trust_stored: bool = False) -> list[d
 def objects_in_steps(
     text: str, source: str, trust_stored: bool = False, most: float = math.inf
 ) -> Iterator[dict[str, Any] | None]:
-    """Like `read_objects`, with None after each small step, where the caller may give way."""
+    """Like `read_objects`, with None after each small step, where the caller may give way.
+
+    A request gives the `most` objects that it may hold. Without that limit, JSON is parsed in one step.
+    """
     count = 0
     pending = [_documents(text, source, Dialect.STORED if trust_stored else Dialect.KUBECTL, most)]
     while pending:
@@ -108,7 +111,7 @@ def typed_for(data: Any, kind: msgspec.inspect.Type) -> Any:
 
 def _documents(text: str, source: str, dialect: Dialect, most_objects: float = math.inf) -> Iterator[Any]:
     if (yield from is_json(text)):
-        yield from read_json(text, source, dialect)
+        yield from read_json(text, source, dialect, in_pieces=most_objects < math.inf)
     else:
         yield from read_yaml(text, source, dialect, most_objects)
 

@@ -1,4 +1,4 @@
-"""JSON to data, a piece at a time, so that a server can do other work in between."""
+"""JSON to data: at once for a file, and in pieces for a request, so that other calls go on."""
 
 import json
 import re
@@ -45,9 +45,9 @@ def same(first: object, second: object) -> bool:
     return msgspec.json.encode(first, order="sorted") == msgspec.json.encode(second, order="sorted")
 
 
-def read_json(text: str, source: str, dialect: Dialect) -> Iterator[Any]:
-    """Yield values that follow each other, as `jq` and appended `kubectl` output have them, or None."""
-    reader, position = _Reader(text, source, dialect), 0
+def read_json(text: str, source: str, dialect: Dialect, in_pieces: bool) -> Iterator[Any]:
+    """Yield values that follow each other, as `jq` writes them, and None after each step."""
+    reader, position = _Reader(text, source, dialect, in_pieces), 0
     try:
         while reader.mark(position)[0]:
             document, position = yield from reader.value(position)
@@ -63,8 +63,8 @@ def read_json(text: str, source: str, dialect: Dialect) -> Iterator[Any]:
 
 
 class _Reader:
-    def __init__(self, text: str, source: str, dialect: Dialect) -> None:
-        self._text, self._source = text, source
+    def __init__(self, text: str, source: str, dialect: Dialect, in_pieces: bool) -> None:
+        self._text, self._source, self._in_pieces = text, source, in_pieces
         number = kubectl_scalar if dialect is Dialect.KUBECTL else written_scalar
         self._decode = json.JSONDecoder(
             object_pairs_hook=self._mapping, parse_int=number, parse_float=number
@@ -80,7 +80,7 @@ class _Reader:
         """Return the value and where it ends. A list or a mapping larger than a piece is read by member."""
         yield
         opening, position = self.mark(position)
-        if opening not in ("[", "{"):
+        if not self._in_pieces or opening not in ("[", "{"):
             return _writable(*self._decode(self._text, position))
         with suppress(json.JSONDecodeError):
             data, length = self._decode(self._text[position : position + _PIECE])

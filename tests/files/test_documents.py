@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from extender.files.configuration import load_settings
 from extender.files.documents import read_documents, read_objects
+from extender.files.json_reader import read_json
 from extender.files.scalars import Dialect
 from extender.model.errors import InvalidInputError, TooLargeError
 
@@ -178,8 +179,20 @@ def test_any_text_gives_json_data_or_a_message(pieces):
         assert msgspec.json.decode(msgspec.json.encode(documents)) == documents
 
 
+def in_pieces(text: str):
+    return [each for each in read_json(text, "f", Dialect.KUBECTL, in_pieces=True) if each is not None]
+
+
+def test_json_read_in_pieces_is_the_same():
+    data = {"items": PODS * 2000, "empty": [[], {}], "long": ["\N{GRINNING FACE}" * 9000, 0.5, None]}
+    assert in_pieces(json.dumps(data) + json.dumps(data, indent=1)) == [data, data]
+    with pytest.raises(TooLargeError, match="nested too deeply"):
+        in_pieces("[" * 300_000)
+
+
+@pytest.mark.parametrize("read", [read, in_pieces])
 @pytest.mark.parametrize("padding", [0, 100_000])
-def test_a_repeated_json_key_is_refused_only_if_its_values_differ(padding):
+def test_a_repeated_json_key_is_refused_only_if_its_values_differ(read, padding):
     text = '{"a": {"b": 1, "c": 2}, "pad": "' + "x" * padding + '", "a": {"c": 2, "b": %s}}'
     assert read(text % "1")[0]["a"] == {"b": 1, "c": 2}
     with pytest.raises(InvalidInputError, match="the key 'a' is repeated, as "):
@@ -191,7 +204,7 @@ def test_a_repeated_json_key_is_refused_only_if_its_values_differ(padding):
 )
 def test_large_json_that_is_broken_is_refused(end):
     with pytest.raises(InvalidInputError):
-        read('{"a": "' + "x" * 100_000 + '", ' + end)
+        in_pieces('{"a": "' + "x" * 100_000 + '", ' + end)
 
 
 @pytest.mark.parametrize(
