@@ -68,6 +68,13 @@ spec:
                 digest:
                   type: string
                   description: Of the request that was last admitted.
+                wait:
+                  type: object
+                  description: The time for which room has been reserved for pods that have not all come.
+                  required: [since, until]
+                  properties:
+                    since: {type: string, format: date-time}
+                    until: {type: string, format: date-time}
                 stopped:
                   type: object
                   description: Present while the app is stopped.
@@ -120,6 +127,10 @@ spec:
                                 node: {type: string}
                                 pod: {type: string, description: The one pod that may take the slot.}
                                 taken: {type: boolean}
+                                ties:
+                                  type: array
+                                  description: The node affinities of its pod's volumes, which bound where it may move.
+                                  items: {type: object, x-kubernetes-preserve-unknown-fields: true}
                                 cards:
                                   type: array
                                   description: For each container, its shares as [card, MiB, cores].
@@ -544,6 +555,7 @@ rules:
   - {apiGroups: [""], resources: [limitranges, persistentvolumeclaims], verbs: [list]}
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [list]}
   - {apiGroups: [metrics.k8s.io], resources: [nodes, pods], verbs: [list]}
   # Snapshots.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from extender.apps.admission.plan import Mutate
+from extender.apps.admission.creation import Mutate
 from extender.apps.pod_index import PodIndex
 from extender.apps.reservations import AppReservations
 from extender.apps.resource import Key

@@ -2,8 +2,11 @@
 
 import asyncio
 import logging
+from collections.abc import Sequence
 
 from extender.apps.admission.admission import Application
+from extender.apps.admission.creation import Creation
+from extender.apps.admission.preview import preview
 from extender.apps.admission.webhook import Opinion, review_workload
 from extender.apps.context import Context
 from extender.apps.lifecycle import Lifecycle
@@ -94,6 +97,9 @@ class Apps:
         application = await self.read(request) if isinstance(request, AdmitApp) else request
         self._core.gate.check_ready()
         return await self._admissions.admit(application, sees)
+
+    async def preview(self, pod: Object, beside: Sequence[Object], sees: Sees) -> Creation:
+        return await preview(self._context, pod, beside, sees)
 
     async def status(self, namespace: str, name: str, sees: Sees = sees_all) -> AppStatus:
         self._core.gate.check_ready()

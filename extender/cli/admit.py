@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from extender.apps.manifests.workloads import WORKLOAD_KINDS
+from extender.apps.manifests.workloads import GPU_INJECT, WORKLOAD_KINDS
 from extender.apps.messages import INSTANCE_LABEL, AdmitApp, Admitted, Refused
 from extender.cli import files, terminal
 from extender.cli.files import Found
@@ -51,7 +51,7 @@ async def admit(
                 copies = await client.post("/v1/apps/copies", request, Copies)
                 answer: Admitted | Refused = await client.decide("/v1/apps/admit", request, Admitted, Refused)
         except InvalidInputError as error:
-            raise InvalidInputError(_in_terms_of_files(error, found, paths)) from None
+            raise files.located_error(error, found, paths) from None
     # The install itself is the first of the copies.
     own = 1 if answer.op == "install" else 0
     more = max(copies.copies - own, 0) if answer.admitted else 0
@@ -64,7 +64,13 @@ async def admit(
         many = f"{more or 'No'} more {'copy' if more < 2 else 'copies'}"
         if copies.at_least:
             many = f"At least {many}"
-        show_answer(answer, f"{request.namespace}/{request.name}", f"{many} would fit beside it.")
+        podless = isinstance(answer, Admitted) and not answer.placements
+        remark = (
+            "It has no pods to place, so copies were not counted."
+            if podless
+            else f"{many} would fit beside it."
+        )
+        show_answer(answer, f"{request.namespace}/{request.name}", remark)
     if source.snapshot and answer.op == "upgrade" and found:
         terminal.note(_ROLLS)
     if request.reserve and source.in_memory:
@@ -117,7 +123,13 @@ def _read(paths: Sequence[Path] | None, choice: OlaresChoice) -> tuple[list[Foun
             f"{files.titled(paths)}: {', '.join(app.from_chart)}: -1 means that the chart decides; "
             "add it, as in `helm template CHART | fastfit admit -f OlaresManifest.yaml -f -`"
         )
+    if app and app.injected_gpu and any(_is_injected(each) for each in found):
+        app = app._replace(requirement=msgspec.structs.replace(app.requirement, gpu=app.injected_gpu))
     return found, app
+
+
+def _is_injected(found: Found) -> bool:
+    return found.metadata.annotations.get(GPU_INJECT, "") not in ("", "false")
 
 
 def _request(source: Source, found: list[Found], app: OlaresApp | None, given: dict[str, Any]) -> AdmitApp:
@@ -145,16 +157,3 @@ def _request(source: Source, found: list[Found], app: OlaresApp | None, given: d
 def _home(source: Source, namespaces: list[str]) -> str:
     """It is also where a workload that names no namespace goes, so one of those settles it."""
     return namespaces[0] if namespaces and all(namespaces) else default_namespace(source)
-
-
-def _in_terms_of_files(error: InvalidInputError, found: list[Found], paths: Sequence[Path] | None) -> str:
-    message = str(error).replace("to `skip`", "with --skip").replace(", and cover it with `requirement`", "")
-    if error.manifest is not None:
-        return found[error.manifest].file + message.removeprefix(f"manifests[{error.manifest}]")
-    # An older server gives the index only in words.
-    if match := re.match(r"manifests\[(\d+)\]", message):
-        return found[int(match[1])].file + message[match.end() :]
-    for each in found:
-        if message.startswith(f"{each.kind}/{each.metadata.name}: "):
-            return f"{each.file}: {message}"
-    return re.sub(r"^manifests\b", lambda _: files.titled(paths), message)

@@ -44,12 +44,15 @@ def explain(
     files: Files = None,
     namespace: Namespace = None,
     every: Annotated[bool, Option("--all-namespaces", "-A", hidden=True)] = False,
+    skip: Annotated[
+        list[str] | None, Option(help="With -f, leave this out. Repeatable.", metavar="KIND or KIND/NAME")
+    ] = None,
     output: Output = None,
 ) -> None:
     """Say why a pod waits, and the smallest change that would let it run. Exits 1 if it would not."""
     from extender.cli.explain import explain
 
-    _finish(explain(source, pod, files, None if every else namespace, output))
+    _finish(explain(source, pod, files, None if every else namespace, output, skip or ()))
 
 
 @with_source

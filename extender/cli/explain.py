@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
+from extender.apps.manifests.reader import Manifests, read_manifests
 from extender.apps.manifests.spelling import check_spelling
-from extender.apps.manifests.workloads import WORKLOAD_KINDS, read_workload
+from extender.apps.manifests.workloads import WORKLOAD_KINDS, Object
 from extender.cli import files, terminal
 from extender.cli.client import Client, segment
 from extender.cli.files import Found
@@ -14,9 +14,10 @@ from extender.cli.names import agreed, default_namespace, located
 from extender.cli.opening import asking
 from extender.cli.options import Format, Source
 from extender.cli.terminal import BAD, GOOD, UNSURE, Line, say, say_list, say_table
+from extender.cluster.pacing import Pacer
 from extender.model.errors import InvalidInputError, naming
 from extender.model.wording import counted, some
-from extender.reports.explain.explanation import Explanation
+from extender.reports.explain.explanation import REFUSED_BY_SCHEDULER, Explanation
 from extender.server.inquiries import Waiting
 
 _KUBECTL_PREFIX = re.compile(r"^(pods?|po)/(?=[^/]+$)")
@@ -34,6 +35,7 @@ async def explain(
     paths: Sequence[Path] | None,
     namespace: str | None,
     output: Format | None,
+    skip: Sequence[str] = (),
 ) -> bool:
     if pod is not None and paths:
         raise InvalidInputError("give a pod's name or -f, not both")
@@ -44,11 +46,23 @@ async def explain(
         async with asking(source) as client:
             answers = [await _by_name(client, *where)]
     else:
-        pods = list(_pods_in(source, paths, namespace))
+        found, home = files.objects(paths), namespace or default_namespace(source)
+        written = [
+            each for each in found if _is_pod(each) and {"Pod", f"Pod/{each.metadata.name}"}.isdisjoint(skip)
+        ]
+        others = [each for each in found if not _is_pod(each)]
+        try:
+            manifests = await read_manifests([each.obj for each in others], home, skip, Pacer())
+        except InvalidInputError as error:
+            raise files.located_error(error, others, paths) from None
+        for warning in manifests.warnings:
+            terminal.note(warning, "warning")
+        pods = [*_bare_pods(written, namespace, home), *_workload_pods(manifests, others, namespace)]
+        pods.sort(key=lambda each: found.index(each[0]))
         if not pods:
             raise InvalidInputError(f"{files.titled(paths)} holds no {', '.join(WORKLOAD_KINDS)}")
         async with asking(source) as client:
-            answers = [await _as_written(client, *each) for each in pods]
+            answers = [await _as_written(client, *each, manifests) for each in pods]
     if output:
         terminal.say_data(answers[0] if len(answers) == 1 else {"items": answers}, output)
     else:
@@ -90,28 +104,40 @@ async def _by_name(client: Client, namespace: str, name: str) -> Explanation:
     return await client.get(f"/v1/pods/{segment(namespace)}/{segment(name)}/explain", Explanation)
 
 
-async def _as_written(client: Client, found: Found, pod: dict[str, Any]) -> Explanation:
+async def _as_written(client: Client, found: Found, pod: Object, manifests: Manifests) -> Explanation:
+    beside = [each for objects in manifests.context.values() for each in objects]
+    body = {"pod": pod, "manifests": beside} if beside else {"pod": pod}
     with naming(found.file):
-        return await client.post("/v1/pods/explain", {"pod": pod}, Explanation)
+        return await client.post("/v1/pods/explain", body, Explanation)
 
 
-def _pods_in(
-    source: Source, paths: Sequence[Path] | None, namespace: str | None
-) -> Iterator[tuple[Found, dict[str, Any]]]:
-    """Each pod, and one pod of each workload."""
-    for each in files.objects(paths):
-        kind = WORKLOAD_KINDS.get(each.kind)
-        if kind is None or str(each.obj.get("apiVersion") or "").rpartition("/")[0] not in ("", kind.group):
-            continue
+def _is_pod(found: Found) -> bool:
+    return found.kind == "Pod" and "/" not in str(found.obj.get("apiVersion") or "")
+
+
+def _bare_pods(pods: list[Found], namespace: str | None, home: str) -> Iterator[tuple[Found, Object]]:
+    """They are sent whole, since one that was copied from a cluster has a UID and a status."""
+    for each in pods:
         for warning in check_spelling(each.obj, each.where):
             terminal.note(warning, "warning")
-        home = agreed(each.metadata.namespace, namespace, each.where) or default_namespace(source)
-        if each.kind == "Pod":
-            pod, name = each.obj, each.metadata.name or "unnamed"
-        else:
-            workload = read_workload(each.kind, each.obj, home, each.where)
-            pod, name = workload.template, workload.title
-        yield each, pod | {"metadata": (pod.get("metadata") or {}) | {"namespace": home, "name": name}}
+        where = agreed(each.metadata.namespace, namespace, each.where) or home
+        identity = {"namespace": where, "name": each.metadata.name or "unnamed"}
+        yield each, each.obj | {"metadata": (each.obj.get("metadata") or {}) | identity}
+
+
+def _workload_pods(
+    manifests: Manifests, found: list[Found], namespace: str | None
+) -> Iterator[tuple[Found, Object]]:
+    """One pod of each workload."""
+    for workload in manifests.workloads:
+        each, member = found[workload.manifest or 0], workload.member
+        agreed(each.metadata.namespace, namespace, each.where)
+        if workload.gpu_inject:
+            advice = "give `fastfit admit` the chart and its OlaresManifest"
+            terminal.note(f"{each.where}: the GPU that Olares adds later is not counted; {advice}", "warning")
+        owner = {"kind": member.kind, "name": member.name}
+        identity = {"namespace": member.namespace, "name": workload.title, "ownerReferences": [owner]}
+        yield each, workload.template | {"metadata": workload.template["metadata"] | identity}
 
 
 def _runs(answer: Explanation) -> bool:
@@ -132,20 +158,21 @@ def _headline(answer: Explanation) -> Line:
     elif answer.obstacle:
         rest = f": {answer.obstacle}"
     else:
-        # An older server says it only at the end of its message.
-        rest = answer.message.rpartition(words)[2]
+        rest = f": {answer.groups[0].message}" if answer.groups else ""
     return [f"{answer.pod} ", (words, style), rest]
 
 
 def _show(answer: Explanation, stored: bool) -> None:
     say(_headline(answer))
+    if answer.condition and all(each.reason != REFUSED_BY_SCHEDULER for each in answer.causes):
+        say(f"Its scheduler last said: {answer.condition}")
     if stored and answer.verdict == "Fits" and not answer.causes:
         say("Room is not the cause. If it stays Pending, see `kubectl describe pod` and its scheduler.")
     if answer.verdict == "Scheduled":
         say("If it has not started, see `kubectl describe pod` for its images and volumes.")
     say_list("What holds it up" if answer.fits else "Also", (each.message for each in answer.causes))
     changes = [
-        each.message if each.node in each.message else f"{each.message} (on {each.node})"
+        each.message if each.kind == "Uncordon" else f"{each.message} (on {each.node})"
         for each in answer.changes
     ]
     say_list("The smallest change that would let it run", changes[:1])
@@ -157,7 +184,6 @@ def _show(answer: Explanation, stored: bool) -> None:
             for g in answer.groups
         ]
         say_table(rows, indent=2)
-    headline = answer.message
-    say_list("Other near misses", (m.message for m in answer.nearest_misses if m.message not in headline))
+    say_list("Other near misses", (m.message for m in answer.nearest_misses if m.message != answer.obstacle))
     say_list("Not checked here, but by kube-scheduler", answer.left_to_kube_scheduler)
     say_list("Warnings", answer.warnings)

@@ -1,5 +1,6 @@
 """Reads what -f names."""
 
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -45,6 +46,19 @@ def objects_in(file: str, data: bytes) -> list[Found]:
 
 def objects(paths: Sequence[Path] | None) -> list[Found]:
     return [each for file, data in contents(paths) for each in objects_in(file, data)]
+
+
+def located_error(
+    error: InvalidInputError, found: Sequence[Found], paths: Sequence[Path] | None
+) -> InvalidInputError:
+    """Word an error about a request's `manifests` in terms of the files and options that they came from."""
+    message = str(error).replace("to `skip`", "with --skip").replace(", and cover it with `requirement`", "")
+    if error.manifest is None:
+        return InvalidInputError(re.sub(r"^manifests(?=:)", lambda _: titled(paths), message))
+    file, place = found[error.manifest].file, f"manifests[{error.manifest}]"
+    return InvalidInputError(
+        message.replace(place, file, 1) if message.startswith(place) else f"{file}: {message}"
+    )
 
 
 def titled(paths: Sequence[Path] | None) -> str:

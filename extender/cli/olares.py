@@ -21,6 +21,7 @@ _FIELDS = {
     "requiredGpu": "gpu",
     "requiredGPUMemory": "gpu",
 }
+_GPU_LIMITS = ("limitedGpu", "limitedGPUMemory")
 _FROM_CHART = "-1"
 
 
@@ -38,6 +39,8 @@ class OlaresApp(NamedTuple):
     from_chart: tuple[str, ...] = ()
     # An accelerator for which no GPU memory is named, so that no card is asked for.
     unchecked: str = ""
+    # Its limit on GPU memory, which Olares gives to containers in place of the required amount.
+    injected_gpu: str = ""
 
 
 def is_olares(file: str, data: bytes) -> bool:
@@ -117,7 +120,7 @@ def _read(file: str, text: str, choice: OlaresChoice) -> OlaresApp:
     if spec.get("accelerator"):
         index, mode = _accelerator(file, spec["accelerator"], choice.accelerator)
         blocks[f"spec.accelerator[{index}]"] = spec["accelerator"][index]
-    written = {}
+    written, limit = {}, ""
     for path, block in blocks.items():
         for key, value in block.items():
             if key not in _FIELDS and key.lower() in map(str.lower, _FIELDS):
@@ -125,6 +128,8 @@ def _read(file: str, text: str, choice: OlaresChoice) -> OlaresApp:
                 raise InvalidInputError(f"{file}: {path}.{key} is not a field; did you mean {meant}?")
             if key in _FIELDS and value not in (None, ""):
                 written[_FIELDS[key]] = key, _amount(file, text, f"{path}.{key}", key, str(value))
+            if key in _GPU_LIMITS and value not in (None, ""):
+                limit = _amount(file, text, f"{path}.{key}", key, str(value))
     if not written:
         raise InvalidInputError(f"{file}: spec has none of {', '.join(_FIELDS)}; is it indented wrongly?")
     return OlaresApp(
@@ -132,7 +137,12 @@ def _read(file: str, text: str, choice: OlaresChoice) -> OlaresApp:
         AppRequirement(**{name: size for name, (_, size) in written.items() if size != _FROM_CHART}),
         tuple(key for key, size in written.values() if size == _FROM_CHART),
         mode if mode != "cpu" and "gpu" not in written else "",
+        limit if "gpu" in written and _is_some(written["gpu"][1]) and _is_some(limit) else "",
     )
+
+
+def _is_some(amount: str) -> bool:
+    return amount not in ("", _FROM_CHART) and quantity.parse(amount) > 0
 
 
 def _mapping(value: Any, file: str, path: str) -> dict[str, Any]:
@@ -156,8 +166,8 @@ def _accelerator(file: str, entries: Any, wanted: str | None) -> tuple[int, str]
 def _amount(file: str, text: str, field: str, key: str, value: str) -> str:
     if value == _FROM_CHART:
         return value
-    if problem := problem_with(value, in_bytes=_FIELDS[key] != "cpu"):
+    if problem := problem_with(value, in_bytes=_FIELDS.get(key) != "cpu"):
         raise BadAmount(field, key, value, problem).error(file, text)
-    if _FIELDS[key] == "gpu":
+    if key in _GPU_LIMITS or _FIELDS[key] == "gpu":
         refuse_card_count(quantity.to_units(quantity.parse(value)), value, f"{file}: {field}")
     return value

@@ -64,6 +64,7 @@ _SAVED: dict[Kind, _Fields] = {
     kinds.VOLUME_CLAIM: _keep(spec=_CLAIM_SPEC),
     kinds.VOLUME: _keep(spec=_keep("nodeAffinity")),
     kinds.RUNTIME_CLASS: _keep("overhead scheduling"),
+    kinds.PRIORITY_CLASS: _keep("value globalDefault preemptionPolicy"),
     kinds.DEPLOYMENT: _WORKLOAD,
     kinds.REPLICA_SET: _WORKLOAD,
     kinds.STATEFUL_SET: _WORKLOAD,

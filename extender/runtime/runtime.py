@@ -1,7 +1,7 @@
 """All of fastfit over one cluster. The server, the commands and the Python API each make one."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from extender.apps.controller import Apps
@@ -11,8 +11,9 @@ from extender.core.leadership import Leadership
 from extender.model.visibility import Sees, sees_all
 from extender.pools.service import Pools
 from extender.queue.controller import Waiting
+from extender.reports.explain.causes import Cause
 from extender.reports.explain.explanation import Explanation
-from extender.reports.explain.pods import explain_pod
+from extender.reports.explain.pods import Created, explain_pod
 from extender.reports.metrics.monitoring import Monitoring
 from extender.scheduling.webhook import PodWebhook
 from extender.settings import Settings
@@ -28,5 +29,13 @@ class Runtime:
         self.apps = Apps(self.core, self.webhook)
         self.pools = Pools(self.core)
 
-    async def explain(self, pod: dict[str, Any], sees: Sees = sees_all) -> Explanation:
-        return await explain_pod(self.core, self.webhook, pod, sees)
+    async def explain(
+        self, pod: dict[str, Any], sees: Sees = sees_all, beside: Sequence[dict[str, Any]] = ()
+    ) -> Explanation:
+        """`beside` are objects that come with a manifest, such as its LimitRange."""
+
+        async def create() -> Created:
+            made = await self.apps.preview(pod, beside, sees)
+            return Created(made.template, [Cause(f.reason, f.message) for f in made.failures], made.doubts)
+
+        return await explain_pod(self.core, create, pod, sees)

@@ -23,13 +23,15 @@ POD_WEBHOOK = "/webhooks/pods"
 class ExplainRequest(Struct, forbid_unknown_fields=True):
     # A Pod, from the cluster or as a manifest.
     pod: dict[str, Any]
+    # Objects that come with a manifest: LimitRanges, quotas, classes and its Namespace.
+    manifests: tuple[dict[str, Any], ...] = ()
 
 
 @documented("Say why a pod does or does not fit.", request=ExplainRequest, replies={200: Explanation})
 async def explain(request: Request) -> Response:
-    pod = (await read_body(request, ExplainRequest)).pod
-    sees = await authorize(request, "read", convert(pod, Pod, "pod").namespace)
-    return reply(await runtime_of(request).explain(pod, sees))
+    args = await read_body(request, ExplainRequest)
+    sees = await authorize(request, "read", convert(args.pod, Pod, "pod").namespace)
+    return reply(await runtime_of(request).explain(args.pod, sees, args.manifests))
 
 
 async def review_pod(runtime: Runtime, review: Review) -> Ruling:

@@ -32,6 +32,7 @@ rules:
   - {apiGroups: [""], resources: [limitranges, persistentvolumeclaims], verbs: [list]}
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [list]}
   - {apiGroups: [metrics.k8s.io], resources: [nodes, pods], verbs: [list]}
   # Snapshots.

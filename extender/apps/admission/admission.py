@@ -11,8 +11,9 @@ import msgspec
 from extender.apps.admission.assessment import Assessment, Placed
 from extender.apps.admission.guarantee import placement_doubts, routing_doubts
 from extender.apps.admission.lister import Lister
-from extender.apps.admission.plan import Plan, Planner, requirement_workload
+from extender.apps.admission.plan import Plan, Planner
 from extender.apps.admission.refusal import Refusal
+from extender.apps.admission.requirement import requirement_workload
 from extender.apps.context import Context
 from extender.apps.manifests.reader import MAX_PODS, Manifests, check_size, read_manifests
 from extender.apps.manifests.workloads import SCALED_KINDS, Workload, same_template
@@ -147,7 +148,7 @@ class Admission:
             self.ends_stop = not any(left)
         digest = self._application.digest
         again = bool(digest and self._stored and self._stored.spec.digest == digest)
-        planner = Planner(context.ledger, self._lister, context.mutate, request.reserve)
+        planner = Planner(context.ledger, context.settings, self._lister, context.mutate, request)
         for workload, old in zip(workloads, live, strict=True):
             await self._pacer.breathe()
             if workload.hook and f"-{self.op}" not in workload.hook:
@@ -172,7 +173,7 @@ class Admission:
             else:
                 same = same_template(workload, old)
             await planner.add(workload, pods, rolls=bool(workload.hook) or not same)
-        self.plan = planner.plan
+        self.plan = await planner.finish(counting=as_new)
         if request.reserve:
             self.plan.doubts += await routing_doubts(context, self.plan, self._lister)
 
@@ -199,6 +200,8 @@ class Admission:
         return self.refused([Failure("placement", "Unschedulable", text)])
 
     async def count_copies(self, most: int) -> int:
+        if not self.plan.demands:
+            return 0
         # Under no app's name, so that the room reserved for this one counts as taken.
         nameless = self._request.namespace, ""
         assessment = Assessment(self._context, nameless, self.plan, self._lister, self._pacer)

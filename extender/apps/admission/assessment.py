@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from extender.apps.admission import checks
+from extender.apps.admission.beyond import disk_overdrafts, extra_cost
 from extender.apps.admission.checks import RESOURCES, Owner, Shortage, use_of
 from extender.apps.admission.lister import Lister
 from extender.apps.admission.plan import Group, Plan
@@ -17,6 +18,7 @@ from extender.cluster.usage import Measured
 from extender.ledger.holds import Hold
 from extender.ledger.records import PodRecord
 from extender.model.costs import Cost
+from extender.model.requests import is_extended
 from extender.model.visibility import Sees
 from extender.placement.statement import ChargeKey, Statement
 from extender.placement.trial import Demand, FitError, Trial
@@ -74,7 +76,7 @@ class Assessment:
             await self._check_totals(found, requirement, copies)
         moments = list(self._moments(self.plan.demands * copies))
         for moment in moments:
-            found.quota = found.quota or await self._check_quotas(moment, copies)
+            found.quota = found.quota or await self._check_quotas(moment, copies, requirement)
         await self._place(found, moments)
         return found
 
@@ -176,9 +178,11 @@ class Assessment:
                 used[resource] += sum(use_of(slot.pod, resource) for slot in slots)
         return Owner(name, settings.owners[name], owned, used)
 
-    async def _check_quotas(self, moment: Moment, copies: int) -> list[Failure]:
+    async def _check_quotas(
+        self, moment: Moment, copies: int, requirement: dict[str, int] | None
+    ) -> list[Failure]:
         failures = []
-        for namespace in sorted({group.member.namespace for group in self.plan.groups}):
+        for namespace in sorted({self.key[0], *(group.member.namespace for group in self.plan.groups)}):
             if not (quotas := await self._lister.quotas(namespace)):
                 continue
             if namespace not in self._pod_costs:
@@ -192,6 +196,12 @@ class Assessment:
             new += [cost for key, cost in self.plan.claims.items() if key[0] == namespace] * copies
             own = [held.reservation for held in self.context.reservations.of(self.key)]
             promised = self.context.reservations.keeper.promised(namespace, but=own)
+            if requirement and namespace == self.key[0]:
+                new += [extra_cost(self.plan, requirement)] * copies
+                near = self.context.reservations.active()
+                kept = sum(h.stored.disk for h in near if h.app[0] == namespace and h.app != self.key)
+                for text in disk_overdrafts(quotas, present, self.plan, requirement["disk"], kept, copies):
+                    failures.append(Failure("disk", "ResourceQuotaExceeded", text))
             for quota in quotas:
                 for key, text in overdrafts(quota, present, promised, leaving, new):
                     resource = key.removeprefix("requests.").removeprefix("limits.")
@@ -230,7 +240,7 @@ def describe_fit_error(plan: Plan, moment: Moment, error: FitError, sees: Sees) 
     # Nodes without cards lack the GPU resource, which says the least about why the others refuse.
     cards = {ask.resource for ask in group.record.shape.asks}
     if group.member.kind == REQUIREMENT:
-        cards |= group.pod.spec.containers[0].resources.limits.keys()
+        cards |= set(filter(is_extended, group.pod.spec.containers[0].resources.limits))
     short = [reason.resource for reason, _ in ranked if reason.resource]
     resource = next((name for name in short if name not in cards), "gpu" if short else "placement")
     if any(reason.about_cards for reason, _ in ranked):

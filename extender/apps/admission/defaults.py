@@ -10,7 +10,7 @@ from extender.model import quantity
 from extender.model.costs import pod_totals
 from extender.model.objects import Metadata, Pod, Shaped
 from extender.model.quantity import Quantity
-from extender.model.requests import exact_amounts
+from extender.model.requests import exact_amounts, is_extended
 
 Amounts = dict[str, Quantity]
 
@@ -46,6 +46,20 @@ class RuntimeClass(Shaped, frozen=True):
     metadata: Metadata = field(default_factory=Metadata)
     overhead: _Overhead = field(default_factory=_Overhead)
     scheduling: _Scheduling = field(default_factory=_Scheduling)
+
+
+class PriorityClass(Shaped, frozen=True):
+    metadata: Metadata = field(default_factory=Metadata)
+    value: int = 0
+    global_default: bool = False
+    preemption_policy: str = "PreemptLowerPriority"
+
+
+# Every API server makes these.
+SYSTEM_CLASSES = {
+    name: PriorityClass(Metadata(name), value)
+    for name, value in (("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000))
+}
 
 
 def _tolerate(*conditions: str, effect: str) -> list[Object]:
@@ -109,6 +123,20 @@ def breaches(pod: Pod, ranges: Sequence[LimitRange]) -> Iterator[tuple[str, str]
             for _, who, requests, limits in (block for block in blocks if block[0] == limit.type):
                 for name, text in _against(limit, requests, limits, source):
                     yield name, f"{who} {text} that {source} sets"
+
+
+def unequal_requests(pod: Pod) -> Iterator[tuple[str, str]]:
+    """Like `breaches`, for the resources that cannot be overcommitted."""
+    for container in pod.spec.init_containers + pod.spec.containers:
+        who = f"container {container.name!r}"
+        limits = exact_amounts(container.resources.limits, who)
+        for name, size in exact_amounts(container.resources.requests, who).items():
+            if not (is_extended(name) or name.startswith("hugepages-")):
+                continue
+            if name not in limits:
+                yield name, f"{who} requests {name} without a limit; set a limit equal to the request"
+            elif size < limits[name]:
+                yield name, f"{who} requests less {name} than its limit; the two must be equal"
 
 
 def _against(

@@ -1,33 +1,35 @@
 """Turns workloads into the pods that they would make, and finds the pods that those would replace."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
 
-from extender.apps.admission.defaults import breaches, with_defaults, with_runtime_class
+from extender.apps.admission.creation import Creation, Mutate, create
 from extender.apps.admission.lister import Lister
 from extender.apps.admission.quota import claim_cost
-from extender.apps.manifests.workloads import Object, Workload
-from extender.apps.messages import AppRequirement, Failure
-from extender.apps.resource import REQUIREMENT, Key, Member, by_instance
+from extender.apps.admission.requirement import requirement_workload, with_injected_card
+from extender.apps.manifests.workloads import GPU_INJECT, Workload
+from extender.apps.messages import AdmitApp, AppRequirement, Failure
+from extender.apps.resource import REQUIREMENT, Key, Member
 from extender.devices import selection
 from extender.devices.misspellings import misspelt_resources
-from extender.devices.sources import device_sources
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.model.costs import Cost, pod_cost
 from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Metadata, NodeSelector, Pod
-from extender.model.quantity import MIB
 from extender.placement.probes import nodes_allowing, nodes_matching
 from extender.placement.topology import hard_spreads, repelling_terms
 from extender.placement.trial import Demand
-from extender.settings.gpu import GpuSettings
-
-# Given a template, its namespace and whether a reservation claims it: the pod after our webhook.
-Mutate = Callable[[Object, str, bool], Object]
+from extender.scheduling.routing import (
+    OTHER_SCHEDULER,
+    foreign_shares,
+    scheduler_warnings,
+    stranded_by_scheduler,
+)
+from extender.settings import Settings
 
 _SPREAD_OPTIONS = ("matchLabelKeys", "nodeAffinityPolicy", "nodeTaintsPolicy")
 
@@ -41,6 +43,7 @@ class Group:
     pod: Pod
     record: PodRecord
     cost: Cost
+    creation: Creation
     demands: list[Demand] = field(default_factory=list)
     # Its present pods: those that the operation leaves alone, and those that it ends or has yet to place.
     staying: list[PodRecord] = field(default_factory=list)
@@ -58,7 +61,9 @@ class Plan:
     groups: list[Group] = field(default_factory=list)
     # By namespace and name: the claims that do not exist yet.
     claims: dict[Key, Cost] = field(default_factory=dict)
-    # Why the API server would refuse a pod.
+    # Likewise: those that its pods mount, and that exist.
+    stored_claims: dict[Key, Cost] = field(default_factory=dict)
+    # Why a pod would be refused, or never given its card.
     failures: list[Failure] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     # Warnings that also void a guarantee.
@@ -77,37 +82,27 @@ class Plan:
         return [pod for group in self.groups for pod in group.staying]
 
 
-def requirement_workload(key: Key, requirement: AppRequirement, settings: GpuSettings) -> Workload:
-    """The one pod that stands for a requirement. It tolerates the taint that goes with its kind of GPU."""
-    sizes, member = requirement.amounts(), by_instance(key)
-    resource, mib = requirement.gpu_type or settings.resources.count, -(-sizes["gpu"] // MIB)
-    limits: Object = {resource: 1} if mib else {}
-    sources = device_sources(settings)
-    if mib and (source := sources.sharing.get(resource)):
-        limits[source.terms.memory] = -(-mib // source.terms.memory_factor)
-    annotations = {selection.MIN_MEMORY: f"{mib}Mi"} if mib and resource in sources.counted else {}
-    resources = {"requests": {"cpu": f"{sizes['cpu']}m", "memory": sizes["memory"]}, "limits": limits}
-    spec = {
-        "containers": [{"name": "requirement", "resources": resources}],
-        "tolerations": [{"key": resource, "operator": "Exists"}] if mib else [],
-    }
-    return Workload(member, {"metadata": {"labels": member.labels, "annotations": annotations}, "spec": spec})
-
-
 class Planner:
-    def __init__(self, ledger: Ledger, lister: Lister, mutate: Mutate, reserving: bool) -> None:
+    """Call `add` for each workload, and then `finish`."""
+
+    def __init__(
+        self, ledger: Ledger, settings: Settings, lister: Lister, mutate: Mutate, request: AdmitApp
+    ) -> None:
         self.plan = Plan()
         self._ledger = ledger
+        self._settings = settings
         self._lister = lister
         self._mutate = mutate
-        self._reserving = reserving
+        self._request = request
 
     async def add(self, workload: Workload, present: Sequence[PodRecord], rolls: bool) -> None:
         """`present` are the pods that it gets credit for. Unless it `rolls`, they stay as they are."""
         try:
             group = await self._group(workload)
         except InvalidInputError as error:
-            raise type(error)(f"{workload.title}: {error}") from None
+            named = type(error)(f"{workload.title}: {error}")
+            named.manifest = workload.manifest
+            raise named from None
         wanted = await self._demands(group, len(self.plan.groups))
         self.plan.groups.append(group)
         alive = [pod for pod in present if pod.node and not pod.terminating]
@@ -126,18 +121,32 @@ class Planner:
         if wanted and workload.member.kind != REQUIREMENT:
             await self._review(group)
 
+    async def finish(self, counting: bool) -> Plan:
+        """When `counting` copies, each needs the requirement's card, whether or not a pod asks for it."""
+        request, plan = self._request, self.plan
+        cardless = not any(
+            group.record.shape.asks or group.member.kind == REQUIREMENT for group in plan.groups
+        )
+        if cardless and request.requirement and request.requirement.amounts()["gpu"]:
+            plan.doubts.append(
+                "requirement.gpu was checked, but no pod of the manifests asks for a card, so none is held; "
+                f"give a container a GPU limit, or its workload Olares's annotation {GPU_INJECT}"
+            )
+            if counting:
+                card = AppRequirement(gpu=request.requirement.gpu, gpu_type=request.requirement.gpu_type)
+                key = request.namespace, request.name
+                await self.add(requirement_workload(key, card, self._settings.gpu), (), rolls=True)
+        plan.doubts += self._lister.doubts
+        return plan
+
     async def _group(self, workload: Workload) -> Group:
-        member, template = workload.member, workload.template
-        if member.kind != REQUIREMENT:
-            ranges = await self._lister.limit_ranges(member.namespace)
-            template = with_defaults(template, ranges, member.kind == "DaemonSet")
-            template = self._mutate(template, member.namespace, self._reserving)
-        if name := template["spec"].get("runtimeClassName"):
-            if runtime := await self._lister.runtime_class(str(name)):
-                template = with_runtime_class(template, runtime)
-            else:
-                self.plan.warnings.append(f"{member.title}: RuntimeClass {name} was not found, nor checked")
-        read = convert(template, Pod, "pod")
+        member, request = workload.member, self._request
+        if request.requirement:
+            workload = with_injected_card(workload, request.requirement, self._settings.gpu)
+        creation = await create(
+            self._lister, self._mutate, workload.template, member.namespace, member.kind, request.reserve
+        )
+        read = convert(creation.template, Pod, "pod")
         notes = {key: text for key, text in read.metadata.annotations.items() if key in selection.KEYS}
         pod = Pod(Metadata(namespace=member.namespace, labels=member.labels, annotations=notes), read.spec)
         cost = pod_cost(pod)
@@ -146,7 +155,7 @@ class Planner:
         record, nodes = self._ledger.read(pod), self._ledger.nodes.values()
         for mistake in misspelt_resources(record.shape.requests, self._ledger.settings, nodes):
             self.plan.warnings.append(f"{member.title}: {mistake}")
-        return Group(workload, pod, record, cost)
+        return Group(workload, pod, record, cost, creation)
 
     async def _demands(self, group: Group, kind: int) -> list[Demand]:
         member, spec = group.member, group.record.shape.spec
@@ -178,7 +187,9 @@ class Planner:
         """The node affinity of a claim's volume, if it has one that is known."""
         namespace = group.member.namespace
         claim = await self._lister.stored_claim(namespace, name)
-        if claim is None and (claim := self._lister.own_claims(namespace).get(name)):
+        if claim is not None:
+            self.plan.stored_claims[namespace, name] = claim_cost(claim)
+        elif claim := self._lister.own_claims(namespace).get(name):
             self.plan.claims[namespace, name] = claim_cost(claim)
         if claim is None:
             self.plan.doubts.append(
@@ -196,8 +207,16 @@ class Planner:
 
     async def _review(self, group: Group) -> None:
         title, spec = group.member.title, group.pod.spec
-        for resource, text in breaches(group.pod, await self._lister.limit_ranges(group.member.namespace)):
-            self.plan.failures.append(Failure(resource, "LimitViolated", f"in {title}, {text}"))
+        # A resume reads the stored workloads, and a snapshot of one keeps no security context.
+        sketch = not (self._lister.live_cluster or self._request.manifests) and self._request.op == "resume"
+        for failure in group.creation.failures:
+            if sketch and failure.reason == "PodSecurityViolated":
+                continue
+            self.plan.failures.append(
+                Failure(failure.resource, failure.reason, f"in {title}, {failure.message}")
+            )
+        self.plan.doubts += [f"{title}: {text}" for text in group.creation.doubts]
+        self._review_cards(group)
         for each in () if spec.resources else spec.init_containers + spec.containers:
             if missing := [name for name in ("cpu", "memory") if name not in each.resources.requests]:
                 self.plan.warnings.append(
@@ -207,6 +226,22 @@ class Planner:
         if any(volume.ephemeral for volume in spec.volumes):
             self.plan.warnings.append(f"{title}: where its ephemeral volumes can go was not checked")
         self.plan.doubts += [f"{title}: {what} was not checked" for what in _unchecked(group)]
+
+    def _review_cards(self, group: Group) -> None:
+        """Whether fastfit sees all that the pods want of cards, and will be the one to assign them."""
+        title, pod, settings = group.member.title, group.record, self._settings
+        doubts = list(foreign_shares(group.workload.template["metadata"].get("annotations", {}), settings))
+        if group.workload.gpu_inject and not pod.shape.asks and self._request.requirement is None:
+            doubts.append("Olares adds its GPU later, so none was counted; send the app's requirement too")
+        if stranded := stranded_by_scheduler(self._ledger, pod, settings):
+            # Other pods that miss fastfit have opted out of its webhook, which is the author's choice.
+            if self._request.reserve or pod.scheduler == "default-scheduler":
+                doubts.append(stranded)
+            else:
+                self.plan.failures.append(Failure("gpu", OTHER_SCHEDULER, f"in {title}, {stranded}"))
+        warnings = [*pod.shape.selection.warnings, *scheduler_warnings(self._ledger, pod, settings)]
+        self.plan.warnings += [f"{title}: {text}" for text in warnings]
+        self.plan.doubts += [f"{title}: {text}" for text in doubts]
 
 
 def _unchecked(group: Group) -> Iterator[str]:

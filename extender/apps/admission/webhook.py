@@ -15,6 +15,7 @@ from extender.devices.asks import Ask
 from extender.model.decoding import convert, decode
 from extender.model.errors import InvalidInputError, TooLargeError
 from extender.model.objects import Named
+from extender.scheduling.routing import OTHER_SCHEDULER
 
 # On a namespace: "enforce" or "warn".
 MODE_LABEL = "fastfit.dev/admission"
@@ -58,7 +59,9 @@ async def _complaint(context: Context, workload: Workload, old: Object | None) -
             return ""
     # It may be judged as part of an app, whose name is not for whoever guessed its labels.
     refused = await admission.decide(totals=False, title=f"{member.namespace}/{member.name}")
-    return " ".join(failure.message for failure in refused.failures) if refused else ""
+    # Whether another scheduler can assign cards is not known, so its workloads are not turned away for that.
+    failures = [each for each in refused.failures if each.reason != OTHER_SCHEDULER] if refused else []
+    return " ".join(failure.message for failure in failures)
 
 
 async def _prepared(context: Context, workload: Workload, update: bool) -> Admission:

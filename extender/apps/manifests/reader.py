@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from extender.apps.manifests.spelling import check_spelling, refuse_template
@@ -21,7 +21,14 @@ MAX_PODS = 5000
 
 _CONTEXT = {
     kind.name: kind
-    for kind in (kinds.LIMIT_RANGE, kinds.RESOURCE_QUOTA, kinds.VOLUME_CLAIM, kinds.RUNTIME_CLASS)
+    for kind in (
+        kinds.LIMIT_RANGE,
+        kinds.RESOURCE_QUOTA,
+        kinds.VOLUME_CLAIM,
+        kinds.RUNTIME_CLASS,
+        kinds.PRIORITY_CLASS,
+        kinds.NAMESPACE,
+    )
 }
 _KNOWN = {name.lower(): kind for name, kind in (WORKLOAD_KINDS | _CONTEXT).items()}
 _GPU_RESOURCE = re.compile(r".*/.*gpu")
@@ -32,7 +39,7 @@ _INERT = frozenset(("CustomResourceDefinition", "ConfigMap", "Secret", "PodTempl
 @dataclass(slots=True)
 class Manifests:
     workloads: list[Workload] = field(default_factory=list)
-    # By kind: LimitRanges, ResourceQuotas, claims and RuntimeClasses that come with the app.
+    # By kind: LimitRanges, ResourceQuotas, claims, classes and Namespaces that come with the app.
     context: dict[str, list[Object]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
@@ -71,7 +78,9 @@ async def read_manifests(
             else:
                 for _ in () if isinstance(given, str) else check_text(obj, where):
                     await pacer.breathe()
+                before = len(found.workloads)
                 _sort(found, obj, head, namespace, skip, where)
+                found.workloads[before:] = [replace(w, manifest=index) for w in found.workloads[before:]]
         except InvalidInputError as error:
             error.manifest = index
             raise
@@ -120,7 +129,9 @@ def _sort(found: Manifests, obj: Object, head: Named, namespace: str, skip: Sequ
             found.workloads.append(read_workload(kind.name, obj, namespace, where))
         else:
             metadata = {"name": head.metadata.name, "namespace": head.metadata.namespace or namespace}
-            found.context.setdefault(kind.name, []).append(obj | {"metadata": metadata})
+            found.context.setdefault(kind.name, []).append(
+                obj | {"metadata": metadata | {"labels": head.metadata.labels}}
+            )
     elif head.kind not in _INERT and (sign := _sign_of_pods(obj)):
         raise InvalidInputError(
             f"{where} holds {sign}, and fastfit cannot tell which pods it makes; "

@@ -28,6 +28,8 @@ WORKLOAD_KINDS = {
         kinds.JOB,
     )
 }
+# On a Deployment or a StatefulSet: "true", or the containers to which Olares's webhook adds a card.
+GPU_INJECT = "applications.app.bytetrade.io/gpu-inject"
 SCALED_KINDS = ("Deployment", "ReplicaSet", "StatefulSet")
 
 
@@ -82,6 +84,9 @@ class Workload:
     spec: _Spec = _Spec()  # noqa: RUF009
     # When Helm makes it anew, such as "pre-install,pre-upgrade". Empty unless it is a hook.
     hook: str = ""
+    gpu_inject: str = ""
+    # Its index among a request's `manifests`.
+    manifest: int | None = None
 
     @property
     def title(self) -> str:
@@ -153,9 +158,15 @@ def read_workload(kind: str, obj: Object, namespace: str, where: str) -> Workloa
         {"metadata": written, "spec": template["spec"]},
         spec,
         meta.annotations.get("helm.sh/hook", ""),
+        _gpu_inject(kind, meta),
     )
     workload.needs_surge(1)
     return workload
+
+
+def _gpu_inject(kind: str, meta: Metadata) -> str:
+    value = meta.annotations.get(GPU_INJECT, "")
+    return value if kind in ("Deployment", "StatefulSet") and value != "false" else ""
 
 
 def same_template(new: Workload, live: Workload) -> bool:

@@ -8,11 +8,12 @@ from extender.devices.asks import Terms
 from extender.devices.misspellings import misspelt_resources
 from extender.devices.sources import device_sources
 from extender.ledger.ledger import Ledger
-from extender.ledger.records import NodeRecord, PodRecord
+from extender.ledger.records import PodRecord
 from extender.model.visibility import Sees
 from extender.reports.explain.shortfalls import name_pods
 from extender.reports.explain.whole_cards import has_room_for_a_share, takes_whole_cards, whole_by_default
 from extender.scheduling.mutation import DEFAULT_SHARE
+from extender.scheduling.routing import OTHER_SCHEDULER, shares, stranded_by_scheduler
 from extender.settings import Settings
 
 
@@ -24,13 +25,8 @@ class Cause(Struct, frozen=True):
 def before_scheduling(ledger: Ledger, pod: PodRecord, settings: Settings) -> Iterator[Cause]:
     """What keeps the pod from fastfit's filter, or from every node, however much room there is."""
     spec = pod.shape.spec
-    if pod.scheduler not in settings.scheduler_names and _meets_shared_cards(ledger, pod):
-        yield Cause(
-            "OtherScheduler",
-            f"the pod names scheduler {pod.scheduler}, which cannot assign shared cards unless it has an "
-            f"extender for them; create it again with schedulerName: {settings.scheduler_name} if fastfit "
-            "is installed, or hami-scheduler if HAMi's scheduler is",
-        )
+    if stranded := stranded_by_scheduler(ledger, pod, settings):
+        yield Cause(OTHER_SCHEDULER, stranded)
     if spec.scheduling_gates:
         gates = ", ".join(gate.name for gate in spec.scheduling_gates)
         yield Cause("SchedulingGated", f"no scheduler looks at the pod until its gates are removed: {gates}")
@@ -48,7 +44,7 @@ def whole_card_takers(ledger: Ledger, pod: PodRecord, nodes: Sequence[str], sees
     """`nodes` are short of room on their cards."""
     sharing = device_sources(ledger.settings).sharing
     for resource in dict.fromkeys(ask.resource for ask in pod.shape.asks if ask.shareable):
-        shared = [name for name in nodes if name in ledger.nodes and _shares(ledger.nodes[name], resource)]
+        shared = [name for name in nodes if name in ledger.nodes and shares(ledger.nodes[name], resource)]
         yield from _takers(ledger, pod, sharing[resource].terms, shared, sees)
 
 
@@ -84,19 +80,3 @@ def left_to_kube_scheduler(pod: PodRecord) -> list[str]:
         "pod group": pod.in_group,
     }
     return [name for name, there in present.items() if there]
-
-
-def scheduler_warnings(ledger: Ledger, pod: PodRecord, settings: Settings) -> Iterator[str]:
-    known = pod.scheduler in (*settings.scheduler_names, "default-scheduler")
-    if not known and not _meets_shared_cards(ledger, pod):
-        yield f"the pod names scheduler {pod.scheduler}, which must be running and may choose otherwise"
-
-
-def _meets_shared_cards(ledger: Ledger, pod: PodRecord) -> bool:
-    """Cards that are only counted need no assignment, so any scheduler can place a pod on them."""
-    asked = {ask.resource for ask in pod.shape.asks if ask.shareable}
-    return any(_shares(node, resource) for resource in asked for node in ledger.nodes.values())
-
-
-def _shares(node: NodeRecord, resource: str) -> bool:
-    return any(card.resource == resource and not card.whole for card in node.cards)

@@ -18,14 +18,16 @@ from extender.reports.explain.causes import (
     Cause,
     before_scheduling,
     left_to_kube_scheduler,
-    scheduler_warnings,
     whole_card_takers,
 )
 from extender.reports.explain.changes import Change, Changes
 from extender.reports.explain.shortfalls import Shortfall, Shortfalls, quota_needed
+from extender.scheduling.routing import scheduler_warnings
 from extender.settings import Settings
 
 Verdict = Literal["Scheduled", "Fits", "DoesNotFitNow", "NeverFits"]
+
+REFUSED_BY_SCHEDULER = "RefusedByScheduler"
 
 _LISTED = 10
 # Nodes on which the pods that would have to stop are worked out, and on which neighbours are looked at.
@@ -77,6 +79,8 @@ class Explanation(Struct, rename="camel", kw_only=True):
     smallest_change: Change | None = None
     # Constraints of the pod that fastfit does not check.
     left_to_kube_scheduler: list[str] = field(default_factory=list)
+    # What its scheduler wrote in the pod's PodScheduled condition when it last turned the pod away.
+    condition: str = ""
     warnings: list[str] = field(default_factory=list)
 
 
@@ -87,6 +91,7 @@ async def explain(
     pod: PodRecord,
     sees: Sees = sees_all,
     known_causes: Sequence[Cause] = (),
+    condition: str = "",
 ) -> Explanation:
     """`pod` is a result of `Ledger.read`. The work is sliced, so the cluster may change meanwhile."""
     result = Explanation(
@@ -103,6 +108,9 @@ async def explain(
     placed, failed = await _judge(ledger, reservations, pod, pacer)
     result.groups = [Group(r.name, r.text, len(nodes), nodes[:_LISTED]) for r, nodes in failed.items()]
     result.fitting_nodes = max(result.total_nodes - sum(group.count for group in result.groups), 0)
+    result.condition = condition
+    if condition and placed and result.left_to_kube_scheduler and not result.causes:
+        result.causes.append(Cause(REFUSED_BY_SCHEDULER, f"its scheduler last said: {condition}"))
     blockers = [cause.message for cause in result.causes]
     if placed is None:
         summary = await _explain_failure(ledger, pod, failed, result, sees, pacer)
@@ -143,7 +151,7 @@ async def _explain_failure(
     pacer: Pacer,
 ) -> str:
     shortfalls = Shortfalls(Statement.without(ledger, pod), pod, sees, pacer)
-    nearest = {reason: await shortfalls.nearest(reason, nodes) for reason, nodes in failed.items()}
+    nearest = {r: await shortfalls.nearest(r, shortfalls.near(r, nodes)) for r, nodes in failed.items()}
     result.nearest_misses = [miss for each in nearest.values() for miss in each]
     passing = [reason for reason in failed if reason.resolvable or reason.name in _PASSING]
     near = [miss.node for reason in passing for miss in nearest[reason]]
@@ -167,8 +175,12 @@ async def _explain_failure(
         first = min(lasting, key=_distance)
         numbers = await Shortfalls(empty, pod, sees, pacer).nearest(first, lasting[first])
     else:
-        first = next(iter(failed))
+        hopeful = [reason for reason in passing if shortfalls.near(reason, failed[reason])]
+        first = next(iter(hopeful or failed))
         numbers = nearest[first]
+        if not shortfalls.near(first, failed[first]):
+            result.obstacle = f"{first.text}, and none of those nodes has a card with room for the pod either"
+            return f"{opening}: {result.obstacle}"
     result.obstacle = numbers[0].message if numbers else first.text
     return f"{opening}: {result.obstacle}"
 

@@ -1,6 +1,7 @@
 """Explains a pod of the cluster, or a manifest as it would be stored."""
 
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, NamedTuple
 
 from msgspec import structs
 
@@ -11,19 +12,33 @@ from extender.model.objects import Pod
 from extender.model.visibility import Sees
 from extender.reports.explain.causes import Cause
 from extender.reports.explain.explanation import Explanation, explain
-from extender.scheduling.webhook import PodWebhook
+from extender.scheduling.routing import foreign_shares
 
 
-async def explain_pod(core: Core, webhook: PodWebhook, given: dict[str, Any], sees: Sees) -> Explanation:
-    """Raise InvalidInputError for a pod that makes no sense. One without a UID first passes the webhook."""
+class Created(NamedTuple):
+    """A manifest as the API server would store it, unless one of `causes` has it refused."""
+
+    pod: dict[str, Any]
+    causes: Sequence[Cause]
+    warnings: Sequence[str]
+
+
+async def explain_pod(
+    core: Core, create: Callable[[], Awaitable[Created]], given: dict[str, Any], sees: Sees
+) -> Explanation:
+    """Raise InvalidInputError for a pod that makes no sense. One without a UID is first put to `create`."""
     core.gate.check_ready()
     pod = convert(given, Pod, "pod")
     record, causes = core.ledger.read(pod), []
+    warnings = list(foreign_shares(pod.metadata.annotations, core.settings))
     if pod.finished:
         causes.append(Cause("Finished", f"the pod's phase is {pod.status.phase}, so it will not run again"))
     elif not pod.metadata.uid and pod.uid not in core.ledger.pods:
         try:
-            record = core.ledger.read(convert(webhook.mutated(given, pod.namespace), Pod, "pod"))
+            created = await create()
+            record = core.ledger.read(convert(created.pod, Pod, "pod"))
+            causes += created.causes
+            warnings += created.warnings
         except InvalidInputError as error:
             causes.append(Cause("RefusedAtCreation", str(error)))
     hold = core.ledger.holds.get(pod.uid)
@@ -31,4 +46,16 @@ async def explain_pod(core: Core, webhook: PodWebhook, given: dict[str, Any], se
     # The caller's right is to the namespace that it named, not to whichever pod has that UID.
     if owner is not None and owner.namespace != pod.namespace:
         record = structs.replace(record, uid="")
-    return await explain(core.ledger, core.reservations, core.settings, record, sees, causes)
+    result = await explain(
+        core.ledger, core.reservations, core.settings, record, sees, causes, _condition(pod)
+    )
+    result.warnings += warnings
+    return result
+
+
+def _condition(pod: Pod) -> str:
+    """Empty in a snapshot, which keeps no messages."""
+    for each in pod.status.conditions:
+        if each.type == "PodScheduled" and each.status == "False":
+            return each.message
+    return ""

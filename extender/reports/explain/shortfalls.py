@@ -1,8 +1,8 @@
 """The numbers behind a reason: what the pod needs, and what the nearest nodes have."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from heapq import nlargest
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
 from extender.ledger.tally import card_users
 from extender.model.quantity import MIB, spell_count
+from extender.model.requests import is_extended
 from extender.model.visibility import Sees
 from extender.model.wording import counted
 from extender.placement.probes import without_quota
@@ -76,6 +77,19 @@ class Shortfalls:
         self._sees = sees
         self._pacer = pacer
         self._allows = cache(pod.shape.selection.allows)
+
+    def near(self, reason: Reason, nodes: Sequence[str]) -> Sequence[str]:
+        """CPU and memory are checked before cards, but a node with no card for the pod is no near miss."""
+        if not (self._pod.shape.asks and reason.resource) or is_extended(reason.resource):
+            return nodes
+        return [node for node in nodes if node not in self._without_card]
+
+    @cached_property
+    def _without_card(self) -> Container[str]:
+        shape = self._pod.shape
+        requests = {name: size for name, size in shape.requests.items() if is_extended(name)}
+        probe = structs.replace(without_quota(self._pod), shape=replace(shape, requests=requests))
+        return self._statement.scan(probe).failed()
 
     async def nearest(self, reason: Reason, nodes: Sequence[str]) -> list[Shortfall]:
         """Empty for a reason that has no numbers."""
