@@ -19,7 +19,7 @@ _KINDS = frozenset(
 _RESOURCE_LISTS = frozenset(
     (
         *("requests", "limits", "overhead", "podFixed", "allocatable", "capacity", "usage"),
-        *("hard", "claim", "defaults", "default", "defaultRequest", "min", "max"),
+        *("hard", "claim", "defaults", "default", "defaultRequest", "min", "max", "maxLimitRequestRatio"),
     )
 )
 # The keys of these are the user's own.
@@ -48,7 +48,9 @@ def check_object(obj: dict[str, Any], source: str, text: str = "") -> Iterator[N
     """For a Kubernetes object. Yields between fields."""
     for field in walk(obj, _FREE_FORM) if obj["kind"] in _KINDS else ():
         yield
-        if field.parent in _RESOURCE_LISTS and (bad := _bad_amount(field)):
+        # A list of resources is a mapping. A LimitRange's `limits` only shares its name.
+        in_item = field.holder is not None and field.holder.position is not None
+        if field.parent in _RESOURCE_LISTS and not in_item and (bad := _bad_amount(field)):
             raise bad.error(source, text, title(obj))
 
 
