@@ -118,6 +118,8 @@ def _documents(text: str, source: str, dialect: Dialect, most_objects: float = m
 
 def _check_kind(item: Any, number: int, source: str) -> None:
     if not (isinstance(item, dict) and isinstance(item.get("kind"), str) and item["kind"]):
+        if isinstance(item, str) and "\N{NO-BREAK SPACE}" in item:
+            raise InvalidInputError(f"{source}: {quoted(item)} has a no-break space; use a plain space")
         raise InvalidInputError(
             f"{source}: object {number} has no `kind`, so it is not a Kubernetes object: {quoted(item)}"
         )

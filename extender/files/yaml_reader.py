@@ -55,8 +55,13 @@ class _Open:
 
 def read_yaml(text: str, source: str, dialect: Dialect, most_objects: float = math.inf) -> Iterator[Any]:
     """Yield each document, and None after each small step. An alias shares its anchor's data."""
-    # kubectl cuts a file into documents by lines, and ends each line.
-    text = ("\n" + text).replace("\n---#", "\n--- #")[1:].removesuffix("\n") + "\n"
+    # To kubectl, `---#` separates documents, and the last line ends like any other.
+    yield None
+    if "---#" in text:
+        text = ("\n" + text).replace("\n---#", "\n--- #")[1:]
+    if not text.endswith("\n"):
+        text += "\n"
+    yield None
     try:
         yield from map(_Reader(source, dialect, most_objects).take, yaml.parse(text, Loader=yaml.CSafeLoader))
     except yaml.MarkedYAMLError as error:

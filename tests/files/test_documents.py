@@ -125,6 +125,7 @@ def test_errors_give_the_file_the_line_and_the_fix(text, message):
     [
         ("a: 1\nb: é".encode("latin-1"), "line 2: not Unicode text"),
         (b"kind: A\n---\nKind: Pod", "object 2 has no `kind`"),
+        ("kind:\N{NO-BREAK SPACE}Pod".encode(), "no-break space"),
         (b"kind: Node.", "'Node.' is not a kind"),
         (b"kind: list\nitems: []", "'list' is not a kind"),
         (b"error: the server is down", "not a Kubernetes object"),
