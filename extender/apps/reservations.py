@@ -141,6 +141,7 @@ class AppReservations:
             names=frozenset((at, slot.pod) for at, group in enumerate(stored.groups) for slot in group.slots),
         )
         self.keeper.add(held.reservation, checked=unwritten)
+        self.keeper.recount(held.reservation)
         return held
 
     def sync(self, app: Key, stored: StoredReservation | None, granting: bool = False) -> None:

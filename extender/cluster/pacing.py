@@ -17,14 +17,14 @@ class Pacer:
         self._seconds = seconds
         self._due = time.perf_counter() + seconds
         try:
-            self._active = active and bool(asyncio.get_running_loop())
+            self.active = active and bool(asyncio.get_running_loop())
         except RuntimeError:
-            self._active = False
+            self.active = False
 
     @property
     def spent(self) -> bool:
         """For a loop whose turns are too short to pay for an await each."""
-        return self._active and time.perf_counter() >= self._due
+        return self.active and time.perf_counter() >= self._due
 
     async def breathe(self) -> None:
         """Give way if the slice is used up. Questions and offers made before this are then stale."""

@@ -17,6 +17,8 @@ from extender.settings.gpu import GpuSettings
 
 _Requirements = tuple[tuple[str, str, tuple[str, ...]], ...]
 _FIRST = {"pods": 0, "cpu": 1, "memory": 2, "ephemeral-storage": 3}
+# No node has this name.
+NOWHERE = Query((), Rules(node_name="\0"))
 
 
 def build_query(

@@ -12,7 +12,7 @@ from _fastfit.verdicts import Verdicts as Verdicts
 from extender.devices.cards import Assignment, Share
 from extender.ledger.ledger import Ledger
 from extender.ledger.overlay import Overlay
-from extender.ledger.queries import build_query
+from extender.ledger.queries import NOWHERE, build_query
 from extender.ledger.quotas import NO_LIMIT, GpuLimit
 from extender.ledger.reasons import Reason, describe
 from extender.ledger.records import PodRecord
@@ -36,10 +36,17 @@ class Question:
     """Valid until the next await. The pod never competes with its own hold or its own charge."""
 
     def __init__(
-        self, ledger: Ledger, pod: PodRecord, overlay: Overlay | None = None, as_kubelet: bool = False
+        self,
+        ledger: Ledger,
+        pod: PodRecord,
+        overlay: Overlay | None = None,
+        as_kubelet: bool = False,
+        refusal: Reason | None = None,
     ) -> None:
         ledger.refresh()
         self.pod = pod
+        # When set, every node is refused for this reason.
+        self.refusal = refusal
         self._overlay = ledger.overlay() if overlay is None else overlay
         self._ledger = ledger
         self._as_kubelet = as_kubelet
@@ -47,7 +54,7 @@ class Question:
             self._overlay = self._overlay.copy()
             self._overlay.remove(pod.uid, node)
         self._room = NO_LIMIT if as_kubelet else self._quota_room()
-        self._query = self._build()
+        self._query = NOWHERE if refusal else self._build()
 
     @property
     def has_preferences(self) -> bool:
@@ -86,6 +93,8 @@ class Question:
         return counts
 
     def reason(self, verdict: int) -> Reason:
+        if self.refusal:
+            return self.refusal
         books = self._ledger.books
         return describe(
             verdict, self.pod.shape, self._query, lambda row: books.nodes[books.table.name_at(row)].problem

@@ -11,6 +11,7 @@ from extender.devices.lock import LOCK, Lock, read_lock
 from extender.devices.sources import device_sources
 from extender.ledger.shapes import Shape, Shapes
 from extender.model.errors import InvalidInputError
+from extender.model.membership import Membership, read_membership
 from extender.model.objects import Metadata, Node, Pod, Taint
 from extender.model.requests import counts
 from extender.model.sharing import shared
@@ -50,6 +51,7 @@ class PodRecord(Struct, frozen=True, gc=False):
     static: bool = False
     # Starts together with others, or not at all.
     in_group: bool = False
+    gang: Membership | None = None
     # The node on which kube-scheduler is preempting for it.
     nominated: str = ""
 
@@ -118,6 +120,7 @@ def read_pod(pod: Pod, shapes: Shapes, placing: bool = False) -> PodRecord:
         shape = shapes.of(pod, placing=not node)
     except (InvalidInputError, OverflowError, UnicodeEncodeError) as error:
         raise InvalidInputError(f"pod {pod.namespace}/{meta.name}: {error}") from None
+    gang = read_membership(meta)
     has_cards = bool(node and shape.asks)
     false = [each for each in status.conditions if each.status == "False"]
     return PodRecord(
@@ -143,7 +146,8 @@ def read_pod(pod: Pod, shapes: Shapes, placing: bool = False) -> PodRecord:
         turned_away=bool(false) and any(each.type == "PodScheduled" for each in false),
         static="kubernetes.io/config.mirror" in meta.annotations
         or meta.annotations.get("kubernetes.io/config.source", "api") != "api",
-        in_group=bool(spec.scheduling_group.pod_group_name)
+        gang=gang,
+        in_group=bool(gang or spec.scheduling_group.pod_group_name)
         or not meta.labels.keys().isdisjoint(_GROUP_LABELS),
     )
 

@@ -57,7 +57,7 @@ class Repairs:
 
     def make_room(self, pod: PodRecord, offer: Offer) -> bool:
         """For a pod that fits on none of the offered nodes. Return whether it now does."""
-        return pod.uid in self._ledger.pending and (self._bring_slot(pod, offer) or self._outrank(pod, offer))
+        return pod.uid in self._ledger.pending and (self.bring_slot(pod, offer) or self._outrank(pod, offer))
 
     def outranked_by(self, pod: PodRecord) -> list[Hold]:
         """The slots that must give way to this pod if it fits nowhere else."""
@@ -151,14 +151,21 @@ class Repairs:
             return frozenset([slot.pod.node])
         return nodes_matching(self._ledger, slot.pod, slot.ties)
 
-    def _bring_slot(self, pod: PodRecord, offer: Offer) -> bool:
-        """kube-scheduler has ruled its slot's node out, and that slot may hold the quota that it needs."""
+    def bring_slot(self, pod: PodRecord, offer: Offer) -> bool:
+        """Move a slot of the pod's to an offered node, since kube-scheduler has ruled the slot's own out."""
         for hold in self._keeper.slots_for(pod)[:1]:
             found, statement = self._keeper.slot_of(hold), self._keeper.freeing(hold)
-            node = statement.question(pod).scan(offer, scored=True).best()
-            if found is None or node is None or found[1].pinned or self._ledger.is_guest(node):
+            if found is None or found[1].pinned:
                 return False
-            if placed := statement.fits_on(hold.pod, node):
+            nodes = set(statement.question(pod).scan(offer).passed())
+            if found[1].ties:
+                nodes.intersection_update(self._reach(found[1]) or ())
+            node = statement.scan(pod, nodes, scored=True).best()
+            if (
+                node is not None
+                and not self._ledger.is_guest(node)
+                and (placed := statement.fits_on(hold.pod, node))
+            ):
                 self._keeper.move(*found, placed)
                 return True
         return False

@@ -43,19 +43,25 @@ class Reservations:
         ledger.on_pod.append(self._note_pod)
 
     def commit(
-        self, statement: Statement, owner: Owner | None = None, seconds: float | None = None
+        self,
+        statement: Statement,
+        owner: Owner | None = None,
+        seconds: float | None = None,
+        slots: list[Slot] | None = None,
     ) -> Reservation | None:
         """Check the statement again and, in the same step, keep what it placed. None if that no longer fits.
 
         The room of what it evicted is held twice until those pods have gone, so nobody else is given it.
-        Without `seconds`, the reservation lasts until then, and a little longer.
+        Without `seconds`, the reservation lasts until then, and a little longer. `slots` are those for the
+        placed pods, where they have groups or ties.
         """
         if not statement.still_fits():
             return None
         patience = PATIENCE_SECONDS if seconds is None else None
         expires = self.ledger.clock() + (PATIENCE_SECONDS if seconds is None else seconds)
         replaces = frozenset(uid for uid, _ in statement.evicted)
-        reservation = Reservation([Slot(pod) for pod in statement.placed], owner, expires, replaces, patience)
+        slots = [Slot(pod) for pod in statement.placed] if slots is None else slots
+        reservation = Reservation(slots, owner, expires, replaces, patience)
         self.add(reservation, checked=True)
         return reservation
 
@@ -65,17 +71,20 @@ class Reservations:
         self._active[reservation] = {slot.pod.namespace for slot in reservation.slots}
         for namespace in self._active[reservation]:
             self._by_namespace.setdefault(namespace, []).append(reservation)
-            if reservation.owner is not None:
-                self._arrivals += [pod for pod in ledger.pods_in(namespace).values() if pod.node]
         if reservation.owner is not None:
             self._owned[reservation] = any(map(repelling_terms, reservation.templates.values()))
         if reservation.expires <= ledger.clock() or not reservation.slots:
-            self.end(reservation, "expired")
+            self.end(reservation, "expired" if reservation.slots else "taken")
         for slot in reservation.slots:
             self._charge(reservation, slot)
         if not checked:
             for listener in self.on_unchecked:
                 listener({slot.pod.node for slot in reservation.slots})
+
+    def recount(self, reservation: Reservation) -> None:
+        """Look for the owner's pods among those that were bound before the reservation was added."""
+        for namespace in self._active.get(reservation, ()):
+            self._arrivals += [pod for pod in self.ledger.pods_in(namespace).values() if pod.node]
 
     def lose(self, reservation: Reservation, slot: Slot, why: Reason) -> None:
         """Give up a slot's room, and its share of the GPU quota, until it has a new place."""

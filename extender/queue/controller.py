@@ -1,4 +1,4 @@
-"""Looks after pods that fastfit turned away: retries and preemption.
+"""Looks after pods that fastfit turned away: retries, preemption and gangs.
 
 kube-scheduler retries such a pod when the cluster changes, or after five minutes. It cannot see a hold
 expire, and it may retry before the ledger has seen the same change. A write to the pod makes it try again.
@@ -14,6 +14,7 @@ from extender.cluster.interface import ApiError
 from extender.cluster.kinds import POD
 from extender.core.core import Core
 from extender.ledger.records import PodRecord
+from extender.queue.gangs.controller import GangController
 from extender.queue.preemption.nominations import Nominations
 from extender.queue.preemption.preemptor import Preemptor
 from extender.queue.waiters import Waiters
@@ -43,6 +44,7 @@ class Waiting:
         ).set_function(self._waiters.__len__)
         self.nominations = Nominations(core)
         self.preemptor = Preemptor(core, self._wake) if core.settings.preemption.enabled else None
+        self.gangs = GangController(core, self._wake)
         core.tasks.append(self._retry_forever)
 
     async def retry(self) -> None:

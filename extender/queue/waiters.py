@@ -142,7 +142,8 @@ class Waiters:
 
     def _note_decision(self, decision: Decision) -> None:
         pod = decision.question.pod
-        if decision.verdicts.fitting:
+        # Whoever held a pod back also wakes it.
+        if decision.verdicts.fitting or decision.question.refusal:
             self._waiters.pop(pod.uid, None)
         elif waiter := self._waiters.get(pod.uid):
             waiter.pod, waiter.since = pod, self._serial

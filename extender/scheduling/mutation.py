@@ -13,6 +13,7 @@ from extender.devices.sources import Sources, device_sources
 from extender.model import quantity
 from extender.model.decoding import convert, tidy
 from extender.model.errors import InvalidInputError, quoted
+from extender.model.membership import read_membership
 from extender.model.objects import Metadata, Pod, Present, Shaped
 from extender.settings import Settings
 from extender.settings.webhook import WebhookSettings
@@ -82,7 +83,10 @@ def mutate(pod: Object, namespace: Metadata, settings: Settings, claimed: bool =
     for source in sources.sharing.values():
         own = {ask.position: ask for ask in asks if ask.resource == source.resource}
         _mutate_spec(pod["spec"], read, source, own, namespace, settings.webhook)
-    if (asks or claimed or scheduler in settings.scheduler_names) and not read.spec.node_name:
+    gang = read_membership(read.metadata)
+    if gang is not None and gang.problem:
+        raise InvalidInputError(gang.problem)
+    if (asks or claimed or gang or scheduler in settings.scheduler_names) and not read.spec.node_name:
         pod["spec"]["schedulerName"] = settings.scheduler_name
     if not asks:
         return Mutation(pod)

@@ -39,11 +39,25 @@ class Decision(NamedTuple):
         return {node: reasons[verdict] for node, verdict in failed.items()}
 
 
+class Holdback(NamedTuple):
+    """A prefilter's no."""
+
+    reason: Reason
+    # The pod may pass if it takes a slot that is kept for it.
+    unless_in_slot: bool = False
+
+
+# Returns the pod, perhaps with more constraints, or holds it back. It may reserve room.
+Prefilter = Callable[[PodRecord], PodRecord | Holdback]
+
+
 class Scheduler:
     def __init__(self, ledger: Ledger, reservations: Reservations, repairs: Repairs) -> None:
         self._repairs = repairs
         self._ledger = ledger
         self._reservations = reservations
+        # Each is asked before filter, place, preempt and bind.
+        self.prefilters: list[Prefilter] = []
         # Called with each result of filter and place, while it is still valid.
         self.on_decision: list[Callable[[Decision], None]] = []
         # Called with the pod, kube-scheduler's victims by node, and the nodes where they are enough.
@@ -64,7 +78,9 @@ class Scheduler:
         """Return the nodes on which the pod would fit once the pods with those UIDs are gone."""
         if (own := self._ledger.holds.get(pod.uid)) and own.kind == "reserved":
             return []  # fastfit is already making room for it.
-        pod = self._reservations.kept_apart(pod)
+        if isinstance(ruling := self._prefilter(pod), Holdback):
+            return []
+        pod = self._reservations.kept_apart(ruling)
         useful = [node for node, uids in victims.items() if placed_without(self._ledger, pod, node, uids)]
         for listener in self.on_preempt:
             listener(pod, victims, useful)
@@ -72,8 +88,11 @@ class Scheduler:
 
     def commit(self, pod: PodRecord, node: str) -> Hold | Reason:
         """Check the node again and, in the same step, charge it with a hold that never expires."""
-        self._repairs.mend()
-        holds = self._ledger.holds
+        holds, ruling = self._ledger.holds, self._prefilter(pod)
+        if isinstance(ruling, PodRecord):
+            pod = ruling
+        elif not (ruling.unless_in_slot and self._has_slot_among(pod, make_offer(self._ledger, [node]))):
+            return ruling.reason
         for slot in self._slots(pod):
             if slot.pod.node == node and (taken := self._in_slot(pod, slot)):
                 return holds.put(pod.uid, taken[1], "binding", slot=slot)
@@ -85,13 +104,33 @@ class Scheduler:
         return placed if isinstance(placed, Reason) else holds.put(pod.uid, placed, "binding")
 
     def _decide(self, verb: Callable[[PodRecord, Offer], Decision], pod: PodRecord, offer: Offer) -> Decision:
-        self._repairs.mend()
-        decision = verb(pod, offer)
-        if not decision.verdicts.fitting and self._repairs.make_room(decision.question.pod, offer):
+        ruling = self._prefilter(pod)
+        if isinstance(ruling, PodRecord):
+            decision = verb(ruling, offer)
+            if not decision.verdicts.fitting and self._repairs.make_room(decision.question.pod, offer):
+                decision = verb(ruling, offer)
+        elif ruling.unless_in_slot and self._has_slot_among(pod, offer):
             decision = verb(pod, offer)
+        else:
+            question = Question(self._ledger, pod, refusal=ruling.reason)
+            decision = Decision(question, question.scan(offer))
         for listener in self.on_decision:
             listener(decision)
         return decision
+
+    def _prefilter(self, pod: PodRecord) -> PodRecord | Holdback:
+        self._repairs.mend()
+        for prefilter in self.prefilters:
+            ruling = prefilter(pod)
+            if isinstance(ruling, Holdback):
+                return ruling
+            pod = ruling
+        return pod
+
+    def _has_slot_among(self, pod: PodRecord, offer: Offer) -> bool:
+        if self._steer(pod, offer):
+            return True
+        return self._repairs.bring_slot(pod, offer) and self._steer(pod, offer) is not None
 
     def _filter(self, pod: PodRecord, offer: Offer) -> Decision:
         if steered := self._steer(pod, offer):

@@ -13,6 +13,7 @@ from extender.devices.misspellings import misspelt_resources
 from extender.model.costs import pod_cost
 from extender.model.decoding import convert, decode
 from extender.model.errors import InvalidInputError
+from extender.model.membership import GANG, SIZE, read_membership
 from extender.model.objects import Metadata, Named, Pod
 from extender.model.requests import effective_request
 from extender.placement.reservations import Reservations
@@ -51,6 +52,7 @@ class PodWebhook:
         """For a pod that is being created. It promises nothing, so any replica may answer."""
         mutation = self._mutate(pod, await self._fetched(namespace), claimed=False)
         self._check_quota(mutation.asks, namespace)
+        self._check_gang(mutation.pod)
         if self._ledger.quotas.objects(namespace) and self._reservations.active(namespace):
             self._check_kept_quota(mutation.pod, namespace, dry_run)
         return mutation._replace(warnings=(*mutation.warnings, *self._misspellings(pod)))
@@ -79,6 +81,15 @@ class PodWebhook:
                 if error.status != 404:
                     raise
         return self._known(namespace)
+
+    def _check_gang(self, manifest: Object) -> None:
+        """A template has no controller yet, so only a pod that is being created can be told this."""
+        gang = read_membership(convert({"metadata": manifest.get("metadata")}, Named, "pod").metadata)
+        ours = manifest.get("spec", {}).get("schedulerName") == self._settings.scheduler_name
+        if ours and gang is not None and not gang.name and gang.size > 1:
+            raise InvalidInputError(
+                f"the pod has {SIZE} but no controller; name its gang in the label {GANG}"
+            )
 
     def _check_kept_quota(self, manifest: Object, namespace: str, dry_run: bool) -> None:
         pod = convert(manifest, Pod, "pod")

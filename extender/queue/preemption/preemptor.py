@@ -113,7 +113,7 @@ class Preemptor:
 
     def _note_decision(self, decision: Decision) -> None:
         pod = decision.question.pod
-        if decision.verdicts.fitting:
+        if decision.verdicts.fitting or decision.question.refusal:
             self._requests.pop(pod.uid, None)
         elif self._is_eligible(pod):
             kept = decision.verdicts if len(self._requests) < _OFFERS_KEPT else None

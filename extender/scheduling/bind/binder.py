@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 import msgspec
@@ -47,6 +47,8 @@ class Binder:
         self.recent = RecentPods(keep_objects=not cluster.live)
         # Called as each bind ends, with "Bound" or the reason of its BindError.
         self.on_outcome: list[Callable[[str], None]] = []
+        # Each may make a bind wait once its room is held, or raise BindError, before anything is written.
+        self.permits: list[Callable[[PodRecord], Awaitable[None]]] = []
         self._cluster = cluster
         self._ledger = ledger
         self._scheduler = scheduler
@@ -126,6 +128,7 @@ class Binder:
         if unsaved is not None and isinstance(self._cluster, MemoryCluster):
             self._cluster.put(_manifest(unsaved))
         try:
+            await self._permit(hold)
             await self._writer.write(hold, lambda held: self._recheck(pod, held), caller)
         except BaseException:
             self._assumed.forget(pod.uid, node)
@@ -174,6 +177,15 @@ class Binder:
             raise BindError(f"pod {pod.full_name} does not fit on node {node}: {result.text}", result.name)
         self._assumed.assume(result.pod)
         return result
+
+    async def _permit(self, hold: Hold) -> None:
+        try:
+            for permit in self.permits:
+                await permit(hold.pod)
+        except BaseException:
+            if self._ledger.holds.get(hold.owner) is hold:
+                self._ledger.holds.release(hold.owner)
+            raise
 
     def _recheck(self, pod: PodRecord, hold: Hold) -> Hold:
         self._check_gate()

@@ -1,0 +1,144 @@
+"""Starts gangs when room appears, wakes their members, and gives up attempts that stall."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Hashable
+
+from extender.cluster.interface import ApiError
+from extender.cluster.pacing import Pacer
+from extender.core.core import Core
+from extender.ledger.records import PodRecord
+from extender.model.errors import InvalidInputError
+from extender.queue.gangs.gang import INCOMPLETE, Gang
+from extender.queue.gangs.gangs import Gangs
+from extender.queue.gangs.start import Start
+from extender.queue.gangs.successes import find_succeeded
+
+log = logging.getLogger(__name__)
+
+_ROUND_SECONDS = 0.05
+# Plans that find nothing may come without end. They get a tenth of the processor, but wait a second at most.
+_REST_FACTOR = 9
+_LONGEST_REST_SECONDS = 1
+_COUNT_SECONDS = 1
+# An attempt is given up when no member has come for this long. It outlasts kube-scheduler's default backoff.
+STALL_SECONDS = 15
+_WAKE_AGAIN_SECONDS = 1
+_WAKES_AT_ONCE = 16
+_OFFER_SECONDS = 60
+
+
+class GangController:
+    def __init__(self, core: Core, wake: Callable[[PodRecord], Awaitable[bool]]) -> None:
+        self.gangs = Gangs(core)
+        self._core = core
+        self._wake = wake
+        core.tasks += [self._plan_forever, self._wake_forever, self._count_forever]
+
+    async def plan(self) -> None:
+        """One round: end what is over, and try each gang for which room may have come."""
+        gangs = self.gangs
+        self._tend()
+        if self._core.gate.why_not_granting():
+            gangs.stand_by()
+            return
+        gangs.serve_first()
+        pacer, room = Pacer(), gangs.room
+        refused: dict[Hashable, Gang] = {}
+        for gang in gangs.due():
+            await pacer.breathe()
+            if twin := refused.get(gang.needs.likeness):
+                gang.tried, gang.reason, gang.message = room, twin.reason, twin.message
+            elif gang in gangs.waiting:
+                await gangs.try_start(gang, pacer)
+                if gang.needs.pods and gang.tried >= room:
+                    refused[gang.needs.likeness] = gang
+
+    async def wake(self) -> None:
+        """One round: have kube-scheduler try the members that would now pass."""
+        gangs, now, pods = self.gangs, self._core.clock(), []
+        for gang, start in gangs.starts.items():
+            # The first wake may cross a refusal that is still on its way.
+            if not start.woken or now - max(start.woken, start.progressed) >= _WAKE_AGAIN_SECONDS:
+                start.woken = now
+                refused = gangs.held_back.get(gang, set())
+                tried = [pod for pod in gang.waiting.values() if pod.turned_away or pod.uid in refused]
+                pods += [pod for pod in tried if self._has_free_slot(pod)]
+        for gang in [each for each in gangs.held_back if gangs.has_started(each)]:
+            pods += [gang.waiting[uid] for uid in gangs.held_back.pop(gang) if uid in gang.waiting]
+        for at in range(0, len(pods), _WAKES_AT_ONCE):
+            batch = [
+                pod for pod in pods[at : at + _WAKES_AT_ONCE] if not self._core.ledger.charged_on(pod.uid)
+            ]
+            await asyncio.gather(*map(self._wake, batch))
+
+    async def count_successes(self) -> None:
+        """One round. Only a gang that is short of members is worth the call."""
+        gangs = self.gangs
+        for gang in list(gangs.uncounted):
+            if self._core.gate.why_not_granting():
+                return
+            short = gang in gangs.waiting and gang.needs.reason is INCOMPLETE
+            if not (short or gang in gangs.vacancies):
+                continue
+            gangs.uncounted.discard(gang)
+            try:
+                departed = set(gang.departed)
+                gang.succeeded |= await find_succeeded(self._core.cluster, gang)
+                gang.departed -= departed
+            except (ApiError, InvalidInputError) as error:
+                log.warning("cannot count the finished members of gang %s: %s", gang.title, error)
+                gangs.uncounted.add(gang)
+            gangs.review(gang)
+
+    def _has_free_slot(self, pod: PodRecord) -> bool:
+        return not self._core.ledger.holds.get(pod.uid) and bool(self._core.reservations.slots_for(pod))
+
+    def _tend(self) -> None:
+        gangs, now = self.gangs, self._core.clock()
+        leading = not self._core.gate.why_not_granting()
+        for gang, start in list(gangs.starts.items()):
+            if not start.open and now - start.progressed >= STALL_SECONDS:
+                gang.away.update(pod.uid for pod in gang.waiting.values() if self._has_free_slot(pod))
+                gangs.end_start(gang)
+            elif not leading or _is_over(start):
+                gangs.end_start(gang)
+        for gang, vacancies in list(gangs.vacancies.items()):
+            vacancies.trim(gang.missing if leading and gang.running else 0)
+            if not vacancies:
+                # Whoever is still missing now joins with all the others, or not at all.
+                del gangs.vacancies[gang]
+                gang.running = False
+                gangs.review(gang)
+        for gang in gangs.waiting:
+            if gang.offers and min(since for _, since in gang.offers.values()) + _OFFER_SECONDS <= now:
+                gang.offers.clear()
+                gang.changed()
+
+    async def _plan_forever(self) -> None:
+        while True:
+            began = time.thread_time()
+            await self.plan()
+            rest = min((time.thread_time() - began) * _REST_FACTOR, _LONGEST_REST_SECONDS)
+            await asyncio.sleep(max(rest, _ROUND_SECONDS))
+
+    async def _wake_forever(self) -> None:
+        while True:
+            await asyncio.sleep(_ROUND_SECONDS)
+            await self.wake()
+
+    async def _count_forever(self) -> None:
+        while True:
+            await asyncio.sleep(_COUNT_SECONDS)
+            await self.count_successes()
+
+
+def _is_over(start: Start) -> bool:
+    gang, reservation = start.gang, start.reservation
+    if reservation is None or not gang.missing or not gang.waiting:
+        return True
+    if start.open:
+        return reservation.ended not in (None, "taken")
+    lost = reservation.ended not in (None, "taken") or any(slot.lost for slot in reservation.slots)
+    return lost or len(gang.waiting) < gang.missing

@@ -1,0 +1,239 @@
+"""All gangs: reserves room for each one's minimum, and lets no member pass without that."""
+
+import dataclasses
+
+from msgspec import structs
+
+from extender.cluster.pacing import Pacer, run_now
+from extender.core.core import Core
+from extender.ledger.reasons import Reason
+from extender.ledger.records import PodRecord
+from extender.queue.gangs.gang import INCOMPLETE, NO_ROOM, STARTING, Gang, GangKey, key_of
+from extender.queue.gangs.planning import is_tied, plan_gang, required_value
+from extender.queue.gangs.start import Start
+from extender.queue.gangs.vacancies import Vacancies
+from extender.scheduling.bind.binding import BindError
+from extender.scheduling.scheduler import Decision, Holdback
+
+# The longest that a gang's slots are kept. An attempt that makes no progress is given up long before.
+_RESERVED_SECONDS = 600
+# A verb waits while gangs of this many pods in all are planned. The controller does the rest.
+_PODS_PER_VERB = 128
+
+
+class Gangs:
+    """Every replica follows the members. Only the leader reserves."""
+
+    def __init__(self, core: Core) -> None:
+        self.all: dict[GangKey, Gang] = {}
+        self.starts: dict[Gang, Start] = {}
+        self.vacancies: dict[Gang, Vacancies] = {}
+        # Those below their minimum, with members waiting.
+        self.waiting: set[Gang] = set()
+        # Those whose succeeded members should be counted.
+        self.uncounted: set[Gang] = set()
+        # By gang, the UIDs of members that were held back, and have not been woken since.
+        self.held_back: dict[Gang, set[str]] = {}
+        # Grows whenever a node may have more room.
+        self.room = 0
+        self._core = core
+        self._keeper = core.reservations
+        # These come before any other pod: the bound members that have just left, and gangs in mid-start.
+        self._departed: dict[Gang, list[PodRecord]] = {}
+        self._half_started: set[Gang] = set()
+        for pod in core.ledger.pods.values():
+            self._note_pod(None, pod)
+        core.ledger.on_pod.append(self._note_pod)
+        core.ledger.on_room.append(self._note_room)
+        core.scheduler.prefilters.append(self._prefilter)
+        core.scheduler.on_decision.append(self._note_decision)
+        if core.cluster.live:
+            core.binder.permits.append(self._permit)
+
+    def of(self, pod: PodRecord) -> Gang | None:
+        key = key_of(pod)
+        return None if key is None else self.all.get(key)
+
+    def due(self) -> list[Gang]:
+        """The gangs that may fit now though they did not before, in the order in which they are served."""
+        found = [gang for gang in self.waiting if gang.tried < self.room and gang not in self.starts]
+        return sorted(found, key=lambda gang: (not gang.bound, gang.needs.rank, gang.key))
+
+    async def try_start(self, gang: Gang, pacer: Pacer) -> None:
+        """Reserve room for its minimum if there is any, or else note why not."""
+        needs, room = gang.needs, self.room
+        plan = await plan_gang(self._keeper, gang, pacer) if needs.pods else needs.message
+        if gang.needs is not needs or gang in self.starts or self._core.gate.why_not_granting():
+            return
+        if isinstance(plan, str):
+            gang.tried, gang.reason, gang.message = room, needs.reason, plan
+            return
+        start = Start(gang, plan.kinds, self._core.clock())
+        start.reservation = self._keeper.commit(plan.statement, start, _RESERVED_SECONDS, plan.slots)
+        if start.reservation is not None:
+            self.starts[gang] = start
+            gang.reason, gang.message = STARTING, "room is reserved, and its members are being bound"
+
+    def end_start(self, gang: Gang) -> None:
+        """Members that are on their way to bind will be refused there, and must be offered again."""
+        start, holds = self.starts.pop(gang), self._core.ledger.holds
+        for uid in gang.waiting:
+            if not start.open and (hold := holds.get(uid)):
+                gang.away.add(uid)
+                if hold.kind == "provisional":
+                    holds.release(uid)
+        start.abort()
+        if start.reservation is not None:
+            self._keeper.end(start.reservation)
+        gang.reason, gang.message = NO_ROOM, ""
+        self.review(gang)
+
+    def serve_first(self) -> None:
+        """Keep the places of members that have left, and finish what an earlier leader began."""
+        while self._departed:
+            gang, pods = self._departed.popitem()
+            if gang.running and gang.ours:
+                if gang not in self.vacancies:
+                    self.vacancies[gang] = Vacancies(self._keeper, gang)
+                self.vacancies[gang].keep(pods)
+        while self._half_started:
+            gang = self._half_started.pop()
+            if gang in self.waiting and gang not in self.starts:
+                run_now(self.try_start(gang, Pacer(active=False)))
+
+    def stand_by(self) -> None:
+        """For a replica that does not lead, and so keeps no places."""
+        for gang in list(self._departed):
+            gang.running = False
+            self.review(gang)
+        self._departed.clear()
+
+    def review(self, gang: Gang) -> None:
+        """Bring a gang's standing up to date after a change. This only takes notes."""
+        gang.changed()
+        if not gang.bound:
+            gang.running = False
+        elif gang.terms.size and not gang.missing:
+            gang.running = True
+        if start := self.starts.get(gang):
+            start.review()
+        if gang.waiting and gang.ours and not self.has_started(gang):
+            self.waiting.add(gang)
+            if gang.bound:
+                self._half_started.add(gang)
+        else:
+            self.waiting.discard(gang)
+        if not (gang.waiting or gang.bound) and self.all.get(gang.key) is gang:
+            del self.all[gang.key]
+            self.uncounted.discard(gang)
+            self.held_back.pop(gang, None)
+            self._departed.pop(gang, None)
+            self._half_started.discard(gang)
+
+    @staticmethod
+    def has_started(gang: Gang) -> bool:
+        return gang.running or bool(gang.terms.size and not gang.missing)
+
+    def _prefilter(self, pod: PodRecord) -> PodRecord | Holdback:
+        if self._departed or self._half_started:
+            self.serve_first()
+        if pod.gang is None:
+            return pod
+        if pod.gang.problem:
+            return Holdback(Reason("InvalidGang", f"InvalidGang: {pod.gang.problem}"))
+        if (gang := self.of(pod)) is None:
+            # The watch has yet to show it, or it exists nowhere.
+            return pod if pod.gang.size == 1 else Holdback(INCOMPLETE)
+        if self.has_started(gang) or pod.uid in gang.bound:
+            return self._within_topology(gang, pod)
+        if pod.uid in gang.away or not gang.ours:
+            gang.away.discard(pod.uid)
+            gang.ours = True
+            self.review(gang)
+        if gang not in self.starts and gang.tried < self.room:
+            self._try_in_turn(gang)
+        return Holdback(gang.reason, unless_in_slot=gang in self.starts)
+
+    def _try_in_turn(self, gang: Gang) -> None:
+        """Planning it here spares its members one refusal each. Gangs that rank above it go first."""
+        budget = _PODS_PER_VERB
+        for each in self.due() if gang.needs.pods else [gang]:
+            budget -= max(len(each.needs.pods), 1)
+            if budget < 0 and self._core.cluster.live:
+                return
+            run_now(self.try_start(each, Pacer(active=False)))
+            if each is gang:
+                return
+
+    def _within_topology(self, gang: Gang, pod: PodRecord) -> PodRecord:
+        value = required_value(self._core.ledger, gang)
+        if value is None or not is_tied(gang, pod):
+            return pod
+        selector = pod.shape.spec.node_selector | {gang.terms.required_topology: value}
+        spec = structs.replace(pod.shape.spec, node_selector=selector)
+        return structs.replace(pod, shape=dataclasses.replace(pod.shape, spec=spec))
+
+    async def _permit(self, pod: PodRecord) -> None:
+        gang = self.of(pod)
+        if gang is None or (start := self.starts.get(gang)) is None:
+            return
+        start.progressed = self._core.clock()
+        if not await start.wait(pod):
+            raise BindError(f"the rest of gang {gang.title} did not reach bind", "GangIncomplete")
+
+    def _note_decision(self, decision: Decision) -> None:
+        pod = decision.question.pod
+        if (gang := self.of(pod)) is None:
+            return
+        start, now = self.starts.get(gang), self._core.clock()
+        if decision.question.refusal is None:
+            if start is not None:
+                start.progressed = now
+            return
+        self.held_back.setdefault(gang, set()).add(pod.uid)
+        # No slot could move to a node that it was offered, so the next plan keeps to those nodes.
+        stranded = start is not None and not start.open and bool(self._keeper.slots_for(pod))
+        known = gang.offers.get(id(pod.shape))
+        if stranded or known:
+            nodes = frozenset(decision.verdicts.failed())
+            gang.offers[id(pod.shape)] = nodes, known[1] if known else now
+            if stranded:
+                self.end_start(gang)
+            elif known and nodes != known[0]:
+                gang.changed()
+
+    def _note_room(self, node: str) -> None:
+        self.room += 1
+
+    def _note_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:
+        if not ((old and old.gang) or (new and new.gang)):
+            return
+        before, after = _key_of_member(old), _key_of_member(new)
+        if old is not None and new is not None and before == after and _stands_alike(old, new):
+            if after is not None:
+                self.all[after].join(new)
+            return
+        changed = []
+        if old is not None and before is not None:
+            changed.append(gang := self.all[before])
+            gang.leave(old)
+            if old.node and after != before:
+                gang.departed.add(old.uid)
+                self._departed.setdefault(gang, []).append(old)
+                self.uncounted.add(gang)
+        if new is not None and after is not None:
+            if after not in self.all:
+                self.uncounted.add(self.all.setdefault(after, Gang(after)))
+            changed.append(gang := self.all[after])
+            gang.join(new)
+            gang.ours |= new.scheduler in self._core.settings.scheduler_names
+        for gang in dict.fromkeys(changed):
+            self.review(gang)
+
+
+def _key_of_member(pod: PodRecord | None) -> GangKey | None:
+    return None if pod is None or pod.terminating else key_of(pod)
+
+
+def _stands_alike(old: PodRecord, new: PodRecord) -> bool:
+    return old.node == new.node and old.gang == new.gang and (bool(new.node) or old.shape is new.shape)

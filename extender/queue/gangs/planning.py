@@ -1,0 +1,113 @@
+"""Finds places for all of a gang's minimum, within its topology. It writes nothing."""
+
+from collections import Counter
+from itertools import islice
+from typing import NamedTuple
+
+from msgspec import structs
+
+from extender.cluster.pacing import Pacer
+from extender.ledger.ledger import Ledger
+from extender.ledger.records import PodRecord
+from extender.model.objects import NodeSelector, NodeTerm, Requirement
+from extender.placement.domains import Domain, domains_to_try, room_by_node
+from extender.placement.reservations import Reservations
+from extender.placement.slots import Slot
+from extender.placement.statement import Statement
+from extender.placement.trial import Demand, FitError, Trial
+from extender.queue.gangs.gang import Gang
+
+_DOMAINS_TRIED = 32
+_REASONS_SHOWN = 3
+
+
+class GangPlan(NamedTuple):
+    statement: Statement
+    slots: list[Slot]
+    # One member of each kind. A slot's group is an index into this.
+    kinds: list[PodRecord]
+
+
+async def plan_gang(keeper: Reservations, gang: Gang, pacer: Pacer) -> GangPlan | str:
+    """Return the plan, or why there is none."""
+    ledger, pods = keeper.ledger, gang.needs.pods
+    kinds = list({id(pod.shape): pod for pod in reversed(pods)}.values())
+    counts = Counter(id(pod.shape) for pod in pods)
+    # An app may have reserved room for these very pods.
+    wanted = [max(counts[id(pod.shape)] - len(keeper.slots_for(pod)), 0) for pod in kinds]
+    templates = [structs.replace(pod, uid="", name=gang.title) for pod in kinds]
+    tied = [is_tied(gang, pod) for pod in kinds]
+    why = ""
+    for domain in await _domains(ledger, gang, templates, wanted, tied, pacer):
+        demands = []
+        for kind, pod in enumerate(kinds):
+            nodes = domain.nodes if domain and tied[kind] else None
+            if offer := gang.offers.get(id(pod.shape)):
+                nodes = offer[0] if nodes is None else nodes & offer[0]
+            demands += [Demand(kind, nodes)] * wanted[kind]
+        trial = Trial(ledger, templates, (), keeper.neighbourhood.around(templates, ()), pacer)
+        placed = await trial.place(demands, thorough=len(kinds) > 1 and pacer.active)
+        if isinstance(placed, FitError):
+            why = why or _describe(placed, wanted[placed.demand.kind])
+            continue
+        ties = ties_to(gang.terms.required_topology, domain.value if domain else None)
+        slots = [
+            Slot(pod, demand.kind, ties=ties if tied[demand.kind] else ())
+            for demand, pod in zip(demands, placed, strict=True)
+        ]
+        return GangPlan(trial.statement, slots, kinds)
+    if label := gang.terms.required_topology:
+        return f"the nodes of no single {label} have room for {sum(wanted)} members"
+    return why or f"the cluster has no room for {sum(wanted)} members"
+
+
+def is_tied(gang: Gang, pod: PodRecord) -> bool:
+    """Whether the gang's topology binds this member."""
+    if pod.gang and (pod.gang.required_topology or pod.gang.preferred_topology):
+        return True
+    return gang.terms.binds_all
+
+
+def ties_to(label: str, value: str | None) -> tuple[NodeSelector, ...]:
+    return () if value is None else (NodeSelector((NodeTerm((Requirement(label, "In", (value,)),)),)),)
+
+
+def required_value(ledger: Ledger, gang: Gang) -> str | None:
+    """The value of the required label on the nodes where the gang runs, if it does."""
+    if label := gang.terms.required_topology:
+        for node in _nodes_taken(ledger, gang):
+            if label in ledger.nodes[node].labels:
+                return ledger.nodes[node].labels[label]
+    return None
+
+
+async def _domains(
+    ledger: Ledger, gang: Gang, kinds: list[PodRecord], wanted: list[int], tied: list[bool], pacer: Pacer
+) -> list[Domain | None]:
+    """None stands for the whole cluster."""
+    terms, bound = gang.terms, [at for at in range(len(kinds)) if tied[at] and wanted[at]]
+    if not (bound and (terms.required_topology or terms.preferred_topology)):
+        return [None]
+    main = max(bound, key=lambda at: (bool(kinds[at].shape.asks), wanted[at]))
+    room = await room_by_node(ledger, kinds[main], pacer)
+    labels = {name: node.labels for name, node in ledger.nodes.items()}
+    found = domains_to_try(
+        labels,
+        room,
+        wanted[main],
+        terms.required_topology,
+        terms.preferred_topology,
+        _nodes_taken(ledger, gang),
+    )
+    best: list[Domain | None] = list(islice(found, _DOMAINS_TRIED))
+    return best if terms.required_topology else [*best, None]
+
+
+def _nodes_taken(ledger: Ledger, gang: Gang) -> list[str]:
+    return [pod.node for pod in gang.bound.values() if pod.node in ledger.nodes and is_tied(gang, pod)]
+
+
+def _describe(error: FitError, wanted: int) -> str:
+    commonest = error.reasons.most_common(_REASONS_SHOWN)
+    why = ", ".join(f"{nodes} {reason.text}" for reason, nodes in commonest) or "the cluster has no nodes"
+    return f"only {error.placed} of {wanted} members fit ({why})"
