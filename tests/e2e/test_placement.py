@@ -25,7 +25,7 @@ from tests.e2e.builders import (
     quota,
     registration,
 )
-from tests.e2e.device_plugin import Device
+from tests.e2e.kubelet import Device
 from tests.e2e.processes import wait_until
 from tests.e2e.stack import Stack
 
