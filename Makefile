@@ -7,7 +7,7 @@ BUILD_INPUTS := constraints.txt pyproject.toml setup.py $(wildcard _fastfit/*.py
 TOOLS := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd kubernetes-helm prometheus openssl
 OLDEST_KUBERNETES := kubernetes-server=1.30.3
 
-.PHONY: run test test-full test-lowest lock chaos fuzz lint bench screenshot manifests tools promtool oldest-tools clean
+.PHONY: run test test-full test-lowest test-plugin lock chaos fuzz lint bench screenshot manifests tools promtool oldest-tools clean
 
 run: .venv/.built
 	$(BIN)/fastfit serve --demo
@@ -29,6 +29,12 @@ lock: | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --extra dev --universal --python-version 3.11 \
 		--no-annotate --custom-compile-command 'make lock' --output-file constraints.txt $(ARGS)
+
+# Runs a real HAMi device plugin on mock cards: make test-plugin PLUGIN=/path/to/nvidia-device-plugin
+test-plugin: .venv/.built-dev tools
+	@test -f "$(PLUGIN)" || { echo "Set PLUGIN to the path of HAMi's nvidia-device-plugin program."; exit 2; }
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev,plugin-tests]'
+	$(BIN)/python -m pytest tests/real_plugin --plugin="$(PLUGIN)" $(ARGS)
 
 # Another run: make chaos SEED=7
 chaos: .venv/.built-dev tools

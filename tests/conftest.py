@@ -1,9 +1,11 @@
 """No test may find a real cluster by default, and every run draws the same examples."""
 
+from pathlib import Path
+
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest.register_assert_rewrite("tests.cluster.contract")
+pytest.register_assert_rewrite("tests.cluster.contract", "tests.e2e.plugin_cases")
 
 settings.register_profile(
     "fastfit", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -22,9 +24,11 @@ def _no_default_cluster(tmp_path_factory):
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+    parser.addoption("--plugin", type=Path, help="a HAMi device plugin, for the tests marked real_plugin")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--slow"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    for option, marker in (("--slow", "slow"), ("--plugin", "real_plugin")):
+        if not config.getoption(option):
+            config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(marker)])
+            items[:] = [item for item in items if not item.get_closest_marker(marker)]

@@ -1,0 +1,96 @@
+/* As much of NVIDIA's management library as HAMi's device plugin calls, for cards that do not exist.
+ * The build defines CARDS, CARD_MIB, and UUID_FORMAT, which takes a card's index. */
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { SUCCESS = 0, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NOT_FOUND = 6, TIMEOUT = 10 };
+enum { XID_EVENTS = 8 };
+
+struct card { unsigned index; };
+struct memory { unsigned long long total, free, used; };
+struct pci { char short_id[16]; unsigned domain, bus, device, product, subsystem; char id[32]; };
+
+static struct card cards[CARDS];
+
+int nvmlInit_v2(void) { return SUCCESS; }
+int nvmlShutdown(void) { return SUCCESS; }
+const char *nvmlErrorString(int code) { return code == SUCCESS ? "success" : "refused by the mock"; }
+
+int nvmlDeviceGetCount_v2(unsigned *count) {
+    *count = CARDS;
+    return SUCCESS;
+}
+
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, struct card **card) {
+    if (index >= CARDS) return INVALID_ARGUMENT;
+    cards[index].index = index;
+    *card = &cards[index];
+    return SUCCESS;
+}
+
+int nvmlDeviceGetHandleByUUID(const char *uuid, struct card **card) {
+    unsigned index;
+    if (sscanf(uuid, UUID_FORMAT, &index) != 1) return NOT_FOUND;
+    return nvmlDeviceGetHandleByIndex_v2(index, card);
+}
+
+int nvmlDeviceGetUUID(struct card *card, char *uuid, unsigned size) {
+    snprintf(uuid, size, UUID_FORMAT, card->index);
+    return SUCCESS;
+}
+
+int nvmlDeviceGetName(struct card *card, char *name, unsigned size) {
+    snprintf(name, size, "NVIDIA A10");
+    return SUCCESS;
+}
+
+int nvmlDeviceGetIndex(struct card *card, unsigned *index) {
+    *index = card->index;
+    return SUCCESS;
+}
+
+int nvmlDeviceGetMinorNumber(struct card *card, unsigned *minor) { return nvmlDeviceGetIndex(card, minor); }
+
+int nvmlDeviceGetMemoryInfo(struct card *card, struct memory *memory) {
+    memory->total = memory->free = (unsigned long long)CARD_MIB << 20;
+    memory->used = 0;
+    return SUCCESS;
+}
+
+int nvmlDeviceGetPciInfo_v3(struct card *card, struct pci *pci) {
+    memset(pci, 0, sizeof *pci);
+    pci->bus = card->index + 1;
+    snprintf(pci->id, sizeof pci->id, "00000000:%02X:00.0", pci->bus);
+    return SUCCESS;
+}
+
+int nvmlDeviceGetMigMode(struct card *card, unsigned *current, unsigned *pending) { return NOT_SUPPORTED; }
+
+int nvmlDeviceGetCudaComputeCapability(struct card *card, int *major, int *minor) {
+    *major = 8;
+    *minor = 6;
+    return SUCCESS;
+}
+
+/* The cards stay healthy: no event ever comes. */
+
+int nvmlEventSetCreate(void **set) {
+    *set = cards;
+    return SUCCESS;
+}
+
+int nvmlEventSetFree(void *set) { return SUCCESS; }
+
+int nvmlDeviceGetSupportedEventTypes(struct card *card, unsigned long long *types) {
+    *types = XID_EVENTS;
+    return SUCCESS;
+}
+
+int nvmlDeviceRegisterEvents(struct card *card, unsigned long long types, void *set) { return SUCCESS; }
+
+int nvmlEventSetWait_v2(void *set, void *event, unsigned milliseconds) {
+    usleep(milliseconds * 1000);
+    return TIMEOUT;
+}
