@@ -18,6 +18,7 @@ cpdef enum Code:
     CARD_PARTITIONED
     CARD_UNHEALTHY
     CARD_CORDONED
+    CARD_PAUSED
     CARD_MODEL
     CARD_ID
     CARD_SIZE_UNKNOWN
@@ -32,6 +33,9 @@ cpdef enum Code:
     NUMA
     CONTAINERS_TOGETHER
     SEARCH_LIMIT
+    INIT_CARDS
+    # The node fits, but is a last resort, and another fits too.
+    PASSED_OVER
 
 cpdef enum Policy:
     BINPACK

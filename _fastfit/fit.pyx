@@ -19,9 +19,17 @@ from _fastfit.verdicts cimport Verdicts
 
 
 def scan(
-    Table table not None, Query query not None, Offer offer not None, list overlay not None, bint scored
+    Table table not None,
+    Query query not None,
+    Offer offer not None,
+    list overlay not None,
+    bint scored,
+    last_resorts=(),
 ):
-    """Give each offered node its first failure, and with `scored`, each that fits its cost."""
+    """Give each offered node its first failure, and with `scored`, each that fits its cost.
+
+    A pod with cards is kept from the nodes named in `last_resorts` while any other fits.
+    """
     if offer.index is not table.name_index:
         raise ValueError("the offer was made before a node came or went")
     cdef Verdicts verdicts = Verdicts(offer)
@@ -59,6 +67,8 @@ def scan(
             verdicts.codes[places[row] - 1] = verdict
             verdicts.fitting += verdict == Code.FITS
             places[row] *= verdict == Code.FITS
+        if last_resorts and search is not None:
+            pass_over(table, last_resorts, places, verdicts)
         if scored:
             score(table, query, search, mask, places, verdicts)
     finally:
@@ -110,6 +120,21 @@ def failures(Table table not None, Query query not None, str name, list overlay 
     finally:
         table.restore(covered)
     return [verdict for verdict in found if verdict]
+
+
+cdef int pass_over(Table table, names, int32_t* places, Verdicts verdicts) except -1:
+    cdef list fitting = []
+    cdef int32_t row
+    for name in names:
+        row = table.row_of.get(name, -1)
+        if row >= 0 and places[row]:
+            fitting.append(row)
+    if len(fitting) < verdicts.fitting:
+        for row in fitting:
+            verdicts.codes[places[row] - 1] = Code.PASSED_OVER
+            places[row] = 0
+        verdicts.fitting -= len(fitting)
+    return 0
 
 
 cdef inline int first_failure(Table table, Query query, Mask mask, int32_t row, int32_t lacking) except -1:

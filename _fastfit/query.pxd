@@ -10,6 +10,8 @@ cdef class Query:
     cdef readonly Rules rules
     cdef tuple ports
     cdef tuple asks
+    cdef tuple heirs
+    cdef bint must_inherit
     cdef object allows_model
     cdef frozenset allowed_ids
     cdef frozenset denied_ids
@@ -21,3 +23,5 @@ cdef class Query:
     cdef int64_t cores_quota
     cdef int64_t host_cpu
     cdef int64_t host_memory
+
+    cdef bint allows_id(self, str card_id) except -1

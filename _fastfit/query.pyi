@@ -16,6 +16,10 @@ class Query:
         ports: tuple[tuple[str, int, str], ...] = (),
         # In start order: vendor, cards, MiB, percent, cores, least card size, and whether it keeps running.
         asks: tuple[tuple[str, int, int, int, int, int, bool], ...] = (),
+        # Places in `asks`: an init container, and a later one that gets its cards wherever that can be done.
+        heirs: tuple[tuple[int, int], ...] = (),
+        # Shared cards on which it cannot be done do not fit.
+        must_inherit: bool = False,
         allows_model: Callable[[str], bool] | None = None,
         allowed_ids: frozenset[str] | None = None,
         denied_ids: frozenset[str] | None = None,

@@ -16,6 +16,8 @@ cdef class Query:
         *,
         tuple ports not None = (),
         tuple asks not None = (),
+        tuple heirs not None = (),
+        bint must_inherit=False,
         allows_model=None,
         frozenset allowed_ids=None,
         frozenset denied_ids=None,
@@ -30,6 +32,8 @@ cdef class Query:
         self.rules = rules
         self.ports = ports
         self.asks = asks
+        self.heirs = heirs
+        self.must_inherit = must_inherit
         self.allows_model = allows_model
         self.allowed_ids = allowed_ids
         self.denied_ids = denied_ids
@@ -44,3 +48,8 @@ cdef class Query:
                 self.host_cpu = amount
             elif name == "memory":
                 self.host_memory = amount
+
+    cdef bint allows_id(self, str card_id) except -1:
+        if self.denied_ids is not None and card_id in self.denied_ids:
+            return False
+        return self.allowed_ids is None or card_id in self.allowed_ids

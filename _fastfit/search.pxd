@@ -2,14 +2,10 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from _fastfit.card cimport Ask, Card
+from _fastfit.containers cimport Kin, Peak
 from _fastfit.forecast cimport Outlook
 from _fastfit.query cimport Query
 from _fastfit.table cimport Column, Table
-
-
-cdef struct Peak:
-    int64_t memory
-    int64_t cores
 
 
 @cython.final
@@ -21,6 +17,8 @@ cdef class Search:
     cdef int32_t ask_count
     cdef int32_t* lasting  # indices of the asks that run side by side, largest first
     cdef int32_t lasting_count
+    cdef Kin* kin  # beside the asks; NULL if none has an heir
+    cdef bint can_inherit  # no heir has fewer cards than it would inherit
     cdef uint8_t* model_allowed
     cdef const Outlook* outlooks
     cdef bint by_id
@@ -40,9 +38,11 @@ cdef class Search:
     cdef int64_t host_room
     cdef int64_t steps_left
     cdef int obstacle
+    cdef bint inheriting  # only choices in which each heir has its init container's cards count
 
     cdef void glance(self, int32_t* verdicts) noexcept
     cdef int judge(self, int32_t row, bint choose) except -1
+    cdef int lay_out(self, bint inheriting) noexcept
     cdef tuple chosen(self, int32_t row)
     cdef int refusal(self, const Card* card, const Ask* ask, int32_t row, int32_t at) except -1
     cdef int shortage(self, const Ask* ask, int32_t row) except -1
@@ -50,7 +50,6 @@ cdef class Search:
     cdef int64_t preference(self, const Card* card, const Ask* ask) noexcept
     cdef bint pick(self, int32_t index, const Card* cards) noexcept
     cdef bint choose_greedily(self) noexcept
-    cdef bint could_hold_all(self) noexcept
     cdef bint explore(self, int32_t depth, int32_t taken, int32_t first) noexcept
     cdef bint repeats(self, int32_t first, int32_t at) noexcept
     cdef bint finish(self) noexcept

@@ -17,6 +17,7 @@ from _fastfit.card cimport (
     waste_with,
 )
 from _fastfit.codes cimport DETAIL_SHIFT, Code, Policy
+from _fastfit.containers cimport all_inherit, could_hold_all, keep_in_family, raise_peak
 from _fastfit.memory cimport zeroed
 from _fastfit.query cimport Query
 from _fastfit.roomiest cimport UNDECIDED
@@ -37,7 +38,7 @@ cdef class Search:
     """Scratch space for one query. The table's nodes must not change while it is in use."""
 
     def __cinit__(self, Table table not None, Query query not None):
-        cdef int32_t at
+        cdef int32_t at, heir
         self.table, self.query = table, query
         self.host_memory = table.columns.get("memory")
         self.by_id = query.allowed_ids is not None or query.denied_ids is not None
@@ -54,6 +55,13 @@ cdef class Search:
             if self.asks[at].lasting:
                 self.lasting[self.lasting_count] = at
                 self.lasting_count += 1
+        if query.heirs:
+            self.kin, self.can_inherit = <Kin*>zeroed(self.ask_count * sizeof(Kin)), True
+            for at in range(self.ask_count):
+                self.kin[at] = Kin(-1, -1)
+            for at, heir in query.heirs:
+                self.kin[at].heir, self.kin[heir].giver = heir, at
+                self.can_inherit &= self.asks[at].count <= self.asks[heir].count
         if query.allows_model is not None:
             self.model_allowed = <uint8_t*>zeroed(len(table.models))
             for model, at in table.models.items():
@@ -71,6 +79,7 @@ cdef class Search:
     def __dealloc__(self):
         PyMem_Free(self.asks)
         PyMem_Free(self.lasting)
+        PyMem_Free(self.kin)
         PyMem_Free(self.model_allowed)
         PyMem_Free(self.start)
         PyMem_Free(self.origin)
@@ -94,8 +103,6 @@ cdef class Search:
         cdef const Row* node = &self.table.rows[row]
         cdef int32_t at
         cdef int verdict
-        cdef int64_t allowance
-        cdef bint found
         if node.unreadable:
             return Code.CARDS_UNREADABLE | row << DETAIL_SHIFT
         self.host_room = INT64_MAX
@@ -110,12 +117,30 @@ cdef class Search:
             if self.asks[0].count == 1 or not (self.limited or node.unified or self.query.same_numa):
                 return Code.FITS
         self.gather(row)
+        verdict = self.lay_out(False)
+        if verdict or self.kin == NULL or not (choose or self.query.must_inherit):
+            return verdict
+        if all_inherit(self.asks, self.ask_count, self.kin, self.picks, self.width):
+            return Code.FITS
+        if self.can_inherit and self.lay_out(True) == Code.FITS:
+            return Code.FITS
+        verdict = self.lay_out(False)
+        if verdict or not self.query.must_inherit:
+            return verdict
+        at = self.query.heirs[0][0]
+        return Code.FITS if self.start[self.picks[at * self.width]].whole else Code.INIT_CARDS
+
+    cdef int lay_out(self, bint inheriting) noexcept:
+        """Find cards for all asks among those gathered, and return the verdict."""
+        cdef int64_t allowance
+        cdef bint found
+        self.inheriting = inheriting
         self.obstacle = Code.CONTAINERS_TOGETHER
         if self.query.same_numa and self.ask_count == 1:
             self.obstacle = Code.NUMA
         if self.choose_greedily():
             return Code.FITS
-        if not self.could_hold_all():
+        if not could_hold_all(self.start, self.count, self.asks, self.ask_count):
             return self.obstacle
         if <int64_t>self.ask_count * self.count > DEEPEST:
             return Code.SEARCH_LIMIT
@@ -153,7 +178,7 @@ cdef class Search:
             return card.state
         if self.model_allowed != NULL and not self.model_allowed[card.model]:
             return Code.CARD_MODEL
-        if self.by_id and not allows_id(self.query, (<Entry>self.table.entries[row]).card_ids[at]):
+        if self.by_id and not self.query.allows_id((<Entry>self.table.entries[row]).card_ids[at]):
             return Code.CARD_ID
         if ask == NULL:
             return Code.FITS
@@ -274,21 +299,6 @@ cdef class Search:
                 take(&self.now[self.picks[index * self.width + at]], &self.asks[index])
         return self.finish()
 
-    cdef bint could_hold_all(self) noexcept:
-        """A cheap bound: all free memory and all free slots against all that is asked."""
-        cdef int64_t memory = 0, slots = 0
-        cdef int32_t at
-        cdef bint any_whole = False
-        for at in range(self.count):
-            memory += max(self.start[at].free_memory, 0)
-            slots += max(self.start[at].free_slots, 0)
-            any_whole |= self.start[at].whole
-        for at in range(self.ask_count):
-            if self.asks[at].lasting:
-                memory -= <int64_t>self.asks[at].memory * self.asks[at].count
-                slots -= self.asks[at].count
-        return slots >= 0 and (memory >= 0 or any_whole)
-
     cdef bint explore(self, int32_t depth, int32_t taken, int32_t first) noexcept:
         """Try every way on from here, but for those that mirror one already tried."""
         if depth == self.lasting_count:
@@ -356,6 +366,10 @@ cdef class Search:
                         - self.peaks[at].memory,
                         0,
                     )
+                if self.inheriting:
+                    keep_in_family(
+                        index, self.asks, self.kin, self.picks, self.width, self.early, self.count, self.keys
+                    )
                 if not self.pick(index, self.early):
                     return False
             for nth in range(ask.count):
@@ -364,6 +378,8 @@ cdef class Search:
                     take(&self.early[at], ask)
                 else:
                     raise_peak(&self.peaks[at], &self.start[at], &self.early[at], ask)
+        if self.inheriting and not all_inherit(self.asks, self.ask_count, self.kin, self.picks, self.width):
+            return False
         for index in range(self.ask_count):
             # Nothing limits a user of a whole card, so the host is charged what it says that it needs.
             if self.start[self.picks[index * self.width]].whole:
@@ -379,18 +395,3 @@ cdef class Search:
         else:
             return True
         return False
-
-
-cdef inline void raise_peak(Peak* peak, const Card* start, const Card* now, const Ask* extra) noexcept:
-    cdef int64_t memory = <int64_t>start.free_memory - now.free_memory
-    cdef int64_t cores = <int64_t>start.free_cores - now.free_cores
-    if extra != NULL:
-        memory += memory_taken(now, extra)
-        cores += cores_taken(now, extra)
-    peak.memory, peak.cores = max(peak.memory, memory), max(peak.cores, cores)
-
-
-cdef bint allows_id(Query query, str card_id) except -1:
-    if query.denied_ids is not None and card_id in query.denied_ids:
-        return False
-    return query.allowed_ids is None or card_id in query.allowed_ids

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-State = Literal["ready", "unhealthy", "cordoned", "partitioned"]
+State = Literal["ready", "unhealthy", "cordoned", "paused", "partitioned"]
 
 # No card comes near these. They keep sums far inside the kernel's integers.
 MAX_MEMORY_MIB = 4_000_000

@@ -18,6 +18,7 @@ _STATE_CODES = {
     "ready": Code.FITS,
     "unhealthy": Code.CARD_UNHEALTHY,
     "cordoned": Code.CARD_CORDONED,
+    "paused": Code.CARD_PAUSED,
     "partitioned": Code.CARD_PARTITIONED,
 }
 

@@ -6,6 +6,7 @@ from _fastfit.codes import Policy
 from _fastfit.query import Query
 from _fastfit.rules import Rules
 from extender.devices.cards import Assignment
+from extender.devices.reuse import heirs
 from extender.devices.selection import Selection
 from extender.devices.sources import device_sources
 from extender.ledger.books import MODE_MARK
@@ -42,6 +43,8 @@ def build_query(
         asks=tuple(
             (a.resource, a.count, a.memory, a.percent, a.cores, a.minimum, a.lasting) for a in shape.asks
         ),
+        heirs=heirs(shape.asks, settings.resources.count),
+        must_inherit=settings.preferred_allocation and not as_kubelet,
         allows_model=model_test(selection),
         allowed_ids=_allowed_ids(selection, promised),
         denied_ids=selection.avoid_ids or None,

@@ -1,7 +1,7 @@
 """Asks the kernel about one pod. Every part that decides a fit comes through here."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 
 import msgspec
 
@@ -60,8 +60,10 @@ class Question:
     def has_preferences(self) -> bool:
         return self._query.rules.has_preferences
 
-    def scan(self, offer: Offer, scored: bool = False) -> Verdicts:
-        return fit.scan(self._ledger.books.table, self._query, offer, self._overlay.loads(), scored)
+    def scan(self, offer: Offer, scored: bool = False, last_resorts: Set[str] = frozenset()) -> Verdicts:
+        """A pod with cards is kept from `last_resorts` while any other node fits."""
+        table = self._ledger.books.table
+        return fit.scan(table, self._query, offer, self._overlay.loads(), scored, last_resorts)
 
     def assign(self, node: str, promised: Assignment = ()) -> PodRecord | Reason:
         """Return the pod as placed on that node, or why it does not fit.

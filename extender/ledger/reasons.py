@@ -39,6 +39,7 @@ _FIXED = {
     Code.CARD_PARTITIONED: _cards("CardInMigMode", "fastfit does not place pods on MIG cards"),
     Code.CARD_UNHEALTHY: _cards("CardNotHealth", "GPU is unhealthy"),
     Code.CARD_CORDONED: _cards("CardCordoned", "GPU is cordoned"),
+    Code.CARD_PAUSED: _cards("DevicePluginDown", "the device plugin did not answer for the last pod"),
     Code.CARD_MODEL: _cards("CardTypeMismatch", "GPU type or mode not allowed"),
     Code.CARD_ID: _cards("CardUuidMismatch", "GPU UUID not allowed"),
     Code.CARD_SIZE_UNKNOWN: _cards("CardMemoryUnknown", "node does not report its GPU memory"),
@@ -54,6 +55,10 @@ _FIXED = {
         "CardsInsufficientForPod", "too little GPU memory, cores or slots for all containers"
     ),
     Code.SEARCH_LIMIT: _cards("SearchLimitReached", "gave up looking for GPUs for so many containers"),
+    Code.INIT_CARDS: _cards(
+        "InitCardsNotReusable", "the next container cannot keep an init container's GPUs"
+    ),
+    Code.PASSED_OVER: _cards("NodeLocked", "the node's lock is stuck, and another node fits"),
 }
 
 

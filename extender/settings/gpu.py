@@ -33,5 +33,7 @@ class GpuSettings(Section, frozen=True):
     default_count: Annotated[int, Meta(ge=1, le=1024)] = 1
     # MiB in one unit of the memory resource.
     memory_factor: Annotated[int, Meta(ge=1, le=1 << 20)] = 1
+    # The plugin's enablegetpreferredallocation is on, so the kubelet decides some containers' cards.
+    preferred_allocation: bool = False
     node_policy: PolicyName = "fragmentation"
     card_policy: PolicyName = "fragmentation"
