@@ -38,6 +38,7 @@ class Sources:
         self.count_resources = (*self.sharing, *self.counted)
         # These describe a share of a card. Nodes do not usually advertise them.
         self.share_resources = tuple(name for source in sharing for name in source.terms.share_resources)
+        self.locking_resources = frozenset(source.resource for source in sharing if source.locks)
         self.bind_keys = tuple(key for source in sharing for key in (source.allocated, *source.bind_keys))
         self.bind_labels = tuple(key for source in sharing for key in source.bind_labels)
 

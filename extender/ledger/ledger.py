@@ -9,7 +9,15 @@ from extender.ledger.holds import Holds
 from extender.ledger.mix import Mix
 from extender.ledger.overlay import Overlay
 from extender.ledger.quotas import NO_LIMIT, Quotas
-from extender.ledger.records import NodeLock, NodeRecord, PodRecord, read_node, read_node_lock, read_pod
+from extender.ledger.records import (
+    NodeLock,
+    NodeRecord,
+    PodRecord,
+    read_node,
+    read_node_lock,
+    read_pod,
+    with_pause,
+)
 from extender.ledger.shapes import Shapes
 from extender.ledger.tally import NO_GPU, Charge, GpuTotal, Tally
 from extender.model.errors import InvalidInputError
@@ -31,6 +39,8 @@ class Ledger:
         self.quotas = Quotas(settings)
         self.mix = Mix(self.books.table, settings)
         self.locks: dict[str, NodeLock] = {}
+        # The nodes whose lock has stood so long that any other node is a better place for a GPU pod.
+        self.stuck: set[str] = set()
         self.pods: dict[str, PodRecord] = {}
         self.pending: dict[str, PodRecord] = {}
         # Called with a node that may have more room, or with "" when a quota changed.
@@ -42,6 +52,7 @@ class Ledger:
         # Called with a pod's old and new record; one is None when it came or went.
         self.on_pod: list[Callable[[PodRecord | None, PodRecord | None], None]] = []
         self._by_name: dict[str, dict[str, PodRecord]] = {}
+        self._paused: set[str] = set()
         self._shapes = Shapes(settings)
 
     @property
@@ -105,7 +116,20 @@ class Ledger:
         return record
 
     def apply_node(self, node: Node) -> bool:
-        record, lock = read_node(node, self.settings), read_node_lock(node)
+        return self._put_node(read_node(node, self.settings), read_node_lock(node))
+
+    def set_paused(self, name: str, paused: bool) -> None:
+        """Give out none of that node's shared cards, or do so again."""
+        if paused:
+            self._paused.add(name)
+        else:
+            self._paused.discard(name)
+        if name in self.nodes:
+            self._put_node(with_pause(self.nodes[name], paused), self.locks[name])
+
+    def _put_node(self, record: NodeRecord, lock: NodeLock) -> bool:
+        if record.name in self._paused:
+            record = with_pause(record, True)
         changed = record != self.nodes.get(record.name)
         if changed:
             if record.name not in self.nodes:

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from extender.devices.cards import Assignment, Card
-from extender.devices.lock import LOCK, Lock, read_lock
+from extender.devices.lock import BIND_PHASE, LOCK, Lock, read_lock
 from extender.devices.sources import device_sources
 from extender.ledger.shapes import Shape, Shapes
 from extender.model.errors import InvalidInputError
@@ -43,6 +43,10 @@ class PodRecord(Struct, frozen=True, gc=False):
     # When it should be gone by, once it is being deleted.
     deleted: str | None = None
     running: bool = False
+    # The device plugin has handed out all of its cards, though perhaps to another pod.
+    served: bool = False
+    # The kubelet has reported on it, which it does once it has its devices and before it pulls an image.
+    admitted: bool = False
     # No condition is false.
     sound: bool = False
     # Its scheduler tried, and set PodScheduled to false.
@@ -142,6 +146,8 @@ def read_pod(pod: Pod, shapes: Shapes, placing: bool = False) -> PodRecord:
         controller=_controller(meta),
         deleted=meta.deletion_timestamp,
         running=status.phase == "Running",
+        served=meta.annotations.get(BIND_PHASE) == "success",
+        admitted=bool(status.start_time) or status.phase == "Running",
         sound=not false,
         turned_away=bool(false) and any(each.type == "PodScheduled" for each in false),
         static="kubernetes.io/config.mirror" in meta.annotations
@@ -171,6 +177,16 @@ def read_node(node: Node, settings: GpuSettings) -> NodeRecord:
         unified,
         problem,
     )
+
+
+def with_pause(node: NodeRecord, paused: bool) -> NodeRecord:
+    """Take the shared cards that are ready out of service, or put them back."""
+    before, after = ("ready", "paused") if paused else ("paused", "ready")
+    cards = tuple(
+        msgspec.structs.replace(card, state=after) if card.state == before and not card.whole else card
+        for card in node.cards
+    )
+    return msgspec.structs.replace(node, cards=cards)
 
 
 def read_node_lock(node: Node) -> NodeLock:

@@ -204,6 +204,8 @@ class ContainerStatus(Shaped, frozen=True):
 
 class PodStatus(Shaped, frozen=True):
     phase: str = ""
+    reason: str = ""
+    start_time: str | None = None
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
