@@ -72,7 +72,7 @@ class Scheduler:
         return self._decide(self._place, pod, offer)
 
     def prioritize(self, pod: PodRecord, offer: Offer) -> Verdicts:
-        return self._question(pod).scan(offer, scored=True)
+        return self._question(pod).scan(offer, scored=True, last_resorts=self._ledger.stuck)
 
     def preempt(self, pod: PodRecord, victims: Mapping[str, Sequence[str]]) -> list[str]:
         """Return the nodes on which the pod would fit once the pods with those UIDs are gone."""
@@ -143,7 +143,7 @@ class Scheduler:
             decision, placed, slot = steered
             return decision._replace(held=self._hold(placed, slot))
         question = self._question(pod)
-        verdicts = question.scan(offer, scored=True)
+        verdicts = question.scan(offer, scored=True, last_resorts=self._ledger.stuck)
         best = verdicts.best()
         if best is None:
             if (stale := self._ledger.holds.get(pod.uid)) and stale.kind == "provisional":
