@@ -115,7 +115,7 @@ class PluginCases:
         until_settled(plugin, winner)
         assert_each_has_its_own(stack, plugin, ["foreign", winner])
 
-    def test_the_next_pod_does_not_wait_for_an_image_pull(self, stack, plugin):
+    def test_a_queue_is_served_while_its_images_are_still_being_pulled(self, stack, plugin):
         plugin.pull_images = False
         stack.add(pod("foreign", 100, nodeName="n1"))
         until_settled(plugin, "foreign")

@@ -115,7 +115,7 @@ def test_a_lock_is_reclaimed_once_its_owner_no_longer_needs_it(stack, end):
         pytest.param(lambda: locked_node("one,too-many"), pod("other"), id="malformed"),
     ],
 )
-def test_a_stale_lock_is_taken_over_at_once(stack, lock, owner):
+def test_a_stale_lock_is_taken_over(stack, lock, owner):
     *_, waiter = stack.add(lock(), owner, pod("waiter", 200))
     assert (stack.bind(waiter, "n1"), stack.lock_owner("n1")) == ("", "waiter")
 
@@ -137,6 +137,55 @@ def test_among_equal_nodes_an_unlocked_one_is_chosen(stack, locked, free):
     stack.add(pod("owner", nodeName=locked), pod("twin", nodeName=free))
     *_, new = stack.add(node(locked, [16384], annotations=lock), node(free, [16384]), pod("new", 1024))
     assert stack.ask("place", new, "n1", "n2")["NodeNames"] == [free]
+
+
+def test_a_node_whose_lock_is_stuck_is_passed_over_while_another_fits(stack):
+    """The fuller node would win, and the pod's own preference would lead there too."""
+    term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["n1"]}]}
+    wish = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": term}]}
+    *_, small, fond, large, plain = stack.add(
+        placed_pod("owner", "n1", CARD, 1000),
+        locked_node(age=31),
+        node("n2", [8192]),
+        pod("small", 200, annotations={"hami.io/node-scheduler-policy": "binpack"}),
+        pod("fond", 200, affinity={"nodeAffinity": wish}),
+        pod("large", 10000),
+        pod("plain", cpu="1"),
+    )
+    placed = [stack.ask("place", each, "n1", "n2")["NodeNames"] for each in (small, fond, large, plain)]
+    assert placed == [["n2"], ["n2"], ["n1"], ["n1", "n2"]]
+    stack.api.patch("Node", "n1", {"metadata": {"annotations": {LOCK: None}}})
+    stack.catch_up()
+    assert stack.ask("place", small, "n1", "n2")["NodeNames"] == ["n1"]
+
+
+def test_as_a_lock_becomes_stuck_only_the_pods_that_fit_elsewhere_stop_waiting(stack):
+    *_, small, large = stack.add(
+        placed_pod("owner", "n1", CARD, 1000),
+        locked_node(),
+        node("n2", [8192]),
+        pod("small", 200),
+        pod("large", 10000),
+    )
+    leaving, staying = stack.start_bind(small, "n1"), stack.start_bind(large, "n1")
+    wait_until(lambda: stack.api.get("Pod", "small")["metadata"].get("labels"), "the bind to reach the lock")
+    stack.api.patch("Node", "n1", {"metadata": locked_node(age=29)["metadata"]})
+    assert "stayed locked" in leaving.result(timeout=60)
+    status = running_status(stack.api.get("Pod", "owner"))
+    stack.api.patch("Pod", "owner", {"status": status}, subresource="status")
+    assert staying.result() == ""
+
+
+def test_a_queue_that_moves_but_outlasts_the_timeout_does_not_blame_the_plugin(control_plane, tmp_path):
+    with Stack(control_plane, tmp_path, "scheduling: {bindTimeoutSeconds: 8}") as stack:
+        _, first, second, third = stack.add(node("n1", [16384]), *(pod(name, 200) for name in "abc"))
+        assert stack.bind(first, "n1") == ""
+        binds = [stack.start_bind(each, "n1") for each in (second, third)]
+        wait_until(lambda: stack.api.get("Pod", "c")["metadata"].get("labels"), "the binds to reach the lock")
+        stack.api.patch("Pod", "a", {"status": running_status(first)}, subresource="status")
+        served, error = sorted(each.result() for each in binds)
+        assert (served, "one at a time" in error) == ("", True)
+        assert 'fastfit_binds_total{reason="NodeBusy"} 1.0' in stack.fastfit.http.get("/metrics").text
 
 
 def test_a_wait_ends_with_a_reason_before_the_schedulers_timeout(control_plane, tmp_path):

@@ -12,7 +12,9 @@ from extender.core.core import Core
 from extender.devices.lock import write_lock
 from extender.scheduling.bind.binding import BindError
 from extender.scheduling.bind.fence import FENCE
+from extender.scheduling.bind.handover import Handover
 from extender.scheduling.bind.node_locks import NodeLocks
+from extender.scheduling.bind.pauses import Pauses
 from extender.settings import Settings
 from tests.e2e.builders import LOCK, node, placed_pod, pod
 
@@ -27,7 +29,10 @@ class World:
         self.now = START
         self.cluster = MemoryCluster(lambda: self.now)
         self.core = Core(self.cluster, Settings(), lambda: self.now)
-        self.locks = NodeLocks(self.cluster, self.core.ledger, 300, self.core.gate.check)
+        ledger, check = self.core.ledger, self.core.gate.check
+        self.locks = NodeLocks(
+            self.cluster, ledger, Handover(self.cluster, ledger, Pauses(ledger), check), 300, check
+        )
         for each in objects:
             self.cluster.put(each)
 

@@ -4,16 +4,19 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import msgspec
 
 from extender.cluster.events import Events, Subject
 from extender.cluster.interface import ApiError, Cluster
-from extender.cluster.kinds import POD
+from extender.cluster.kinds import NODE, POD
 from extender.cluster.memory import MemoryCluster
+from extender.cluster.pacing import Pacer
+from extender.devices.lock import Lock
 from extender.ledger.holds import Hold
 from extender.ledger.ledger import Ledger
+from extender.ledger.question import Question, make_offer
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
 from extender.model.errors import InvalidInputError, UnavailableError
@@ -21,7 +24,9 @@ from extender.model.objects import Pod
 from extender.scheduling.bind.assumed import Assumed
 from extender.scheduling.bind.binding import BindError, BindingWriter, Caller, HangUp
 from extender.scheduling.bind.fence import fence, fetch_pod
+from extender.scheduling.bind.handover import Handover
 from extender.scheduling.bind.node_locks import NodeLocks
+from extender.scheduling.bind.pauses import PAUSE_SECONDS, Pauses
 from extender.scheduling.bind.recent import RecentPods
 from extender.scheduling.scheduler import Scheduler
 from extender.settings.scheduling import SchedulingSettings
@@ -55,12 +60,18 @@ class Binder:
         self._events = events
         self._check_gate = check_gate
         self._wait_seconds = settings.bind_timeout_seconds * _SHARE_OF_TIMEOUT
-        self._locks = NodeLocks(cluster, ledger, settings.node_lock_seconds, check_gate)
+        self._pauses = Pauses(ledger)
+        self._handover = Handover(cluster, ledger, self._pauses, check_gate)
+        self._locks = NodeLocks(cluster, ledger, self._handover, settings.node_lock_seconds, check_gate)
         self._assumed = Assumed(ledger)
         self._writer = BindingWriter(cluster, ledger, self._locks)
         # By namespace and name; each is set when that pod's bind ends.
         self._under_way: dict[tuple[str, str], asyncio.Event] = {}
+        self._known_stuck: dict[str, Lock | None] = {}
         ledger.on_pod.append(self._pod_changed)
+        self._pauses.on_pause.append(self._warn_of_pause)
+        if cluster.live:
+            self._handover.follow()
 
     async def bind(
         self, namespace: str, name: str, uid: str, node: str, hang_up: HangUp | None = None
@@ -114,7 +125,25 @@ class Binder:
                     except (ApiError, InvalidInputError) as error:
                         log.warning("the bind of %s is still unsettled: %s", hold.pod.full_name, error)
             if self._cluster.live:
+                self._pauses.end_due()
+                await self._handover.review()
                 await self._locks.sweep(self._under_way)
+                await self._leave_stuck_nodes()
+
+    async def _leave_stuck_nodes(self) -> None:
+        """As a lock becomes stuck, end the waits of the pods that fit elsewhere.
+
+        Only once, since kube-scheduler may know better and send them back.
+        """
+        ledger, pacer = self._ledger, Pacer()
+        stuck = {node: ledger.locks[node].lock for node in ledger.stuck}
+        newly = {node for node, lock in stuck.items() if self._known_stuck.get(node) != lock}
+        self._known_stuck = stuck
+        for hold in ledger.holds if newly else ():
+            if hold.pod.node in newly and _unsettled(hold) and hold.slot is None:
+                if not ledger.stuck.issuperset(Question(ledger, hold.pod).scan(make_offer(ledger)).passed()):
+                    self._writer.stop_waiting(hold.owner)
+                await pacer.breathe()
 
     async def _bind(self, namespace: str, name: str, uid: str, node: str, caller: Caller) -> None:
         self._check_gate()
@@ -207,6 +236,16 @@ class Binder:
                 f"node {pod.node} time-slices its cards, so nothing limits the GPU memory of their users"
             )
             self._events.record(subject, "GPUMemoryNotEnforced", message, warning=True)
+
+    def _warn_of_pause(self, node: str) -> None:
+        message = (
+            f"the device plugin did not answer, so no card is given out for up to {PAUSE_SECONDS} seconds"
+        )
+        # Every replica pauses the node, and the leader says so.
+        with suppress(UnavailableError):
+            self._check_gate()
+            # kubectl finds a node's events by its name in the place of a UID.
+            self._events.record(Subject(NODE, "", node, node), "DevicePluginDown", message, warning=True)
 
     @asynccontextmanager
     async def _alone(self, namespace: str, name: str) -> AsyncIterator[None]:

@@ -175,13 +175,20 @@ class BindingWriter:
             self.stop_waiting(hold.owner)
 
         self._check_held(hold)
+        node = hold.pod.node
+        first_owner = self._locks.last_owner(node)
         listener = None if caller.hang_up is None else asyncio.create_task(notice(caller.hang_up))
         try:
             async with asyncio.timeout(caller.deadline - time.monotonic()) as self._waits[hold.owner]:
                 yield
         except TimeoutError:
             self._check_held(hold)
-            message = f"node {hold.pod.node} stayed locked ({LOCK}); is its device plugin running?"
+            if self._locks.last_owner(node) is not first_owner and node not in self._ledger.stuck:
+                message = (
+                    f"node {node} starts GPU pods one at a time, and others are ahead; this one will retry"
+                )
+                raise BindError(message, "NodeBusy") from None
+            message = f"node {node} stayed locked ({LOCK}); is its device plugin running?"
             raise BindError(message, "NodeLocked") from None
         finally:
             del self._waits[hold.owner]

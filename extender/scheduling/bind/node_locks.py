@@ -16,6 +16,7 @@ from extender.model.decoding import decode
 from extender.model.errors import InvalidInputError, UnavailableError
 from extender.model.objects import Node
 from extender.scheduling.bind.fence import fence
+from extender.scheduling.bind.handover import PATIENCE_SECONDS, Handover
 
 log = logging.getLogger(__name__)
 
@@ -23,16 +24,24 @@ log = logging.getLogger(__name__)
 _LOOK_AGAIN_SECONDS = 2
 # A lock that has stood this long is looked into, even though no bind wants its node.
 _SWEEP_AFTER_SECONDS = 5
+# The plugin needs two seconds for a pod. A node whose lock has stood this long is passed over.
+STUCK_AFTER_SECONDS = 30
 _NAME = re.compile(r"[a-z0-9][-a-z0-9.]*")
 
 
 class NodeLocks:
     def __init__(
-        self, cluster: Cluster, ledger: Ledger, expiry_seconds: float, check_gate: Callable[[], None]
+        self,
+        cluster: Cluster,
+        ledger: Ledger,
+        handover: Handover,
+        expiry_seconds: float,
+        check_gate: Callable[[], None],
     ) -> None:
         self._check_gate = check_gate
         self._cluster = cluster
         self._ledger = ledger
+        self._handover = handover
         self._expiry_seconds = expiry_seconds
         self._queues: dict[str, asyncio.Lock] = {}
         self._queued: Counter[str] = Counter()
@@ -68,17 +77,24 @@ class NodeLocks:
         while True:
             changed.clear()
             seen = seen or await self._fetch(node)
+            wait: float = _LOOK_AGAIN_SECONDS
             if seen.version != self._replaced.get(node) and await self._is_free(seen.lock, pod):
+                wait = min(wait, await self._handover.seconds_to_wait(node))
+            if not wait:
                 if await self._write(node, seen, write_lock(self._ledger.clock(), pod.namespace, pod.name)):
                     self._owners[node] = pod
+                    self._handover.locked_for(pod)
                     return
                 seen = None
                 continue
             seen = None
             with suppress(TimeoutError):
-                async with asyncio.timeout(_LOOK_AGAIN_SECONDS):
+                async with asyncio.timeout(wait):
                     await changed.wait()
                 seen = self._ledger.locks.get(node)
+
+    def last_owner(self, node: str) -> PodRecord | None:
+        return self._owners.get(node)
 
     async def release(self, pod: PodRecord) -> None:
         """Undo `acquire` for a pod that is surely not bound. On failure, the next bind reclaims it."""
@@ -96,6 +112,8 @@ class NodeLocks:
         now = self._ledger.clock()
         standing = [(node, seen.lock) for node, seen in self._ledger.locks.items() if seen.lock is not None]
         self._due = {each: self._due.get(each, now + _SWEEP_AFTER_SECONDS) for each in standing}
+        for node, _ in standing:
+            self._note_age(node)
         for node, lock in standing:
             seen = self._ledger.locks.get(node)
             if self._due[node, lock] > now or seen is None or seen.lock != lock:
@@ -130,15 +148,19 @@ class NodeLocks:
         if (ours := self._owners.get(node)) and lock[1:] == (ours.namespace, ours.name):
             uid = ours.uid
         if known is not None and known.uid == uid and known.node:
-            # The kubelet asks for all of a pod's cards before it starts any container.
-            return known.node != node or known.running
+            # The kubelet asks for all of a pod's cards before it reports on that pod.
+            return known.node != node or known.admitted
         hold = self._ledger.holds.get(uid)
         if hold is not None and hold.confirmed:
             return hold.pod.node != node
         # Its bind was cut off, perhaps with another process, and the Binding may still be on its way.
         self._check_gate()
         owner = await fence(self._cluster, lock.namespace, lock.name)
-        return owner is None or owner.finished or owner.spec.node_name != node
+        if owner is None:
+            # It may have been bound and deleted unseen, and the kubelet may still ask for its cards.
+            self._handover.doubt(node)
+            return abs(self._ledger.clock() - lock.taken) >= PATIENCE_SECONDS
+        return owner.finished or owner.spec.node_name != node
 
     async def _fetch(self, node: str) -> NodeLock:
         return read_node_lock(decode(await self._cluster.get(NODE, "", node), Node, f"node {node}"))
@@ -157,7 +179,15 @@ class NodeLocks:
             self._replaced[node] = seen.version
         return True
 
+    def _note_age(self, node: str) -> None:
+        seen = self._ledger.locks.get(node)
+        if seen and seen.lock and self._ledger.clock() - seen.lock.taken > STUCK_AFTER_SECONDS:
+            self._ledger.stuck.add(node)
+        else:
+            self._ledger.stuck.discard(node)
+
     def _node_changed(self, node: str) -> None:
+        self._note_age(node)
         if node not in self._ledger.nodes:
             self._replaced.pop(node, None)
             self._owners.pop(node, None)
@@ -165,7 +195,8 @@ class NodeLocks:
             changed.set()
 
     def _pod_changed(self, old: PodRecord | None, new: PodRecord | None) -> None:
-        if old is not None and (new is None or new.running) and (changed := self._changed.get(old.node)):
+        pod = new or old
+        if pod and (new is None or new.served or new.admitted) and (changed := self._changed.get(pod.node)):
             changed.set()
 
 
