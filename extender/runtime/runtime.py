@@ -12,6 +12,7 @@ from extender.model.visibility import Sees, sees_all
 from extender.pools.service import Pools
 from extender.queue.controller import Waiting
 from extender.reports.explain.causes import Cause
+from extender.queue.new_room import NewRoom
 from extender.reports.explain.explanation import Explanation
 from extender.reports.explain.pods import Created, explain_pod
 from extender.reports.metrics.monitoring import Monitoring
@@ -26,6 +27,7 @@ class Runtime:
         self.monitoring = Monitoring(self.core)
         self.webhook = PodWebhook(cluster, self.core.reservations, self.core.namespaces, settings)
         self.waiting = Waiting(self.core)
+        self.new_room = NewRoom(self.core)
         self.apps = Apps(self.core, self.webhook)
         self.pools = Pools(self.core)
 

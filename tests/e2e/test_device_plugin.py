@@ -2,9 +2,11 @@
 
 import pytest
 
-from tests.e2e.builders import node
+from extender.queue.new_room import NOWHERE
+from tests.e2e.builders import GPU, node, pod
 from tests.e2e.device_plugin import DevicePlugin
 from tests.e2e.plugin_cases import CARD_MIB, PluginCases
+from tests.e2e.processes import wait_until
 from tests.e2e.stack import Stack
 
 
@@ -40,3 +42,34 @@ def cards():
 
 class TestTheStandIn(PluginCases):
     pass
+
+
+def test_a_pause_is_an_event_on_the_node(stack, plugin):
+    stack.add(node("dead", [2 * CARD_MIB]))
+    plugin.crash("dead")
+    stack.api.create(pod("first", CARD_MIB + 1))
+    (event,) = wait_until(
+        lambda: stack.api.list("Event", fieldSelector="reason=DevicePluginDown"), "the event"
+    )
+    assert (event["involvedObject"]["name"], event["type"]) == ("dead", "Warning")
+    assert {card["state"] for card in stack.nodes()["dead"]["cards"]} == {"paused"}
+
+
+def test_share_pods_that_were_refused_for_cpu_take_a_new_node(stack, plugin):
+    for name in ("a", "b"):
+        stack.api.create(pod(name, 1000, cpu="100"))
+        assert "Insufficient cpu" in stack.until_refused(name)
+    stack.api.create(node("n2", [CARD_MIB], cpu="256"))
+    assert [stack.until_bound(name) for name in ("a", "b")] == ["n2", "n2"]
+    nominated = lambda: stack.api.list("Pod", fieldSelector=f"status.nominatedNodeName={NOWHERE}")  # noqa: E731
+    wait_until(lambda: not nominated(), "the nomination to be withdrawn")
+
+
+def test_kube_scheduler_preempts_for_a_counted_card(stack, plugin):
+    """It would not if the count were among its ignored resources, which would also wake some waiting pods."""
+    counted = {"nodeSelector": {"kubernetes.io/hostname": "counted"}}
+    stack.api.create({"kind": "PriorityClass", "metadata": {"name": "urgent"}, "value": 1000})
+    stack.add(node("counted", allocatable={GPU: "1"}), pod("low", gpus=1, **counted))
+    wait_until(lambda: "default/low" in plugin.started, "the first pod to start")
+    stack.api.create(pod("high", gpus=1, priorityClassName="urgent", **counted))
+    assert (stack.until_bound("high"), stack.api.get("Pod", "low")) == ("counted", None)
