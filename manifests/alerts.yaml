@@ -27,7 +27,8 @@ groups:
         annotations: {summary: "Relists keep correcting {{ $labels.kind }} objects on {{ $labels.instance }}."}
       - alert: FastfitBindsFail
         expr: >-
-          sum(rate(fastfit_binds_total{reason!="Bound"}[10m])) / sum(rate(fastfit_binds_total[10m])) > 0.2
+          sum(rate(fastfit_binds_total{reason!~"Bound|NodeBusy"}[10m]))
+          / sum(rate(fastfit_binds_total[10m])) > 0.2
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "More than a fifth of fastfit's binds fail."}

@@ -538,6 +538,8 @@ rules:
   - {apiGroups: [""], resources: [pods, nodes], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [pods/binding, events], verbs: [create]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  # To have kube-scheduler retry waiting pods when a node comes.
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   # Callers of the TLS port.
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}

@@ -11,6 +11,7 @@ tests:
       - {series: fastfit_drift_total, values: 0x10 2x19}
       - {series: 'fastfit_binds_total{reason="Bound"}', values: 0+100x30}
       - {series: 'fastfit_binds_total{reason="NodeLocked"}', values: 0+1x30}
+      - {series: 'fastfit_binds_total{reason="NodeBusy"}', values: 0+100x30}
       - {series: 'fastfit_verb_duration_seconds_bucket{verb="place",le="0.01"}', values: 0+100x30}
       - {series: 'fastfit_verb_duration_seconds_bucket{verb="place",le="+Inf"}', values: 0+100x30}
       - {series: 'fastfit_card_memory_bytes{card="full"}', values: 16x30}
