@@ -1,3 +1,5 @@
+import json
+
 import pytest
 import yaml
 from typer.testing import CliRunner
@@ -68,3 +70,12 @@ def test_what_does_not_carry_over_is_noted():
 def test_bad_input(documents, complaint):
     with pytest.raises(InvalidInputError, match=complaint):
         import_settings(documents)
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_preferred_allocation_on_any_node_is_carried_over(enabled):
+    nodes = [{"name": "a"}, {"name": "b", "enablegetpreferredallocation": enabled}]
+    plugin = {"kind": "ConfigMap", "data": {"config.json": json.dumps({"nodeconfig": nodes})}}
+    unrelated = {"kind": "ConfigMap", "data": {"config.json": "// not JSON"}}
+    gpu = import_settings([CONFIG_MAP, plugin, unrelated]).settings["gpu"]
+    assert gpu.get("preferredAllocation", False) == enabled

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, get_args
 
 from extender.files.documents import read_documents
-from extender.model.decoding import convert
+from extender.model.decoding import convert, decode
 from extender.model.errors import InvalidInputError, quoted
 from extender.model.objects import Shaped
 from extender.settings import Settings
 from extender.settings.gpu import PolicyName
 
 _FILE = "device-config.yaml"
+_PLUGIN_FILE = "config.json"
 # From a key of HAMi's `nvidia` block to its place in the settings.
 _PLACES = {
     "resourceCountName": ("gpu", "resources", "count"),
@@ -61,8 +62,16 @@ class _Deployment(Shaped, frozen=True):
     spec: _DeploymentSpec = _DeploymentSpec()
 
 
+class _NodeSettings(Shaped, frozen=True):
+    enablegetpreferredallocation: bool = False
+
+
+class _PluginSettings(Shaped, frozen=True):
+    nodeconfig: tuple[_NodeSettings, ...] | None = None
+
+
 def import_settings(documents: Sequence[Any]) -> Imported:
-    """From HAMi's device ConfigMap, or the file in it, and its scheduler's Deployment if given."""
+    """From HAMi's device ConfigMap, or the file in it, and if given its Deployment and plugin's ConfigMap."""
     objects = list(_flattened(documents))
     nvidia = _nvidia_block(objects)
     settings: dict[str, Any] = {"gpu": {}}
@@ -78,6 +87,8 @@ def import_settings(documents: Sequence[Any]) -> Imported:
         notes.append(
             "defaultGPUNum is 0, but fastfit gives one card to a pod that names only memory or cores"
         )
+    if any(node.enablegetpreferredallocation for node in _node_settings(objects)):
+        settings["gpu"]["preferredAllocation"] = True
     flags = _flags(objects)
     for name, (flag, default) in _POLICIES.items():
         known = [each for each in flags.get(flag, "").split(",") if each in get_args(PolicyName)]
@@ -111,6 +122,14 @@ def _nvidia_block(objects: list[dict[str, Any]]) -> dict[str, Any]:
             "`kubectl get -n kube-system configmap/hami-scheduler-device deployment/hami-scheduler -o yaml`"
         )
     return blocks[0]
+
+
+def _node_settings(objects: list[dict[str, Any]]) -> Iterator[_NodeSettings]:
+    for each in objects:
+        data = each.get("data")
+        # A whole namespace may be given, and other programs use that file name too.
+        if isinstance(data, dict) and '"nodeconfig"' in (text := str(data.get(_PLUGIN_FILE))):
+            yield from decode(text.encode(), _PluginSettings, _PLUGIN_FILE).nodeconfig or ()
 
 
 def _flags(objects: list[dict[str, Any]]) -> dict[str, str]:
