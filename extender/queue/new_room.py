@@ -52,9 +52,11 @@ class NewRoom:
             try:
                 await self._nominate_and_withdraw(pod)
             except ApiError as error:
-                log.warning("cannot have the pods that wait for a node tried again: %s", error)
-                if error.status != 403:
+                if error.status in (404, 409):
+                    # The watch is behind on that pod.
                     self._due.add(int(now) + 1)
+                else:
+                    log.warning("cannot have the pods that wait for a node tried again: %s", error)
 
     async def _retry_forever(self) -> None:
         while True:
