@@ -82,7 +82,7 @@ class PluginCases:
         until_seen(plugin, "doomed")
         queue_up(stack)
         stack.api.delete("Pod", "doomed")
-        wait_until(lambda: len(plugin.seen) > 1 and stack.lock_owner("n1") in QUEUE, "the lock to move on")
+        wait_until(lambda: stack.lock_owner("n1") in QUEUE, "the lock to move on")
         robbed = stack.lock_owner("n1")
         until_seen(plugin, robbed)
         plugin.resume()
@@ -121,7 +121,8 @@ class PluginCases:
         until_settled(plugin, "foreign")
         queue_up(stack)
         until_settled(plugin, *QUEUE)
-        assert (list(plugin.failed), plugin.started) == (["default/foreign"], [])
+        assert list(plugin.failed) == ["default/foreign"]
+        assert {stack.api.get("Pod", name)["status"]["phase"] for name in QUEUE} == {"Pending"}
         assert_each_has_its_own(stack, plugin, QUEUE)
 
     def test_a_dead_plugin_costs_one_pod_and_the_rest_run_when_it_is_back(self, stack, plugin):
