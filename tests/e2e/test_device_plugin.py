@@ -56,6 +56,15 @@ def test_a_pause_is_an_event_on_the_node(stack, plugin):
 
 
 def test_share_pods_that_were_refused_for_cpu_take_a_new_node(stack, plugin):
+    # A pod that a cordoned node has also refused is woken by any new node.
+    stack.api.request("DELETE", "/api/v1/nodes", fieldSelector="spec.unschedulable=true")
+
+    def sees_one_node() -> bool:
+        name = f"probe-{len(stack.api.list('Pod'))}"
+        stack.api.create(pod(name, cpu="1000"))
+        return stack.until_refused(name).startswith("0/1 ")
+
+    wait_until(sees_one_node, "kube-scheduler to forget the cordoned nodes")
     for name in ("a", "b"):
         stack.api.create(pod(name, 1000, cpu="100"))
         assert "Insufficient cpu" in stack.until_refused(name)
