@@ -15,6 +15,7 @@ from extender.cluster.kinds import POD
 from extender.core.core import Core
 from extender.ledger.records import PodRecord
 from extender.queue.gangs.controller import GangController
+from extender.queue.new_room import NewRoom
 from extender.queue.preemption.nominations import Nominations
 from extender.queue.preemption.preemptor import Preemptor
 from extender.queue.waiters import Waiters
@@ -42,6 +43,7 @@ class Waiting:
             "Pods that fastfit turned away and that still wait.",
             registry=core.registry,
         ).set_function(self._waiters.__len__)
+        self.new_room = NewRoom(core, self._was_turned_away, self._waiters.adopt)
         self.nominations = Nominations(core)
         self.preemptor = Preemptor(core, self._wake) if core.settings.preemption.enabled else None
         self.gangs = GangController(core, self._wake)

@@ -1,12 +1,15 @@
 """Has kube-scheduler try pods with a share of a card again when a node comes or grows.
 
 It would do so itself, but in deciding whether the node could help, it forgets `ignoredResources`, and no node
-advertises GPU memory. A pod that its own resource filter refused then waits five minutes, and an annotation
-does not wake it. What does is the end of a nomination: it then retries all such pods up to that priority.
+advertises GPU memory. A pod that its own resource filter refused then waits five minutes.
+
+Without queueing hints, any write to the pod wakes it, so it joins the pods that fastfit itself turned away.
+With them, only the end of a nomination does: kube-scheduler then retries all such pods up to that priority.
 """
 
 import asyncio
 import logging
+from collections.abc import Callable
 
 from extender.cluster.interface import ApiError
 from extender.cluster.kinds import POD
@@ -26,7 +29,11 @@ _DELAYS_SECONDS = (1, 15)
 
 
 class NewRoom:
-    def __init__(self, core: Core) -> None:
+    def __init__(
+        self, core: Core, turned_away: Callable[[PodRecord], bool], adopt: Callable[[list[PodRecord]], None]
+    ) -> None:
+        self._turned_away = turned_away
+        self._adopt = adopt
         self._core = core
         self._ledger = core.ledger
         self._shares = frozenset(device_sources(core.settings.gpu).share_resources)
@@ -48,7 +55,10 @@ class NewRoom:
         if self._core.gate.why_not_granting():
             self._due.add(int(now))
             return
-        for pod in await self._most_important():
+        forgotten = await self._forgotten()
+        if forgotten:
+            self._adopt(forgotten)
+        for pod in _most_important(forgotten):
             try:
                 await self._nominate_and_withdraw(pod)
             except ApiError as error:
@@ -73,20 +83,16 @@ class NewRoom:
         if any(amount > before.get(resource, 0) for resource, amount in node.allocatable.items()):
             self._due.update(round(self._core.clock()) + delay for delay in _DELAYS_SECONDS)
 
-    async def _most_important(self) -> list[PodRecord]:
-        """One waiting pod for each scheduler, since each may be a process of its own."""
-        pacer, schedulers = Pacer(), {*self._core.settings.scheduler_names, "default-scheduler"}
-        chosen: dict[str, PodRecord] = {}
+    async def _forgotten(self) -> list[PodRecord]:
+        pacer, found = Pacer(), []
         for pod in list(self._ledger.pending.values()):
             await pacer.breathe()
-            if pod.scheduler in schedulers and self._may_be_forgotten(pod):
-                rival = chosen.get(pod.scheduler)
-                if rival is None or pod.priority > rival.priority:
-                    chosen[pod.scheduler] = pod
-        return list(chosen.values())
+            if self._may_be_forgotten(pod):
+                found.append(pod)
+        return found
 
     def _may_be_forgotten(self, pod: PodRecord) -> bool:
-        waiting = pod.turned_away and not (pod.terminating or pod.shape.spec.scheduling_gates)
+        waiting = self._turned_away(pod) and not pod.terminating
         # A pod with a true nomination or a hold is on its way to a node.
         idle = pod.nominated in ("", NOWHERE) and self._ledger.holds.get(pod.uid) is None
         return waiting and idle and not self._shares.isdisjoint(pod.shape.requests)
@@ -97,3 +103,8 @@ class NewRoom:
         withdraw = {"metadata": {"uid": pod.uid}, "status": {"nominatedNodeName": None}}
         for patch in (nominate, withdraw):
             await self._core.cluster.patch(POD, pod.namespace, pod.name, patch, "status")
+
+
+def _most_important(pods: list[PodRecord]) -> list[PodRecord]:
+    """One for each scheduler, since each may be a process of its own."""
+    return list({pod.scheduler: pod for pod in sorted(pods, key=lambda pod: pod.priority)}.values())

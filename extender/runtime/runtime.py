@@ -27,7 +27,6 @@ class Runtime:
         self.monitoring = Monitoring(self.core)
         self.webhook = PodWebhook(cluster, self.core.reservations, self.core.namespaces, settings)
         self.waiting = Waiting(self.core)
-        self.new_room = NewRoom(self.core)
         self.apps = Apps(self.core, self.webhook)
         self.pools = Pools(self.core)
 
