@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from extender.cluster.pacing import Pacer, run_now
 from extender.ledger.holds import Hold
-from extender.ledger.question import Offer
+from extender.ledger.question import Offer, make_offer
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
 from extender.placement.probes import nodes_matching
@@ -152,7 +152,7 @@ class Repairs:
         return nodes_matching(self._ledger, slot.pod, slot.ties)
 
     def bring_slot(self, pod: PodRecord, offer: Offer) -> bool:
-        """Move a slot of the pod's to an offered node, since kube-scheduler has ruled the slot's own out."""
+        """Move a slot of the pod's to an offered node, since the slot's own is ruled out or stuck."""
         for hold in self._keeper.slots_for(pod)[:1]:
             found, statement = self._keeper.slot_of(hold), self._keeper.freeing(hold)
             if found is None or found[1].pinned:
@@ -160,7 +160,8 @@ class Repairs:
             nodes = set(statement.question(pod).scan(offer).passed())
             if found[1].ties:
                 nodes.intersection_update(self._reach(found[1]) or ())
-            node = statement.scan(pod, nodes, scored=True).best()
+            question, reached = statement.question(pod), make_offer(self._ledger, nodes)
+            node = question.scan(reached, scored=True, last_resorts=self._ledger.stuck).best()
             if (
                 node is not None
                 and not self._ledger.is_guest(node)

@@ -12,7 +12,6 @@ from extender.model.visibility import Sees, sees_all
 from extender.pools.service import Pools
 from extender.queue.controller import Waiting
 from extender.reports.explain.causes import Cause
-from extender.queue.new_room import NewRoom
 from extender.reports.explain.explanation import Explanation
 from extender.reports.explain.pods import Created, explain_pod
 from extender.reports.metrics.monitoring import Monitoring

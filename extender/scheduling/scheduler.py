@@ -164,7 +164,11 @@ class Scheduler:
         )
 
     def _steer(self, pod: PodRecord, offer: Offer) -> tuple[Decision, PodRecord, Hold] | None:
-        for slot in self._slots(pod):
+        slots = self._slots(pod)
+        stuck = bool(slots and pod.shape.asks) and slots[0].pod.node in self._ledger.stuck
+        if stuck and len(offer) > 1 and self._repairs.bring_slot(pod, offer):
+            slots = sorted(self._slots(pod), key=lambda slot: slot.pod.node in self._ledger.stuck)
+        for slot in slots:
             node = slot.pod.node
             if node in offer and (taken := self._in_slot(pod, slot)):
                 question, placed = taken

@@ -106,6 +106,13 @@ def test_a_slot_follows_its_pod_when_kube_scheduler_rules_its_node_out():
     assert world.place(world.create(LLM), ["b"]) == "b"
 
 
+@pytest.mark.parametrize(("other_card", "chosen"), [(CARD, "b"), (100, "a")])
+def test_a_slot_leaves_a_node_whose_lock_is_stuck_if_another_fits(other_card, chosen):
+    world = reserved_on_a(node("b", [other_card]))
+    world.ledger.stuck.add("a")
+    assert world.place(world.create(LLM)) == chosen
+
+
 def test_a_slot_moves_only_where_its_volume_reaches():
     term = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": ["east"]}]}
     world = World(
