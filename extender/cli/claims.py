@@ -30,19 +30,22 @@ async def claims(
     namespace: str | None,
     output: Format | None,
 ) -> bool:
+    unserved: list[ClaimReport] = []
     if paths:
         reports = await _of_files(source, paths, pool)
     else:
         async with asking(source, (POOL, CLAIM, NAMESPACE, RESOURCE_QUOTA)) as client:
             if pool is None:
-                reports = (await client.get("/v1/pools", PoolList)).pools
+                listed = await client.get("/v1/pools", PoolList)
+                reports, unserved = listed.pools, listed.unserved
             else:
                 reports = [await client.get(f"/v1/pools/{segment(pool)}", PoolReport)]
     if namespace:
+        unserved = [each for each in unserved if each.namespace == namespace]
         for report in reports:
             report.claims = [each for each in report.claims if each.namespace == namespace]
     if output:
-        terminal.say_data(PoolList(reports) if pool is None else reports[0], output)
+        terminal.say_data(PoolList(reports, unserved) if pool is None else reports[0], output)
         return True
     if not reports:
         say("There are no pools. To try some from files: fastfit claims -f FILE")
@@ -51,6 +54,8 @@ async def claims(
             say("")
         say(["Pool ", (report.name, STRONG), f": {counted(len(report.claims), 'claim')}"])
         _show(report)
+    stuck = (f"{each.namespace}/{each.name}: {each.message}" for each in unserved)
+    terminal.say_list("Claims that no pool serves", stuck)
     return True
 
 

@@ -2,10 +2,12 @@
 
 import io
 import sys
+from typing import Annotated
 
 import typer
 
 from extender.cli import commands
+from extender.cli.help import Command, Group
 from extender.cli.import_hami import import_hami
 from extender.cli.remove_finalizers import remove_finalizers
 from extender.cli.replay import replay
@@ -22,9 +24,27 @@ _EPILOG = (
 _LEADING = ("--kubeconfig", "--context", "--namespace", "-n", "--server", "--snapshot", "--token")
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"fastfit {version('kube-fastfit')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """The options that come before any command."""
+
+
 def make_command(completion: bool = True) -> typer.Typer:
     app = typer.Typer(
         name="fastfit",
+        cls=Group,
+        callback=_options,
         help="A kube-scheduler extender for clusters that share GPUs.",
         epilog=_EPILOG,
         no_args_is_help=True,
@@ -33,15 +53,15 @@ def make_command(completion: bool = True) -> typer.Typer:
         context_settings={"help_option_names": ["--help", "-h"]},
     )
     for command in (commands.top, commands.explain, commands.admit, commands.claims, commands.snapshot):
-        app.command(rich_help_panel=_ASK)(command)
+        app.command(cls=Command, rich_help_panel=_ASK)(command)
     for command in (serve, scheduler_config, commands.render, remove_finalizers):
-        app.command(rich_help_panel=_RUN)(command)
+        app.command(cls=Command, rich_help_panel=_RUN)(command)
     for command in (commands.check, import_hami, replay):
-        app.command(rich_help_panel=_MOVE)(command)
-    apps = typer.Typer(help="Look at an app, stop it, or resume it.", no_args_is_help=True)
-    apps.command("status")(commands.app_status)
-    apps.command("stop")(commands.app_stop)
-    apps.command("resume")(commands.app_resume)
+        app.command(cls=Command, rich_help_panel=_MOVE)(command)
+    apps = typer.Typer(help="Look at an app, stop it, or resume it.", cls=Group, no_args_is_help=True)
+    apps.command("status", cls=Command)(commands.app_status)
+    apps.command("stop", cls=Command)(commands.app_stop)
+    apps.command("resume", cls=Command)(commands.app_resume)
     app.add_typer(apps, name="app", rich_help_panel=_RUN)
     return app
 

@@ -20,9 +20,13 @@ def replay(
     trace: Annotated[
         Path | None, Argument(help="A pod list in CSV, or a folder of them. Default: a generated trace.")
     ] = None,
-    nodes: Annotated[Path | None, Option(help="The node list. Default: the one beside the pod list.")] = None,
-    policy: Annotated[list[str] | None, Option(help="May be repeated. Default: every policy.")] = None,
-    seeds: Annotated[int, Option(min=1, help="Runs to average over.")] = 3,
+    nodes: Annotated[
+        Path | None, Option(help="The node list. Default: the one beside the pod list.", metavar="FILE")
+    ] = None,
+    policy: Annotated[
+        list[str] | None, Option(help="May be repeated. Default: every policy.", metavar="NAME")
+    ] = None,
+    seeds: Annotated[int, Option(min=1, help="Runs to average over.", metavar="N")] = 3,
     churn: Annotated[bool, Option("--churn", help="Let pods leave, and measure the steady state.")] = False,
     plot: Annotated[Path | None, Option(help="Write an SVG plot here.", metavar="FILE")] = None,
     output: Output = None,

@@ -12,7 +12,9 @@ _VERSION_SECONDS = 3
 
 
 def scheduler_config(
-    url: Annotated[str, Option(help="Where kube-scheduler reaches fastfit.")] = "http://127.0.0.1:8888",
+    url: Annotated[
+        str, Option("--url", help="Where kube-scheduler reaches fastfit.", metavar="URL")
+    ] = "http://127.0.0.1:8888",
     kubeconfig: Annotated[
         Path | None,
         Option(help="The kubeconfig for kube-scheduler, if it runs outside a pod.", metavar="PATH"),

@@ -5,19 +5,18 @@ from collections.abc import Iterator, Sequence
 from extender.cli import terminal
 from extender.cli.opening import asking
 from extender.cli.options import Format, Source
-from extender.cli.terminal import FAINT, STRONG, Line, bar, say, say_table
+from extender.cli.terminal import BAD, FAINT, STRONG, UNSURE, Line, Piece, bar, say, say_table
 from extender.devices.cards import short_model
 from extender.model import quantity
 from extender.model.errors import InvalidInputError, quoted
-from extender.model.wording import counted, some
-from extender.reports.nodes import CardView, NodeView
+from extender.model.wording import counted, mebibytes, some
+from extender.reports.nodes import CardView, NodeView, short_ids
 from extender.reports.summary import Room, Summary
 from extender.server.nodes import Nodes
 from extender.settings.gpu import ResourceNames
 
 _MOST_NODES = 20
 _MOST_HOLDERS = 4
-_UUID_LENGTH, _ID_START = 40, 12
 
 
 async def top(
@@ -40,6 +39,8 @@ async def top(
     if output:
         terminal.say_data({"summary": summary, "nodes": nodes}, output)
         return True
+    say_table(list(_summary_rows(summary)))
+    say("")
     nodes.sort(key=lambda node: not (node.cards or node.problem))
     shown = nodes if every or names else nodes[:_MOST_NODES]
     say_table([row for node in shown for row in _node_rows(node)])
@@ -47,45 +48,44 @@ async def top(
         say(f"and {len(nodes) - len(shown):,} more nodes; --all shows them")
     if namespace and not nodes:
         say(f"No pod of namespace {namespace} holds a card.")
-    say("")
-    say_table(list(_summary_rows(summary)))
     return True
 
 
 def _node_rows(node: NodeView) -> Iterator[list[Line]]:
-    yield [(node.name, STRONG), *_host_cells("cpu", node.requested, node.allocatable)]
+    yield [(node.name, STRONG), *_host_cells("cpu", node.requested, node.allocatable), _marks(node)]
     yield ["", *_host_cells("memory", node.requested, node.allocatable)]
-    # The start of a UUID tells cards apart, and leaves the line room for their holders.
-    starts = {card.id[:_ID_START] for card in node.cards}
     use: list[Line]
-    for card in node.cards:
+    for card, name in zip(node.cards, short_ids([card.id for card in node.cards]), strict=True):
         if card.shared:
-            use = [bar(card.used_memory, card.memory), _of(card.used_memory, card.memory)]
+            use = [bar(card.used_memory, card.memory), f"{card.used_memory} / {mebibytes(card.memory)}"]
         else:
             use = [bar(card.used_slots, card.slots), f"{card.used_slots} / {counted(card.slots, 'slot')}"]
-        cut = len(card.id) >= _UUID_LENGTH and len(starts) == len(node.cards)
-        yield [
-            f"  {card.id[:_ID_START]}..." if cut else f"  {card.id}",
-            short_model(card.model),
-            *use,
-            _holders(card),
-        ]
+        yield [f"  {name}", short_model(card.model), *use, _holders(card, node)]
     if node.problem:
         yield [(f"  its cards cannot be read: {node.problem}", "red")]
 
 
-def _holders(card: CardView) -> Line:
+def _marks(node: NodeView) -> Line:
+    marks: list[Piece] = [(f"{word}  ", BAD) for word in node.out_of_service]
+    if node.taints:
+        marks.append((f"tainted {', '.join(node.taints)}", UNSURE))
+    return marks
+
+
+def _holders(card: CardView, node: NodeView) -> Line:
     names = [f"{pod} (held)" if pod in card.held_by else pod for pod in card.pods]
     who = some(names, _MOST_HOLDERS) or ("other namespaces" if card.used_slots else "")
     cores = f"  {card.used_cores}% cores" if card.shared and card.used_cores else ""
-    return [("" if card.state == "ready" else f"{card.state}  ", "red"), who, (cores, FAINT)]
+    troubles = [] if card.state == "ready" else [card.state]
+    troubles += [f"node {word}" for word in node.out_of_service[:1]]
+    return [*((f"{each}  ", "red") for each in troubles), who, (cores, FAINT)]
 
 
 def _host_cells(resource: str, requested: dict[str, str], allocatable: dict[str, str]) -> list[Line]:
     used, total = (_units(each.get(resource, "0")) for each in (requested, allocatable))
     if resource == "cpu":
         return [("cpu", FAINT), bar(used, total), f"{_short(used)} / {_short(total)}"]
-    return [("memory", FAINT), bar(used, total), _of(used / quantity.MIB, total / quantity.MIB)]
+    return [("memory", FAINT), bar(used, total), f"{_short(used / 2**30)} / {_short(total / 2**30)} GiB"]
 
 
 def _summary_rows(summary: Summary) -> Iterator[list[Line]]:
@@ -93,22 +93,26 @@ def _summary_rows(summary: Summary) -> Iterator[list[Line]]:
         for index, line in enumerate(lines):
             yield [("" if index else title, STRONG), line]
 
-    cards = f"{counted(summary.cards, 'card')} ({summary.idle_cards:,} idle)"
-    yield from row("Cluster", f"{counted(summary.nodes, 'node')}, {cards}, {counted(summary.pods, 'pod')}")
+    nodes, pods = counted(summary.nodes, "node"), counted(summary.pods, "pod")
+    if summary.nodes_out_of_service:
+        nodes += f" ({summary.nodes_out_of_service:,} out of service)"
+    cards = f"{counted(summary.cards, 'card')} ({summary.states_of_cards})"
+    yield from row("Cluster", f"{nodes}, {cards}, {pods}")
     if total := summary.gpu_memory:
         used, held, lost = summary.used_gpu_memory, summary.held_gpu_memory, summary.stranded_gpu_memory
-        holds = f", of which {_gib(held)} is held for pods to come" if held else ""
-        owners = [f"{each.namespace} {_gib(each.gpu_memory)}" for each in summary.namespaces]
-        yield from row("GPU memory", f"{_of(used, total)} in use ({used / total:.0%}){holds}")
+        holds = f", of which {mebibytes(held)} is held for pods to come" if held else ""
+        owners = [f"{each.namespace} {mebibytes(each.gpu_memory)}" for each in summary.namespaces]
+        yield from row(
+            "GPU memory", f"{mebibytes(used)} of {mebibytes(total)} in use ({used / total:.0%}){holds}"
+        )
         if owners:
             yield from row("Used by", some(owners, 6))
+        unused = f"{mebibytes(lost)} ({_short(100 * lost / total)}%) is free"
         yield from row(
             "Stranded",
-            f"{_gib(lost)} ({_short(100 * lost / total)}%) is free, but fits none of this cluster's GPU pods"
-            if lost
-            else "none",
+            f"{unused}, but fits none of this cluster's GPU pods" if lost else "none",
             *(
-                f"  {_gib(s.memory)} on {counted(s.cards, 'card')}: {s.message.split(': ')[-1]}"
+                f"  {mebibytes(s.memory)} on {counted(s.cards, 'card')}: {s.detail or s.message}"
                 for s in summary.stranded
             ),
         )
@@ -122,7 +126,7 @@ def _summary_rows(summary: Summary) -> Iterator[list[Line]]:
 
 def _room(room: Room) -> str:
     what = {
-        "GpuMemory": f"{room.gpu_memory} MiB on one card",
+        "GpuMemory": f"{mebibytes(room.gpu_memory)} on one card",
         "WholeCards": counted(room.cards, "whole card"),
         "Cpu": "without a GPU",
     }[room.most]
@@ -130,7 +134,7 @@ def _room(room: Room) -> str:
     # Rounded down, so that a pod of these figures fits.
     cpu, memory = int(_units(room.cpu) * 10) / 10, int(_units(room.memory) * 10 / 2**30) / 10
     taints = f", if it tolerates {', '.join(room.taints)}" if room.taints else ""
-    return f"{what}{kind}, with {_short(cpu)} CPU and {_short(memory)} GiB, on {room.node}{taints}"
+    return f"{what}{kind}, with {_short(cpu)} CPU and {_short(memory)} GiB of RAM, on {room.node}{taints}"
 
 
 def _units(amount: str) -> float:
@@ -139,11 +143,3 @@ def _units(amount: str) -> float:
 
 def _short(number: float) -> str:
     return f"{number:,.1f}".removesuffix(".0")
-
-
-def _gib(mib: float) -> str:
-    return f"{_short(mib / 1024)} GiB"
-
-
-def _of(used_mib: float, total_mib: float) -> str:
-    return f"{_short(used_mib / 1024)} / {_gib(total_mib)}"

@@ -8,6 +8,11 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def mebibytes(size: int) -> str:
+    """GPU memory is always in the unit that pods use, and the size of a card has no comma, to be copied."""
+    return f"{size} MiB" if size < 1_000_000 else f"{size:,} MiB"
+
+
 def some(names: Sequence[str], most: int, total: int | None = None) -> str:
     more = (len(names) if total is None else total) - len(names[:most])
     return ", ".join(names[:most]) + (f" and {more:,} more" if more else "")

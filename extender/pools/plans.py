@@ -13,7 +13,7 @@ from extender.pools.quotas import quota_writes, removal
 from extender.pools.report import NO_EXHAUSTIONS
 from extender.pools.steps import Steps
 from extender.pools.store import Store
-from extender.pools.survey import Survey, choose_pools, survey
+from extender.pools.survey import Survey, choose_pools, of_missing_pools, survey
 from extender.pools.uninstall import NO_FINALIZER_UNTIL
 from extender.pools.writer import Lanes, Note, Plan, Write
 
@@ -79,10 +79,9 @@ def plan_strays(store: Store, now: str) -> Steps[Plan]:
         else:
             _add(lanes, _claim_writes(claim, statuses.stray_status(claim, problem, now)))
         yield
-    for name in store.claims.keys() - store.pools.keys() - {""}:
-        for claim in list(store.claims.get(name, {}).values()):
-            _add(lanes, _claim_writes(claim, statuses.stray_status(claim, f"there is no pool {name}", now)))
-            yield
+    for claim, problem in of_missing_pools(store):
+        _add(lanes, _claim_writes(claim, statuses.stray_status(claim, problem, now)))
+        yield
     return Plan(None, lanes)
 
 

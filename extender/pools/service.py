@@ -16,7 +16,7 @@ from extender.pools.objects import Claim, Pool
 from extender.pools.report import ClaimReport, PoolReport, report
 from extender.pools.steps import Steps, in_slices
 from extender.pools.store import Address, Store
-from extender.pools.survey import choose_pools, survey
+from extender.pools.survey import choose_pools, strays, survey
 
 
 class Pools:
@@ -51,6 +51,16 @@ class Pools:
         self._check_ready()
         return await in_slices(self._reports([pool for _, pool in sorted(self.store.pools.items())], sees))
 
+    async def unserved(self, sees: Sees = sees_all) -> list[ClaimReport]:
+        """The claims that are in no pool's report."""
+        self._check_ready()
+        found = sorted(await in_slices(strays(self.store)), key=lambda each: each[0].full_name)
+        return [
+            ClaimReport(claim.namespace, claim.metadata.name, message=problem)
+            for claim, problem in found
+            if sees(claim.namespace)
+        ]
+
     async def check_pool(self, old: Pool | None, new: Pool) -> list[str]:
         """Return warnings, or raise InvalidInputError to refuse the change."""
         return await in_slices(guards.check_pool(self.store, old, new))
@@ -71,7 +81,12 @@ class Pools:
                 found = yield from survey(self.store, pool, writer.unsettled(name), newcomers)
             except InvalidInputError as error:
                 status = statuses.broken_pool_status(pool.status, str(error), now)
-                reports.append(PoolReport(name, allocation=status.allocation, conditions=status.conditions))
+                stuck = [
+                    ClaimReport(each.namespace, each.metadata.name, message=f"pool {name} cannot be read")
+                    for _, each in sorted(self.store.claims.get(name, {}).items())
+                    if sees(each.namespace) and not each.status.pool.name
+                ]
+                reports.append(PoolReport(name, stuck, status.allocation, conditions=status.conditions))
                 continue
             result = yield from report(name, found.ordering, found.selected, sees)
             errors = {where: error for where, error in writer.errors(name).items() if sees(where)}

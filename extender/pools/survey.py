@@ -127,6 +127,21 @@ def choose_pools(store: Store) -> Steps[list[tuple[Claim, str, str]]]:
     return choices
 
 
+def strays(store: Store) -> Steps[list[tuple[Claim, str]]]:
+    """Each claim that has no pool and can be given none, and why."""
+    found = [(claim, problem) for claim, pool, problem in (yield from choose_pools(store)) if not pool]
+    for stray in of_missing_pools(store):
+        found.append(stray)
+        yield
+    return found
+
+
+def of_missing_pools(store: Store) -> Iterator[tuple[Claim, str]]:
+    for name in store.claims.keys() - store.pools.keys() - {""}:
+        for claim in list(store.claims.get(name, {}).values()):
+            yield claim, f"there is no pool {name}"
+
+
 def _sizes(pools: list[Pool], less_used: bool) -> Iterator[tuple[str, Amounts]]:
     """Of each sound pool."""
     for pool in pools:

@@ -1,10 +1,16 @@
 """Nodes and cards as users see them."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct, field
 
 from extender.ledger.ledger import Ledger
+from extender.ledger.records import NodeRecord
 from extender.ledger.tally import card_users
 from extender.model.quantity import spell_count
+from extender.placement.probes import TROUBLE_TAINTS
+
+_UUID_LENGTH, _ID_START = 40, 12
 
 
 class CardView(Struct, frozen=True, rename="camel"):
@@ -24,13 +30,42 @@ class CardView(Struct, frozen=True, rename="camel"):
     shared: bool
 
 
-class NodeView(Struct, frozen=True):
+class NodeView(Struct, frozen=True, rename="camel"):
     name: str
     allocatable: dict[str, str]
     requested: dict[str, str]
     cards: list[CardView]
     # Why its cards could not be read.
     problem: str
+    # Why it takes no new pods, such as cordoned or unreachable.
+    out_of_service: list[str] = field(default_factory=list)
+    # The other taints that a pod has to tolerate, as kubectl writes them.
+    taints: list[str] = field(default_factory=list)
+
+
+def out_of_service(node: NodeRecord) -> list[str]:
+    """Kubernetes marks each trouble with a taint, and those are what scheduling obeys."""
+    words = ["cordoned"] if node.cordoned else []
+    for taint in node.taints:
+        if taint.key.startswith(TROUBLE_TAINTS) and taint.effect != "PreferNoSchedule":
+            word = taint.key.removeprefix(TROUBLE_TAINTS)
+            words.append("cordoned" if word == "unschedulable" else word)
+    return list(dict.fromkeys(words))
+
+
+def taints_to_tolerate(node: NodeRecord) -> list[str]:
+    return [
+        f"{taint.key}={taint.value}:{taint.effect}" if taint.value else f"{taint.key}:{taint.effect}"
+        for taint in node.taints
+        if not taint.key.startswith(TROUBLE_TAINTS) and taint.effect != "PreferNoSchedule"
+    ]
+
+
+def short_ids(ids: Sequence[str]) -> list[str]:
+    """The start of a UUID tells a node's cards apart, and leaves room for their holders."""
+    if len({each[:_ID_START] for each in ids}) < len(ids):
+        return list(ids)
+    return [f"{each[:_ID_START]}..." if len(each) >= _UUID_LENGTH else each for each in ids]
 
 
 def view_node(ledger: Ledger, name: str) -> NodeView:
@@ -59,7 +94,8 @@ def view_node(ledger: Ledger, name: str) -> NodeView:
             )
         )
     requested = {resource: tally.requested.get(resource, 0) for resource in node.allocatable}
-    return NodeView(name, _spelled(node.allocatable), _spelled(requested), cards, node.problem)
+    amounts = _spelled(node.allocatable), _spelled(requested)
+    return NodeView(name, *amounts, cards, node.problem, out_of_service(node), taints_to_tolerate(node))
 
 
 def _spelled(counts: dict[str, int]) -> dict[str, str]:

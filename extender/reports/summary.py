@@ -17,6 +17,7 @@ from extender.ledger.tally import card_users
 from extender.model.quantity import MIB, spell_count
 from extender.model.visibility import Sees, sees_all
 from extender.placement.probes import TROUBLE_TAINTS, Probe, grown, smaller
+from extender.reports.nodes import out_of_service
 
 _NODES_PER_SLICE = 25
 
@@ -30,6 +31,8 @@ class Stranded(Struct, rename="camel"):
     message: str
     cards: int = 0
     memory: int = field(default=0, name="memoryMiB")
+    # The message without the reason's code.
+    detail: str = ""
 
 
 class Room(Struct, frozen=True, rename="camel"):
@@ -61,6 +64,11 @@ class Summary(Struct, rename="camel", kw_only=True):
     waiting_pods: int = 0
     cards: int = 0
     idle_cards: int = 0
+    # Cordoned, unreachable or the like.
+    nodes_out_of_service: int = 0
+    # On such a node, or not ready themselves.
+    cards_out_of_service: int = 0
+    idle_cards_out_of_service: int = 0
     gpu_memory: int = field(default=0, name="gpuMemoryMiB")
     used_gpu_memory: int = field(default=0, name="usedGpuMemoryMiB")
     held_gpu_memory: int = field(default=0, name="heldGpuMemoryMiB")
@@ -73,6 +81,12 @@ class Summary(Struct, rename="camel", kw_only=True):
     largest: list[Room] = field(default_factory=list)
     # Largest first, and only those that the caller may see.
     namespaces: list[NamespaceUse] = field(default_factory=list)
+
+    @property
+    def states_of_cards(self) -> str:
+        """A card that no pod can get is not called idle."""
+        closed = f", {self.cards_out_of_service:,} out of service" if self.cards_out_of_service else ""
+        return f"{self.idle_cards - self.idle_cards_out_of_service:,} idle{closed}"
 
 
 async def summarize(ledger: Ledger, sees: Sees = sees_all) -> Summary:
@@ -90,7 +104,8 @@ async def summarize(ledger: Ledger, sees: Sees = sees_all) -> Summary:
         await pacer.breathe()
         batch = [name for name in names[start : start + _NODES_PER_SLICE] if name in ledger.nodes]
         for reason, free in _stranded(ledger, batch, survey):
-            each = stranded.setdefault(reason.text, Stranded(reason.name, reason.text))
+            detail = reason.text.removeprefix(f"{reason.name}: ")
+            each = stranded.setdefault(reason.text, Stranded(reason.name, reason.text, detail=detail))
             each.cards, each.memory = each.cards + 1, each.memory + free
     result = survey.totals
     result.stranded = sorted(stranded.values(), key=lambda each: (-each.memory, each.message))
@@ -127,6 +142,8 @@ class _Survey:
         node, tally = ledger.nodes[name], ledger.tally(name)
         charges = ledger.charges(name)
         totals.nodes += 1
+        if closed := out_of_service(node):
+            totals.nodes_out_of_service += 1
         self._taints.update(taint.key for taint in node.taints if not taint.key.startswith(TROUBLE_TAINTS))
         for resource in ("cpu", "memory"):
             self.allocatable[resource] += node.allocatable.get(resource, 0)
@@ -137,6 +154,10 @@ class _Survey:
             totals.cards += 1
             if not slots:
                 totals.idle_cards += 1
+            if closed or card.state != "ready":
+                totals.cards_out_of_service += 1
+                if not slots:
+                    totals.idle_cards_out_of_service += 1
             totals.gpu_memory += card.memory
             totals.used_gpu_memory += min(memory, card.memory)
             self.largest_card[card.resource] = max(self.largest_card.get(card.resource, 0), card.memory)

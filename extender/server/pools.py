@@ -2,7 +2,7 @@
 
 import asyncio
 
-from msgspec import Struct
+from msgspec import Struct, field
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -10,7 +10,7 @@ from starlette.routing import Route
 from extender.model.decoding import convert, decode
 from extender.model.errors import quoted
 from extender.pools.objects import Claim, Pool
-from extender.pools.report import OrderRequest, PoolReport, order_claims
+from extender.pools.report import ClaimReport, OrderRequest, PoolReport, order_claims
 from extender.pools.steps import in_slices
 from extender.runtime.runtime import Runtime
 from extender.server.access import authorize
@@ -21,6 +21,8 @@ from extender.server.replies import Refusal, refusal, reply, runtime_of
 
 class PoolList(Struct):
     pools: list[PoolReport]
+    # Claims that name a pool that does not exist, or that name none and suit none.
+    unserved: list[ClaimReport] = field(default_factory=list)
 
 
 @documented("Order claims on a pool, with no cluster.", request=OrderRequest, replies={200: PoolReport})
@@ -34,7 +36,8 @@ async def order(request: Request) -> Response:
 @documented("List the live pools, each with its queue.", replies={200: PoolList})
 async def list_pools(request: Request) -> Response:
     sees = await authorize(request, "read")
-    return reply(PoolList(await runtime_of(request).pools.all(sees)))
+    pools = runtime_of(request).pools
+    return reply(PoolList(await pools.all(sees), await pools.unserved(sees)))
 
 
 @documented("Get a live pool and its queue.", replies={200: PoolReport, 404: Refusal})

@@ -1,14 +1,18 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 import yaml
+from typer.main import get_command
 
-from extender.cli.main import as_kubectl_plugin
+from extender.cli.main import as_kubectl_plugin, make_command
+from extender.cluster.kinds import CLAIM
 from tests.cli.support import deployment, fastfit, refusal, text, write
 from tests.e2e.builders import card, node, placed_pod, pod
 
@@ -22,9 +26,48 @@ GROUP = {"name": "db", "services": [{"image": "postgres", "resources": {"cpu": 1
 def test_top_shows_cards_holders_stranded_memory_and_the_largest_pod(cluster):
     code, out, err = fastfit("top", *cluster)
     assert (code, err) == (0, "")
-    assert "############....  17.6 / 23.4 GiB  research/train" in out
-    assert "21.5 GiB (55%) is free, but fits none" in out
-    assert "16000 MiB on one card, with 64 CPU and 512 GiB, on n1" in out
+    assert "############....  18000 / 24000 MiB  research/train" in out
+    assert "22000 MiB (55%) is free, but fits none" in out
+    assert "16000 MiB on one card, with 64 CPU and 512 GiB of RAM, on n1" in out
+
+
+def test_top_leads_with_totals_and_marks_nodes_that_take_no_pods(tmp_path):
+    def tainted(name, key, effect="NoSchedule"):
+        return node(name, [1000], taints=[{"key": key, "effect": effect}])
+
+    nodes = [
+        node("a", [1000], unschedulable=True),
+        tainted("b", "node.kubernetes.io/unreachable", "NoExecute"),
+        tainted("c", "team"),
+        tainted("d", "soft", "PreferNoSchedule"),
+    ]
+    source = "--snapshot", write(tmp_path / "s.yaml", *nodes)
+    lines = fastfit("top", *source).out.splitlines()
+    assert lines[0].endswith("4 nodes (2 out of service), 4 cards (2 idle, 2 out of service), 0 pods")
+    marks = [line.partition("0 / 64")[2].strip() for line in lines if "0 / 64" in line]
+    assert marks == ["cordoned", "unreachable", "tainted team:NoSchedule", ""]
+    data = fastfit("top", *source, "-ojson").data
+    assert [each["outOfService"] for each in data["nodes"]] == [["cordoned"], ["unreachable"], [], []]
+
+
+def test_claims_lists_one_that_no_pool_serves(tmp_path):
+    stray = {"apiVersion": CLAIM.api_version, "kind": CLAIM.name, "metadata": {"name": "c", "namespace": "a"}}
+    source = "--snapshot", write(tmp_path / "s.yaml", stray | {"spec": {"pool": "gone", "claim": {"cpu": 1}}})
+    assert "a/c: there is no pool gone" in fastfit("claims", *source).out
+    assert fastfit("claims", *source, "-n", "b", "-ojson").data["unserved"] == []
+
+
+def test_version_is_the_packages():
+    assert fastfit("--version")[:2] == (0, f"fastfit {version('kube-fastfit')}\n")
+
+
+def test_no_help_shows_a_python_type():
+    commands = [[], ["app"], *(["app", name] for name in ("status", "stop", "resume"))]
+    commands += [[name] for name in get_command(make_command()).commands]
+    for command in commands:
+        shown = fastfit(*command, "--help").out
+        assert "--help" in shown
+        assert not re.search(r"<(bool|str|int|path|list)", shown), command
 
 
 def test_top_shows_the_first_nodes_unless_told_which(tmp_path):

@@ -121,7 +121,7 @@ def test_a_shortage_is_explained_in_numbers(server):
     assert "needs 3072 MiB on one card; the most free is 2048 on n/z0" in answer
     assert f"set {NPU_MEMORY} to 2" in answer
     whole = explained(server, pod("third", container(**{NPU: 1})))
-    assert f"so it needs a whole card; set {NPU_MEMORY}" in whole
+    assert f"if part of one will do, create it again with {NPU_MEMORY}" in whole
 
 
 def test_its_cards_are_shown(server, tmp_path):
@@ -132,7 +132,7 @@ def test_its_cards_are_shown(server, tmp_path):
     (tmp_path / "saved.json").write_text(server.call("GET", "/v1/snapshot").text)
     lines = fastfit("top", "--snapshot", tmp_path / "saved.json").out.splitlines()
     (row,) = [line for line in lines if "Acme Z1" in line]
-    assert "6 / 8 GiB" in row and "default/first" in row
+    assert "6144 / 8192 MiB" in row and "default/first" in row
 
 
 def test_a_pod_may_mix_vendors():

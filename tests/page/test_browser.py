@@ -46,10 +46,12 @@ def visit(browser):
     """Opens a page whose clock a test can move. None may break its policy, throw, or call another server."""
     contexts, faults = [], []
 
-    def open_page(server, **options):
+    def open_page(server, frozen=False, **options):
         contexts.append(browser.new_context(**options))
         page = contexts[-1].new_page()
-        page.clock.install()
+        page.clock.install(time="2030-01-01T00:00:00Z")
+        if frozen:
+            page.clock.pause_at("2030-01-01T01:00:00Z")
         page.on("pageerror", faults.append)
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         page.on("request", lambda call: call.url.startswith(f"{server.url}/") or faults.append(call.url))
@@ -78,7 +80,7 @@ def ask(page, text):
 
 def test_the_demo_shows_cards_by_namespace_waiting_pods_and_the_queue(demo, visit):
     page = visit(demo)
-    expect(page.locator("#summary")).to_contain_text("148 GiB")
+    expect(page.locator("#summary")).to_contain_text("151552 MiB")
     bars = tile(page, "gpu-big").locator(".card .bar")
     shares = bars.locator("g rect")
     assert shares.first.bounding_box()["width"] / bars.first.bounding_box()["width"] == pytest.approx(
@@ -96,9 +98,9 @@ def test_the_demo_shows_cards_by_namespace_waiting_pods_and_the_queue(demo, visi
 
 
 def test_a_refresh_brings_a_hold_and_keeps_focus_open_lists_and_the_box(demo, visit, request):
-    page = visit(demo)
+    page = visit(demo, frozen=True)
     page.get_by_label("Manifest").fill("half written")
-    opener = tile(page, "gpu-big").get_by_text("Who holds them")
+    opener = tile(page, "team-b/chat-1").get_by_text("All reasons")
     opener.press("Enter")
     expect(page.locator(".card .hatched")).to_have_count(0)
     reserve(demo, "translate", "team-b", "20Gi")
@@ -107,13 +109,17 @@ def test_a_refresh_brings_a_hold_and_keeps_focus_open_lists_and_the_box(demo, vi
     expect(tile(page, "gpu-big").locator(".card .hatched")).to_have_count(1)
     expect(page.get_by_role("listitem").filter(has_text="team-b/translate reserved")).to_be_visible()
     expect(opener).to_be_focused()
+    expect(tile(page, "team-b/chat-1").locator(".reasons")).to_be_visible()
     expect(page.get_by_label("Manifest")).to_have_value("half written")
 
 
 def test_it_says_when_it_is_out_of_date_and_recovers(demo, visit):
-    page = visit(demo)
+    page = visit(demo, frozen=True)
+    page.set_viewport_size({"width": 360, "height": 400})
+    page.get_by_label("Manifest").scroll_into_view_if_needed()
     page.route(f"{demo.url}/", lambda route: route.abort())
     page.clock.fast_forward(3000)
+    expect(page.get_by_role("alert")).to_be_in_viewport(ratio=1)
     expect(page.get_by_role("alert")).to_contain_text("out of date: fastfit does not answer")
     expect(tile(page, "gpu-big")).to_be_visible()
     page.unroute(f"{demo.url}/")
@@ -121,12 +127,98 @@ def test_it_says_when_it_is_out_of_date_and_recovers(demo, visit):
     expect(page.get_by_role("alert")).to_be_hidden()
 
 
-def test_refreshing_can_be_paused(demo, visit):
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"status": 200, "content_type": "text/html", "body": "<h3>Sign in</h3>"},
+        {"status": 302, "headers": {"Location": "sign-in"}},
+        {"status": 401, "content_type": "text/plain", "body": "Sign in"},
+    ],
+    ids=lambda reply: str(reply["status"]),
+)
+def test_a_sign_in_page_is_neither_a_refresh_nor_an_answer(demo, visit, reply):
+    page = visit(demo, frozen=True)
+    stamp = page.locator("#updated").inner_text()
+    page.route("**/*", lambda route: route.fulfill(**reply))
+    page.clock.fast_forward(3000)
+    expect(page.get_by_role("alert")).to_contain_text("something other than fastfit answered")
+    expect(page.locator("#updated")).to_have_text(stamp)
+    expect(ask(page, deployment(1, 1))).to_contain_text("something other than fastfit answered")
+
+
+def test_selected_text_holds_back_the_time_too_and_an_old_answer_is_doubted(demo, visit, request):
+    page = visit(demo, frozen=True)
+    expect(ask(page, deployment(1, 40000))).to_contain_text("It fits")
+    stamp = page.locator("#updated").inner_text()
+    tile(page, "gpu-big").get_by_role("heading").select_text()
+    reserve(demo, "translate", "team-b", "20Gi")
+    request.addfinalizer(lambda: demo.http.delete("/v1/apps/team-b/translate").raise_for_status())
+    page.clock.fast_forward(3000)
+    expect(page.get_by_role("alert")).to_contain_text("while text is selected")
+    expect(page.locator("#updated")).to_have_text(stamp)
+    expect(page.locator("#answered")).to_contain_text("The cluster has changed")
+    assert page.evaluate("getSelection().toString()").strip() == "gpu-big"
+    page.evaluate("getSelection().empty()")
+    page.clock.fast_forward(10_000)
+    expect(page.locator(".card .hatched")).to_have_count(1)
+    expect(page.get_by_role("alert")).to_be_hidden()
+    expect(page.locator("#updated")).not_to_have_text(stamp)
+
+
+def test_a_stall_is_shown_while_it_lasts_and_refreshing_goes_on_after_it(demo, visit):
+    page = visit(demo, frozen=True)
+    page.evaluate("""() => {
+      const real = fetch;
+      window.fetch = (address) => new Promise((answer) => {
+        window.release = () => { window.fetch = real; answer(real(address)); };
+      });
+    }""")
+    page.clock.fast_forward(3000)
+    stamp = page.locator("#updated").inner_text()
+    page.clock.fast_forward(20_000)
+    expect(page.get_by_role("alert")).to_contain_text("is late")
+    page.evaluate("release()")
+    expect(page.locator("#updated")).not_to_have_text(stamp)
+    page.clock.fast_forward(10_000)
+    expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_an_edit_takes_the_answer_away_and_a_reload_keeps_the_text(demo, visit):
     page = visit(demo)
+    for field, text in (("Namespace", "team-a"), ("Manifest", deployment(9, 70000))):
+        expect(ask(page, deployment(1, 1))).to_contain_text("It fits")
+        page.get_by_label(field).fill(text)
+        expect(page.locator("#answer")).to_be_empty()
+    page.reload()
+    expect(page.get_by_label("Manifest")).to_have_value(deployment(9, 70000))
+    expect(page.get_by_label("Namespace")).to_have_value("team-a")
+
+
+def test_on_a_phone_a_search_hit_comes_first_and_tables_break_no_word(demo, visit):
+    page = visit(demo, viewport={"width": 360, "height": 600})
+    page.get_by_role("searchbox").fill("chat-1")
+    expect(page.get_by_role("heading", level=2)).to_have_text(["Waiting pods", "Will it fit?"])
+    expect(tile(page, "team-b/chat-1")).to_be_in_viewport(ratio=1)
+    page.get_by_role("link", name="Show everything").click()
+    expect(tile(page, "research")).to_be_visible()
+    expect(ask(page, deployment(1, 1))).to_contain_text("It fits")
+    lines_of_each_word = """(cells) => cells.flatMap(({ firstChild: text }) =>
+      [...(text.data ?? "").matchAll(/\\w+/g)].map((word) => {
+        const range = new Range();
+        range.setStart(text, word.index);
+        range.setEnd(text, word.index + word[0].length);
+        return range.getClientRects().length;
+      }))"""
+    assert set(page.locator("tbody th, td").evaluate_all(lines_of_each_word)) == {1}
+
+
+def test_refreshing_can_be_paused(demo, visit):
+    page = visit(demo, frozen=True)
     page.get_by_label("Refresh").uncheck()
     page.evaluate("() => { window.calls = 0; window.fetch = () => (calls++, new Promise(() => {})) }")
     page.clock.fast_forward(60_000)
     assert page.evaluate("calls") == 0
+    expect(page.get_by_role("alert")).to_contain_text("switched off")
     page.get_by_label("Refresh").check()
     assert page.evaluate("calls") == 1
 

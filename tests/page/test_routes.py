@@ -74,8 +74,8 @@ def test_a_tenant_sees_how_full_things_are_and_no_name_from_another_namespace(sh
     assert not re.search("rival|secret", seen.text)
     for part in ("mine/own", "mine/wish", "mine/small", "1000 MiB free", "a pod in another namespace"):
         assert part in words(seen)
-    assert "No node matches" in call(shared, "/?q=secret", tenant="mine").text
-    assert "No node matches" not in call(shared, "/?q=secret").text
+    assert "Nothing matches" in call(shared, "/?q=secret", tenant="mine").text
+    assert "Nothing matches" not in call(shared, "/?q=secret").text
 
 
 def test_a_slow_answer_is_kept_a_while_and_only_for_those_who_see_the_same(monkeypatch):
@@ -92,7 +92,9 @@ def test_a_slow_answer_is_kept_a_while_and_only_for_those_who_see_the_same(monke
     first = get("a")
     assert get("a", "b") == first
     assert not (hidden := get("b"))[0]
+    assert answers.age() == 1
     clock.now += 20
+    assert answers.age() == 0
     assert get("b") != hidden
 
 
@@ -161,6 +163,61 @@ def test_odd_objects_are_shown_for_what_they_are():
         assert part in said
     assert "has no containers" in said
     assert "spec.quota.hard" in said
+
+
+def test_a_node_that_takes_no_pods_does_not_look_free():
+    world = World(
+        node("lost", [1000], taints=[{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}]),
+        node("special", [2000], taints=[{"key": "team", "value": "ml", "effect": "NoSchedule"}]),
+    )
+    said = words(call(world))
+    assert "MiB free" not in said
+    for part in (
+        "lost unreachable",
+        "tolerate team=ml:NoSchedule",
+        "1 idle, 1 out of service",
+        "the taint team",
+    ):
+        assert part in said
+    assert re.findall(r"<h3>(\w+)", call(world, "/?q=unreachable").text) == ["lost"]
+
+
+def test_claims_that_no_pool_serves_are_shown_to_those_who_may_see_them():
+    def stray(name, pool_name):
+        made = claim(name, {CPU: 1})
+        return made | {"spec": made["spec"] | {"pool": pool_name}}
+
+    world = World(
+        stray("mine/typo", "gone"), stray("rival/secret", ""), stray("mine/stuck", "p"), pool({CPU: "-1"})
+    )
+    said = words(call(world))
+    assert "mine/typo failed there is no pool gone" in said
+    assert "rival/secret failed no pool selects namespace rival" in said
+    assert "mine/stuck failed pool p cannot be read" in said
+    assert "secret" not in call(world, tenant="mine").text
+
+
+def test_holders_are_under_their_card_and_a_search_hit_is_not_folded_away():
+    pods = [placed_pod(f"p{number}", "n", "GPU-n-1", 100) for number in range(6)]
+    world = World(node("n", [1000, 1000]), placed_pod("alone", "n", "GPU-n-0", 100), *pods)
+    assert re.search("GPU-n-0.*alone.*GPU-n-1.*p0.*3 more.*p5", words(call(world)))
+    assert re.search("<mark>default/p5</mark>.*<details", call(world, "/?q=p5").text, re.DOTALL)
+
+
+def test_it_says_when_fastfit_has_lost_the_cluster(shared):
+    assert "lost touch" not in call(shared).text
+    shared.runtime.core.informers[0][1].problem = "cannot watch nodes"
+    assert "may be out of date: cannot watch nodes" in words(call(shared))
+
+
+def test_the_box_names_no_field_that_it_lacks_and_its_advice_works(shared):
+    odd = {"apiVersion": "example.com/v1", "kind": "Odd", "metadata": {"name": "o"}, "spec": pod("x")["spec"]}
+    said = call(shared, "/page/ask", {"manifest": json.dumps([pod("p"), odd])}).json()["message"]
+    assert said.startswith("object 2 (Odd/o)")
+    assert said.endswith("delete that object from the box to ask about the rest")
+    assert "`" not in said
+    assert "It fits" in call(shared, "/page/ask", {"manifest": json.dumps([pod("p")])}).text
+    assert "pasted" not in words(call(shared, "/page/ask", {"manifest": deployment(1, 99999)}))
 
 
 def test_an_empty_cluster_and_one_that_is_not_read_yet():

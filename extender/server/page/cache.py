@@ -15,6 +15,7 @@ _LONGEST_KEEP_SECONDS = 20
 
 class _Entry(NamedTuple, Generic[T]):
     value: T
+    began: float
     until: float
     # What its first viewer could see, of the namespaces that it asked about.
     seen: dict[str, bool]
@@ -23,6 +24,11 @@ class _Entry(NamedTuple, Generic[T]):
 class AnswerCache(Generic[T]):
     def __init__(self) -> None:
         self._entries: dict[Hashable, _Entry[T]] = {}
+
+    def age(self) -> int:
+        """Of the oldest answer that may still be given, in seconds."""
+        now = monotonic()
+        return int(max((now - each.began for each in self._entries.values() if each.until > now), default=0))
 
     async def get(self, key: Hashable, sees: Sees, work_out: Callable[[Sees], Awaitable[T]]) -> T:
         """An answer goes only to viewers who would have been given the same names."""
@@ -35,5 +41,5 @@ class AnswerCache(Generic[T]):
         value = await work_out(lambda namespace: seen.setdefault(namespace, sees(namespace)))
         if (took := monotonic() - began) >= _SLOW_SECONDS:
             until = monotonic() + min(took * _KEEP_FACTOR, _LONGEST_KEEP_SECONDS)
-            self._entries[key] = _Entry(value, until, seen)
+            self._entries[key] = _Entry(value, began, until, seen)
         return value

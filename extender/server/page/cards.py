@@ -12,6 +12,7 @@ from extender.devices.usage import Use
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import NodeRecord
 from extender.ledger.tally import card_users
+from extender.reports.nodes import out_of_service, short_ids, taints_to_tolerate
 from extender.server.page.view import Paged, View
 
 NODES_PER_PAGE = 24
@@ -32,10 +33,13 @@ class Share(NamedTuple):
     # Of the card's bar, in percent.
     start: float
     width: float
+    # The search names it.
+    found: bool
 
 
 class CardRow(NamedTuple):
     card: Card
+    name: str
     used: Use
     shares: list[Share]
     more_shares: int
@@ -45,6 +49,8 @@ class NodeRow(NamedTuple):
     node: NodeRecord
     requested: dict[str, int]
     cards: list[CardRow]
+    out_of_service: list[str]
+    taints: list[str]
 
 
 @dataclass
@@ -81,6 +87,7 @@ def _matches(ledger: Ledger, node: NodeRecord, view: View) -> bool:
     needle = view.needle
     return (
         needle in node.name.lower()
+        or any(needle in word for word in out_of_service(node))
         or any(needle in card.model.lower() or needle in card.id.lower() for card in node.cards)
         or any(
             needle in pod.full_name.lower() and view.sees(pod.namespace)
@@ -96,22 +103,26 @@ def _node_row(ledger: Ledger, name: str, view: View) -> NodeRow:
         pod, hold = charges[owner].pod, ledger.holds.get(owner)
         names = (pod.namespace, pod.name) if view.sees(pod.namespace) else ("", "")
         users.setdefault(card_id, []).append((hold.kind if hold else "", *names, use))
+    drawn = node.cards[:_CARDS_DRAWN]
     cards = [
-        _card_row(card, Use(*tally.cards.get(card.id, ())), sorted(users.get(card.id, ())))
-        for card in node.cards[:_CARDS_DRAWN]
+        _card_row(card, short_id, tally.use(card), sorted(users.get(card.id, ())), view.needle)
+        for card, short_id in zip(drawn, short_ids([card.id for card in drawn]), strict=True)
     ]
-    return NodeRow(node, tally.requested, cards)
+    return NodeRow(node, tally.requested, cards, out_of_service(node), taints_to_tolerate(node))
 
 
-def _card_row(card: Card, used: Use, users: Sequence[tuple[str, str, str, Use]]) -> CardRow:
+def _card_row(
+    card: Card, short_id: str, used: Use, users: Sequence[tuple[str, str, str, Use]], needle: str
+) -> CardRow:
     # A card of unknown size is divided by its slots. One that is charged past its size fills the bar.
     whole = max(card.memory, used.memory) if card.memory else max(card.slots, used.slots, 1)
     shares, start = [], 0.0
     for hold, namespace, name, use in users[:_SHARES_DRAWN]:
         width = 100 * (use.memory if card.memory else use.slots) / whole
-        shares.append(Share(namespace, name, use, hold, round(start, 2), round(width, 2)))
+        found = bool(needle and namespace) and needle in f"{namespace}/{name}".lower()
+        shares.append(Share(namespace, name, use, hold, round(start, 2), round(width, 2), found))
         start += width
-    return CardRow(card, used, shares, len(users) - len(shares))
+    return CardRow(card, short_id, used, shares, len(users) - len(shares))
 
 
 def _colours(namespaces: list[str], everyone: list[str]) -> dict[str, int]:

@@ -30,6 +30,7 @@ class PoolRow(NamedTuple):
 
 class Queues(NamedTuple):
     pools: Paged[PoolRow]
+    unserved: Paged[ClaimReport]
     # The claims in a queue that the caller may see, whatever the search.
     waiting: int
     # Why pools cannot be shown.
@@ -39,16 +40,16 @@ class Queues(NamedTuple):
 async def list_queues(pools: Pools, view: View, pacer: Pacer) -> Queues:
     rows, waiting, problem = [], 0, ""
     try:
-        reports = await pools.all(view.sees)
+        reports, strays = await pools.all(view.sees), await pools.unserved(view.sees)
     except UnavailableError as error:
-        reports, problem = [], str(error)
+        reports, strays, problem = [], [], str(error)
     for report in reports:
         whole = view.needle in report.name.lower()
         found = []
         for claim in report.claims:
             if claim.position:
                 waiting += 1
-            if whole or view.needle in f"{claim.namespace}/{claim.name}".lower():
+            if whole or _matches(claim, view):
                 found.append(claim)
             await pacer.breathe()
         if found or whole:
@@ -57,7 +58,13 @@ async def list_queues(pools: Pools, view: View, pacer: Pacer) -> Queues:
             shown = view.page(claims, f"pool.{report.name}", _CLAIMS_PER_PAGE)
             rows.append(PoolRow(report.name, _amounts(report), report.troubles, shown))
         await pacer.breathe()
-    return Queues(view.page(rows, "pools", _POOLS_PER_PAGE), waiting, problem)
+    strays = [each for each in strays if _matches(each, view)]
+    unserved = view.page(strays, "unserved", _CLAIMS_PER_PAGE)
+    return Queues(view.page(rows, "pools", _POOLS_PER_PAGE), unserved, waiting, problem)
+
+
+def _matches(claim: ClaimReport, view: View) -> bool:
+    return view.needle in f"{claim.namespace}/{claim.name}".lower()
 
 
 def _amounts(report: PoolReport) -> list[Amount]:

@@ -7,7 +7,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.responses import Response
 
 from extender.cluster.pacing import Pacer
-from extender.model.quantity import MIB
+from extender.model.wording import counted, mebibytes
+from extender.server.page.wording import for_the_box
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -41,7 +42,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"mib": _mib, "bytes": lambda size: _mib(size // MIB), "number": _number}
+    environment.filters |= {"mib": _mib, "number": _number, "counted": counted, "for_the_box": for_the_box}
     for name in environment.list_templates(["html"]):
         environment.get_template(name)
     return environment
@@ -52,8 +53,4 @@ def _number(value: float) -> str:
 
 
 def _mib(size: int) -> str:
-    for unit, name in ((1 << 20, "TiB"), (1 << 10, "GiB")):
-        if size >= unit:
-            # Rounded down, or a card would seem to have room that it lacks.
-            return f"{_number(size * 10 // unit / 10)}\N{NO-BREAK SPACE}{name}"
-    return f"{size}\N{NO-BREAK SPACE}MiB"
+    return mebibytes(size).replace(" ", "\N{NO-BREAK SPACE}")

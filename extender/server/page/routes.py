@@ -7,11 +7,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from extender.model.errors import InvalidInputError
 from extender.server.access import authorize
 from extender.server.page.asking import Pasted, answer
 from extender.server.page.overview import Overview
 from extender.server.page.rendering import HEADERS, render
 from extender.server.page.view import View
+from extender.server.page.wording import for_the_box
 from extender.server.replies import read_body, runtime_of
 
 
@@ -27,7 +29,10 @@ async def show(request: Request) -> Response:
 async def ask(request: Request) -> Response:
     """Answers with HTML for the box, or with the refusal of any /v1 route."""
     pasted = await read_body(request, Pasted)
-    found = await answer(runtime_of(request), pasted, partial(authorize, request, "read"))
+    try:
+        found = await answer(runtime_of(request), pasted, partial(authorize, request, "read"))
+    except InvalidInputError as error:
+        raise type(error)(for_the_box(str(error))) from None
     return await render("answer.html", answer=found)
 
 
