@@ -229,7 +229,7 @@ def test_the_box_says_whether_and_where_and_changes_nothing(demo, visit):
     expect(page.locator("#answer td")).to_have_text(["gpu-big", "GPU-big-1"])
     expect(ask(page, deployment(3, 20000))).to_contain_text("It does not fit")
     expect(ask(page, json.dumps(pod("p", 50000)))).to_contain_text("set nvidia.com/gpumem to 40960")
-    expect(ask(page, "kind: Pod\nkind: Pod")).to_contain_text("line 2")
+    expect(ask(page, "kind: Pod\nkind: Job")).to_contain_text("line 2")
     assert demo.http.get("/v1/nodes").json() == before
 
 
