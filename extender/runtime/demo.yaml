@@ -2,6 +2,10 @@
 ---
 apiVersion: v1
 kind: Namespace
+metadata: {name: default}
+---
+apiVersion: v1
+kind: Namespace
 metadata: {name: team-a}
 ---
 apiVersion: v1
