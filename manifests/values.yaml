@@ -29,7 +29,8 @@ kubeScheduler:
 
 # Only for a kube-scheduler on the host, which then finds fastfit at 127.0.0.1:8888.
 hostNetwork: false
-port: 8443
+# Unset: 8443, or 10250 on GKE, where a private control plane reaches no other. With hostNetwork, 8443.
+port: null
 nodeSelector: {}
 tolerations: []
 podAnnotations: {}

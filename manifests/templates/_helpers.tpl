@@ -22,8 +22,30 @@ namespace: {{ .Release.Namespace | quote }}
 {{/* v1.31.4+k3s1 and v1.31.4-eks-2d5f260 both need the upstream image v1.31.4. Argo CD may say only 1.31. */}}
 {{- define "fastfit.schedulerImage" -}}
 {{- $cluster := semver .Capabilities.KubeVersion.Version -}}
-{{- $version := printf "v%d.%d.%d" $cluster.Major $cluster.Minor $cluster.Patch -}}
+{{- $minor := printf "v%d.%d" $cluster.Major $cluster.Minor -}}
+{{- $patch := $cluster.Patch -}}
+{{- /* AKS counts its long-term patches from 100, after upstream's have ended. */ -}}
+{{- if ge $patch 100 -}}
+{{- $patch = get (dict "v1.30" 14 "v1.31" 14 "v1.32" 13 "v1.33" 13) $minor | default 0 -}}
+{{- end -}}
+{{- $version := printf "%s.%d" $minor $patch -}}
+{{- /* Until a version is released, only its pre-releases have images. */ -}}
+{{- with regexFind "^(alpha|beta|rc)\\.[0-9]+" $cluster.Prerelease -}}
+{{- $version = print $version "-" . -}}
+{{- end -}}
 {{ .Values.kubeScheduler.image.repository }}:{{ .Values.kubeScheduler.image.tag | default $version }}
+{{- end }}
+
+{{/* A private GKE control plane reaches only 443 and 10250. Argo CD drops the version's suffix, but lists APIs. */}}
+{{- define "fastfit.port" -}}
+{{- $gke := or (contains "-gke." .Capabilities.KubeVersion.Version) (.Capabilities.APIVersions.Has "networking.gke.io/v1") -}}
+{{- if .Values.port -}}
+{{ int .Values.port }}
+{{- else if and $gke (not .Values.hostNetwork) (not .Values.webhooks.url) -}}
+10250
+{{- else -}}
+8443
+{{- end -}}
 {{- end }}
 
 {{- define "fastfit.replicas" -}}
@@ -67,7 +89,7 @@ securityContext: {{- include "fastfit.podSecurity" . | nindent 2 }}
 
 {{/* The user's settings, under those that must agree with the other objects here. */}}
 {{- define "fastfit.settings" -}}
-{{- $server := dict "listen" "127.0.0.1:8888" "tlsListen" (printf ":%d" (int .Values.port)) "namespace" .Release.Namespace -}}
+{{- $server := dict "listen" "127.0.0.1:8888" "tlsListen" (print ":" (include "fastfit.port" .)) "namespace" .Release.Namespace -}}
 {{- if .Values.certManager.enabled -}}
 {{- $_ := set $server "certDir" "/etc/fastfit-tls" -}}
 {{- else -}}

@@ -56,7 +56,7 @@ spec:
             - name: FASTFIT_LEADERSHIP_ADVERTISE
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
           ports:
-            - {name: https, containerPort: {{ int .Values.port }}}
+            - {name: https, containerPort: {{ include "fastfit.port" . }}}
           startupProbe:
             httpGet: {scheme: HTTPS, port: https, path: /healthz}
             periodSeconds: 2
@@ -140,6 +140,9 @@ description: For fastfit itself, which every GPU pod waits for.
 {{- end }}
 {{- if has (int .Values.port) (list 8888 10259) }}
 {{- fail "port: 8888 is fastfit's loopback port, and 10259 is kube-scheduler's; choose another" }}
+{{- end }}
+{{- if and .Values.hostNetwork (eq (int .Values.port) 10250) }}
+{{- fail "port: with hostNetwork, 10250 is the kubelet's; choose another" }}
 {{- end }}
 {{- if and .Values.hostNetwork .Values.kubeScheduler.enabled }}
 {{- fail "hostNetwork is for a kube-scheduler on the host, whose port a second one would take: set kubeScheduler.enabled=false" }}

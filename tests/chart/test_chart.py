@@ -25,6 +25,8 @@ RENAMED = {
     "webhook": {"otherSchedulers": ["batch"]},
     "apps": {"maxReservationSeconds": 2_000_000},
 }
+GKE = ["--api-versions", "networking.gke.io/v1"]
+ON_THE_HOST = {"kubeScheduler": {"enabled": False}, "hostNetwork": True}
 EVERYTHING = {
     "certManager": {"enabled": True},
     "serviceMonitor": {"enabled": True, "labels": {"release": "prometheus"}},
@@ -48,6 +50,39 @@ def test_the_plain_yaml_is_current():
 @pytest.mark.parametrize("version", ["v1.31.4", "v1.31.4+k3s1", "v1.31.4-eks-2d5f260", "v1.31.4-gke.1183000"])
 def test_the_scheduler_image_follows_the_cluster(version):
     assert pod_spec(objects(version=version))["containers"][1]["image"].endswith("/kube-scheduler:v1.31.4")
+
+
+@pytest.mark.parametrize(
+    ("version", "tag"),
+    [
+        ("v1.30.100", "v1.30.14"),
+        ("v1.32.101-akslts", "v1.32.13"),
+        ("v1.40.100", "v1.40.0"),
+        ("v1.31.4+rke2r1", "v1.31.4"),
+        ("v1.31.4-rc1+k3s1", "v1.31.4"),
+        ("v1.31.4+0f3a1c2", "v1.31.4"),
+        ("v1.36.0-rc.1", "v1.36.0-rc.1"),
+        ("v1.36.0-alpha.2.57+0f3a1c2", "v1.36.0-alpha.2"),
+    ],
+)
+def test_the_scheduler_image_is_one_that_upstream_has(version, tag):
+    assert pod_spec(objects(version=version))["containers"][1]["image"].endswith(f"/kube-scheduler:{tag}")
+
+
+@pytest.mark.parametrize(
+    ("values", "cluster", "port"),
+    [
+        ({}, ["--kube-version", "v1.34.3-eks-2d5f260"], 8443),
+        ({}, ["--kube-version", "v1.34.3-gke.1183000"], 10250),
+        ({}, GKE, 10250),
+        ({"port": 8443}, GKE, 8443),
+        ({"webhooks": {"url": "https://127.0.0.1:8443"}}, GKE, 8443),
+        (ON_THE_HOST, GKE, 8443),
+    ],
+)
+def test_the_port_is_one_that_the_control_plane_reaches(values, cluster, port):
+    text = template(values, *cluster)
+    assert f"containerPort: {port}}}" in text and f"tlsListen: :{port}\n" in text
 
 
 def test_a_version_with_no_patch_still_names_an_image():
@@ -161,6 +196,7 @@ def test_for_an_existing_scheduler_it_runs_alone_on_the_host():
         ({"settings": {"gpus": {}}}, "gpus"),
         ({"webhooks": {"url": "http://plain"}}, "url"),
         ({"port": 8888}, "loopback port"),
+        (ON_THE_HOST | {"port": 10250}, "the kubelet's"),
         ({"hostNetwork": True}, "kubeScheduler.enabled=false"),
     ],
 )
