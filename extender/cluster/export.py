@@ -47,6 +47,7 @@ _POD_STATUS = _keep(
     conditions=_CONDITIONS,
     containerStatuses=_CONTAINER_STATUS,
     initContainerStatuses=_CONTAINER_STATUS,
+    extendedResourceClaimStatus=_keep(requestMappings=_keep("resourceName")),
 )
 _CLAIM_SPEC = _keep("volumeName storageClassName resources")
 _WORKLOAD_SPEC = _keep(

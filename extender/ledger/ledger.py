@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from extender.ledger.books import Books
+from extender.ledger.dra import DRA_LABEL, served_by_dra, with_dra_cards
 from extender.ledger.holds import Holds
 from extender.ledger.mix import Mix
 from extender.ledger.overlay import Overlay
@@ -54,6 +55,8 @@ class Ledger:
         self._by_name: dict[str, dict[str, PodRecord]] = {}
         self._paused: set[str] = set()
         self._shapes = Shapes(settings)
+        # Nodes on which a pod has been seen to get its cards from a DeviceClass.
+        self.dra_nodes: set[str] = set()
 
     @property
     def nodes(self) -> Mapping[str, NodeRecord]:
@@ -128,6 +131,8 @@ class Ledger:
             self._put_node(with_pause(self.nodes[name], paused), self.locks[name])
 
     def _put_node(self, record: NodeRecord, lock: NodeLock) -> bool:
+        if record.name in self.dra_nodes or record.labels.get(DRA_LABEL) == "true":
+            record = with_dra_cards(record, self.settings)
         if record.name in self._paused:
             record = with_pause(record, True)
         changed = record != self.nodes.get(record.name)
@@ -149,6 +154,7 @@ class Ledger:
         self.mix.node_came_or_went(len(self.nodes))
         self.books.remove_node(name)
         del self.locks[name]
+        self.dra_nodes.discard(name)
         self._taken(name)
         for listener in self.on_node:
             listener(name)
@@ -167,6 +173,10 @@ class Ledger:
         if namesake is not None and namesake.uid != new.uid:
             self.remove_pod(namesake.uid)
         self._replace(old, new)
+        if new.node and served_by_dra(pod, self.settings):
+            self.dra_nodes.add(new.node)
+            if new.node in self.nodes:
+                self._put_node(self.nodes[new.node], self.locks[new.node])
         return old is None or not old.charges_like(new)
 
     def remove_pod(self, uid: str) -> bool:

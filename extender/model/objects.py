@@ -202,6 +202,14 @@ class ContainerStatus(Shaped, frozen=True):
     allocated_resources: dict[str, Quantity] = field(default_factory=dict)
 
 
+class RequestMapping(Shaped, frozen=True):
+    resource_name: str = ""
+
+
+class ExtendedResourceClaim(Shaped, frozen=True):
+    request_mappings: tuple[RequestMapping, ...] = ()
+
+
 class PodStatus(Shaped, frozen=True):
     phase: str = ""
     reason: str = ""
@@ -210,6 +218,7 @@ class PodStatus(Shaped, frozen=True):
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     nominated_node_name: str = ""
+    extended_resource_claim_status: ExtendedResourceClaim | None = None
 
 
 class Pod(Shaped, frozen=True):

@@ -1,6 +1,7 @@
 """What would change for a cluster's workloads if fastfit took over from HAMi's scheduler. No I/O."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from msgspec import Struct, field
 
@@ -8,16 +9,20 @@ from extender.cluster import kinds
 from extender.cluster.kinds import Kind
 from extender.devices.asks import split
 from extender.devices.hami import unsupported
+from extender.ledger.dra import DRA_LABEL, unadvertised_cards
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord, read_pod
 from extender.ledger.shapes import Shapes
-from extender.model.decoding import Json, decode
+from extender.model.decoding import Json, convert, decode
 from extender.model.errors import InvalidInputError
-from extender.model.objects import Condition, Metadata, Named, Node, Pod, Shaped
-from extender.scheduling.mutation import routed_schedulers
+from extender.model.objects import Condition, Metadata, Named, Node, Pod, ResourceQuota, Shaped
+from extender.reports.rehearsal import NEVER_FITS, Rehearsal
+from extender.scheduling.mutation import Object, PodRefusedError, routed_schedulers
 from extender.settings import Settings
 
-# Nodes come first, since a pod is judged by the cards that it runs on.
+# What the webhook knows of a pod's namespace.
+CONTEXT_KINDS = (kinds.NAMESPACE, kinds.RESOURCE_QUOTA)
+# Nodes come before pods, since a pod is judged by the cards that it runs on.
 KINDS = (
     kinds.NODE,
     kinds.POD,
@@ -26,6 +31,7 @@ KINDS = (
     kinds.DAEMON_SET,
     kinds.JOB,
     kinds.CRON_JOB,
+    *CONTEXT_KINDS,
 )
 
 
@@ -38,8 +44,18 @@ class Finding(Struct, frozen=True, order=True):
     blocking: bool
 
 
+class _NextPod(NamedTuple):
+    """A GPU pod that will be created after the takeover."""
+
+    subject: str
+    manifest: Object
+    namespace: str
+    # A DaemonSet wants pods only on the nodes that suit it, which may be none.
+    optional: bool = False
+
+
 class _JobSpec(Shaped, frozen=True):
-    template: Pod | None = None
+    template: Object | None = None
 
 
 class _JobTemplate(Shaped, frozen=True):
@@ -69,7 +85,10 @@ def check_takeover(objects: Iterable[tuple[Kind, Json]], settings: Settings) -> 
             findings.update(survey.read(kind, raw))
         except InvalidInputError as error:
             findings.add(Finding(_name_of(kind, raw), "Unreadable", str(error), True))
-    findings.update(survey.overbooked())
+    findings.update(survey.overbooked(), survey.unadvertised(), survey.refused())
+    # Any other reason says more than that no node fits.
+    explained = {each.subject for each in findings if each.blocking and each.reason != NEVER_FITS}
+    findings = {each for each in findings if each.reason != NEVER_FITS or each.subject not in explained}
     return sorted(findings, key=lambda each: (not each.blocking, each))
 
 
@@ -79,14 +98,21 @@ class _Survey:
         self._shapes = Shapes(settings.gpu)
         self._sources = self._shapes.sources
         self._routed = routed_schedulers(settings)
+        self._rehearsal = Rehearsal(settings)
+        self._nodes: list[Node] = []
+        self._next_pods: list[_NextPod] = []
 
     def read(self, kind: Kind, raw: Json) -> Iterator[Finding]:
-        if kind == kinds.NODE:
+        if kind == kinds.NAMESPACE:
+            self._rehearsal.add_namespace(decode(raw, Named, "namespace").metadata)
+        elif kind == kinds.RESOURCE_QUOTA:
+            self._rehearsal.ledger.apply_quota(decode(raw, ResourceQuota, "quota"))
+        elif kind == kinds.NODE:
             yield from self._node(decode(raw, Node, "node"))
         elif kind == kinds.POD:
             pod = decode(raw, Pod, "pod")
             if not pod.finished:
-                yield from self._pod(_owner_of(pod), pod)
+                yield from self._pod(_owner_of(pod), pod, raw)
         else:
             workload = decode(raw, _Workload, kind.name)
             template = workload.spec.template or workload.spec.job_template.spec.template
@@ -94,7 +120,19 @@ class _Survey:
                 c.type in ("Complete", "Failed") and c.status == "True" for c in workload.status.conditions
             )
             if template is not None and not ended:
-                yield from self._template(_subject(kind.name, workload.metadata), template)
+                yield from self._template(kind, workload.metadata, template)
+
+    def refused(self) -> Iterator[Finding]:
+        """Ask last, since the running pods tell which nodes DRA serves."""
+        self._rehearsal.add_nodes(self._nodes, self._ledger.dra_nodes)
+        for subject, manifest, namespace, optional in self._next_pods:
+            try:
+                self._rehearsal.create(manifest, namespace)
+            except PodRefusedError as error:
+                if error.reason != NEVER_FITS or not optional:
+                    yield Finding(subject, error.reason, str(error), True)
+            except InvalidInputError as error:
+                yield Finding(subject, "InvalidRequest", str(error), True)
 
     def overbooked(self) -> Iterator[Finding]:
         for name, node in self._ledger.nodes.items():
@@ -107,22 +145,54 @@ class _Survey:
                     )
                     yield Finding(f"Node {name}", "CardOverbooked", message, False)
 
+    def unadvertised(self) -> Iterator[Finding]:
+        """Nodes whose cards come from a DeviceClass, and those whose cards may."""
+        ledger, resource = self._ledger, self._ledger.settings.resources.count
+        label = f"label it {DRA_LABEL}=true"
+        for name, node in ledger.nodes.items():
+            subject = f"Node {name}"
+            if name not in ledger.dra_nodes:
+                if ledger.dra_nodes and unadvertised_cards(node, ledger.settings):
+                    message = f"it has cards but advertises no {resource}; if DRA serves them, {label}"
+                    yield Finding(subject, "DRA", message, True)
+            elif not node.allocatable.get(resource):
+                message = f"DRA serves its {resource}, and no label says how many cards it has"
+                yield Finding(subject, "DRA", message, True)
+            elif node.labels.get(DRA_LABEL) != "true":
+                message = f"DRA serves its {resource}, which fastfit knows only from its pods; {label}"
+                yield Finding(subject, "CardsFromDRA", message, False)
+
     def _node(self, node: Node) -> Iterator[Finding]:
         self._ledger.apply_node(node)
+        self._nodes.append(node)
         record, subject = self._ledger.nodes[node.metadata.name], f"Node {node.metadata.name}"
         if record.problem:
             yield Finding(subject, "CardsUnreadable", f"it will take no GPU pods: {record.problem}", True)
         if count := [card.state for card in record.cards].count("partitioned"):
             yield Finding(subject, "MIG", f"{count} of its cards are in MIG mode, and will be left out", True)
+        for resource, source in self._sources.sharing.items():
+            whole = any(card.whole and card.resource == resource for card in record.cards)
+            if whole and source.registration in node.metadata.annotations:
+                message = (
+                    f"it no longer advertises the shares in {source.registration}, so its cards go whole"
+                )
+                yield Finding(subject, "StaleRegistration", message, False)
         known = [source.registration for source in self._sources.sharing.values()]
         for key in node.metadata.annotations:
             if key not in known and unsupported.REGISTRATION.fullmatch(key):
                 yield Finding(subject, "OtherVendor", f"the devices in {key} will not be shared", True)
 
-    def _pod(self, subject: str, pod: Pod) -> Iterator[Finding]:
+    def _pod(self, subject: str, pod: Pod, raw: Json) -> Iterator[Finding]:
         self._ledger.apply_pod(pod)
         record = self._ledger.pods[pod.uid]
         yield from self._asking(subject, pod, record)
+        if (record.shape.asks or record.shape.problem) and not record.static:
+            # It is judged as the pod that will replace it, which has no node yet.
+            manifest = decode(raw, Object, "pod")
+            spec = (manifest.get("spec") or {}) | {"nodeName": ""}
+            self._next_pods.append(
+                _NextPod(subject, {"metadata": manifest["metadata"], "spec": spec}, pod.namespace)
+            )
         if not (record.shape.asks and (node := self._ledger.nodes.get(record.node))):
             return
         given = {share.card for shares in record.cards for share in shares}
@@ -138,12 +208,13 @@ class _Survey:
                 message = f"{key} does not say which card it has, so all on {node.name} are charged"
                 yield Finding(subject, "CardUnknown", message, False)
 
-    def _template(self, subject: str, template: Pod) -> Iterator[Finding]:
+    def _template(self, kind: Kind, owner: Metadata, manifest: Object) -> Iterator[Finding]:
+        subject, template = _subject(kind.name, owner), convert(manifest, Pod, kind.name)
         record = read_pod(template, self._shapes, placing=True)
         yield from self._asking(subject, template, record)
-        if template.spec.node_name and any(ask.shareable for ask in record.shape.asks):
-            message = "a GPU pod that sets nodeName is refused; use a nodeSelector on kubernetes.io/hostname"
-            yield Finding(subject, "NodeName", message, True)
+        if record.shape.asks or record.shape.problem:
+            namespace = owner.namespace or "default"
+            self._next_pods.append(_NextPod(subject, manifest, namespace, kind == kinds.DAEMON_SET))
 
     def _asking(self, subject: str, pod: Pod, record: PodRecord) -> Iterator[Finding]:
         shape = record.shape
@@ -160,8 +231,6 @@ class _Survey:
             yield Finding(subject, "DRA", message, True)
         if not shape.asks:
             return
-        if shape.problem:
-            yield Finding(subject, "InvalidRequest", shape.problem, True)
         if set(shape.selection.modes) == {"mig"}:
             yield Finding(subject, "MIG", "it accepts only cards in MIG mode, so it will stay Pending", True)
         for warning in shape.selection.warnings:
@@ -185,7 +254,9 @@ def _owner_of(pod: Pod) -> str:
 
 
 def _subject(kind: str, meta: Metadata) -> str:
-    return f"Node {meta.name}" if kind == "Node" else f"{kind} {meta.namespace or 'default'}/{meta.name}"
+    if kind in ("Node", "Namespace"):
+        return f"{kind} {meta.name}"
+    return f"{kind} {meta.namespace or 'default'}/{meta.name}"
 
 
 def _name_of(kind: Kind, raw: Json) -> str:

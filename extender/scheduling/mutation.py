@@ -1,6 +1,7 @@
 """What happens to a pod as it is created. Applying it twice changes nothing more."""
 
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from msgspec import field
@@ -25,6 +26,14 @@ OPT_OUT = "ignore"
 DEFAULT_SHARE = "fastfit.dev/default-gpu-memory"
 
 _MIRROR = "kubernetes.io/config.mirror"
+
+
+class PodRefusedError(InvalidInputError):
+    """A refusal with a code of its own, for those who report it."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
 
 
 class Mutation(NamedTuple):
@@ -58,6 +67,20 @@ def routed_schedulers(settings: Settings) -> tuple[str, ...]:
 
 def opted_out(*holders: Metadata) -> bool:
     return any(meta.labels.get(key) == OPT_OUT for meta in holders for key in OPT_OUT_LABELS)
+
+
+def skipped_namespaces(settings: Settings) -> tuple[str, ...]:
+    """The chart's webhooks are never called for these, so that their pods never wait for fastfit."""
+    return ("kube-system", settings.server.namespace or "fastfit")
+
+
+def check_node_name(pod: Pod, asks: Sequence[Ask]) -> None:
+    if pod.spec.node_name and any(ask.shareable for ask in asks):
+        raise PodRefusedError(
+            "NodeName",
+            "a GPU pod with spec.nodeName skips the scheduler, so it would get no card; "
+            "select the node with a nodeSelector on kubernetes.io/hostname",
+        )
 
 
 def mutate(pod: Object, namespace: Metadata, settings: Settings, claimed: bool = False) -> Mutation:
@@ -113,11 +136,7 @@ def _mutate_spec(
 ) -> None:
     """`asks` are those for this source's cards, by the position of their container."""
     terms, runtime_class = source.terms, source.runtime_class(webhook)
-    if asks and read.spec.node_name:
-        raise InvalidInputError(
-            "a GPU pod with spec.nodeName skips the scheduler, so it would get no card; "
-            "select the node with a nodeSelector on kubernetes.io/hostname"
-        )
+    check_node_name(read, tuple(asks.values()))
     if asks and runtime_class and not spec.get("runtimeClassName"):
         spec["runtimeClassName"] = runtime_class
     blocks = [*spec.get("initContainers", ()), *spec["containers"]]
@@ -125,9 +144,10 @@ def _mutate_spec(
         block = blocks[position]
         extras = convert(block, _Extras, f"container {container.name!r}")
         if asks and extras.security_context.privileged:
-            raise InvalidInputError(
+            raise PodRefusedError(
+                "Privileged",
                 f"container {container.name!r} is privileged, so it would see every card on the node; "
-                "remove securityContext.privileged"
+                "remove securityContext.privileged",
             )
         if position not in asks:
             if webhook.hide_cards and not extras.resources.claims:

@@ -10,6 +10,7 @@ from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import NAMESPACE
 from extender.devices.asks import Ask
 from extender.devices.misspellings import misspelt_resources
+from extender.ledger.ledger import Ledger
 from extender.model.costs import pod_cost
 from extender.model.decoding import convert, decode
 from extender.model.errors import InvalidInputError
@@ -18,7 +19,7 @@ from extender.model.objects import Metadata, Named, Pod
 from extender.model.requests import effective_request
 from extender.placement.reservations import Reservations
 from extender.scheduling.kept_quota import KeptQuota
-from extender.scheduling.mutation import Mutation, Object, mutate, opted_out
+from extender.scheduling.mutation import Mutation, Object, PodRefusedError, mutate, opted_out
 from extender.settings import Settings
 
 _NAME = re.compile(r"[a-z0-9][-a-z0-9]{0,62}")
@@ -51,8 +52,8 @@ class PodWebhook:
     async def review(self, pod: Object, namespace: str, dry_run: bool = False) -> Mutation:
         """For a pod that is being created. It promises nothing, so any replica may answer."""
         mutation = self._mutate(pod, await self._fetched(namespace), claimed=False)
-        self._check_quota(mutation.asks, namespace)
         self._check_gang(mutation.pod)
+        check_quota(self._ledger, mutation.asks, namespace)
         if self._ledger.quotas.objects(namespace) and self._reservations.active(namespace):
             self._check_kept_quota(mutation.pod, namespace, dry_run)
         return mutation._replace(warnings=(*mutation.warnings, *self._misspellings(pod)))
@@ -100,22 +101,24 @@ class PodWebhook:
         if not record.static:
             self._kept_quota.admit(record, pod_cost(pod), dry_run)
 
-    def _check_quota(self, asks: Sequence[Ask], namespace: str) -> None:
-        """Refuse a pod that is over the quota all by itself. One that has to wait its turn may."""
-        names = self._settings.gpu.resources
-        limit = self._ledger.quotas.limit(namespace)
-        memory = cores = 0
-        for ask in asks:
-            if ask.resource != names.count:
-                continue
-            # Cores that the pod did not name depend on the card, so only a share's own figures count.
-            named_cores = 0 if ask.percent == 100 else ask.cores
-            needs = memory + ask.count * ask.memory, cores + ask.count * named_cores
-            for need, most, unit in zip(needs, limit, ("MiB of GPU memory", "GPU cores"), strict=True):
-                if most is not None and need > most:
-                    raise InvalidInputError(
-                        f"the pod needs {need} {unit}, more than the ResourceQuota of namespace {namespace} "
-                        "allows in all; ask for less, or raise the quota"
-                    )
-            if ask.lasting:
-                memory, cores = needs
+
+def check_quota(ledger: Ledger, asks: Sequence[Ask], namespace: str) -> None:
+    """Refuse a pod that is over the quota all by itself. One that has to wait its turn may."""
+    names = ledger.settings.resources
+    limit = ledger.quotas.limit(namespace)
+    memory = cores = 0
+    for ask in asks:
+        if ask.resource != names.count:
+            continue
+        # Cores that the pod did not name depend on the card, so only a share's own figures count.
+        named_cores = 0 if ask.percent == 100 else ask.cores
+        needs = memory + ask.count * ask.memory, cores + ask.count * named_cores
+        for need, most, unit in zip(needs, limit, ("MiB of GPU memory", "GPU cores"), strict=True):
+            if most is not None and need > most:
+                raise PodRefusedError(
+                    "OverQuota",
+                    f"the pod needs {need} {unit}, more than the ResourceQuota of namespace {namespace} "
+                    "allows in all; ask for less, or raise the quota",
+                )
+        if ask.lasting:
+            memory, cores = needs

@@ -127,3 +127,19 @@ def test_labels_that_describe_only_some_cards_promise_no_size(replicas, advertis
     failed = fit.filter(pod("p", container(gpu=1), annotations={MINIMUM: "40Gi"})).failed
     assert failed == ({} if known else {"n": "CardMemoryUnknown: node does not report its GPU memory"})
     assert fit.filter(pod("p", container(gpu=1))).nodes == ["n"]
+
+
+@pytest.mark.parametrize("handshake", ["Requesting_2026-12-01 10:00:00", "Deleted_2026.12.01 10:00:00"])
+def test_the_handshake_of_hamis_scheduler_says_nothing_of_the_plugin(handshake):
+    stock = node("n", annotations={"hami.io/node-handshake": handshake}, allocatable={GPU: "1"})
+    assert [each[0] for each in cards_of(stock)] == [f"{GPU}#0"]
+
+
+@pytest.mark.parametrize(
+    ("advertised", "replicas", "first"),
+    [(2, 1, f"{GPU}#0"), (8, 4, f"{GPU}#0"), (20, 1, "a"), (20, 10, "a"), (10, 1, "a"), (0, 1, "a")],
+)
+def test_a_registration_counts_until_another_plugin_advertises_the_cards(advertised, replicas, first):
+    labels = {"nvidia.com/gpu.replicas": str(replicas)}
+    cards = cards_of(node("n", [card("a"), card("b")], labels=labels, allocatable={GPU: str(advertised)}))
+    assert (len(cards), cards[0][0]) == (2, first)

@@ -1,11 +1,17 @@
+from pathlib import Path
+
 import msgspec
 import pytest
 
 from extender.reports.takeover import KINDS, check_takeover
 from extender.settings import Settings
+from tests.cli.support import fastfit
 from tests.e2e.builders import GPU, GPU_MEMORY, REGISTER, card, container, node, placed_pod, pod
 
 NODE = node("n1", [16384])
+SNAPSHOTS = Path(__file__).parents[1] / "data/takeover"
+EIGHT_CARDS = {"nvidia.com/gpu.count": "8"}
+BY_CLAIM = {"phase": "Running", "extendedResourceClaimStatus": {"requestMappings": [{"resourceName": GPU}]}}
 
 
 def check(*objects):
@@ -24,7 +30,8 @@ def workload(kind, template, **fields):
 def test_a_plain_hami_cluster_has_nothing_to_report():
     running = placed_pod("p", "n1", "GPU-n1-0", 16384, schedulerName="hami-scheduler")
     others = [pod("amd", limits={"amd.com/gpu": 1}), pod("web", cpu="1", schedulerName="volcano")]
-    assert check(NODE, running, *others, workload("Deployment", pod("t", 1024))) == []
+    amd = node("amd", allocatable={"amd.com/gpu": "1"})
+    assert check(NODE, amd, running, *others, workload("Deployment", pod("t", 1024))) == []
 
 
 @pytest.mark.parametrize(
@@ -88,3 +95,83 @@ def test_nodes_and_the_pods_on_them_are_reported_with_blockers_first():
         ("Node n1", "CardOverbooked", False),
         ("Pod default/unknown", "CardUnknown", False),
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "reasons"),
+    [
+        ("stock-node-with-handshake", 0, []),
+        ("node-that-left-hami", 0, ["StaleRegistration"]),
+        ("privileged-init", 1, ["Privileged"]),
+        ("kube-system-workload", 1, ["NotRouted"]),
+        ("served-by-dra", 0, ["CardsFromDRA"]),
+    ],
+)
+def test_real_clusters_are_checked_alike_before_and_after_saving(name, code, reasons, tmp_path):
+    given, saved = SNAPSHOTS / f"{name}.yaml", tmp_path / "saved.json"
+    assert fastfit("snapshot", "--snapshot", given, saved).code == 0
+    for path in (given, saved):
+        ran = fastfit("check", "--snapshot", path, "-o", "json")
+        assert (ran.code, [each["reason"] for each in ran.data["findings"]]) == (code, reasons)
+
+
+@pytest.mark.parametrize("name", ["stock-node-with-handshake", "served-by-dra"])
+def test_the_pod_fits(name):
+    ran = fastfit("explain", "default/p", "--snapshot", SNAPSHOTS / f"{name}.yaml", "-o", "json")
+    assert (ran.code, ran.data["verdict"], ran.data["causes"]) == (0, "Fits", [])
+
+
+def test_a_node_that_left_hami_has_one_whole_card():
+    shown = fastfit("top", "--snapshot", SNAPSHOTS / "node-that-left-hami.yaml").out
+    assert "1 whole card" in shown and "GPU-a" not in shown
+
+
+def team(**metadata):
+    return {"kind": "Namespace", "metadata": {"name": "team"} | metadata}
+
+
+def quota(mib):
+    hard = {f"limits.{GPU_MEMORY}": str(mib)}
+    return {"kind": "ResourceQuota", "metadata": {"name": "q", "namespace": "team"}, "spec": {"hard": hard}}
+
+
+@pytest.mark.parametrize(
+    ("options", "context", "reason"),
+    [
+        (
+            {"gpus": 1, "initContainers": [container("x", securityContext={"privileged": True})]},
+            [],
+            "Privileged",
+        ),
+        ({"gpus": 1}, [team(annotations={"fastfit.dev/default-gpu-memory": "lots"})], "InvalidRequest"),
+        ({"limits": {GPU_MEMORY: 2000}}, [quota(1000)], "OverQuota"),
+        ({"gpus": 1}, [quota(1000)], "NeverFits"),
+        ({"gpus": 1}, [team(annotations={"fastfit.dev/default-gpu-memory": "20Gi"})], "NeverFits"),
+        ({"gpus": 2}, [], "NeverFits"),
+        ({"gpus": 1, "schedulerName": ""}, [team(labels={"fastfit.dev/webhook": "ignore"})], "NotRouted"),
+        ({"limits": {GPU_MEMORY: 2000}}, [team(labels={"hami.io/webhook": "ignore"})], "NotRouted"),
+    ],
+)
+def test_what_the_webhook_or_the_scheduler_would_refuse(options, context, reason):
+    odd = pod("p", namespace="team", **options)
+    assert check(NODE, *context, workload("Job", odd)) == [("Job team/w", reason, True)]
+    assert check(NODE, *context, odd) == [("Pod team/p", reason, True)]
+
+
+def test_a_skipped_namespace_is_served_by_name_or_on_whole_cards():
+    named, plain = (pod("p", gpus=1, namespace="kube-system", schedulerName=s) for s in ("fastfit", ""))
+    assert check(NODE, named) == check(node("stock", allocatable={GPU: "1"}), plain) == []
+
+
+def test_a_daemon_set_may_suit_no_node():
+    assert check(NODE, workload("DaemonSet", pod("t", gpus=2))) == []
+
+
+def test_cards_are_taken_to_come_from_dra_only_where_a_pod_or_a_label_says_so():
+    silent, waiting = node("silent", labels=EIGHT_CARDS), pod("p", gpus=8)
+    labelled = node("dra", labels=EIGHT_CARDS | {"fastfit.dev/dra": "true"})
+    assert check(silent, waiting) == [("Pod default/p", "NeverFits", True)]
+    assert check(labelled, waiting) == []
+    running = pod("running", gpus=1, nodeName="dra") | {"status": BY_CLAIM}
+    assert check(labelled, silent, running) == [("Node silent", "DRA", True)]
+    assert ("Node dra", "DRA", True) in check(node("dra"), running)

@@ -8,7 +8,13 @@ from extender.devices.asks import Terms, named_amounts, number
 from extender.devices.cards import Card
 from extender.devices.counted import NVIDIA_LABELS, counted_as
 from extender.devices.hami import allocation
-from extender.devices.hami.registration import HANDSHAKE, REGISTER, registered_cards
+from extender.devices.hami.registration import (
+    HANDSHAKE,
+    REGISTER,
+    is_left_over,
+    plugin_reported,
+    registered_cards,
+)
 from extender.devices.source import SharingSource
 from extender.model import quantity
 from extender.model.errors import InvalidInputError
@@ -40,8 +46,10 @@ class HamiNvidia(SharingSource):
     def cards(self, node: Metadata, allocatable: Mapping[str, int], host_mib: int) -> list[Card]:
         advertised = allocatable.get(self.resource, 0)
         if REGISTER in node.annotations:
-            return registered_cards(node.annotations, self.resource, advertised > 0)
-        if HANDSHAKE in node.annotations and advertised:
+            registered = registered_cards(node.annotations, self.resource, advertised > 0)
+            if not is_left_over(registered, advertised, node.labels):
+                return registered
+        elif plugin_reported(node.annotations) and advertised:
             # HAMi advertises each card many times over, so counting would promise cards that do not exist.
             raise InvalidInputError(f"the node has {HANDSHAKE} but no {REGISTER}")
         return self._stock.cards(node, allocatable, host_mib)

@@ -1,12 +1,13 @@
 """Cards as HAMi's device plugin registers them on a node."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
 
 from extender.devices.cards import MAX_MEMORY_MIB, Card, State
+from extender.devices.counted import NVIDIA_LABELS
 from extender.model.errors import InvalidInputError, quoted
 from extender.model.sharing import shared
 
@@ -60,6 +61,23 @@ def registered_cards(annotations: Mapping[str, str], resource: str, plugin_runni
         )
         for entry in sorted(entries, key=lambda entry: (entry.index, entry.id))
     ]
+
+
+def plugin_reported(annotations: Mapping[str, str]) -> bool:
+    """HAMi's scheduler writes `Requesting_` and `Deleted_` on every node, whichever plugin runs there."""
+    return annotations.get(HANDSHAKE, "").startswith("Reported")
+
+
+def is_left_over(cards: Sequence[Card], advertised: int, labels: Mapping[str, str]) -> bool:
+    """Whether NVIDIA's own plugin has replaced HAMi's, whose registration nothing removes.
+
+    HAMi's advertises every slot of its healthy cards. NVIDIA's advertises each card once, or as often as
+    its label says.
+    """
+    slots = sum(card.slots for card in cards if card.state in ("ready", "cordoned"))
+    if not 0 < advertised < slots:
+        return False
+    return advertised <= len(cards) or labels.get(NVIDIA_LABELS.replicas) == f"{advertised / len(cards):g}"
 
 
 def _state(entry: _Registered, plugin_running: bool, cordoned: bool) -> State:
