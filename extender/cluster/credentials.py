@@ -1,52 +1,56 @@
 """Where the API server is, and how to prove who we are, kept fresh."""
 
 import asyncio
+import base64
 import logging
 import math
 import os
 import re
 import ssl
 import time
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from msgspec import field
+import msgspec
+from yarl import URL
 
-from extender.files.documents import read_documents, read_file
-from extender.model.decoding import convert
+from extender.cluster.exec_plugin import run_plugin
+from extender.cluster.kubeconfig import (
+    Access,
+    User,
+    current_context,
+    find_context,
+    impersonation_headers,
+    read_access,
+    read_kubeconfigs,
+)
+from extender.cluster.proxies import proxy_for
 from extender.model.errors import InvalidInputError
-from extender.model.objects import Metadata, Shaped
 
 log = logging.getLogger(__name__)
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _REREAD_SECONDS = 60.0
 _RETRY_SECONDS = 5.0
-_PLUGIN_SECONDS = 60.0
+_PROVIDER_SECONDS = 60.0
 _ALTERNATIVES = "pass --kubeconfig PATH, or try fastfit without a cluster: --demo, --snapshot PATH"
 
 
-class _Context(Shaped, frozen=True):
-    name: str = ""
-    context: Metadata = field(default_factory=Metadata)
-
-
 class Credentials:
-    """Wraps a loader from `kubernetes.aio.config`, which neither refreshes nor reports failure."""
+    """Those of a kubeconfig, or with no `access` those of the pod's service account."""
 
-    def __init__(self, loader: Any, origin: str, has_plugin: bool = False) -> None:
+    def __init__(self, origin: str, access: Access | None = None) -> None:
+        self.impersonation = impersonation_headers(access.user) if access else []
         self.server = ""
         self.authorization = ""
         self.tls: ssl.SSLContext | bool = True
         self.tls_server_name: str | None = None
-        self.proxy: str | None = None
+        self.proxy: URL | None = None
         # Counts attempts to load, so that many calls refused at once cause one reload.
         self.generation = 0
-        self._loader = loader
+        self._access = access
         self._origin = origin
-        self._has_plugin = has_plugin
         self._due = 0.0
         self._tls_material: object = None
         self._lock = asyncio.Lock()
@@ -75,41 +79,15 @@ class Credentials:
 
         found = Configuration()
         found.host = ""
-        # The loader would keep a token that the server has just refused.
-        vars(self._loader).pop("exec_plugin_expiry", None)
         try:
-            await self._run_loader(found)
+            if self._access is None:
+                lifetime = _load_service_account(found)
+            else:
+                lifetime = await _load_access(self._access, found)
             self._adopt(found)
-        except Exception as error:  # the loader raises whatever a malformed file trips over
+        except Exception as error:  # the library raises whatever a malformed file trips over
             raise InvalidInputError(f"{self._origin}: {_describe(error)}") from None
-        self._failure, self._due = "", time.monotonic() + self._lifetime()
-
-    async def _run_loader(self, found: Any) -> None:
-        complaints: list[str] = []
-        task = asyncio.current_task()
-
-        def capture(record: logging.LogRecord) -> bool:
-            if record.levelno < logging.ERROR or asyncio.current_task() is not task:
-                return True
-            complaints.append(record.getMessage())
-            return False
-
-        # A failing plugin is only logged, after which the loader goes on anonymously.
-        logger = logging.getLogger(type(self._loader).__module__)
-        logger.addFilter(capture)
-        try:
-            async with asyncio.timeout(_PLUGIN_SECONDS):
-                if loading := self._loader.load_and_set(found):  # None from the in-cluster loader
-                    await loading
-        except TimeoutError:
-            complaints.append(f"no answer in {_PLUGIN_SECONDS:.0f} s")
-        finally:
-            logger.removeFilter(capture)
-        if complaints:
-            raise InvalidInputError(
-                f"the credential plugin failed: {complaints[0][:500]}; check that it is installed "
-                "and that you are logged in"
-            )
+        self._failure, self._due = "", time.monotonic() + lifetime
 
     def _adopt(self, found: Any) -> None:
         address = urlsplit(found.host)
@@ -118,25 +96,22 @@ class Credentials:
         authorization = found.api_key.get("BearerToken", "").strip()
         if not authorization.isprintable():
             raise InvalidInputError("the token has more than one line")
+        proxy = proxy_for(found.host, self._access.cluster.proxy_url if self._access else "", os.environ)
         files = (found.ssl_ca_cert, found.cert_file, found.key_file)
         material = [file and Path(file).read_bytes() for file in files]
         # A new context means new connections, so it is made only for new certificates.
         if address.scheme == "https" and material != self._tls_material:
             self.tls, self._tls_material = _tls_context(found), material
         self.server, self.authorization = found.host, authorization
-        self.tls_server_name, self.proxy = found.tls_server_name, found.proxy
-
-    def _lifetime(self) -> float:
-        if expiry := getattr(self._loader, "exec_plugin_expiry", None):
-            left: float = expiry.timestamp() - time.time()
-            return max(left - _REREAD_SECONDS, left / 2, 1.0)
-        # A plugin's token without an expiry is good until the server refuses it.
-        return math.inf if self._has_plugin else _REREAD_SECONDS
+        self.tls_server_name, self.proxy = found.tls_server_name, proxy
 
 
 async def load_credentials(kubeconfig: Path | None, context: str | None = None) -> Credentials:
     paths = _kubeconfigs(kubeconfig, context)
-    credentials = _from_service_account() if paths is None else _from_files(paths, context)
+    if paths is None:
+        credentials = Credentials(f"the pod's service account ({SERVICE_ACCOUNT})")
+    else:
+        credentials = _from_files(paths, context)
     await credentials.load()
     return credentials
 
@@ -146,12 +121,9 @@ def context_namespace(kubeconfig: Path | None, context: str | None) -> str:
     paths = _kubeconfigs(kubeconfig, context)
     if paths is None:
         return (SERVICE_ACCOUNT / "namespace").read_text().strip()
-    files = _read_kubeconfigs(paths).values()
-    context = context or _current_context(files)
-    contexts = [
-        each for file in files for each in convert(file.get("contexts") or [], list[_Context], "kubeconfig")
-    ]
-    return next((each.context.namespace for each in contexts if each.name == context), "")
+    files = read_kubeconfigs(paths)
+    found = find_context(files, context or current_context(files))
+    return found.namespace if found else ""
 
 
 def _kubeconfigs(given: Path | None, context: str | None) -> list[Path] | None:
@@ -165,52 +137,74 @@ def _kubeconfigs(given: Path | None, context: str | None) -> list[Path] | None:
     return [Path("~/.kube/config")]
 
 
-def _from_service_account() -> Credentials:
+def _from_files(paths: list[Path], context: str | None) -> Credentials:
+    origin = f"kubeconfig {os.pathsep.join(map(str, paths))}"
+    files = read_kubeconfigs(paths)
+    if not files:
+        raise InvalidInputError(f"{origin} does not exist; {_ALTERNATIVES}")
+    context = context or current_context(files)
+    if not context:
+        raise InvalidInputError(f"{origin} has no current-context; set one with `kubectl config use-context`")
+    try:
+        return Credentials(origin, read_access(files, context))
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{origin}: {error}") from None
+
+
+def _load_service_account(found: Any) -> float:
+    """Like `_load_access`, it fills in `found` and returns the seconds until it is due again."""
     from kubernetes.aio.config.incluster_config import InClusterConfigLoader
 
     make: Any = InClusterConfigLoader
     loader = make(str(SERVICE_ACCOUNT / "token"), str(SERVICE_ACCOUNT / "ca.crt"), try_refresh_token=False)
-    return Credentials(loader, f"the pod's service account ({SERVICE_ACCOUNT})")
+    loader.load_and_set(found)
+    return _REREAD_SECONDS
 
 
-def _from_files(paths: list[Path], context: str | None) -> Credentials:
-    origin = f"kubeconfig {os.pathsep.join(map(str, paths))}"
-    files = _read_kubeconfigs(paths)
-    if not files:
-        raise InvalidInputError(f"{origin} does not exist; {_ALTERNATIVES}")
-    context = context or _current_context(files.values())
-    if not context:
-        raise InvalidInputError(f"{origin} has no current-context; set one with `kubectl config use-context`")
+async def _load_access(access: Access, found: Any) -> float:
+    from kubernetes.aio.config.kube_config import KubeConfigLoader
 
-    from kubernetes.aio.config import kube_config
-
-    library: Any = kube_config
-    try:
-        merged = library.KubeConfigMerger(os.pathsep.join(str(path) for path in files if files[path]))
-        loader = library.KubeConfigLoader(merged.config, active_context=context, config_base_path=None)
-        name = loader.current_context["context"].get("user")
-        user = name and merged.config["users"].get_with_name(name, safe=True)
-        has_plugin = bool(user) and "exec" in (user["user"] or ())
-    except Exception as error:  # as in Credentials.load
-        raise InvalidInputError(f"{origin}: {_describe(error)}") from None
-    return Credentials(loader, origin, has_plugin)
+    user, lifetime = await _user_entry(access)
+    config = {
+        "contexts": [{"name": "c", "context": {"cluster": "c", "user": "c"}}],
+        "clusters": [{"name": "c", "cluster": msgspec.to_builtins(access.cluster)}],
+        "users": [{"name": "c", "user": user}],
+    }
+    make: Any = KubeConfigLoader
+    async with asyncio.timeout(_PROVIDER_SECONDS):
+        await make(config, active_context="c").load_and_set(found)
+    return lifetime
 
 
-def _read_kubeconfigs(paths: list[Path]) -> dict[Path, dict[str, Any]]:
-    files = {}
-    for path in filter(Path.exists, map(Path.expanduser, paths)):
-        documents = read_documents(read_file(path), f"kubeconfig {path}") or [{}]
-        if len(documents) > 1 or not isinstance(documents[0], dict):
-            raise InvalidInputError(
-                f"{path} is not a kubeconfig: expected one mapping with clusters and users"
-            )
-        files[path] = documents[0]
-    return files
+async def _user_entry(access: Access) -> tuple[dict[str, Any], float]:
+    """The user as the library must see it to act like kubectl, and the seconds for which that holds."""
+    user = access.user
+    if user.plugin:
+        issued = await run_plugin(user.plugin, access.cluster)
+        entry: dict[str, Any] = {
+            "token": issued.token,
+            "client-certificate-data": base64.b64encode(issued.client_certificate_data.encode()),
+            "client-key-data": base64.b64encode(issued.client_key_data.encode()),
+        }
+        # Without an expiry they are good until the server refuses them.
+        if issued.expiration_timestamp is None:
+            return entry, math.inf
+        left = issued.expiration_timestamp.timestamp() - time.time()
+        return entry, max(left - _REREAD_SECONDS, left / 2, 1.0)
+    return _stored_entry(user), _REREAD_SECONDS
 
 
-def _current_context(files: Iterable[dict[str, Any]]) -> str | None:
-    """For kubectl the first file that names one wins; for the loader, the last."""
-    return next((str(each["current-context"]) for each in files if each.get("current-context")), None)
+def _stored_entry(user: User) -> dict[str, Any]:
+    entry: dict[str, Any] = msgspec.to_builtins(msgspec.structs.replace(user, exec=None))
+    # The file is the one that gets renewed.
+    if user.token_file and Path(user.token_file).exists():
+        entry.pop("token", None)
+    if user.username:
+        entry["password"] = user.password
+    # The library keeps a refreshed token in this very mapping.
+    if user.auth_provider:
+        entry["auth-provider"] = user.auth_provider
+    return entry
 
 
 def _tls_context(found: Any) -> ssl.SSLContext:
@@ -230,6 +224,8 @@ def _describe(error: Exception) -> str:
 
     if isinstance(error, ssl.SSLError):
         return f"a certificate or key cannot be read: {error}"
+    if isinstance(error, TimeoutError):
+        return f"the `auth-provider` gave no answer in {_PROVIDER_SECONDS:.0f} s"
     if isinstance(error, InvalidInputError | OSError):
         return str(error)
     if isinstance(error, ConfigException):

@@ -196,19 +196,23 @@ class Transport:
                     raise refusal(await response.read(), response.status, retry_after)
                 yield response
         except (aiohttp.ClientError, OSError) as error:
-            raise ApiError(0, f"no reply from the API server at {self.server}: {_cause(error)}") from None
+            route = f" through the proxy {credentials.proxy.origin()}" if credentials.proxy else ""
+            raise ApiError(
+                0, f"no reply from the API server at {self.server}{route}: {_cause(error)}"
+            ) from None
 
     async def _send(
         self, method: str, url: URL, data: bytes | None, timeout: aiohttp.ClientTimeout
     ) -> aiohttp.ClientResponse:
         if self._session.closed:
             raise ApiError(0, "the connection to the cluster has been closed")
-        credentials, headers = self._credentials, {}
+        credentials = self._credentials
+        headers = list(credentials.impersonation)
         if credentials.authorization:
-            headers["Authorization"] = credentials.authorization
+            headers.append(("Authorization", credentials.authorization))
         if data is not None:
             patch = method == "PATCH"
-            headers["Content-Type"] = "application/merge-patch+json" if patch else "application/json"
+            headers.append(("Content-Type", "application/merge-patch+json" if patch else "application/json"))
         return await self._session.request(
             method,
             url,
@@ -235,6 +239,9 @@ async def _send_once(
 def _cause(error: Exception) -> str:
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         return f"its certificate is not trusted ({error.certificate_error})"
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        # Its own text can quote the proxy's password.
+        return f"the proxy answered {error.status}"
     if isinstance(error, aiohttp.ClientConnectorError):
         return str(error.os_error.strerror or error.os_error)
     return "timed out" if isinstance(error, TimeoutError) else str(error) or type(error).__name__

@@ -110,11 +110,35 @@ def test_a_file_that_is_no_kubeconfig(tmp_path, text, message):
         ({"client-certificate-data": "AAAA", "client-key-data": "AAAA"}, "certificate or key cannot be read"),
         (plugin("raise SystemExit('please log in')"), "plugin failed: .*please log in"),
         (plugin("print('hello')"), "plugin failed"),
+        (
+            {"exec": plugin("")["exec"] | {"command": "./gone", "installHint": "Ask ops"}},
+            "gone: No such.*Ask ops",
+        ),
+        ({"exec": plugin("")["exec"] | {"interactiveMode": "Always"}}, "interactiveMode: Always"),
+        ({"auth-provider": {"name": "azure"}}, "`auth-provider` 'azure' is not supported"),
+        ({"token": "t", "as-groups": ["a"]}, "need `as`"),
+        ({"token": "t", "as": "two\nlines"}, "one line"),
+        ({"token": "t", "username": "u"}, "keep one"),
     ],
 )
 def test_unusable_credentials_are_an_error_and_never_anonymous(tmp_path, user, message):
     with pytest.raises(InvalidInputError, match=message):
         load(write_config(tmp_path / "config", user))
+
+
+@pytest.mark.parametrize(
+    ("user", "authorization"),
+    [({"username": "u"}, "Basic dTo="), ({"token": "t", "tokenFile": "gone"}, "Bearer t"), (None, "")],
+)
+def test_partial_credentials_count_as_for_kubectl(tmp_path, user, authorization):
+    assert load(write_config(tmp_path / "config", user)).authorization == authorization
+
+
+def test_a_context_whose_user_is_missing(tmp_path):
+    path = write_config(tmp_path / "config", {"token": "t"})
+    path.write_text(path.read_text().replace('"user": "c"', '"user": "typo"'))
+    with pytest.raises(InvalidInputError, match="no user with the name typo"):
+        load(path)
 
 
 def test_a_server_without_a_scheme(tmp_path):
