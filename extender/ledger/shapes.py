@@ -48,11 +48,13 @@ class Shapes:
         """Raise InvalidInputError for a bad quantity. Without `placing`, most constraints are dropped."""
         spec, status, annotations = pod.spec, pod.status, pod.metadata.annotations
         constraints = _constraints(spec) if placing else _lasting_constraints(spec)
-        resizing = [
+        resizing: list[object] = [
             (each.name, each.resources, each.allocated_resources)
             for each in status.container_statuses + status.init_container_statuses
             if each.resources and spec.node_name
         ]
+        if spec.node_name and (status.resources or status.allocated_resources):
+            resizing.append(("", status.resources, status.allocated_resources))
         key = _fingerprint(
             (
                 (spec.containers, spec.init_containers, spec.resources, spec.overhead, spec.host_network),

@@ -219,6 +219,9 @@ class PodStatus(Shaped, frozen=True):
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     nominated_node_name: str = ""
     extended_resource_claim_status: ExtendedResourceClaim | None = None
+    # What the kubelet has applied to the whole pod, and what it has admitted.
+    resources: Resources | None = None
+    allocated_resources: dict[str, Quantity] = field(default_factory=dict)
 
 
 class Pod(Shaped, frozen=True):

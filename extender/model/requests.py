@@ -1,6 +1,6 @@
 """What a pod asks of a node: its effective request and its host ports."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 from extender.model import quantity
@@ -37,23 +37,30 @@ def effective_request(pod: Pod) -> dict[str, int]:
     statuses = {each.name: each for each in status.container_statuses + status.init_container_statuses}
     infeasible = any(c.type == "PodResizePending" and c.reason == "Infeasible" for c in status.conditions)
 
+    applied: _Exact = {}
+    admitted: _Exact = {}
+    if spec.node_name:
+        applied = exact_amounts(status.resources.requests, "pod status") if status.resources else {}
+        admitted = exact_amounts(status.allocated_resources, "pod status")
+    reported = _larger(applied, admitted)
+
     def running(container: Container) -> _Exact:
         seen = statuses.get(container.name) if spec.node_name else None
         return _while_resizing(container, seen, infeasible)
 
-    total: _Exact = {}
-    peak: _Exact = {}
-    for container in spec.init_containers:
-        if container.is_sidecar:
-            total = _add(total, running(container))
-        else:
-            peak = _larger(peak, _add(total, _declared(container)))
-    for container in spec.containers:
-        total = _add(total, running(container))
-    total = _larger(total, peak)
-    if spec.resources:
-        total |= _pod_level(spec.resources, total)
-    total = _add(total, exact_amounts(spec.overhead, "overhead"))
+    if applied and admitted:
+        # The pod's own status already adds up those of its containers.
+        total = reported if infeasible else _larger(reported, _of_containers(spec, _declared))
+    else:
+        total = _of_containers(spec, running)
+    overhead = exact_amounts(spec.overhead, "overhead")
+    if spec.resources and (own := _pod_level(spec.resources, _of_containers(spec, _declared))):
+        if reported:
+            # A status includes the overhead, which is added below.
+            actual = {k: max(v - overhead.get(k, 0), 0) for k, v in reported.items() if _is_pod_level(k)}
+            own = actual if infeasible else _larger(actual, own)
+        total = total | own
+    total = _add(total, overhead)
     return {name: quantity.to_count(name, size) for name, size in total.items() if size}
 
 
@@ -82,6 +89,20 @@ def qos_class(spec: PodSpec) -> int:
     return GUARANTEED if all(0 < request == limit for request, limit in pairs) else BURSTABLE
 
 
+def _of_containers(spec: PodSpec, running: Callable[[Container], _Exact]) -> _Exact:
+    """`running` gives the size of a container that keeps running."""
+    total: _Exact = {}
+    peak: _Exact = {}
+    for container in spec.init_containers:
+        if container.is_sidecar:
+            total = _add(total, running(container))
+        else:
+            peak = _larger(peak, _add(total, _declared(container)))
+    for container in spec.containers:
+        total = _add(total, running(container))
+    return _larger(total, peak)
+
+
 def _declared(container: Container) -> _Exact:
     """A missing request copies its limit, as the API server's defaulting does."""
     where = f"container {container.name!r}"
@@ -105,7 +126,11 @@ def _pod_level(resources: Resources, containers: _Exact) -> _Exact:
         name: size for name, size in limits.items() if name not in containers or name.startswith("hugepages-")
     }
     named = defaulted | exact_amounts(resources.requests, "pod request")
-    return {k: v for k, v in named.items() if k in ("cpu", "memory") or k.startswith("hugepages-")}
+    return {k: v for k, v in named.items() if _is_pod_level(k)}
+
+
+def _is_pod_level(resource: str) -> bool:
+    return resource in ("cpu", "memory") or resource.startswith("hugepages-")
 
 
 def _add(left: _Exact, right: _Exact) -> _Exact:
