@@ -8,6 +8,12 @@ from _fastfit.forecast cimport Outlook, card_waste
 cdef enum:
     ALL_CORES = 100
 
+# How a plugin hands out a card that it only counts. Those from MPS on are advertised several times.
+cdef enum:
+    UNDIVIDED = 1
+    MPS = 2
+    TIME_SLICED = 3
+
 
 cdef struct Card:
     int32_t memory  # MiB; 0 when the node does not say
@@ -22,7 +28,7 @@ cdef struct Card:
     int32_t numa  # negative when unknown
     float waste  # expected as it is; valid only in the table, while its row has an appraisal
     uint8_t state  # FITS, or the Code for why nobody may have it
-    uint8_t whole  # handed out by count, so a user takes a slot and no chosen share
+    uint8_t whole  # 0, or how it is handed out by count: a user takes a slot and no chosen share
     uint8_t owned  # someone has it exclusively
     uint8_t saturated  # other pods have been promised all of its cores
 
@@ -35,6 +41,7 @@ cdef struct Ask:
     int32_t cores
     int32_t minimum  # the least MiB that a card must have in all
     bint lasting  # false for an init container that ends before the next starts
+    bint under_quota
 
 
 cdef inline int32_t memory_taken(const Card* card, const Ask* ask) noexcept nogil:
@@ -56,13 +63,22 @@ cdef inline bint takes_exclusively(const Card* card, const Ask* ask) noexcept no
     return ask.cores == ALL_CORES and card.cores == ALL_CORES and not card.whole
 
 
+cdef inline bint exceeds_replica(const Card* card, const Ask* ask) noexcept nogil:
+    """All of the memory, or all of the cores, is what a container asks for when it names no amount."""
+    return (
+        ask.minimum > memory_taken(card, ask)
+        or (ask.percent < 100 and <int64_t>ask.percent * card.slots > 100)
+        or cores_taken(card, ask) < ask.cores < ALL_CORES
+    )
+
+
 cdef inline int lack_of_room(const Card* card, const Ask* ask) noexcept nogil:
     if card.memory < ask.minimum:
         return Code.CARD_TOO_SMALL if card.memory else Code.CARD_SIZE_UNKNOWN
     if card.free_slots <= 0:
         return Code.CARD_SLOTS
     if card.whole:
-        return Code.FITS
+        return Code.MPS_REPLICA_TOO_SMALL if card.whole == MPS and exceeds_replica(card, ask) else Code.FITS
     if card.free_memory < memory_taken(card, ask):
         return Code.CARD_MEMORY
     if card.free_cores < ask.cores or card.owned or card.saturated:

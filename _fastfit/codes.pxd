@@ -23,13 +23,16 @@ cpdef enum Code:
     CARD_ID
     CARD_SIZE_UNKNOWN
     CARD_TOO_SMALL
+    MPS_REPLICA_TOO_SMALL
     CARD_SLOTS
     CARD_MEMORY
     CARD_CORES
     CARD_NOT_IDLE
     HOST_MEMORY
+    QUOTA_SIZE_UNKNOWN
     QUOTA
     # Why cards that would do one by one do not do together.
+    MPS_SEVERAL_REPLICAS
     NUMA
     CONTAINERS_TOGETHER
     SEARCH_LIMIT

@@ -1,6 +1,7 @@
 # What the containers of one pod come to together, on the cards of one node.
 
 from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t
+from libc.string cimport memcmp
 
 from _fastfit.card cimport Ask, Card, cores_taken, memory_taken, serves
 
@@ -8,6 +9,7 @@ from _fastfit.card cimport Ask, Card, cores_taken, memory_taken, serves
 cdef struct Peak:
     int64_t memory
     int64_t cores
+    bint outside_quota
 
 
 cdef struct Kin:
@@ -87,3 +89,16 @@ cdef inline bint all_inherit(
             if not is_among(picks[index * width + nth], picks + heir * width, asks[heir].count):
                 return False
     return True
+
+
+cdef inline bint repeats(const Card* start, const Card* now, int32_t first, int32_t at, bint history) noexcept:
+    """Whether an earlier candidate is in just the same state, so that this one can do no better."""
+    cdef int32_t other
+    # An init container sees only some of what the pod took, so then only untouched cards are alike.
+    if history and now[at].free_slots != start[at].free_slots:
+        return False
+    for other in range(first, at):
+        if memcmp(&now[other], &now[at], sizeof(Card)) == 0:
+            if not history or now[other].free_slots == start[other].free_slots:
+                return True
+    return False

@@ -21,6 +21,7 @@ cdef class Query:
     cdef bint promised
     cdef int64_t memory_quota
     cdef int64_t cores_quota
+    cdef tuple outside_quota
     cdef int64_t host_cpu
     cdef int64_t host_memory
 

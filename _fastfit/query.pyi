@@ -30,4 +30,6 @@ class Query:
         promised: bool = False,
         memory_quota: int | None = None,
         cores_quota: int | None = None,
+        # The vendors whose cards those two do not count.
+        outside_quota: tuple[str, ...] = (),
     ) -> None: ...

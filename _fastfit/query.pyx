@@ -27,6 +27,7 @@ cdef class Query:
         bint promised=False,
         memory_quota=None,
         cores_quota=None,
+        tuple outside_quota not None = (),
     ):
         self.resources = resources
         self.rules = rules
@@ -43,6 +44,7 @@ cdef class Query:
         self.promised = promised
         self.memory_quota = INT64_MAX if memory_quota is None else max(memory_quota, 0)
         self.cores_quota = INT64_MAX if cores_quota is None else max(cores_quota, 0)
+        self.outside_quota = outside_quota
         for name, amount, _ in resources:
             if name == "cpu":
                 self.host_cpu = amount

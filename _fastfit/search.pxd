@@ -5,6 +5,7 @@ from _fastfit.card cimport Ask, Card
 from _fastfit.containers cimport Kin, Peak
 from _fastfit.forecast cimport Outlook
 from _fastfit.query cimport Query
+from _fastfit.slices cimport Surplus
 from _fastfit.table cimport Column, Table
 
 
@@ -13,7 +14,7 @@ cdef class Search:
     cdef Table table
     cdef Query query
     cdef Column host_memory
-    cdef Ask* asks
+    cdef Ask* asks  # followed by room for a copy of them
     cdef int32_t ask_count
     cdef int32_t* lasting  # indices of the asks that run side by side, largest first
     cdef int32_t lasting_count
@@ -23,6 +24,7 @@ cdef class Search:
     cdef const Outlook* outlooks
     cdef bint by_id
     cdef bint limited
+    cdef bint several  # some ask is for more than one card
     cdef int64_t steps_left_in_all
 
     # The rest describes the node in hand. Each array has room for the table's widest node.
@@ -36,6 +38,7 @@ cdef class Search:
     cdef Peak* peaks
     cdef int32_t* picks  # `width` places for each ask
     cdef int64_t host_room
+    cdef Surplus surplus
     cdef int64_t steps_left
     cdef int obstacle
     cdef bint inheriting  # only choices in which each heir has its init container's cards count
@@ -43,13 +46,13 @@ cdef class Search:
     cdef void glance(self, int32_t* verdicts) noexcept
     cdef int judge(self, int32_t row, bint choose) except -1
     cdef int lay_out(self, bint inheriting) noexcept
+    cdef int judge_replicas(self, int32_t row, bint choose) except -1
     cdef tuple chosen(self, int32_t row)
     cdef int refusal(self, const Card* card, const Ask* ask, int32_t row, int32_t at) except -1
     cdef int shortage(self, const Ask* ask, int32_t row) except -1
     cdef int gather(self, int32_t row) except -1
-    cdef int64_t preference(self, const Card* card, const Ask* ask) noexcept
+    cdef inline bint over_quota(self, int64_t memory, int64_t cores) noexcept
     cdef bint pick(self, int32_t index, const Card* cards) noexcept
     cdef bint choose_greedily(self) noexcept
     cdef bint explore(self, int32_t depth, int32_t taken, int32_t first) noexcept
-    cdef bint repeats(self, int32_t first, int32_t at) noexcept
     cdef bint finish(self) noexcept

@@ -4,24 +4,16 @@ from cpython.mem cimport PyMem_Free
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t
 from libc.string cimport memcmp, memcpy, memset
 
-from _fastfit.card cimport (
-    ALL_CORES,
-    Ask,
-    Card,
-    cores_taken,
-    lack_of_room,
-    memory_taken,
-    present_waste,
-    serves,
-    take,
-    waste_with,
-)
+from _fastfit.card cimport ALL_CORES, TIME_SLICED, Ask, Card
+from _fastfit.card cimport cores_taken, lack_of_room, memory_taken, serves, take
 from _fastfit.codes cimport DETAIL_SHIFT, Code, Policy
-from _fastfit.containers cimport all_inherit, could_hold_all, keep_in_family, raise_peak
+from _fastfit.containers cimport all_inherit, could_hold_all, keep_in_family, raise_peak, repeats
 from _fastfit.memory cimport zeroed
+from _fastfit.preference cimport preference
 from _fastfit.query cimport Query
 from _fastfit.roomiest cimport UNDECIDED
-from _fastfit.table cimport SCALE, Entry, Row, Table, share
+from _fastfit.slices cimport Surplus, keep_first_slice
+from _fastfit.table cimport Entry, Row, Table
 
 cdef enum:
     # A step tries one card for one container. Once a request has spent its own allowance,
@@ -45,10 +37,11 @@ cdef class Search:
         self.limited = query.memory_quota != INT64_MAX or query.cores_quota != INT64_MAX
         self.steps_left_in_all = STEPS_PER_REQUEST
         self.ask_count = len(query.asks)
-        self.asks = <Ask*>zeroed(self.ask_count * sizeof(Ask))
+        self.asks = <Ask*>zeroed(2 * self.ask_count * sizeof(Ask))
         for at, (vendor, count, memory, percent, cores, minimum, lasting) in enumerate(query.asks):
-            vendor = table.vendors.get(vendor, -1)
-            self.asks[at] = Ask(vendor, count, memory, percent, cores, minimum, lasting)
+            under_quota, vendor = vendor not in query.outside_quota, table.vendors.get(vendor, -1)
+            self.asks[at] = Ask(vendor, count, memory, percent, cores, minimum, lasting, under_quota)
+            self.several |= count > 1
         self.lasting = <int32_t*>zeroed(self.ask_count * sizeof(int32_t))
         # Large asks first fail soonest, and sorting puts equal asks side by side.
         for _, at in sorted([(ask[2:5] + ask[:2], at) for at, ask in enumerate(query.asks)], reverse=True):
@@ -105,10 +98,13 @@ cdef class Search:
         cdef int verdict
         if node.unreadable:
             return Code.CARDS_UNREADABLE | row << DETAIL_SHIFT
+        if self.several and node.replicated:
+            return self.judge_replicas(row, choose)
         self.host_room = INT64_MAX
         if node.unified:
             self.host_room = 0 if self.host_memory is None else max(self.host_memory.free[row], 0)
             self.host_room = max(self.host_room - self.query.host_memory, 0) >> MIB_SHIFT
+            self.host_room -= self.surplus.on_host
         for at in range(self.ask_count):
             verdict = self.shortage(&self.asks[at], row)
             if verdict:
@@ -153,15 +149,37 @@ cdef class Search:
             return Code.FITS
         return self.obstacle if self.steps_left > 0 else Code.SEARCH_LIMIT
 
+    cdef int judge_replicas(self, int32_t row, bint choose) except -1:
+        """Judge the pod with one replica for each container, and the cost of the others set aside."""
+        cdef const Row* node = &self.table.rows[row]
+        cdef const Card* cards = self.table.cards + node.first_card
+        cdef bint same_numa = self.query.same_numa
+        cdef int32_t index
+        cdef int verdict
+        memcpy(self.asks + self.ask_count, self.asks, self.ask_count * sizeof(Ask))
+        self.several = False
+        try:
+            for index in range(self.ask_count):
+                verdict = keep_first_slice(
+                    cards, node.card_count, self.asks, self.ask_count, index, same_numa, &self.surplus
+                )
+                if verdict:
+                    return verdict
+            return self.judge(row, choose)
+        finally:
+            memcpy(self.asks, self.asks + self.ask_count, self.ask_count * sizeof(Ask))
+            self.several, self.surplus = True, Surplus(0, 0, 0)
+
     cdef tuple chosen(self, int32_t row):
         """For each ask, its cards as (id, MiB, cores), in the node's order."""
         cdef list card_ids = (<Entry>self.table.entries[row]).card_ids
         cdef const Ask* ask
-        cdef int32_t index, at, nth
+        cdef int32_t index, at, nth, count
         cdef list result = [], cards
         for index in range(self.ask_count):
             ask, cards = &self.asks[index], []
-            for at in sorted([self.picks[index * self.width + nth] for nth in range(ask.count)]):
+            count = 1 if self.start[self.picks[index * self.width]].whole == TIME_SLICED else ask.count
+            for at in sorted([self.picks[index * self.width + nth] for nth in range(count)]):
                 cards.append((
                     card_ids[self.origin[at]],
                     memory_taken(&self.start[at], ask),
@@ -191,9 +209,15 @@ cdef class Search:
             return code
         if (ask.minimum if card.whole else memory_taken(card, ask)) > self.host_room:
             return Code.HOST_MEMORY
-        if memory_taken(card, ask) > self.query.memory_quota:
-            return Code.QUOTA
-        return Code.QUOTA if cores_taken(card, ask) > self.query.cores_quota else Code.FITS
+        if not ask.under_quota:
+            return Code.FITS
+        if not card.memory and self.query.memory_quota != INT64_MAX:
+            return Code.QUOTA_SIZE_UNKNOWN
+        return Code.QUOTA if self.over_quota(memory_taken(card, ask), cores_taken(card, ask)) else Code.FITS
+
+    cdef inline bint over_quota(self, int64_t memory, int64_t cores) noexcept:
+        memory, cores = memory + self.surplus.memory, cores + self.surplus.cores
+        return memory > self.query.memory_quota or cores > self.query.cores_quota
 
     cdef int shortage(self, const Ask* ask, int32_t row) except -1:
         """Judge one ask alone. The reason is that of the last card needed, nearest misses first."""
@@ -241,26 +265,6 @@ cdef class Search:
                 self.count += 1
         return 0
 
-    cdef int64_t preference(self, const Card* card, const Ask* ask) noexcept:
-        """Lower is better. Fullness counts slots, cores and memory alike, with the ask on the card."""
-        cdef const Outlook* outlook
-        cdef float waste
-        if not serves(card, ask):
-            return 0
-        if self.query.card_policy == Policy.BESTFIT:
-            return card.free_memory
-        if self.query.card_policy == Policy.FRAGMENTATION:
-            outlook = &self.outlooks[card.kind]
-            waste = waste_with(outlook, card, ask, memory_taken(card, ask)) - present_waste(outlook, card)
-            # Of two cards that waste the same, the fuller one wins.
-            return <int64_t>(waste * outlook.worth * SCALE) + share(card.free_memory, card.memory) // 100
-        cdef int64_t fullness = (
-            share(card.slots - card.free_slots + 1, card.slots)
-            + share(<int64_t>card.cores - card.free_cores + cores_taken(card, ask), card.cores)
-            + share(<int64_t>card.memory - card.free_memory + memory_taken(card, ask), card.memory)
-        )
-        return fullness if self.query.card_policy == Policy.SPREAD else -fullness
-
     cdef bint pick(self, int32_t index, const Card* cards) noexcept:
         """Give one ask the cards with the lowest keys among those that can serve it."""
         cdef const Ask* ask = &self.asks[index]
@@ -287,12 +291,12 @@ cdef class Search:
         return True
 
     cdef bint choose_greedily(self) noexcept:
-        cdef int32_t depth, index, at
+        cdef int32_t depth, index, at, policy = self.query.card_policy
         memcpy(self.now, self.start, self.count * sizeof(Card))
         for depth in range(self.lasting_count):
             index = self.lasting[depth]
             for at in range(self.count):
-                self.keys[at] = self.preference(&self.now[at], &self.asks[index])
+                self.keys[at] = preference(policy, self.outlooks, &self.now[at], &self.asks[index])
             if not self.pick(index, self.now):
                 return False
             for at in range(self.asks[index].count):
@@ -306,13 +310,13 @@ cdef class Search:
         cdef const Ask* ask = &self.asks[self.lasting[depth]]
         cdef int32_t* picks = self.picks + self.lasting[depth] * self.width
         cdef bint together = self.query.same_numa and ask.count > 1
-        cdef bint twin
+        cdef bint twin, has_inits = self.lasting_count < self.ask_count
         cdef int32_t at
         cdef Card before
         if taken == ask.count:
             twin = (
                 depth + 1 < self.lasting_count
-                and self.lasting_count == self.ask_count
+                and not has_inits
                 and memcmp(ask, &self.asks[self.lasting[depth + 1]], sizeof(Ask)) == 0
             )
             return self.explore(depth + 1, 0, picks[0] if twin else 0)
@@ -321,7 +325,7 @@ cdef class Search:
                 return False
             self.steps_left -= 1
             before = self.now[at]
-            if not serves(&before, ask) or self.repeats(first, at):
+            if not serves(&before, ask) or repeats(self.start, self.now, first, at, has_inits):
                 continue
             if together and (before.numa < 0 or (taken and before.numa != self.now[picks[0]].numa)):
                 continue
@@ -330,19 +334,6 @@ cdef class Search:
             if self.explore(depth, taken + 1, at + 1):
                 return True
             self.now[at] = before
-        return False
-
-    cdef bint repeats(self, int32_t first, int32_t at) noexcept:
-        """Whether an earlier candidate is in just the same state, so that this one can do no better."""
-        cdef int32_t other
-        # An init container sees only some of what the pod took, so then only untouched cards are alike.
-        cdef bint history = self.lasting_count < self.ask_count
-        if history and self.now[at].free_slots != self.start[at].free_slots:
-            return False
-        for other in range(first, at):
-            if memcmp(&self.now[other], &self.now[at], sizeof(Card)) == 0:
-                if not history or self.now[other].free_slots == self.start[other].free_slots:
-                    return True
         return False
 
     cdef bint finish(self) noexcept:
@@ -361,7 +352,8 @@ cdef class Search:
                 # Cards that the pod holds anyway come first, since a card is charged its peak.
                 for at in range(self.count):
                     card = &self.early[at]
-                    self.keys[at] = self.preference(card, ask) + (1LL << 30) * max(
+                    self.keys[at] = preference(self.query.card_policy, self.outlooks, card, ask)
+                    self.keys[at] += (1LL << 30) * max(
                         <int64_t>self.start[at].free_memory - card.free_memory + memory_taken(card, ask)
                         - self.peaks[at].memory,
                         0,
@@ -384,13 +376,17 @@ cdef class Search:
             # Nothing limits a user of a whole card, so the host is charged what it says that it needs.
             if self.start[self.picks[index * self.width]].whole:
                 on_host += <int64_t>self.asks[index].minimum * self.asks[index].count
+            if not self.asks[index].under_quota:
+                for nth in range(self.asks[index].count):
+                    self.peaks[self.picks[index * self.width + nth]].outside_quota = True
         for at in range(self.count):
-            memory += self.peaks[at].memory
-            cores += self.peaks[at].cores
+            if not self.peaks[at].outside_quota:
+                memory += self.peaks[at].memory
+                cores += self.peaks[at].cores
             on_host += 0 if self.start[at].whole else self.peaks[at].memory
         if on_host > self.host_room:
             self.obstacle = Code.HOST_MEMORY
-        elif memory > self.query.memory_quota or cores > self.query.cores_quota:
+        elif self.over_quota(memory, cores):
             self.obstacle = Code.QUOTA
         else:
             return True

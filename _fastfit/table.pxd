@@ -20,6 +20,7 @@ cdef struct Row:
     uint8_t unified  # its cards use the host's memory
     uint8_t locked
     uint8_t uniform  # its cards are all ready, and of one kind
+    uint8_t replicated  # some card is under MPS or time-sliced
     int32_t kind  # of its largest card
     int32_t idle_cards
     float waste

@@ -4,8 +4,8 @@ from typing import TypeAlias
 from _fastfit.names import NameIndex
 from _fastfit.rules import Traits
 
-# Id, vendor, model, MiB, cores, slots, NUMA node, state (a Code), handed out whole.
-_Card: TypeAlias = tuple[str, str, str, int, int, int, int, int, bool]
+# Id, vendor, model, MiB, cores, slots, NUMA node, state (a Code), and how it is handed out (see card.pxd).
+_Card: TypeAlias = tuple[str, str, str, int, int, int, int, int, int]
 
 # Vendor, cards, MiB, percent, cores, least card size, millicores, bytes, a test of models, and how many pods.
 _Shape: TypeAlias = tuple[str, int, int, int, int, int, int, int, Callable[[str], bool] | None, float]

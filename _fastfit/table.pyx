@@ -4,7 +4,7 @@ from cpython.mem cimport PyMem_Free
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 
-from _fastfit.card cimport Card, is_idle
+from _fastfit.card cimport MPS, Card, is_idle
 from _fastfit.forecast cimport Forecast, Outlook
 from _fastfit.memory cimport grown, zeroed
 from _fastfit.names cimport NameIndex
@@ -106,13 +106,14 @@ cdef class Table:
             entry.columns.append(column)
         self.make_room_for_cards(row, len(cards))
         row.unreadable, row.unified, row.uniform = unreadable, unified, len(cards) > 0
-        largest = -1
+        largest, row.replicated = -1, False
         card = self.cards + row.first_card
         for card_id, vendor, model, memory, cores, slots, numa, state, whole in cards:
             card.vendor = self.vendors.setdefault(vendor, len(self.vendors))
             card.model = self.models.setdefault(model, len(self.models))
             card.memory, card.cores, card.slots, card.numa = memory, cores, slots, numa
             card.state, card.whole = state, whole
+            row.replicated |= card.whole >= MPS
             card.kind = self.kinds.setdefault((vendor, model, memory, slots, whole), len(self.kinds))
             if card.kind == len(self.supply):
                 self.supply.append(0)

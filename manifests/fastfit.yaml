@@ -814,7 +814,7 @@ webhooks:
     reinvocationPolicy: IfNeeded
     matchConditions:
       - name: gpu-pods
-        expression: "object.spec.schedulerName in [\"default-scheduler\", \"fastfit\", \"hami-scheduler\"] && [object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(list, list.exists(c, c.?resources.?limits.orValue({}).exists(name, name in [\"nvidia.com/gpu\", \"nvidia.com/gpumem\", \"nvidia.com/gpumem-percentage\", \"nvidia.com/gpucores\", \"amd.com/gpu\", \"amd.com/apu\", \"nvidia.com/gb10\"] && string(c.resources.limits[name]) != '0')))"
+        expression: "object.spec.schedulerName in [\"default-scheduler\", \"fastfit\", \"hami-scheduler\"] && [object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(list, list.exists(c, c.?resources.?limits.orValue({}).exists(name, name in [\"nvidia.com/gpu\", \"nvidia.com/gpumem\", \"nvidia.com/gpumem-percentage\", \"nvidia.com/gpucores\", \"amd.com/gpu\", \"amd.com/apu\", \"nvidia.com/gb10\", \"nvidia.com/gpu.shared\"] && string(c.resources.limits[name]) != '0')))"
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
     admissionReviewVersions: [v1]
@@ -838,7 +838,7 @@ webhooks:
     reinvocationPolicy: IfNeeded
     matchConditions:
       - name: other-pods
-        expression: "!(object.spec.schedulerName in [\"default-scheduler\", \"fastfit\", \"hami-scheduler\"] && [object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(list, list.exists(c, c.?resources.?limits.orValue({}).exists(name, name in [\"nvidia.com/gpu\", \"nvidia.com/gpumem\", \"nvidia.com/gpumem-percentage\", \"nvidia.com/gpucores\", \"amd.com/gpu\", \"amd.com/apu\", \"nvidia.com/gb10\"] && string(c.resources.limits[name]) != '0'))))"
+        expression: "!(object.spec.schedulerName in [\"default-scheduler\", \"fastfit\", \"hami-scheduler\"] && [object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(list, list.exists(c, c.?resources.?limits.orValue({}).exists(name, name in [\"nvidia.com/gpu\", \"nvidia.com/gpumem\", \"nvidia.com/gpumem-percentage\", \"nvidia.com/gpucores\", \"amd.com/gpu\", \"amd.com/apu\", \"nvidia.com/gb10\", \"nvidia.com/gpu.shared\"] && string(c.resources.limits[name]) != '0'))))"
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
     admissionReviewVersions: [v1]

@@ -10,6 +10,8 @@ State = Literal["ready", "unhealthy", "cordoned", "paused", "partitioned"]
 MAX_MEMORY_MIB = 4_000_000
 MAX_CARDS = 100_000
 ALL_CORES = 100
+# The modes in which NVIDIA's own plugin advertises each card several times.
+MPS, TIME_SLICING = "mps", "time-slicing"
 
 
 class Card(Struct, frozen=True, gc=False):
@@ -30,7 +32,16 @@ class Card(Struct, frozen=True, gc=False):
 
     @property
     def time_sliced(self) -> bool:
-        return self.whole and self.slots > 1
+        return self.whole and self.mode == TIME_SLICING
+
+    @property
+    def under_mps(self) -> bool:
+        return self.whole and self.mode == MPS
+
+    @property
+    def container_limit(self) -> int:
+        """The most MiB that one container can use."""
+        return self.memory // self.slots if self.under_mps else self.memory
 
 
 class Share(NamedTuple):

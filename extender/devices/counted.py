@@ -4,14 +4,18 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from extender.devices.asks import Ask, Asker, number
-from extender.devices.cards import ALL_CORES, MAX_CARDS, MAX_MEMORY_MIB, Card
+from msgspec.structs import replace
+
+from extender.devices.asks import Ask, Asker, Terms, number, shared_ask
+from extender.devices.cards import ALL_CORES, MAX_CARDS, MAX_MEMORY_MIB, MPS, TIME_SLICING, Card
 from extender.model import quantity
 from extender.model.errors import InvalidInputError, quoted
 from extender.model.objects import Metadata
 
 # The size of each card, for a node whose vendor's labels do not give it.
 MEMORY_LABEL = "fastfit.dev/card-memory"
+# What NVIDIA's plugin calls the replicas of a card under `renameByDefault`.
+RENAMED = "nvidia.com/gpu.shared"
 
 _AMD_SIZE_LABEL = re.compile(r"(?:beta\.)?amd\.com/gpu\.vram\.([0-9]{1,6})G")
 
@@ -25,6 +29,8 @@ class Labels(NamedTuple):
     # How many cards the labels describe, and how many times each is advertised.
     cards: str = ""
     replicas: str = ""
+    # How the replicas share a card.
+    strategy: str = ""
 
 
 class Counted(NamedTuple):
@@ -32,13 +38,17 @@ class Counted(NamedTuple):
     labels: Labels = Labels()
     # Its memory is the host's.
     unified: bool = False
+    # For a second name of a sharing source's cards, how pods say what they need of one.
+    terms: Terms | None = None
 
     def cards(self, node: Metadata, allocatable: Mapping[str, int], host_mib: int) -> list[Card]:
         advertised = allocatable.get(self.resource)
         if not advertised:
             return []
         model = node.labels.get(self.labels.model, self.resource)
-        replicas = max(_number(node.labels, self.labels.replicas), 1)
+        replicas, mode = self._replicas(node, allocatable), ""
+        if replicas > 1:
+            mode = MPS if node.labels.get(self.labels.strategy) == MPS else TIME_SLICING
         if advertised > MAX_CARDS:
             raise InvalidInputError(f"{advertised} of {self.resource} is more than {MAX_CARDS}")
         if MEMORY_LABEL in node.labels:
@@ -49,25 +59,39 @@ class Counted(NamedTuple):
             memory = self.labels.memory(node.labels) or host_mib
         else:
             memory = _number(node.labels, self.labels.memory) or host_mib
-        return [
-            Card(
-                id=f"{self.resource}#{start // replicas}",
-                resource=self.resource,
-                model=model,
-                memory=min(memory, MAX_MEMORY_MIB),
-                cores=ALL_CORES,
-                slots=min(replicas, advertised - start),
-                state="partitioned" if "-MIG-" in model else "ready",
-                whole=True,
+        memory, cards = min(memory, MAX_MEMORY_MIB), []
+        for start in range(0, advertised, replicas):
+            slots = min(replicas, advertised - start)
+            cards.append(
+                Card(
+                    id=f"{self.resource}#{start // replicas}",
+                    resource=self.resource,
+                    model=model,
+                    # MPS gives the part of a missing replica to no other.
+                    memory=memory * slots // replicas if mode == MPS else memory,
+                    cores=ALL_CORES,
+                    slots=slots,
+                    state="partitioned" if "-MIG-" in model else "ready",
+                    mode=mode,
+                    whole=True,
+                )
             )
-            for start in range(0, advertised, replicas)
-        ]
+        return cards
+
+    def _replicas(self, node: Metadata, allocatable: Mapping[str, int]) -> int:
+        # Where replicas have a name of their own, what keeps the plain name is not shared.
+        if self.resource != RENAMED and allocatable.get(RENAMED):
+            return 1
+        return max(_number(node.labels, self.labels.replicas), 1)
 
     def is_unified(self, node: Metadata, allocatable: Mapping[str, int], cards: Sequence[Card]) -> bool:
         return self.unified and bool(allocatable.get(self.resource))
 
     def ask(self, asker: Asker) -> Ask | None:
         name, position, role, named, minimum = asker
+        if self.terms and self.resource in named:
+            ask = shared_ask(asker, self.terms)
+            return ask and replace(ask, shareable=False)
         if count := min(number(named, self.resource), MAX_CARDS):
             return Ask(name, position, self.resource, count, minimum=minimum, role=role, shareable=False)
         return None
@@ -99,13 +123,18 @@ def _amd_size(labels: Mapping[str, str]) -> int:
 
 
 NVIDIA_LABELS = Labels(
-    "nvidia.com/gpu.product", "nvidia.com/gpu.memory", "nvidia.com/gpu.count", "nvidia.com/gpu.replicas"
+    "nvidia.com/gpu.product",
+    "nvidia.com/gpu.memory",
+    "nvidia.com/gpu.count",
+    "nvidia.com/gpu.replicas",
+    "nvidia.com/gpu.sharing-strategy",
 )
 COUNTED = [
     Counted("amd.com/gpu", Labels("amd.com/gpu.product-name", _amd_size)),
     # An APU's size label gives only the small part that its firmware sets aside.
     Counted("amd.com/apu", Labels("amd.com/gpu.product-name"), unified=True),
     Counted("nvidia.com/gb10", NVIDIA_LABELS, unified=True),
+    Counted(RENAMED, NVIDIA_LABELS),
 ]
 
 

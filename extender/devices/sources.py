@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from extender.devices.asks import Ask, askers, fractions, out_of_range, split
 from extender.devices.cards import Assignment, Card, Share
-from extender.devices.counted import COUNTED
+from extender.devices.counted import COUNTED, RENAMED
 from extender.devices.hami.nvidia import HamiNvidia
 from extender.devices.source import DeviceSource, SharingSource
 from extender.model.errors import InvalidInputError
@@ -34,8 +36,15 @@ class Sources:
         # Both are by the resource that counts a source's cards.
         self.sharing = {source.resource: source for source in sharing}
         self.counted = {row.resource: row for row in COUNTED if row.resource not in self.sharing}
+        # The cards that a quota of GPU memory or cores counts.
+        self.quota_resources: tuple[str, ...] = (settings.resources.count,)
+        if RENAMED in self.counted and settings.resources.count.startswith("nvidia.com/"):
+            terms = replace(self.sharing[settings.resources.count].terms, count=RENAMED)
+            self.counted[RENAMED] = self.counted[RENAMED]._replace(terms=terms)
+            self.quota_resources += (RENAMED,)
         self._all: list[DeviceSource] = [*sharing, *self.counted.values()]
         self.count_resources = (*self.sharing, *self.counted)
+        self.outside_quota = tuple(name for name in self.count_resources if name not in self.quota_resources)
         # These describe a share of a card. Nodes do not usually advertise them.
         self.share_resources = tuple(name for source in sharing for name in source.terms.share_resources)
         self.locking_resources = frozenset(source.resource for source in sharing if source.locks)
@@ -58,6 +67,9 @@ class Sources:
     def read_asks(self, spec: PodSpec, minimum: int = 0) -> tuple[Ask, ...]:
         asks = (source.ask(asker) for asker in askers(spec, minimum) for source in self._all)
         return tuple(filter(None, asks))
+
+    def under_quota(self, asks: Sequence[Ask]) -> bool:
+        return any(ask.resource in self.quota_resources for ask in asks)
 
     def impossible_asks(self, spec: PodSpec) -> Iterator[str]:
         """Yield, with its fix, each amount that no card could ever serve."""

@@ -14,6 +14,8 @@ from extender.ledger.tally import NO_GPU, Charge, GpuTotal, Tally, charge_for, t
 
 MODE_MARK = "\0"
 _EMPTY = Tally({}, (), {}, {})
+# As in the kernel's card.pxd.
+_MPS, _TIME_SLICED = 2, 3
 _STATE_CODES = {
     "ready": Code.FITS,
     "unhealthy": Code.CARD_UNHEALTHY,
@@ -37,13 +39,13 @@ class Account:
 class Books:
     """A change only marks its node. `settle` recomputes the marked rows from their charges."""
 
-    def __init__(self, quota_resource: str) -> None:
+    def __init__(self, quota_resources: tuple[str, ...]) -> None:
         self.table = Table()
         self.accounts: dict[str, Account] = {}
         self.nodes: dict[str, NodeRecord] = {}
         self.namespaces: dict[str, GpuTotal] = {}
         self.guests: frozenset[str] = frozenset()
-        self._quota_resource = quota_resource
+        self._quota_resources = quota_resources
         self._unsettled: set[str] = set()
         self._versions = count(1)
 
@@ -103,7 +105,7 @@ class Books:
         return not self._unsettled
 
     def weigh(self, node: NodeRecord, charges: Mapping[str, Charge]) -> tuple[Tally, Load]:
-        total = tally(node, {} if node.name in self.guests else charges, self._quota_resource)
+        total = tally(node, {} if node.name in self.guests else charges, self._quota_resources)
         return total, self.table.make_load(node.name, total.requested, total.ports, total.cards)
 
     def _reprice(self, name: str, node: NodeRecord | None) -> None:
@@ -127,8 +129,24 @@ def _shift_totals(totals: dict[str, GpuTotal], before: Tally, after: Tally) -> N
             totals[namespace] = total
 
 
-def _card_row(card: Card) -> tuple[str, str, str, int, int, int, int, int, bool]:
+def _card_row(card: Card) -> tuple[str, str, str, int, int, int, int, int, int]:
     # Pods filter on model and mode, so the kernel numbers each pair as one model.
     model = f"{card.model}{MODE_MARK}{card.mode}"
     state = _STATE_CODES[card.state]
-    return card.id, card.resource, model, card.memory, card.cores, card.slots, card.numa, state, card.whole
+    return (
+        card.id,
+        card.resource,
+        model,
+        card.memory,
+        card.cores,
+        card.slots,
+        card.numa,
+        state,
+        _handing(card),
+    )
+
+
+def _handing(card: Card) -> int:
+    if card.time_sliced:
+        return _TIME_SLICED
+    return _MPS if card.under_mps else int(card.whole)

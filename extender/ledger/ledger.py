@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+from extender.devices.sources import device_sources
 from extender.ledger.books import Books
 from extender.ledger.dra import DRA_LABEL, served_by_dra, with_dra_cards
 from extender.ledger.holds import Holds
@@ -35,7 +36,7 @@ class Ledger:
     def __init__(self, settings: GpuSettings, clock: Callable[[], float] = time.time) -> None:
         self.settings = settings
         self.clock = clock
-        self.books = Books(settings.resources.count)
+        self.books = Books(device_sources(settings).quota_resources)
         self.holds = Holds(self.books, clock, self._freed)
         self.quotas = Quotas(settings)
         self.mix = Mix(self.books.table, settings)
@@ -89,7 +90,8 @@ class Ledger:
         return node in self.books.guests
 
     def under_quota(self, pod: PodRecord) -> bool:
-        return bool(pod.shape.asks) and self.quotas.limit(pod.namespace) != NO_LIMIT
+        limited = self.quotas.limit(pod.namespace) != NO_LIMIT
+        return limited and device_sources(self.settings).under_quota(pod.shape.asks)
 
     def gpu_namespaces(self) -> Collection[str]:
         return self.books.namespaces.keys()

@@ -31,7 +31,8 @@ def build_query(
 ) -> Query:
     """`room` is what is left of the quota. With `promised`, only those cards are tried."""
     selection = shape.selection
-    optional = device_sources(settings).share_resources
+    sources = device_sources(settings)
+    optional = sources.share_resources
     resources = tuple(
         (name, shape.requests[name], name in optional or (as_kubelet and is_extended(name)))
         for name in sorted(shape.requests, key=lambda name: (_FIRST.get(name, len(_FIRST)), name))
@@ -54,6 +55,7 @@ def build_query(
         promised=bool(promised),
         memory_quota=room.memory,
         cores_quota=room.cores,
+        outside_quota=sources.outside_quota,
     )
 
 

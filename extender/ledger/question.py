@@ -106,10 +106,9 @@ class Question:
         return build_query(self.pod.shape, self._ledger.settings, self._room, promised, self._as_kubelet)
 
     def _quota_room(self) -> GpuLimit:
-        limit = self._ledger.quotas.limit(self.pod.namespace)
-        counted = self._ledger.settings.resources.count
-        if limit == NO_LIMIT or all(ask.resource != counted for ask in self.pod.shape.asks):
+        if not self._ledger.under_quota(self.pod):
             return NO_LIMIT
+        limit = self._ledger.quotas.limit(self.pod.namespace)
         used = self._overlay.gpu_used(self.pod.namespace)
         return GpuLimit(
             None if limit.memory is None else limit.memory - used.memory,

@@ -44,11 +44,18 @@ _FIXED = {
     Code.CARD_ID: _cards("CardUuidMismatch", "GPU UUID not allowed"),
     Code.CARD_SIZE_UNKNOWN: _cards("CardMemoryUnknown", "node does not report its GPU memory"),
     Code.CARD_TOO_SMALL: _cards("CardTooSmall", "GPU memory of a card is less than asked"),
+    Code.MPS_REPLICA_TOO_SMALL: _cards(
+        "MpsReplicaTooSmall", "MPS caps a replica at less GPU memory or cores than asked"
+    ),
+    Code.MPS_SEVERAL_REPLICAS: _cards("MpsOneReplicaOnly", "MPS gives a container only one replica"),
     Code.CARD_SLOTS: _cards("CardTimeSlicingExhausted", "no free GPU slot"),
     Code.CARD_MEMORY: _cards("CardInsufficientMemory", "too little free GPU memory"),
     Code.CARD_CORES: _cards("CardInsufficientCore", "too few free GPU cores"),
     Code.CARD_NOT_IDLE: _cards("ExclusiveDeviceAllocateConflict", "no idle GPU"),
     Code.HOST_MEMORY: _cards("UnifiedMemoryInsufficient", "too little host memory for the GPU share"),
+    Code.QUOTA_SIZE_UNKNOWN: _cards(
+        "CardMemoryUnknown", "node does not report its GPU memory, which the namespace's quota counts"
+    ),
     Code.QUOTA: _cards("ResourceQuotaNotFit", "over the namespace's GPU quota"),
     Code.NUMA: _cards("NumaNotFit", "too few free GPUs on one NUMA node"),
     Code.CONTAINERS_TOGETHER: _cards(

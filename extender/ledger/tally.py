@@ -1,6 +1,6 @@
 """Adds up one node's charges."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
@@ -57,7 +57,7 @@ def card_users(node: NodeRecord, charges: Mapping[str, Charge]) -> Iterator[tupl
         yield from _whole_card_users([card for card in node.cards if card.resource == resource], charges)
 
 
-def tally(node: NodeRecord, charges: Mapping[str, Charge], quota_resource: str) -> Tally:
+def tally(node: NodeRecord, charges: Mapping[str, Charge], quota_resources: tuple[str, ...]) -> Tally:
     requested: dict[str, int] = {}
     ports: list[HostPort] = []
     for pod, _ in charges.values():
@@ -67,7 +67,7 @@ def tally(node: NodeRecord, charges: Mapping[str, Charge], quota_resource: str) 
             requested[resource] = requested.get(resource, 0) + amount
     cards: dict[str, tuple[int, int, int, bool]] = {}
     by_owner: dict[str, list[Use]] = {}
-    under_quota = {card.id for card in node.cards if card.resource == quota_resource}
+    under_quota = {card.id for card in node.cards if card.resource in quota_resources}
     for owner, card, use in card_users(node, charges):
         was = cards.get(card)
         cards[card] = (was[0] + use[0], was[1] + use[1], was[2] + use[2], was[3] or use[3]) if was else use
@@ -77,17 +77,22 @@ def tally(node: NodeRecord, charges: Mapping[str, Charge], quota_resource: str) 
     for owner, uses in by_owner.items():
         pod = charges[owner].pod
         memory, cores = namespaces.get(pod.namespace, NO_GPU)
-        for use in uses if len(uses) == 1 else _really_held(pod, uses):
-            memory, cores = memory + use[0], cores + use[1]
+        for use in uses if len(uses) == 1 else _really_held(pod, uses, quota_resources):
+            # Of a card of unknown size, a pod has at least what it says that it needs.
+            memory, cores = memory + (use[0] or _least_named(pod, quota_resources)), cores + use[1]
         namespaces[pod.namespace] = GpuTotal(memory, cores)
     if node.unified and (on_host := _memory_on_host(node, charges)):
         requested["memory"] = requested.get("memory", 0) + on_host
     return Tally(requested, tuple(sorted(ports)), cards, namespaces)
 
 
-def _really_held(pod: PodRecord, uses: list[Use]) -> list[Use]:
+def _really_held(pod: PodRecord, uses: list[Use], resources: Collection[str]) -> list[Use]:
     """A pod that is charged on every card still has only as many as it asked for."""
-    return sorted(uses, reverse=True)[: sum(ask.count for ask in pod.shape.asks)]
+    return sorted(uses, reverse=True)[: sum(ask.count for ask in pod.shape.asks if ask.resource in resources)]
+
+
+def _least_named(pod: PodRecord, resources: Collection[str]) -> int:
+    return min((ask.minimum for ask in pod.shape.asks if ask.resource in resources), default=0)
 
 
 def _whole_card_users(cards: list[Card], charges: Mapping[str, Charge]) -> Iterator[tuple[str, str, Use]]:
@@ -107,8 +112,9 @@ def _whole_card_users(cards: list[Card], charges: Mapping[str, Charge]) -> Itera
 
 def _memory_on_host(node: NodeRecord, charges: Mapping[str, Charge]) -> int:
     counted = {card.resource for card in node.cards if card.whole}
+    shared = {card.resource for card in node.cards if not card.whole}
     total = 0
     for pod, uses in charges.values():
-        total += sum(use.memory for use in _really_held(pod, [use for _, use in uses]))
+        total += sum(use.memory for use in _really_held(pod, [use for _, use in uses], shared))
         total += sum(ask.minimum * ask.count for ask in pod.shape.asks if ask.resource in counted)
     return total * MIB

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from extender.devices.sources import device_sources
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.model import quantity
@@ -92,10 +93,11 @@ def capacity(ledger: Ledger) -> Steps[Amounts]:
     """What the nodes have in all, by the names that nodes use, and under the two GPU keys."""
     allocatable: Amounts = {}
     memory = cores = 0
+    counted = device_sources(ledger.settings).quota_resources
     for node in list(ledger.nodes.values()):
         add_to(allocatable, node.allocatable)
         for card in node.cards:
-            if card.resource == ledger.settings.resources.count:
+            if card.resource in counted:
                 memory, cores = memory + card.memory, cores + card.cores
         yield
     total = {name: count * (MILLI if name == "cpu" else UNIT) for name, count in allocatable.items()}
@@ -134,7 +136,7 @@ def _at_most(pods: list[PodRecord], key: str) -> Steps[int | None]:
 
 def _consumes(ledger: Ledger, pod: PodRecord, key: str) -> bool:
     if key in gpu_keys(ledger):
-        return bool(pod.shape.asks)
+        return device_sources(ledger.settings).under_quota(pod.shape.asks)
     # A container with a limit has a request too.
     return _requested(key.removeprefix("limits.")) in pod.shape.requests
 

@@ -10,6 +10,7 @@ from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import NAMESPACE
 from extender.devices.asks import Ask
 from extender.devices.misspellings import misspelt_resources
+from extender.devices.sources import device_sources
 from extender.ledger.ledger import Ledger
 from extender.model.costs import pod_cost
 from extender.model.decoding import convert, decode
@@ -104,11 +105,11 @@ class PodWebhook:
 
 def check_quota(ledger: Ledger, asks: Sequence[Ask], namespace: str) -> None:
     """Refuse a pod that is over the quota all by itself. One that has to wait its turn may."""
-    names = ledger.settings.resources
+    counted = device_sources(ledger.settings).quota_resources
     limit = ledger.quotas.limit(namespace)
     memory = cores = 0
     for ask in asks:
-        if ask.resource != names.count:
+        if ask.resource not in counted:
             continue
         # Cores that the pod did not name depend on the card, so only a share's own figures count.
         named_cores = 0 if ask.percent == 100 else ask.cores

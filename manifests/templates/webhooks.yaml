@@ -1,7 +1,7 @@
 {{- if .Values.webhooks.enabled }}
 {{- $names := include "fastfit.names" . | fromYaml }}
 {{- $schedulers := concat (list "default-scheduler") $names.schedulers (dig "webhook" "otherSchedulers" list .Values.settings) | uniq }}
-{{- $resources := list $names.count $names.memory $names.memoryPercentage $names.cores "amd.com/gpu" "amd.com/apu" "nvidia.com/gb10" }}
+{{- $resources := list $names.count $names.memory $names.memoryPercentage $names.cores "amd.com/gpu" "amd.com/apu" "nvidia.com/gb10" "nvidia.com/gpu.shared" }}
 {{- $asksForGpu := print
   "object.spec.schedulerName in " (toJson $schedulers | replace "," ", ") " && "
   "[object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(list, "

@@ -18,7 +18,9 @@ SHARE_RESOURCES = {f"nvidia.com/{name}" for name in ("gpumem", "gpumem-percentag
 
 
 class Wanted:
-    def __init__(self, manifest):
+    def __init__(self, manifest, quota=(None, None)):
+        """`quota` is the MiB and cores that its namespace has left. Only counted cards heed it here."""
+        self.quota = quota
         pod = convert(manifest, Pod, "pod")
         self.spec = manifest["spec"]
         self.annotations = manifest["metadata"].get("annotations", {})
@@ -78,6 +80,8 @@ def why_not(machine, wanted):
         checked = name in machine.allocatable or name not in SHARE_RESOURCES
         if checked and amount > machine.allocatable.get(name, 0) - machine.used[name]:
             return "resources"
+    if wanted.asks and not machine.cards:
+        return None if counted_cards_serve(machine, wanted) else "cards"
     if wanted.asks and not any(is_sound(machine, wanted, choice) for choice in choices(machine, wanted)):
         return "cards"
     return None
@@ -118,6 +122,24 @@ def holds(value, requirement):
     if len(values) != 1 or not values[0].isdigit() or not re.fullmatch(r"[-+]?\d+", value or ""):
         return False
     return int(value) > int(values[0]) if operator == "Gt" else int(value) < int(values[0])
+
+
+def counted_cards_serve(machine, wanted):
+    """The plugin hands out any free replicas, and the node's resources have shown that there are enough."""
+    size = int(machine.labels.get("nvidia.com/gpu.memory", 0))
+    replicas = int(machine.labels.get("nvidia.com/gpu.replicas", 1))
+    mps = replicas > 1 and machine.labels.get("nvidia.com/gpu.sharing-strategy") == "mps"
+    asks = [ask for ask in wanted.asks if ask.resource.startswith("nvidia.com/")]
+    for ask in asks:
+        if ask.minimum > (size // replicas if mps else size):
+            return False
+        if mps and (ask.count > 1 or any(100 / replicas < part < 100 for part in (ask.percent, ask.cores))):
+            return False
+    taken = sum(wanted.requests.get(name, 0) for name in {ask.resource for ask in asks})
+    memory, cores = wanted.quota
+    if taken and memory is not None and (not size or taken * (size // replicas) > memory):
+        return False
+    return cores is None or taken * (100 // replicas) <= cores
 
 
 def choices(machine, wanted):

@@ -1,5 +1,6 @@
 import itertools
 import random
+from collections import Counter
 
 from hypothesis import given, settings
 
@@ -7,7 +8,7 @@ from extender import Fastfit
 from extender.ledger.question import Question, make_offer
 from extender.ledger.records import PodRecord
 from tests.kernel import oracle, strategies
-from tests.manifests import card, container, node, pod, record, runtime_with
+from tests.manifests import GPU, card, container, node, pod, quota, record, runtime_with
 
 KINDS = {
     "NodeUnschedulable": "cordon",
@@ -86,6 +87,47 @@ def test_nodes_of_equal_cards_agree():
         size = rng.choice([{"mib": rng.randrange(1, 9)}, {"percent": rng.choice([10, 50, 100])}])
         fitting += compare(nodes, pods, pod("new", container(**size, cores=rng.choice([0, 50, 100]))))
     assert rounds < fitting < rounds * 6
+
+
+def test_counted_cards_agree():
+    """Whole, time-sliced and MPS cards under either name, beside AMD's, with and without a quota."""
+    rng, verdicts = random.Random(3), Counter()
+    for _ in range(600):
+        resource, replicas = rng.choice([GPU, f"{GPU}.shared"]), rng.choice([1, 2, 4, 4])
+        labels = {f"{GPU}.replicas": str(replicas), f"{GPU}.memory": rng.choice(["0", "16", "16", "24"])}
+        labels |= {f"{GPU}.sharing-strategy": rng.choice(["mps", "time-slicing"]), "amd.com/gpu.vram": "64"}
+        allocatable = {resource: str(replicas * rng.randrange(1, 4)), "amd.com/gpu": "9"}
+        nodes = [node("n", labels=labels, allocatable=allocatable)]
+        pods = [pod("old", container(**{resource: rng.randrange(3)}), on="n", namespace="other")]
+        sizes = [{}, {}, {}, {"gpumem": 4}, {"gpumem": 7}, {"gpumem-percentage": 50}, {"gpucores": 30}]
+        asking = [
+            container(
+                **{resource: rng.choice([1, 1, 2, 3]), "amd.com/gpu": rng.choice([None, None, 2])},
+                **{f"nvidia.com/{name}": size for name, size in rng.choice(sizes).items()},
+            )
+            for _ in range(3)
+        ]
+        inits = rng.choice([[], [], asking[2:], [asking[2] | {"restartPolicy": "Always"}]])
+        new = pod("new", *asking[: rng.choice([1, 1, 2])], inits=inits)
+        memory, cores = rng.choice([None, 8, 12, 16, 32]), rng.choice([None, None, 75, 200])
+        hard = {key: most for key, most in (("gpumem", memory), ("gpucores", cores)) if most}
+        ledger = runtime_with(*nodes, *pods, quota("q", **hard)).core.ledger
+        question = Question(ledger, record(ledger, new))
+        expected = oracle.why_not(oracle.build(nodes, pods)["n"], oracle.Wanted(new, (memory, cores)))
+        assigned, failed = question.assign("n"), question.scan(make_offer(ledger), scored=True).failed()
+        if isinstance(assigned, PodRecord):
+            assert (expected, failed) == (None, {})
+        else:
+            assert (KINDS.get(assigned.name, "cards"), assigned) == (expected, question.reason(failed["n"]))
+        verdicts["Fits" if expected is None else assigned.name] += 1
+    for name in (
+        "Fits",
+        "MpsReplicaTooSmall",
+        "MpsOneReplicaOnly",
+        "CardMemoryUnknown",
+        "ResourceQuotaNotFit",
+    ):
+        assert verdicts[name] > 5, verdicts
 
 
 def test_five_containers_on_eight_distinct_cards_are_searched_in_full():

@@ -23,6 +23,15 @@ from extender.placement.trial import FitError
 # Advice looks at the pods of this many nodes at most, so that no request walks a large cluster.
 _NODES_SEARCHED = 200
 _PODS_RETRIED = 200
+# Why a card refuses a pod however much of it is free, with the reason that an installer is given.
+_NOT_FOR_ROOM = {
+    "CardInMigMode": "SystemGPUNotAvailable",
+    "CardNotHealth": "SystemGPUNotAvailable",
+    "CardCordoned": "SystemGPUNotAvailable",
+    "CardsUnreadable": "SystemGPUNotAvailable",
+    "CardMemoryUnknown": "SystemGPUNotAvailable",
+    "MpsReplicaTooSmall": "SystemGPUPressure",
+}
 
 
 class Refusal:
@@ -96,6 +105,15 @@ class Refusal:
 
         if await cured(()):
             return None
+        statement = Statement(ledger, freed)
+        reasons = statement.question(probe).reasons(statement.scan(probe))
+        # A node with no such cards says nothing about those that there are.
+        causes = sorted(
+            each for each in reasons if each.about_cards and each.name != "NodeInsufficientDevice"
+        )
+        if causes and all(each.name in _NOT_FOR_ROOM for each in causes):
+            text = f"no card can serve it ({'; '.join(each.text for each in causes)})"
+            return self._word("gpu", _NOT_FOR_ROOM[causes[0].name], text)
         need = max(ask.memory, ask.minimum)
         most, large = await self._most_free(ask.resource, need, freed)
         if not need:
@@ -118,8 +136,8 @@ class Refusal:
             if record := self._ledger.nodes.get(name):
                 cards = [card for card in record.cards if card.resource == resource and card.state == "ready"]
                 tally = statement.tally(name)
-                most = max([most, *(card.memory - tally.use(card).memory for card in cards)])
-                if any(card.memory >= need for card in cards):
+                most = max([most, *(min(c.container_limit, c.memory - tally.use(c).memory) for c in cards)])
+                if any(card.container_limit >= need for card in cards):
                     large.append(name)
         return most, large
 

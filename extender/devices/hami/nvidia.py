@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import asdict
 
-from extender.devices.asks import Terms, named_amounts, number
+from extender.devices.asks import Ask, Asker, Terms, named_amounts, number
 from extender.devices.cards import Card
-from extender.devices.counted import NVIDIA_LABELS, counted_as
+from extender.devices.counted import NVIDIA_LABELS, RENAMED, counted_as
 from extender.devices.hami import allocation
 from extender.devices.hami.registration import (
     HANDSHAKE,
@@ -57,6 +57,12 @@ class HamiNvidia(SharingSource):
     def is_unified(self, node: Metadata, allocatable: Mapping[str, int], cards: Sequence[Card]) -> bool:
         models = [node.labels.get(NVIDIA_LABELS.model, ""), *(card.model for card in cards)]
         return any("GB10" in model for model in models) or self._stock.is_unified(node, allocatable, cards)
+
+    def ask(self, asker: Asker) -> Ask | None:
+        # Memory or cores beside a renamed replica describe that replica, and imply no second card.
+        if self.resource not in asker.named and number(asker.named, RENAMED):
+            return None
+        return super().ask(asker)
 
     def runtime_class(self, webhook: WebhookSettings) -> str:
         return webhook.runtime_class_name or ""

@@ -14,7 +14,6 @@ from extender.devices.cards import ALL_CORES
 from extender.devices.sources import device_sources
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question, make_offer
-from extender.ledger.quotas import NO_LIMIT
 from extender.ledger.records import PodRecord
 from extender.model.objects import NodeAffinity, Taint, Toleration
 from extender.model.quantity import MIB, spell_count
@@ -135,12 +134,15 @@ class Changes:
         return Change("StopPods", f"wait for {name_pods(leaving, self._sees)} to terminate", node)
 
     def _amounts(self) -> Iterator[_Knob]:
-        shape, sharing = self._pod.shape, device_sources(self._ledger.settings).sharing
+        shape, sources = self._pod.shape, device_sources(self._ledger.settings)
         for resource in dict.fromkeys(ask.resource for ask in shape.asks if ask.count > 1):
             most = max(ask.count for ask in shape.asks if ask.resource == resource)
             yield _Knob("AskForLess", partial(_fewer_cards, resource), partial(_lower, resource), most, 1)
         for resource, asks, _ in split(shape.asks, ()):
-            yield from self._shares(sharing[resource].terms, asks)
+            yield from self._shares(sources.sharing[resource].terms, asks)
+        for row in sources.counted.values():
+            if row.terms and (asks := [ask for ask in shape.asks if ask.resource == row.resource]):
+                yield from self._shares(row.terms, asks)
         for resource, step in (("cpu", 10), ("memory", MIB), ("ephemeral-storage", MIB)):
             if (most := -(-shape.requests.get(resource, 0) // step)) > 1:
                 words = partial(_lower_request, resource, step)
@@ -193,7 +195,7 @@ class Changes:
             yield _Knob("DropConstraint", self._tolerant, self._taint_words, size=_CONSTRAINT_SIZE)
         if "NodeUnschedulable" in reasons:
             yield _Knob("Uncordon", _past_cordons, lambda _, node: f"uncordon {node}", size=_CONSTRAINT_SIZE)
-        if shape.asks and self._ledger.quotas.limit(self._pod.namespace) != NO_LIMIT:
+        if self._ledger.under_quota(self._pod):
             yield _Knob("RaiseQuota", lambda pod, _: without_quota(pod), self._quota_words, size=_QUOTA_SIZE)
 
     def _tolerant(self, pod: PodRecord, _: int) -> PodRecord:

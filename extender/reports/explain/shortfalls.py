@@ -133,6 +133,8 @@ class Shortfalls:
             return _Reading(free, sum(a.count * a.memory_on(cards[0]) for a in asks if a.lasting), name)
         if reason.name == "CardTooSmall":
             rows = [(card.memory, ask.minimum, card.id) for card in cards]
+        elif reason.name == "MpsReplicaTooSmall" and ask.minimum > cards[0].container_limit:
+            rows = [(card.container_limit, ask.minimum, card.id) for card in cards]
         elif reason.name in ("CardInsufficientMemory", "NumaNotFit"):
             rows = [(c.memory - use.memory, ask.memory_on(c), c.id) for c, use in uses if use.slots < c.slots]
         elif reason.name == "CardInsufficientCore":
@@ -185,6 +187,8 @@ class Shortfalls:
                 found = "the most that a node has is" if first else "allocatable is"
         elif reason.name == "CardTooSmall":
             wants, found = f"needs {need} MiB on {cards}", "the largest has" if first else "size is"
+        elif reason.name == "MpsReplicaTooSmall":
+            wants, found = f"needs {need} MiB on {cards}", "MPS caps a replica at"
         elif reason.name == "CardInsufficientCore":
             wants = f"needs {counted(needed, 'free core')} on {cards}"
         elif reason.name == "CardTimeSlicingExhausted":
@@ -197,7 +201,8 @@ class Shortfalls:
             wants = f"needs {need} MiB on {cards} of one NUMA node"
         else:
             wants, found = f"its containers need {need} MiB in all", "free over all cards is"
-        users = holders(self._statement, node, card) if card and reason.name != "CardTooSmall" else []
+        too_small = reason.name in ("CardTooSmall", "MpsReplicaTooSmall")
+        users = holders(self._statement, node, card) if card and not too_small else []
         message = f"{wants}; {found} {have} on {node}{f'/{card}' if card else ''}"
         if users:
             message += f", held by {name_pods(users, self._sees)}"
