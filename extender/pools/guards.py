@@ -2,7 +2,7 @@
 
 from extender.model.errors import InvalidInputError, quoted
 from extender.model.quantity import parse
-from extender.pools import amounts, lint, usage
+from extender.pools import amounts, enforcement, lint, usage
 from extender.pools.amounts import Amounts, add_to, beyond
 from extender.pools.cover import cover
 from extender.pools.objects import Claim, Pool
@@ -87,6 +87,7 @@ def _check_spec(store: Store, old: Claim | None, new: Claim) -> list[str]:
     wants = read_wants(new)
     gpu_memory, _ = usage.gpu_keys(store.ledger)
     warnings = [*lint.of_amounts(new.spec.claim or {}, gpu_memory), *lint.left_by_capsule(new.metadata)]
+    warnings += enforcement.unenforced(wants, store.ledger).values()
     pool = store.pools.get(new.spec.pool)
     if pool is None:
         return [*warnings, f"there is no pool {new.spec.pool} yet"] if new.spec.pool else warnings
@@ -126,14 +127,10 @@ def _held_in_use(store: Store, pool: Pool, claim: Claim) -> Steps[Amounts]:
 
 
 def _warnings(store: Store, pool: Pool, hard: Amounts) -> list[str]:
-    memory, cores = keys = usage.gpu_keys(store.ledger)
+    memory, cores = usage.gpu_keys(store.ledger)
     warnings = [*lint.of_amounts(pool.quota.hard, memory), *lint.of_amounts(pool.spec.defaults, memory)]
     warnings += lint.left_by_capsule(pool.metadata)
+    warnings += enforcement.unenforced(pool.keys, store.ledger).values()
     if (memory in hard or cores in hard) and pool.quota.all_scopes:
         warnings.append("scopes do not narrow GPU memory and cores: every pod of a namespace counts")
-    for key in keys:
-        bare = key.removeprefix("limits.")
-        warnings += [
-            f"the scheduler enforces {key}, not {each}" for each in (bare, f"requests.{bare}") if each in hard
-        ]
     return warnings

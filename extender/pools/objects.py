@@ -94,6 +94,11 @@ class Pool(Shaped, frozen=True):
     def quota(self) -> QuotaSpec:
         return self.spec.quota or QuotaSpec()
 
+    @property
+    def keys(self) -> list[str]:
+        """All that it writes into quotas."""
+        return list(self.quota.hard | self.spec.defaults)
+
 
 class ClaimSpec(Shaped, frozen=True):
     pool: str = ""

@@ -148,7 +148,8 @@ def _notes(conditions: Iterable[Condition], before: Iterable[Condition]) -> tupl
         Note(
             "Allocated" if each.reason == NO_EXHAUSTIONS else each.reason,
             each.message,
-            warning=(each.status == "True") != (each.type == "Ready") and each.reason != "Released",
+            warning=(each.status == "True") != (each.type in ("Ready", "Enforced"))
+            and each.reason != "Released",
         )
         for each in conditions
         if (each.type, each.reason) not in known and each.reason != "Succeeded" and each.status != "Unknown"

@@ -4,11 +4,13 @@ from collections.abc import Iterable
 
 from msgspec import Struct, field
 
+from extender.ledger.ledger import Ledger
 from extender.model.errors import InvalidInputError
 from extender.model.visibility import Sees, sees_all
 from extender.model.wording import some
 from extender.pools import amounts, lint
 from extender.pools.amounts import Amounts, Written, pair, spell
+from extender.pools.enforcement import unenforced
 from extender.pools.objects import Allocation, Claim, Condition, Exhaustion, Pool
 from extender.pools.ordering import Ordering, Ticket, order
 from extender.pools.steps import Steps
@@ -63,12 +65,12 @@ class PoolReport(Struct, rename="camel"):
     @property
     def troubles(self) -> list[Condition]:
         """That a pool is exhausted is plain from its queue."""
-        bad = ("Ready", "False"), ("Overcommitted", "True")
+        bad = ("Ready", "False"), ("Overcommitted", "True"), ("Enforced", "False")
         return [each for each in self.conditions if (each.type, each.status) in bad]
 
 
-def order_claims(request: OrderRequest) -> Steps[PoolReport]:
-    """Order objects from files. Run it with `in_slices`."""
+def order_claims(request: OrderRequest, ledger: Ledger | None = None) -> Steps[PoolReport]:
+    """Order objects from files. Run it with `in_slices`. The ledger only says what GPUs are called."""
     name = request.pool.metadata.name
     own: list[Claim] = []
     others: list[ClaimReport] = []
@@ -99,22 +101,25 @@ def order_claims(request: OrderRequest) -> Steps[PoolReport]:
         yield
     result = yield from report(name, ordering, namespaces)
     result.claims += sorted(others, key=lambda each: (each.name, each.namespace))
-    result.warnings = yield from _warnings(request.pool, own)
+    result.warnings = yield from _warnings(request.pool, own, ledger)
     return result
 
 
-def _warnings(pool: Pool, claims: list[Claim]) -> Steps[list[str]]:
+def _warnings(pool: Pool, claims: list[Claim], ledger: Ledger | None) -> Steps[list[str]]:
     warnings = [
         f"pool: {mistake}"
         for each in (pool.quota.hard, pool.spec.defaults)
         for mistake in lint.of_amounts(each)
     ]
+    warnings += (f"pool: {fix}" for fix in unenforced(pool.keys, ledger).values())
     given: dict[str, Claim] = {}
     for claim in claims:
         given[claim.full_name] = claim
         warnings += (
             f"claim {claim.full_name}: {mistake}" for mistake in lint.of_amounts(claim.spec.claim or {})
         )
+        own = [key for key in claim.spec.claim or {} if key not in pool.quota.hard]
+        warnings += (f"claim {claim.full_name}: {fix}" for fix in unenforced(own, ledger).values())
         yield
     gone = []
     for namespace, grants in pool.status.claims.items():

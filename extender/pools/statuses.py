@@ -82,6 +82,7 @@ def pool_conditions(
         ready(_problems(found.ordering, errors)),
         _exhausted(found.ordering),
         _overcommitted(found.ordering, len(found.selected), capacity),
+        *_unenforced(found, found.unenforced),
     )
     return dated(conditions, found.pool.status.conditions, now)
 
@@ -113,13 +114,14 @@ def claim_status(found: Survey, ticket: Ticket, problem: str, now: str) -> Claim
         bound = condition("Bound", False, "Unused", "the claim is not in use")
     # As in Capsule, Exhausted is false only for a claim that has what it asked for.
     exhausted = condition("Exhausted", reason != NO_EXHAUSTIONS, reason, message)
+    conditions = ready(ticket.problem or problem), exhausted, bound, *_unenforced(found, ticket.wants)
     claim, pool = ticket.claim, found.pool.metadata
     return ClaimStatus(
         observed_generation=claim.metadata.generation,
         pool=PoolReference(pool.name, pool.uid),
         allocated=amounts.write(ticket.held or {}),
         position=0 if far_back else ticket.position,
-        conditions=dated((ready(ticket.problem or problem), exhausted, bound), claim.status.conditions, now),
+        conditions=dated(conditions, claim.status.conditions, now),
     )
 
 
@@ -143,6 +145,12 @@ def _problems(ordering: Ordering, errors: Mapping[str, str]) -> str:
         claimed = amounts.listed({name: ordering.total_claimed[name] for name in over})
         problems.insert(0, f"spec.quota.hard is below what is claimed ({claimed}), which stays allocated")
     return "; ".join(problems)
+
+
+def _unenforced(found: Survey, keys: Iterable[str]) -> list[Condition]:
+    """A sound pool or claim has no such condition."""
+    fixes = [found.unenforced[key] for key in sorted(keys) if key in found.unenforced]
+    return [condition("Enforced", False, "UnenforcedKey", ". ".join(fixes))] if fixes else []
 
 
 def _exhausted(ordering: Ordering) -> Condition:

@@ -7,6 +7,7 @@ from extender.model.errors import InvalidInputError
 from extender.model.objects import ResourceQuota
 from extender.pools import amounts, usage
 from extender.pools.amounts import Amounts, add_to, beyond
+from extender.pools.enforcement import unenforced
 from extender.pools.objects import Claim, Pool
 from extender.pools.ordering import Ordering, order
 from extender.pools.steps import Steps
@@ -29,6 +30,8 @@ class Survey:
     used: dict[str, Amounts]
     # By namespace that has left, when the last pod that still counts was created.
     pods_until: dict[str, str]
+    # The keys that cap nobody, each with its fix.
+    unenforced: dict[str, str]
 
     def freeing(self, namespace: str) -> bool:
         """Whether the namespace is still charged for something that it neither claims nor uses."""
@@ -76,7 +79,16 @@ def survey(
         yield
     space = STATUS_BYTES - sum(2 * len(each) + len('"","":[],') for each in selected)
     ordering = yield from order(pool, members, used, lingering, space)
-    return Survey(pool, ordering, sorted(selected), outsiders, quotas, used, pods_until)
+    return Survey(
+        pool,
+        ordering,
+        sorted(selected),
+        outsiders,
+        quotas,
+        used,
+        pods_until,
+        unenforced(pool.keys, store.ledger),
+    )
 
 
 def charged(pool: Pool, namespace: str) -> Steps[Amounts]:

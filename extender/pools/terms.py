@@ -60,11 +60,16 @@ def queue_key(claim: Claim) -> str:
     return f"{created}\0{meta.name}\0{claim.namespace}"
 
 
+def is_quota_key(name: str) -> bool:
+    """Whether the API server accepts it in a ResourceQuota."""
+    return name in _COUNTED or bool(_MEASURED.fullmatch(name) or _QUALIFIED.fullmatch(name))
+
+
 def check_live(pool: Pool) -> None:
     """What only a pool that selects namespaces and writes quotas has to get right."""
     where = f"pool {pool.metadata.name}"
     for name in (*pool.quota.hard, *pool.spec.defaults):
-        if not (name in _COUNTED or _MEASURED.fullmatch(name) or _QUALIFIED.fullmatch(name)):
+        if not is_quota_key(name):
             raise InvalidInputError(
                 f"{where}: {quoted(name)} is not a resource that a ResourceQuota knows; "
                 "write it like requests.cpu, limits.memory or limits.nvidia.com/gpumem"

@@ -30,7 +30,7 @@ async def order(request: Request) -> Response:
     await authorize(request, "read")
     # Decoding cannot be sliced, and takes long for thousands of claims with null fields.
     given = await asyncio.to_thread(decode, await request.body(), OrderRequest, "request")
-    return reply(await in_slices(order_claims(given)))
+    return reply(await in_slices(order_claims(given, runtime_of(request).core.ledger)))
 
 
 @documented("List the live pools, each with its queue.", replies={200: PoolList})

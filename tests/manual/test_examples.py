@@ -108,6 +108,13 @@ def test_the_later_claim_of_the_pool_examples_waits():
     assert re.search(r"vision/training +Waiting #1", ran.out), ran.out
 
 
+def test_the_example_of_cards_is_allocated_with_no_warning():
+    ran = fastfit("claims", "-f", EXAMPLES / "pool-cards.yaml")
+    assert re.search(r"team-a/cards +Allocated", ran.out), ran.out
+    assert "Warnings" not in ran.out
+    assert (EXAMPLES / "pool-cards.yaml").read_text() in (EXAMPLES.parents[1] / "docs/pools.md").read_text()
+
+
 def test_no_example_goes_untested():
     source = Path(__file__).read_text()
     assert [each.name for each in EXAMPLES.iterdir() if each.name not in source] == []
