@@ -91,7 +91,9 @@ cdef inline bint all_inherit(
     return True
 
 
-cdef inline bint repeats(const Card* start, const Card* now, int32_t first, int32_t at, bint history) noexcept:
+cdef inline bint repeats(
+    const Card* start, const Card* now, int32_t first, int32_t at, bint history
+) noexcept:
     """Whether an earlier candidate is in just the same state, so that this one can do no better."""
     cdef int32_t other
     # An init container sees only some of what the pod took, so then only untouched cards are alike.

@@ -127,7 +127,7 @@ def _summary_rows(summary: Summary) -> Iterator[list[Line]]:
 def _room(room: Room) -> str:
     what = {
         "GpuMemory": f"{mebibytes(room.gpu_memory)} on one card",
-        "WholeCards": counted(room.cards, "whole card"),
+        "WholeCards": counted(room.cards, "GPU replica" if room.replicas else "whole card"),
         "Cpu": "without a GPU",
     }[room.most]
     kind = f" ({room.resource})" if room.resource not in ("", ResourceNames().count) else ""

@@ -49,6 +49,8 @@ class Room(Struct, frozen=True, rename="camel"):
     memory: str
     # The keys of the node's taints, which the pod has to tolerate.
     taints: list[str]
+    # `cards` counts time slices or MPS replicas.
+    replicas: bool = False
 
 
 class NamespaceUse(Struct, frozen=True, rename="camel"):
@@ -161,7 +163,8 @@ class _Survey:
             totals.gpu_memory += card.memory
             totals.used_gpu_memory += min(memory, card.memory)
             self.largest_card[card.resource] = max(self.largest_card.get(card.resource, 0), card.memory)
-            self.most[card.resource] = max(self.most[card.resource], len(node.cards))
+            count = node.allocatable[card.resource] if card.time_sliced else len(node.cards)
+            self.most[card.resource] = max(self.most[card.resource], count)
         for owner, _, use in card_users(node, charges):
             pod = charges[owner].pod
             self.namespaces[pod.namespace] += use.memory
@@ -241,4 +244,7 @@ async def _room(ledger: Ledger, survey: _Survey, most: Most, base: Probe, pacer:
     taints = sorted({each.key for each in ledger.nodes[node].taints if each.effect != "PreferNoSchedule"})
     cpu, memory = spell_count("cpu", pod.cpu), spell_count("memory", pod.memory)
     cards = pod.cards if pod.resource else 0
-    return Room(most, node, pod.resource, cards, pod.gpu_memory, cpu, memory, taints)
+    replicas = any(
+        c.resource == pod.resource and (c.time_sliced or c.under_mps) for c in ledger.nodes[node].cards
+    )
+    return Room(most, node, pod.resource, cards, pod.gpu_memory, cpu, memory, taints, replicas)

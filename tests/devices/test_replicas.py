@@ -140,4 +140,5 @@ def test_admit_names_mig_on_an_idle_node(command):
 def test_top_shows_renamed_replicas_as_one_card(command):
     renamed = replicated("time-slicing", 4, 16384, SHARED)
     assert [card["slots"] for card in Fastfit.load([renamed]).nodes()[0]["cards"]] == [4]
-    assert "1 card" in command("top", renamed)[1]
+    _, out = command("top", renamed)
+    assert ("1 card" in out, "4 GPU replicas" in out, "whole card" in out) == (True, True, False), out
