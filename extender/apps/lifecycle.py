@@ -17,6 +17,7 @@ from extender.apps.messages import (
     StopResult,
     UnknownAppError,
 )
+from extender.apps.operated import OperatorLister
 from extender.apps.resource import App, AppSpec, Key, Member, Stop, owner_of
 from extender.apps.scaling import Found, find_workloads, scale
 from extender.apps.service import Admissions
@@ -54,7 +55,22 @@ class Lifecycle:
         verdict = Verdict(self._context, app, sees)
         if not (app.metadata.uid or found or verdict.pods):
             raise UnknownAppError(f"there is no app {key[0]}/{key[1]}")
-        return await verdict.judge(_wanted(app, found), any(each.finished for each in found))
+        wanted, finished = _wanted(app, found), any(each.finished for each in found)
+        operators, unseen = OperatorLister(self._context, sees), []
+        for member in (each for each in app.members if each.operated):
+            if live := await operators.live(member):
+                if (now := live.workloads.get(member.name)) and operators.is_lasting(member):
+                    wanted[member.key] = now.member.replicas
+                finished = finished or live.finished
+            elif operators.is_lasting(member):
+                wanted[member.key] = member.replicas
+            else:
+                unseen.append(member)
+        status = await verdict.judge(wanted, finished)
+        if unseen and status.reason == "PodsMissing" and not status.pods:
+            text = f"{', '.join(_objects(unseen))} could not be read, and may have finished or be idle"
+            return replace(status, message=f"{status.message}; {text}")
+        return status
 
     async def stop(
         self, key: Key, server: bool, why: Stop | None = None, may_change: Sees = sees_all
@@ -86,7 +102,12 @@ class Lifecycle:
                 except ApiError as error:
                     targets.remove(member)
                     left.append(f"{member.title}: {error}")
-        members = [each.member for each in found]
+        operated = [each for each in app.members if each.operated and (server or each.namespace == key[0])]
+        left += [
+            f"{title}: fastfit cannot stop this kind; suspend, scale or delete it yourself"
+            for title in _objects(operated)
+        ]
+        members = [each.member for each in found] + operated
         for pod in pods:
             if (server or pod.namespace == key[0]) and not owner_of(pod, members):
                 left.append(f"Pod/{pod.name}: no workload that fastfit can scale owns it")
@@ -141,6 +162,11 @@ class Lifecycle:
 
 def _all_members(app: App) -> list[Member]:
     return [*app.members, *filter(None, [app.server])]
+
+
+def _objects(members: list[Member]) -> list[str]:
+    """One title for all the sets of pods of an object."""
+    return list(dict.fromkeys(f"{each.kind}/{each.object_name}" for each in members))
 
 
 def _wanted(app: App, found: list[Found]) -> dict[tuple[str, str, str], int]:

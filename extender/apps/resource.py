@@ -18,10 +18,15 @@ REQUIREMENT = "Requirement"
 
 JOB_LABEL = "job-name"
 # These own their pods directly.
-_CONTROLLERS = ("ReplicaSet", "StatefulSet", "DaemonSet", "Job")
+_CONTROLLERS = ("ReplicaSet", "StatefulSet", "DaemonSet", "Job", "ReplicationController")
+_UNOPERATED = ("Pod", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", REQUIREMENT, "Server")
 # The API server cuts a `generateName` to this length, and adds five of these characters.
 _LONGEST_STEM = 58
 _SUFFIX = re.compile("[bcdfghjklmnpqrstvwxz2456789]{5}")
+# In the value of a member's label: a suffix that an operator generates. No real label can hold it.
+GENERATED = "*"
+# Five random characters, which KubeRay has put after "raycluster-", or the minute of a CronJob's run.
+_GENERATED_SUFFIX = f"(?:(?:raycluster-)?{_SUFFIX.pattern}|[0-9]{{8,10}})"
 # Namespace and name.
 Key = tuple[str, str]
 
@@ -31,6 +36,7 @@ class Member(Shaped, frozen=True):
 
     kind: str
     namespace: str
+    # For one of several sets of pods that an operator makes of an object: "object/set".
     name: str
     selector: LabelSelector = field(default_factory=LabelSelector)
     # Those of its pod template.
@@ -44,6 +50,15 @@ class Member(Shaped, frozen=True):
     @property
     def key(self) -> tuple[str, str, str]:
         return self.kind, self.namespace, self.name
+
+    @property
+    def operated(self) -> bool:
+        """Whether it is of a described kind, which fastfit neither watches nor scales."""
+        return self.kind not in _UNOPERATED
+
+    @property
+    def object_name(self) -> str:
+        return self.name.partition("/")[0]
 
     def has(self, pod: PodRecord) -> bool:
         if self.kind == "Pod" and not self._is_named(pod.name):
@@ -61,7 +76,13 @@ class Member(Shaped, frozen=True):
     def _selects(self, namespace: str, labels: Mapping[str, str]) -> bool:
         if self.kind == "Job" and not self._is_named(labels.get(JOB_LABEL, self.name)):
             return False
-        return namespace == self.namespace and selects(self.selector, labels)
+        if namespace != self.namespace or not selects(self.selector, labels):
+            return False
+        return not self.operated or all(
+            _is_generated_from(pattern, labels.get(key, ""))
+            for key, pattern in self.labels.items()
+            if GENERATED in pattern
+        )
 
     def _may_be(self, controller: tuple[str, str]) -> bool:
         """A chart's common labels are also on the pods of its other controllers, such as a backup job's."""
@@ -76,6 +97,12 @@ class Member(Shaped, frozen=True):
         if not name.startswith(stem):
             return False
         return name == self.name or self.name.endswith("-") or bool(_SUFFIX.fullmatch(name, len(stem)))
+
+
+def _is_generated_from(pattern: str, value: str) -> bool:
+    # The pattern itself is on the pod that stands for them in a trial.
+    parts = map(re.escape, pattern.split(GENERATED))
+    return value == pattern or bool(re.fullmatch(_GENERATED_SUFFIX.join(parts), value))
 
 
 class StoredSlot(Shaped, frozen=True):

@@ -28,7 +28,7 @@ class Admissions:
         self.turn = asyncio.Lock()
 
     async def read(self, request: AdmitApp) -> Application:
-        return await read_application(request, self._context.settings.apps.max_reservation_seconds)
+        return await read_application(request, self._context.settings.apps)
 
     async def ask(self, application: Application, sees: Sees = sees_all) -> Admitted | Refused:
         """Only a question: nothing is held or written."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from extender.apps.manifests.catalogue import descriptions
 from extender.apps.manifests.workloads import GPU_INJECT, WORKLOAD_KINDS
 from extender.apps.messages import INSTANCE_LABEL, AdmitApp, Admitted, Refused
 from extender.cli import files, terminal
@@ -133,7 +134,12 @@ def _is_injected(found: Found) -> bool:
 
 
 def _request(source: Source, found: list[Found], app: OlaresApp | None, given: dict[str, Any]) -> AdmitApp:
-    workloads = [each.metadata for each in found if each.kind in WORKLOAD_KINDS]
+    described = descriptions()
+    workloads = [
+        each.metadata
+        for each in found
+        if each.kind in WORKLOAD_KINDS or (str(each.obj.get("apiVersion")), each.kind) in described
+    ]
     names = [each.labels.get(INSTANCE_LABEL, "") for each in workloads] + [each.name for each in workloads]
     given = given | {"name": given["name"] or (app and app.name)}
     for option in ("name", "namespace"):

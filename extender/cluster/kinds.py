@@ -34,6 +34,14 @@ RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", namespa
 LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
 NODE_METRICS = Kind("metrics.k8s.io/v1beta1", "NodeMetrics", "nodes", namespaced=False)
 POD_METRICS = Kind("metrics.k8s.io/v1beta1", "PodMetrics", "pods")
+TRAINING_RUNTIME = Kind("trainer.kubeflow.org/v1alpha1", "TrainingRuntime", "trainingruntimes")
+CLUSTER_TRAINING_RUNTIME = Kind(
+    "trainer.kubeflow.org/v1alpha1", "ClusterTrainingRuntime", "clustertrainingruntimes", namespaced=False
+)
+SERVING_RUNTIME = Kind("serving.kserve.io/v1alpha1", "ServingRuntime", "servingruntimes")
+CLUSTER_SERVING_RUNTIME = Kind(
+    "serving.kserve.io/v1alpha1", "ClusterServingRuntime", "clusterservingruntimes", namespaced=False
+)
 APP = Kind("fastfit.dev/v1alpha1", "App", "apps")
 POOL = Kind("fastfit.dev/v1alpha1", "ResourcePool", "resourcepools", namespaced=False)
 CLAIM = Kind("fastfit.dev/v1alpha1", "ResourcePoolClaim", "resourcepoolclaims")

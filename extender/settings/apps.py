@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
+from extender.settings.kinds import KindDescription
 from extender.settings.section import Section
 
 # Settings lie below the model, so its quantity parser is out of reach. This is the part that people write.
@@ -66,3 +67,10 @@ class AppSettings(Section, frozen=True):
     pending_seconds: _Positive = 600
     max_reservations_per_namespace: _Positive = 200
     max_reservation_seconds: _Positive = 3600
+    # Operators' kinds, beside the built-in ones or in their place.
+    kinds: tuple[KindDescription, ...] = ()
+
+    def __post_init__(self) -> None:
+        titles = [f"{each.kind} of {each.api_version}" for each in self.kinds]
+        if twice := next((each for each in titles if titles.count(each) > 1), ""):
+            raise ValueError(f"`kinds` describes {twice} twice")

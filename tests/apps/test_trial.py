@@ -71,10 +71,10 @@ def test_test_hooks_are_ignored_and_install_hooks_are_not():
 @pytest.mark.parametrize(
     "unknown",
     [
-        thing("RayCluster", "x", "ray.io/v1", spec={"groups": [{"template": pod("p")}]}),
-        thing("Service", "x", "serving.knative.dev/v1", spec={"template": pod("p")}),
+        thing("RayCluster", "x", "ray.io/v9", spec={"groups": [{"template": pod("p")}]}),
+        thing("Service", "x", "v1", spec={"template": pod("p")}),
         thing("Job", "x", "batch.volcano.sh/v1alpha1", spec={"tasks": [{"template": pod("p")}]}),
-        thing("CronJob", "x", "batch/v1", spec={"jobTemplate": workload("j", kind="Job")}),
+        thing("CronJob", "x", "batch/v1beta1", spec={"jobTemplate": workload("j", kind="Job")}),
         thing("Model", "x", "example.com/v1", spec={"resources": {"limits": {"nvidia.com/gpu": 1}}}),
     ],
 )

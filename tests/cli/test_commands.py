@@ -127,7 +127,7 @@ def test_admit_places_every_pod_and_counts_further_copies(cluster):
 def test_admit_reads_a_folder_and_names_the_file_at_fault(cluster, tmp_path):
     (chart := tmp_path / "chart").mkdir()
     write(chart / "a.yaml", deployment("a", 1000))
-    write(chart / "b.yaml", {"apiVersion": "ray.io/v1", "kind": "RayCluster", "spec": pod("p")["spec"]})
+    write(chart / "b.yaml", {"apiVersion": "ray.io/v9", "kind": "RayCluster", "spec": pod("p")["spec"]})
     assert refusal("admit", "-f", "chart", *cluster).startswith("fastfit: chart/b.yaml (RayCluster/) holds")
     assert fastfit("admit", "-f", "chart", "--skip", "RayCluster", *cluster).code == 0
 

@@ -15,8 +15,9 @@ from extender.apps.admission.plan import Plan, Planner
 from extender.apps.admission.refusal import Refusal
 from extender.apps.admission.requirement import requirement_workload
 from extender.apps.context import Context
+from extender.apps.manifests.changes import same_template
 from extender.apps.manifests.reader import MAX_PODS, Manifests, check_size, read_manifests
-from extender.apps.manifests.workloads import SCALED_KINDS, Workload, same_template
+from extender.apps.manifests.workloads import SCALED_KINDS, Workload
 from extender.apps.messages import (
     AdmitApp,
     Admitted,
@@ -27,6 +28,7 @@ from extender.apps.messages import (
     Refused,
     refuse,
 )
+from extender.apps.operated import OperatorLister
 from extender.apps.reservations import Held
 from extender.apps.resource import (
     REQUIREMENT,
@@ -46,6 +48,7 @@ from extender.model.errors import InvalidInputError, TooLargeError, quoted
 from extender.model.objects import Pod
 from extender.model.quantity import MIB
 from extender.model.visibility import Sees
+from extender.settings.apps import AppSettings
 
 _ATTEMPTS = 3
 
@@ -70,8 +73,8 @@ class Application:
         return list(dict.fromkeys([self.key[0], *others]))
 
 
-async def read_application(request: AdmitApp, most_seconds: int) -> Application:
-    requirement = request.requirement
+async def read_application(request: AdmitApp, settings: AppSettings) -> Application:
+    requirement, most_seconds = request.requirement, settings.max_reservation_seconds
     if not request.manifests and requirement is None:
         raise InvalidInputError("give `requirement`, `manifests` or both")
     if requirement is not None:
@@ -89,9 +92,13 @@ async def read_application(request: AdmitApp, most_seconds: int) -> Application:
         )
     if (request.reserve_seconds or 0) > most_seconds:
         raise TooLargeError(f"reserveSeconds: a reservation lasts {most_seconds} seconds at most")
-    manifests = await read_manifests(request.manifests or (), request.namespace, request.skip, Pacer())
+    manifests = await read_manifests(
+        request.manifests or (), request.namespace, request.skip, Pacer(), settings.kinds
+    )
     check_size(manifests.workloads)
-    asked = [requirement, [(each.member, each.template) for each in manifests.workloads]]
+    asked: list[object] = [requirement, [(each.member, each.template) for each in manifests.workloads]]
+    # Their pods depend on runtimes that are yet to be read from the cluster.
+    asked += [each.source.obj for each in manifests.expansions if each.source.runtime_kinds]
     try:
         digest = hashlib.sha256(msgspec.json.encode(asked, order="deterministic")).hexdigest()[:32]
     except (TypeError, ValueError, RecursionError) as error:
@@ -109,6 +116,8 @@ class Admission:
         self._sees = sees
         self._pacer = Pacer()
         self._lister = Lister(context.cluster, application.manifests.context, self._pacer, sees)
+        self._operators = OperatorLister(context, sees)
+        self._manifests = application.manifests
         self._stored = context.store.apps.get(application.key)
         self._placed: Placed | None = None
         self._source = "requests"
@@ -130,17 +139,18 @@ class Admission:
     async def prepare(self, as_new: bool = False) -> None:
         """With `as_new`, no pod that exists is taken for one of the app's."""
         context, request = self._context, self._request
-        workloads = self._application.manifests.workloads or [self._requirement_workload()]
+        self._manifests = await self._operators.with_stored_runtimes(self._manifests)
+        workloads = self._manifests.workloads or [self._requirement_workload()]
         present: dict[tuple[str, str, str], list[PodRecord]] = {each.member.key: [] for each in workloads}
         for member, pod in pods_of(context.ledger, [each.member for each in workloads]):
             present[member.key].append(pod)
         self._bound = sorted(pod.uid for pods in present.values() for pod in pods if pod.node)
-        live = [
-            None if w.member.kind in (REQUIREMENT, "Pod") else await self._lister.live(w.member)
-            for w in workloads
-        ]
+        live = [await self._live(each.member) for each in workloads]
+        # Their pods are the only sign, or may be, that these exist.
         loose = any(
-            present[each.member.key] for each in workloads if each.member.kind in (REQUIREMENT, "Pod")
+            present[each.member.key]
+            for each in workloads
+            if each.member.kind in (REQUIREMENT, "Pod") or each.member.operated
         )
         self.op = request.op or ("upgrade" if not as_new and (any(live) or loose) else "install")
         if self.op == "install" and self._stored and (stop := self._stored.spec.stopped):
@@ -172,8 +182,21 @@ class Admission:
                     workload = replace(workload, member=msgspec.structs.replace(member, replicas=len(pods)))
             else:
                 same = same_template(workload, old)
+            if not same and pods and any(each.surges for each in self._operators.describing(member)):
+                if old is None:
+                    planner.plan.doubts.append(
+                        f"{member.title} could not be read from the cluster; if it has changed, its new pods "
+                        "start beside the old ones, and room for both was not checked"
+                    )
+                else:
+                    planner.plan.warnings.append(
+                        f"{member.title} keeps its old pods until the new ones are ready"
+                    )
+                    pods = []
             await planner.add(workload, pods, rolls=bool(workload.hook) or not same)
         self.plan = await planner.finish(counting=as_new)
+        self.plan.doubts += self._manifests.all_doubts()
+        self.plan.warnings += self._idle_warnings()
         if request.reserve:
             self.plan.doubts += await routing_doubts(context, self.plan, self._lister)
 
@@ -278,8 +301,24 @@ class Admission:
         return refuse(self.op, failures, self._source, self._warnings())
 
     def _warnings(self) -> list[str]:
-        read = self._application.manifests.warnings + self._lister.warnings
+        read = self._manifests.all_warnings() + self._lister.warnings
         return list(dict.fromkeys(self.plan.doubts + read + self.plan.warnings))
+
+    async def _live(self, member: Member) -> Workload | None:
+        if member.operated:
+            live = await self._operators.live(member)
+            return live.workloads.get(member.name) if live else None
+        return None if member.kind in (REQUIREMENT, "Pod") else await self._lister.live(member)
+
+    def _idle_warnings(self) -> list[str]:
+        """A yes for no pods says nothing about the room that they will need."""
+        if self._request.manifests and not self._manifests.workloads and self._request.requirement is None:
+            return ["the manifests hold nothing that fastfit knows to make pods, so none was tried"]
+        return [
+            f"{group.member.title} makes no pods at present, so none was counted"
+            for group in self.plan.groups
+            if group.member.kind != REQUIREMENT and not (group.demands or group.staying)
+        ]
 
     def _amounts(self) -> dict[str, int]:
         sizes = (self._request.requirement or AppRequirement()).amounts()

@@ -1,10 +1,14 @@
 """Sorts an app's manifests into workloads, and the objects that bear on where their pods go."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from extender.apps.manifests.catalogue import descriptions
+from extender.apps.manifests.expansion import Expansion, Operated, expand
+from extender.apps.manifests.inert import makes_no_pods
+from extender.apps.manifests.runtimes import RUNTIME_KINDS, Runtimes
 from extender.apps.manifests.spelling import check_spelling, refuse_template
 from extender.apps.manifests.workloads import WORKLOAD_KINDS, Object, Workload, read_workload
 from extender.cluster import kinds
@@ -12,9 +16,10 @@ from extender.cluster.pacing import Pacer
 from extender.devices.sources import vendor_domains
 from extender.files.documents import objects_in_steps
 from extender.files.fields import check_text
-from extender.model.decoding import convert
+from extender.model.decoding import convert, tidy
 from extender.model.errors import InvalidInputError, TooLargeError, quoted
 from extender.model.objects import Named
+from extender.settings.kinds import KindDescription
 
 MAX_OBJECTS = 5000
 MAX_PODS = 5000
@@ -32,8 +37,7 @@ _CONTEXT = {
 }
 _KNOWN = {name.lower(): kind for name, kind in (WORKLOAD_KINDS | _CONTEXT).items()}
 _GPU_RESOURCE = re.compile(r".*/.*gpu")
-# They describe or cap pods, and never make one.
-_INERT = frozenset(("CustomResourceDefinition", "ConfigMap", "Secret", "PodTemplate"))
+_RUNTIMES = {(kind.api_version, kind.name): kind for pair in RUNTIME_KINDS.values() for kind in pair}
 
 
 @dataclass(slots=True)
@@ -42,6 +46,26 @@ class Manifests:
     # By kind: LimitRanges, ResourceQuotas, claims, classes and Namespaces that come with the app.
     context: dict[str, list[Object]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    # Warnings that also void a guarantee.
+    doubts: list[str] = field(default_factory=list)
+    # The objects of described kinds. Their workloads are among `workloads` too.
+    expansions: list[Expansion] = field(default_factory=list)
+    # By kind, namespace and name. One that serves the whole cluster has no namespace.
+    runtimes: dict[tuple[str, str, str], Object] = field(default_factory=dict)
+
+    def runtimes_for(self, source: Operated) -> Runtimes:
+        wanted = [kind.name for kind in source.runtime_kinds]
+        return {
+            (kind, name): obj
+            for (kind, namespace, name), obj in self.runtimes.items()
+            if kind in wanted and namespace in ("", source.namespace)
+        }
+
+    def all_warnings(self) -> list[str]:
+        return self.warnings + [text for each in self.expansions for text in each.warnings]
+
+    def all_doubts(self) -> list[str]:
+        return self.doubts + [text for each in self.expansions for text in each.doubts]
 
 
 async def read_text(text: str, source: str, pacer: Pacer) -> list[Object]:
@@ -57,13 +81,18 @@ async def read_text(text: str, source: str, pacer: Pacer) -> list[Object]:
 
 
 async def read_manifests(
-    given: Sequence[Object] | str, namespace: str, skip: Sequence[str], pacer: Pacer
+    given: Sequence[Object] | str,
+    namespace: str,
+    skip: Sequence[str],
+    pacer: Pacer,
+    own_kinds: Sequence[KindDescription] = (),
 ) -> Manifests:
     objects = await read_text(given, "manifests", pacer) if isinstance(given, str) else given
     places = [(index, f"manifests[{index}]", obj) for index, obj in enumerate(objects)][::-1]
     if given and not places:
         raise InvalidInputError("manifests: the text holds no objects")
-    found, seen = Manifests(), 0
+    found, seen, described = Manifests(), 0, descriptions(own_kinds)
+    operated: list[tuple[int, Operated]] = []
     while places:
         await pacer.breathe()
         if (seen := seen + 1) + len(places) > MAX_OBJECTS:
@@ -79,11 +108,23 @@ async def read_manifests(
                 for _ in () if isinstance(given, str) else check_text(obj, where):
                     await pacer.breathe()
                 before = len(found.workloads)
-                _sort(found, obj, head, namespace, skip, where)
+                if source := _sort(found, obj, head, namespace, skip, where, described):
+                    operated.append((index, source))
                 found.workloads[before:] = [replace(w, manifest=index) for w in found.workloads[before:]]
         except InvalidInputError as error:
             error.manifest = index
             raise
+    # Last, because a runtime may follow the object that names it.
+    for index, source in operated:
+        await pacer.breathe()
+        try:
+            found.expansions.append(expand(source, found.runtimes_for(source)))
+        except InvalidInputError as error:
+            error.manifest = index
+            raise
+        found.workloads += [replace(w, manifest=index) for w in found.expansions[-1].workloads]
+        if len(found.workloads) > MAX_OBJECTS:
+            raise TooLargeError(f"manifests: more than {MAX_OBJECTS} sets of pods")
     keys = [each.member.key for each in found.workloads]
     if len(set(keys)) < len(keys):
         kind, _, name = next(key for key in keys if keys.count(key) > 1)
@@ -106,16 +147,27 @@ def _head(obj: Any, where: str) -> Object:
     return {key: obj.get(key) for key in ("apiVersion", "kind", "metadata")}
 
 
-def _sort(found: Manifests, obj: Object, head: Named, namespace: str, skip: Sequence[str], at: str) -> None:
+def _sort(
+    found: Manifests,
+    obj: Object,
+    head: Named,
+    namespace: str,
+    skip: Sequence[str],
+    at: str,
+    described: Mapping[tuple[str, str], KindDescription],
+) -> Operated | None:
+    """Add the object to `found`, or return it if its kind is a described one."""
     title = f"{head.kind}/{head.metadata.name}"
     where = f"{at} ({title[:120]})"
     refuse_template(head.kind, f"{at}: kind")
     hooks = head.metadata.annotations.get("helm.sh/hook")
     if hooks is not None and not re.search(r"-(install|upgrade)", hooks):
-        return
+        return None
     if head.kind in skip or title in skip:
         found.warnings.append(f"{title} was skipped, so any pods that it makes were not counted")
-        return
+        return None
+    if description := described.get((head.api_version, head.kind)):
+        return Operated(description, obj, head.metadata.namespace or namespace, where)
     kind = _KNOWN.get(head.kind.lower())
     group = head.api_version.rpartition("/")[0]
     # No other project defines kinds in these groups, so a near miss is a mistake.
@@ -132,13 +184,31 @@ def _sort(found: Manifests, obj: Object, head: Named, namespace: str, skip: Sequ
             found.context.setdefault(kind.name, []).append(
                 obj | {"metadata": metadata | {"labels": head.metadata.labels}}
             )
-    elif head.kind not in _INERT and (sign := _sign_of_pods(obj)):
-        raise InvalidInputError(
-            f"{where} holds {sign}, and fastfit cannot tell which pods it makes; "
-            f"add {quoted(title, 120)} to `skip` to admit the rest, and cover it with `requirement`"
-        )
+    elif runtime := _RUNTIMES.get((head.api_version, head.kind)):
+        home = (head.metadata.namespace or namespace) if runtime.namespaced else ""
+        found.runtimes[runtime.name, home, head.metadata.name] = tidy(obj)
     elif head.kind in ("HorizontalPodAutoscaler", "ScaledObject"):
         found.warnings.append(f"{title} may add replicas, which were not counted")
+    # A Service with a pod template is Knative's, under the wrong `apiVersion`.
+    elif not makes_no_pods(group, head.kind) or (head.kind == "Service" and _sign_of_pods(obj)):
+        found.doubts.append(_left_out(obj, head, where, described))
+    return None
+
+
+def _left_out(obj: Object, head: Named, where: str, described: Iterable[tuple[str, str]]) -> str:
+    """The warning for an object of an unknown kind. If it plainly makes pods, a warning is not enough."""
+    title = f"{head.kind}/{head.metadata.name}"
+    if sign := _sign_of_pods(obj):
+        versions = [version for version, kind in described if kind == head.kind]
+        known = f" (it knows the {head.kind} of {' and '.join(versions)})" if versions else ""
+        raise InvalidInputError(
+            f"{where} holds {sign}, and fastfit cannot tell which pods it makes{known}; "
+            f"add {quoted(title, 120)} to `skip` to admit the rest, and cover it with `requirement`"
+        )
+    return (
+        f"{title[:120]} ({head.api_version[:120] or 'no apiVersion'}) is of a kind that fastfit "
+        "does not know, so any pods that it makes were not counted"
+    )
 
 
 def _sign_of_pods(obj: Object) -> str:

@@ -127,15 +127,9 @@ def read_workload(kind: str, obj: Object, namespace: str, where: str) -> Workloa
         pod, labels, template = spec.template, spec.template.metadata.labels, tidy(obj["spec"]["template"])
         selector = spec.selector or LabelSelector(labels)
         replicas = 1 if spec.replicas is None else spec.replicas
-    name = meta.name or str((obj.get("metadata") or {}).get("generateName") or "")
-    if not name:
-        raise InvalidInputError(f"{where}: metadata.name is missing")
-    for place, text in (("metadata.name", name), ("metadata.namespace", meta.namespace), *labels.items()):
+    name = checked_name(obj, meta, where)
+    for place, text in labels.items():
         refuse_template(text, f"{where}: {place}")
-    if not re.fullmatch(r"[a-z0-9][-a-z0-9.]{0,252}", name):
-        raise InvalidInputError(f"{where}: metadata.name: {quoted(name)} is not a lower-case DNS name")
-    if not re.fullmatch(r"([a-z0-9][-a-z0-9]{0,62})?", meta.namespace):
-        raise InvalidInputError(f"{where}: metadata.namespace: {quoted(meta.namespace)} is not a DNS label")
     if not pod.spec.containers:
         raise InvalidInputError(f"{where}: the pod has no containers")
     if kind == "Job":
@@ -169,30 +163,15 @@ def _gpu_inject(kind: str, meta: Metadata) -> str:
     return value if kind in ("Deployment", "StatefulSet") and value != "false" else ""
 
 
-def same_template(new: Workload, live: Workload) -> bool:
-    """Whether applying `new` would leave the pods alone. The live object has had defaults filled in."""
-    return new.template["metadata"] == live.template["metadata"] and _within(
-        new.template["spec"], live.template["spec"]
-    )
-
-
-# The API server never fills these in, so one that only the live object has is about to be removed.
-_NEVER_DEFAULTED = frozenset(
-    (
-        *("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints", "initContainers"),
-        *("env", "envFrom", "args", "command", "ports", "volumes", "volumeMounts", "requests", "limits"),
-        *("livenessProbe", "readinessProbe", "startupProbe", "lifecycle", "runtimeClassName"),
-    )
-)
-_WHOLE_MAPS = ("nodeSelector", "requests", "limits")
-
-
-def _within(new: Any, live: Any, name: str = "") -> bool:
-    if isinstance(new, dict) and isinstance(live, dict):
-        dropped = live.keys() - new.keys()
-        if any(live[key] for key in dropped if name in _WHOLE_MAPS or key in _NEVER_DEFAULTED):
-            return False
-        return all(_within(value, live[key], key) if key in live else not value for key, value in new.items())
-    if isinstance(new, list) and isinstance(live, list):
-        return len(new) == len(live) and all(map(_within, new, live))
-    return str(new) == str(live)
+def checked_name(obj: Object, meta: Metadata, where: str) -> str:
+    """Its name, or else its `generateName`."""
+    name = meta.name or str((obj.get("metadata") or {}).get("generateName") or "")
+    if not name:
+        raise InvalidInputError(f"{where}: metadata.name is missing")
+    for place, text in (("metadata.name", name), ("metadata.namespace", meta.namespace)):
+        refuse_template(text, f"{where}: {place}")
+    if not re.fullmatch(r"[a-z0-9][-a-z0-9.]{0,252}", name):
+        raise InvalidInputError(f"{where}: metadata.name: {quoted(name)} is not a lower-case DNS name")
+    if not re.fullmatch(r"([a-z0-9][-a-z0-9]{0,62})?", meta.namespace):
+        raise InvalidInputError(f"{where}: metadata.namespace: {quoted(meta.namespace)} is not a DNS label")
+    return name
