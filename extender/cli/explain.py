@@ -55,7 +55,7 @@ async def explain(
             manifests = await read_manifests([each.obj for each in others], home, skip, Pacer())
         except InvalidInputError as error:
             raise files.located_error(error, others, paths) from None
-        for warning in manifests.warnings:
+        for warning in manifests.all_doubts() + manifests.all_warnings():
             terminal.note(warning, "warning")
         pods = [*_bare_pods(written, namespace, home), *_workload_pods(manifests, others, namespace)]
         pods.sort(key=lambda each: found.index(each[0]))

@@ -194,7 +194,7 @@ def test_a_changed_knative_service_needs_room_for_both_revisions():
     kind = api_kind(descriptions()["serving.knative.dev/v1", "Service"])
     run_now(world.cluster.create(kind, "default", service))
     assert world.admit(knative("6000m"), dryRun=True)["admitted"]
-    assert "Unschedulable" in reasons(world.admit(knative("7"), dryRun=True))
+    assert "K8sRequestCPUPressure" in reasons(world.admit(knative("7"), dryRun=True))
 
 
 def test_an_upgrade_with_amounts_spelt_differently_is_no_change():
