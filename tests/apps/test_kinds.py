@@ -139,6 +139,12 @@ def test_a_malformed_object_gets_an_error_that_says_where(spec, complaint):
     assert (answer["code"], complaint in answer["message"]) == (422, True), answer
 
 
+def test_a_pod_that_the_webhook_would_refuse_gets_its_reason():
+    answer = big_world().admit(workload("lab", 1, 1000, securityContext={"privileged": True}))
+    assert answer["code"] == 422
+    assert "Deployment/lab: container 'main' is privileged" in answer["message"]
+
+
 def arrive(world, name, owner, labels, cpu="1"):
     """A pod as an operator makes it. Return whether it was routed to fastfit and took a slot."""
     pod, before = template(cpu, **labels), len(world.slots())

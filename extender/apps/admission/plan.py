@@ -100,9 +100,9 @@ class Planner:
         try:
             group = await self._group(workload)
         except InvalidInputError as error:
-            named = type(error)(f"{workload.title}: {error}")
-            named.manifest = workload.manifest
-            raise named from None
+            # Reworded in place, because some kinds of error take more than a message.
+            error.args, error.manifest = (f"{workload.title}: {error}",), workload.manifest
+            raise
         wanted = await self._demands(group, len(self.plan.groups))
         self.plan.groups.append(group)
         alive = [pod for pod in present if pod.node and not pod.terminating]

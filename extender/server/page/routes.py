@@ -32,7 +32,8 @@ async def ask(request: Request) -> Response:
     try:
         found = await answer(runtime_of(request), pasted, partial(authorize, request, "read"))
     except InvalidInputError as error:
-        raise type(error)(for_the_box(str(error))) from None
+        error.args = (for_the_box(str(error)),)
+        raise
     return await render("answer.html", answer=found)
 
 
