@@ -94,6 +94,13 @@
         training.kubeflow.org/operator-name: pytorchjob-controller
         training.kubeflow.org/job-name: "{name}"
         training.kubeflow.org/replica-type: "{set}"
+      # Only workers get it, so a tiny master is counted as slightly larger than it is.
+      adds:
+        - name: init-pytorch
+          init: true
+          when: [$.spec.pytorchReplicaSpecs.Master]
+          requests: {cpu: 50m, memory: 10Mi}
+          limits: {cpu: 100m, memory: 20Mi}
   notes: &training-notes
     - *queued
     - text: may be scaled within its elasticPolicy; only its replicas were counted
