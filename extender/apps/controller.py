@@ -63,7 +63,7 @@ class Apps:
             PodIndex(ledger, settings),
             reservations,
             store,
-            webhook.mutated,
+            webhook.mutated_aside,
             core.gate.check,
         )
         self._admissions = Admissions(self._context)
@@ -87,10 +87,11 @@ class Apps:
         self._core.gate.check_ready()
         return await self._admissions.ask(await self.read(request), sees)
 
-    async def count_copies(self, request: AdmitApp, most: int = MAX_PODS) -> int:
+    async def count_copies(self, request: AdmitApp | Application, most: int = MAX_PODS) -> int:
         """How many more copies of the app would be admitted, up to `most`."""
         self._core.gate.check_ready()
-        return await self._admissions.count_copies(await self.read(request), most)
+        application = await self.read(request) if isinstance(request, AdmitApp) else request
+        return await self._admissions.count_copies(application, most)
 
     async def admit(self, request: AdmitApp | Application, sees: Sees = sees_all) -> Admitted | Refused:
         """A yes records the app, and holds its room if that was asked."""
@@ -185,7 +186,7 @@ class Apps:
         if self._resting.get(app.key) == moment and app.spec.reservation is None:
             return
         # This needs no call to the API server, so those are made only for an app that has changed.
-        glance = await Verdict(self._context, app, own).judge({})
+        glance = await (await Verdict.of(self._context, app, own)).judge({})
         lost = bool(lost_room(self._context, app))
         seen = app.metadata.uid, app.metadata.generation, glance.reason, len(glance.pods), lost
         if self._published.get(app.key) == seen:
@@ -193,7 +194,7 @@ class Apps:
                 self._resting[app.key] = moment
             return
         # In the middle of a stop or a resume, the workloads and the App disagree.
-        if self._admissions.turn.locked():
+        if self._admissions.turns.taken(app.key):
             return
         status = await self._lifecycle.status(app.key, own)
         subject = Subject(APP, *app.key, app.metadata.uid)

@@ -18,11 +18,12 @@ from extender.apps.messages import (
     UnknownAppError,
 )
 from extender.apps.operated import OperatorLister
-from extender.apps.resource import App, AppSpec, Key, Member, Stop, owner_of
+from extender.apps.resource import App, AppSpec, Key, Member, Members, Stop
 from extender.apps.scaling import Found, find_workloads, scale
 from extender.apps.service import Admissions
 from extender.apps.verdict import Verdict, titles
 from extender.cluster.interface import ApiError
+from extender.cluster.pacing import Pacer
 from extender.model.errors import UnavailableError
 from extender.model.objects import Metadata
 from extender.model.visibility import Sees, sees_all
@@ -46,13 +47,13 @@ class Lifecycle:
         app = self._app(key)
         if stop := app.spec.stopped:
             found = await find_workloads(self._context, stop.saved)
-            pods = Verdict(self._context, app, sees).views({})
+            pods = (await Verdict.of(self._context, app, sees)).views({})
             if undone := titles([each.member for each in found if each.active], key[0]):
                 text = f"something else has started {', '.join(undone)} again, and fastfit leaves that alone"
                 return AppStatus("Stopped", "StopUndone", text, pods)
             return AppStatus("Stopped", stop.reason, stop.message, pods)
         found = await find_workloads(self._context, app.members)
-        verdict = Verdict(self._context, app, sees)
+        verdict = await Verdict.of(self._context, app, sees)
         if not (app.metadata.uid or found or verdict.pods):
             raise UnknownAppError(f"there is no app {key[0]}/{key[1]}")
         wanted, finished = _wanted(app, found), any(each.finished for each in found)
@@ -77,11 +78,12 @@ class Lifecycle:
     ) -> StopResult:
         """The replicas are stored before anything is scaled, so a crash between the two loses nothing."""
         context, why = self._context, why or Stop("Stopped", "stopped on request")
-        async with self._admissions.turn:
+        async with self._admissions.turns.take(key):
             context.check()
             app = self._within_rights(key, server, may_change)
             found = await find_workloads(context, _all_members(app))
-            pods = [pod for _, pod in Verdict(context, app, sees_all).pods if not pod.terminating]
+            verdict = await Verdict.of(context, app, sees_all)
+            pods = [pod for _, pod in verdict.pods if not pod.terminating]
             if not (app.metadata.uid or found or pods):
                 raise UnknownAppError(f"there is no app {key[0]}/{key[1]}")
             ours = [each for each in found if server or each.member.namespace == key[0]]
@@ -107,9 +109,9 @@ class Lifecycle:
             f"{title}: fastfit cannot stop this kind; suspend, scale or delete it yourself"
             for title in _objects(operated)
         ]
-        members = [each.member for each in found] + operated
-        for pod in pods:
-            if (server or pod.namespace == key[0]) and not owner_of(pod, members):
+        members = Members([each.member for each in found] + operated)
+        async for pod in Pacer().over(pods):
+            if (server or pod.namespace == key[0]) and not members.owner_of(pod):
                 left.append(f"Pod/{pod.name}: no workload that fastfit can scale owns it")
         complete = not left
         if not server:
@@ -123,7 +125,7 @@ class Lifecycle:
         self, key: Key, reserve: bool, sees: Sees, may_change: Sees = sees_all
     ) -> Admitted | Refused:
         context = self._context
-        async with self._admissions.turn:
+        async with self._admissions.turns.take(key):
             context.check()
             app = self._within_rights(key, False, may_change)
             if app.spec.stopped is None:

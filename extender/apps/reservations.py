@@ -1,8 +1,10 @@
 """Has the keeper hold what Apps store, and says what they should store as their pods arrive."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Container, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from msgspec.structs import replace
 
@@ -10,11 +12,12 @@ from extender.apps.resource import (
     REQUIREMENT,
     Key,
     Member,
+    Members,
     SlotGroup,
     StoredReservation,
     StoredSlot,
-    owner_of,
 )
+from extender.cluster.pacing import Pacer, run_now
 from extender.ledger.holds import Hold
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
@@ -43,18 +46,41 @@ class Held:
     # By their group and their place in it, as stored.
     slots: dict[tuple[int, int], Slot] = field(default_factory=dict)
     reservation: Reservation = field(init=False)
+    members: Members = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.members = Members(group.workload for group in self.stored.groups)
 
     def group_of(self, pod: PodRecord) -> int | None:
-        members = [group.workload for group in self.stored.groups]
-        if (member := owner_of(pod, members)) is None:
+        if (index := self.members.index_of(pod)) is None:
             return None
-        index = members.index(member)
+        member = self.stored.groups[index].workload
         template = self.reservation.templates.get(index)
         upgrading = bool(self.stored.present)
         return index if template is None or _is_of_kind(pod, template, member, upgrading) else None
 
     def record(self, reservation: Reservation) -> None:
         self.changed = True
+
+    def restate(self, stored: StoredReservation) -> None:
+        """Before it is charged: the same slots, some of them elsewhere."""
+        self.stored = stored
+        for (index, at), slot in self.slots.items():
+            now = stored.groups[index].slots[at]
+            slot.pod = slot.pod.placed(now.node, now.cards)
+
+    def end_at(self, expires: datetime) -> None:
+        """Before it is charged."""
+        self.stored = replace(self.stored, expires=expires)
+        self.reservation.expires = expires.timestamp()
+
+    def size(self, resource: str, namespaces: Container[str] | None = None) -> int:
+        """What it was granted, in those namespaces or in all."""
+        return sum(
+            pod.shape.requests.get(resource, 0) * len(self.stored.groups[index].slots)
+            for index, pod in self.reservation.templates.items()
+            if namespaces is None or pod.namespace in namespaces
+        )
 
     def holds(self) -> list[Hold]:
         return self.reservation.holds()
@@ -98,6 +124,7 @@ class AppReservations:
         self.keeper = keeper
         self._ledger = ledger
         self._by_app: dict[Key, dict[str, Held]] = {}
+        self._watchers: dict[object, list[Held]] = {}
 
     def of(self, app: Key) -> list[Held]:
         """Those that still hold something."""
@@ -115,13 +142,29 @@ class AppReservations:
         return reservation.owner.app if reservation and isinstance(reservation.owner, Held) else None
 
     def claims(self, namespace: str, labels: Mapping[str, str]) -> bool:
-        groups = (group for held in self.active(namespace) for group in held.stored.groups)
-        return any(group.workload.may_have(namespace, labels) for group in groups)
+        return any(held.members.may_have(namespace, labels) for held in self.active(namespace))
 
-    def hold(self, app: Key, stored: StoredReservation, unwritten: bool = False) -> Held:
+    @contextmanager
+    def watching(self) -> Iterator[list[Held]]:
+        """The list gains each reservation that is charged meanwhile."""
+        token = object()
+        try:
+            yield self._watchers.setdefault(token, [])
+        finally:
+            del self._watchers[token]
+
+    def hold(self, held: Held) -> None:
         """Charge the slots. Whoever made the reservation has checked that they fit."""
-        held = self._by_app.setdefault(app, {})[stored.id] = Held(app, stored, unwritten)
-        for index, group in enumerate(stored.groups):
+        self._by_app.setdefault(held.app, {})[held.stored.id] = held
+        self.keeper.add(held.reservation, checked=held.unwritten)
+        self.keeper.recount(held.reservation)
+        for newer in self._watchers.values():
+            newer.append(held)
+
+    async def read(self, app: Key, stored: StoredReservation, pacer: Pacer, unwritten: bool = False) -> Held:
+        """Make the slots, and charge nothing yet."""
+        held = Held(app, stored, unwritten)
+        async for index, group in pacer.over(enumerate(stored.groups)):
             try:
                 record = replace(self._ledger.read(group.template), name=app[1])
             except InvalidInputError as error:
@@ -140,8 +183,6 @@ class AppReservations:
             counted={*stored.present, *stored.arrived},
             names=frozenset((at, slot.pod) for at, group in enumerate(stored.groups) for slot in group.slots),
         )
-        self.keeper.add(held.reservation, checked=unwritten)
-        self.keeper.recount(held.reservation)
         return held
 
     def sync(self, app: Key, stored: StoredReservation | None, granting: bool = False) -> None:
@@ -160,7 +201,9 @@ class AppReservations:
             if not granting and held.is_behind(stored):
                 self.drop(held)
         if stored is not None and self.known(app, stored) is None:
-            reservation = self.hold(app, stored).reservation
+            held = run_now(self.read(app, stored, Pacer(active=False)))
+            self.hold(held)
+            reservation = held.reservation
             self.keeper.settle()
             if granting and not all(self.keeper.usable(reservation)):
                 log.warning("app %s/%s: its reservation was stored late, and the room has gone", *app)

@@ -1,12 +1,15 @@
 """The App custom resource, and which pods are an app's."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
+from itertools import chain
 
 from msgspec import field
 
 from extender.apps.messages import INSTANCE_LABEL, AppRequirement, SharedServer
+from extender.cluster.pacing import Pacer
 from extender.devices.cards import Assignment
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
@@ -190,31 +193,59 @@ def by_instance(key: Key) -> Member:
     return Member(REQUIREMENT, *key, LabelSelector(labels), labels, 1)
 
 
-def pods_of(ledger: Ledger, members: Iterable[Member]) -> Iterator[tuple[Member, PodRecord]]:
-    by_namespace: dict[str, list[Member]] = {}
-    for member in members:
-        by_namespace.setdefault(member.namespace, []).append(member)
-    for namespace, local in by_namespace.items():
-        # Replicas share their labels, so the selectors are asked once for each set of labels.
-        selecting: dict[bytes, list[Member]] = {}
-        for pod in list(ledger.pods_in(namespace).values()):
-            if pod.packed_labels not in selecting:
-                selecting[pod.packed_labels] = [m for m in local if selects(m.selector, pod.labels)]
-            if selecting[pod.packed_labels] and (owner := owner_of(pod, selecting[pod.packed_labels])):
-                yield owner, pod
+class Members:
+    """Finds a pod's workload among thousands. Each is filed under one thing that all of its pods have."""
+
+    def __init__(self, members: Iterable[Member]) -> None:
+        self._members = list(members)
+        uses = Counter(label for each in self._members for label in each.selector.match_labels.items())
+        # By namespace and the rarest label of the selector, if it has any.
+        self._by_label: dict[tuple[str, tuple[str, str] | None], list[int]] = {}
+        # Bare pods, which often share their labels, by namespace and how their names begin.
+        self._by_stem: dict[Key, list[int]] = {}
+        for at, member in enumerate(self._members):
+            if member.kind == "Pod":
+                self._by_stem.setdefault((member.namespace, member.name[:_LONGEST_STEM]), []).append(at)
+            else:
+                label = min(member.selector.match_labels.items(), key=uses.__getitem__, default=None)
+                self._by_label.setdefault((member.namespace, label), []).append(at)
+        self._stem_lengths = {len(stem) for _, stem in self._by_stem}
+
+    def index_of(self, pod: PodRecord) -> int | None:
+        """Where the pod's workload is among those given."""
+        near = self._labelled(pod.namespace, pod.labels)
+        for length in self._stem_lengths:
+            near += self._by_stem.get((pod.namespace, pod.name[:length]), ())
+        having = [at for at in sorted(near) if self._members[at].has(pod)]
+        return max(having, key=lambda at: _closeness(self._members[at], pod), default=None)
+
+    def owner_of(self, pod: PodRecord) -> Member | None:
+        at = self.index_of(pod)
+        return None if at is None else self._members[at]
+
+    def may_have(self, namespace: str, labels: Mapping[str, str]) -> bool:
+        near = chain(self._labelled(namespace, labels), *self._by_stem.values())
+        return any(self._members[at].may_have(namespace, labels) for at in near)
+
+    def _labelled(self, namespace: str, labels: Mapping[str, str]) -> list[int]:
+        return [at for label in (None, *labels.items()) for at in self._by_label.get((namespace, label), ())]
 
 
-def owner_of(pod: PodRecord, members: Iterable[Member]) -> Member | None:
+async def pods_of(ledger: Ledger, members: Sequence[Member]) -> list[tuple[Member, PodRecord]]:
+    """As they were at the call."""
+    namespaces = dict.fromkeys(member.namespace for member in members)
+    pods = [pod for namespace in namespaces for pod in ledger.pods_in(namespace).values()]
+    index = Members(members)
+    return [(owner, pod) async for pod in Pacer().over(pods) if (owner := index.owner_of(pod))]
+
+
+def _closeness(member: Member, pod: PodRecord) -> tuple[int, ...]:
     """Charts often give one workload a selector that also covers another's pods, so the closest wins."""
-    return max(
-        (member for member in members if member.has(pod)),
-        key=lambda member: (
-            member.kind == "Pod",
-            member.labels.items() <= pod.labels.items(),
-            len(member.name) if pod.name.startswith(f"{member.name}-") else 0,
-            len(member.labels),
-        ),
-        default=None,
+    return (
+        member.kind == "Pod",
+        member.labels.items() <= pod.labels.items(),
+        len(member.name) if pod.name.startswith(f"{member.name}-") else 0,
+        len(member.labels),
     )
 
 

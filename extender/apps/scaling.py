@@ -9,6 +9,7 @@ from extender.apps.context import Context
 from extender.apps.manifests.workloads import SCALED_KINDS, WORKLOAD_KINDS, Object, Workload, read_workload
 from extender.apps.resource import REQUIREMENT, Member
 from extender.cluster.interface import ignore_not_found
+from extender.cluster.pacing import Pacer
 from extender.model.decoding import decode
 from extender.model.errors import InvalidInputError
 from extender.model.labels import selects
@@ -51,10 +52,13 @@ class Found(NamedTuple):
 async def find_workloads(context: Context, members: Iterable[Member]) -> list[Found]:
     """Each workload that exists. For a member that is only a selector: all whose pods it selects."""
     found: dict[tuple[str, str, str], Found] = {}
+    pacer = Pacer()
     for member in members:
+        await pacer.breathe()
         if member.kind in (REQUIREMENT, "Server"):
             for kind in (each for name, each in WORKLOAD_KINDS.items() if name != "Pod"):
                 for raw in await context.cluster.list(kind, member.namespace):
+                    await pacer.breathe()
                     each = _read(kind.name, raw, member.namespace)
                     if each and selects(member.selector, each.member.labels) and not _has_workload_over(each):
                         found[each.member.key] = each

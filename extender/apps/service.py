@@ -1,6 +1,5 @@
 """Admits apps, records them and keeps their room."""
 
-import asyncio
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -12,8 +11,9 @@ from extender.apps.messages import AdmitApp, Admitted, Failure, Refused, Unknown
 from extender.apps.renewal import next_wait, rested_at
 from extender.apps.reservations import Held
 from extender.apps.resource import App, AppSpec, Key, Wait
+from extender.apps.turns import Turns
 from extender.cluster.interface import ApiError
-from extender.cluster.pacing import Pacer
+from extender.cluster.pacing import Pacer, aside, is_large, run_now
 from extender.model.errors import InvalidInputError, TooLargeError, UnavailableError
 from extender.model.visibility import Sees, sees_all
 from extender.model.wording import timestamp
@@ -24,11 +24,17 @@ DEFAULT_RESERVE_SECONDS = 600
 class Admissions:
     def __init__(self, context: Context) -> None:
         self._context = context
-        # Whatever changes an app takes its turn, so that no two of them count on the same room.
-        self.turn = asyncio.Lock()
+        # Whatever changes an app takes that app's turn.
+        self.turns = Turns()
+        # Reservations in one namespace share its quota and its limit, so they are made one at a time.
+        # What all tenants share is checked again as the room is taken.
+        self._reserving = Turns()
 
     async def read(self, request: AdmitApp) -> Application:
-        return await read_application(request, self._context.settings.apps)
+        reading = read_application(request, self._context.settings.apps)
+        if is_large(request.manifests):
+            return await aside(request.manifests, lambda: run_now(reading))
+        return await reading
 
     async def ask(self, application: Application, sees: Sees = sees_all) -> Admitted | Refused:
         """Only a question: nothing is held or written."""
@@ -45,13 +51,18 @@ class Admissions:
         request = application.request
         if request.dry_run or (request.op == "resume" and not request.reserve):
             return await self.ask(application, sees)
-        async with self.turn:
+        async with self.turns.take(application.key):
             # A resume says nothing new about an app that is known.
             record = request.op != "resume" or application.key not in self._context.store.apps
             return await self.grant(application, sees, record)
 
     async def grant(self, application: Application, sees: Sees, record: bool) -> Admitted | Refused:
-        """Call this holding `turn`. Without `record`, only the reservation is stored."""
+        """Call this in the app's turn. Without `record`, only the reservation is stored."""
+        namespaces = application.namespaces if application.request.reserve else []
+        async with self._reserving.take(*((namespace, "") for namespace in namespaces)):
+            return await self._grant(application, sees, record)
+
+    async def _grant(self, application: Application, sees: Sees, record: bool) -> Admitted | Refused:
         context, request, key = self._context, application.request, application.key
         admission = Admission(context, application, sees)
         if request.reserve:
@@ -65,12 +76,14 @@ class Admissions:
             return answer
         if request.reserve:
             self._check_limit(application)
-        if refused := await admission.decide():
+        if refused := await admission.decide(reserving=request.reserve):
             return refused
-        wait = self._wait(application) if request.reserve else None
+        wait, held = self._wait(application) if request.reserve else None, admission.held
         if isinstance(wait, Failure):
             return admission.refused([wait])
-        reservation = admission.reservation(wait) if wait else None
+        if held and wait:
+            held.end_at(wait.until)
+        reservation = held.stored if held else None
         answer = admission.admitted(reservation, request.reserve)
 
         def change(spec: AppSpec) -> AppSpec:
@@ -86,7 +99,7 @@ class Admissions:
                 stopped=None if admission.ends_stop else spec.stopped,
             )
 
-        if reservation is None:
+        if held is None:
             try:
                 await self._store(key, change)
             except (ApiError, UnavailableError, InvalidInputError) as error:
@@ -97,7 +110,7 @@ class Admissions:
                 )
             return answer
         context.check()
-        held = context.reservations.hold(key, reservation, unwritten=True)
+        context.reservations.hold(held)
         try:
             await self._store(key, change)
         finally:
@@ -110,14 +123,14 @@ class Admissions:
 
     async def release(self, key: Key) -> bool:
         """Return whether any room was still held."""
-        async with self.turn:
+        async with self.turns.take(key):
             self.stored(key)
             held = bool(self._context.reservations.of(key))
             await self._context.store.update(key, lambda spec: replace(spec, reservation=None), create=False)
             return held
 
     async def forget(self, key: Key) -> bool:
-        async with self.turn:
+        async with self.turns.take(key):
             held = bool(self._context.reservations.of(key))
             await self._context.store.delete(self.stored(key))
             return held
@@ -136,7 +149,7 @@ class Admissions:
             return replace(spec, reservation=progress, wait=None if used_up else spec.wait)
 
         try:
-            async with self.turn:
+            async with self.turns.take(app.key):
                 await self._context.store.update(app.key, change, create=False)
         except BaseException:
             held.changed = True

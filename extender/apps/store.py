@@ -1,18 +1,24 @@
 """The App objects: as the watch shows them, and as this replica has just written them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 import msgspec
 
-from extender.apps.manifests.workloads import Object
 from extender.apps.reservations import AppReservations
 from extender.apps.resource import App, AppSpec, Key
 from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import APP
+from extender.cluster.pacing import aside
 from extender.model.decoding import decode
-from extender.model.errors import UnavailableError
+from extender.model.errors import TooLargeError, UnavailableError
+from extender.model.quantity import MIB
 
 _ATTEMPTS = 4
+# etcd takes 1.5 MiB unless it is told otherwise, and an App's metadata and status need some of that.
+_SURELY_STORED_BYTES = 1500 << 10
+# No API server takes a larger body.
+_NEVER_STORED_BYTES = 3 * MIB
 
 
 class AppStore:
@@ -92,16 +98,45 @@ class AppStore:
                 return
             metadata = {"name": name, "namespace": namespace}
             body = {"apiVersion": APP.api_version, "kind": APP.name, "metadata": metadata}
+            spec = _encoded(change(AppSpec()))
             self._check()
-            raw = await self._cluster.create(APP, namespace, body | {"spec": _plain(change(AppSpec()))})
+            with _naming_size(spec):
+                raw = await self._cluster.create(APP, namespace, body | {"spec": spec})
         else:
-            before = decode(raw, App, "App").spec
+            before = (await _decoded(raw)).spec
             if (after := change(before)) != before:
+                spec = _encoded(after)
+                whole = decode(raw, dict[str, msgspec.Raw], "App") | {"spec": spec}
                 self._check()
-                whole = decode(raw, Object, "App") | {"spec": _plain(after)}
-                raw = await self._cluster.replace(APP, namespace, name, whole)
+                with _naming_size(spec):
+                    raw = await self._cluster.replace(APP, namespace, name, whole)
         self.observe(None, decode(raw, App, "App"))
 
 
-def _plain(spec: AppSpec) -> object:
-    return msgspec.json.decode(msgspec.json.encode(spec))
+async def _decoded(raw: bytes) -> App:
+    return await aside(raw, lambda: decode(raw, App, "App"))
+
+
+def _encoded(spec: AppSpec) -> msgspec.Raw:
+    encoded = msgspec.Raw(msgspec.json.encode(spec))
+    if len(encoded) > _NEVER_STORED_BYTES:
+        raise _too_large(encoded)
+    return encoded
+
+
+@contextmanager
+def _naming_size(spec: msgspec.Raw) -> Iterator[None]:
+    """The API server passes etcd's refusal on as a 500 with no reason, so the size has to tell."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status == 413 or (error.status == 500 and len(spec) > _SURELY_STORED_BYTES):
+            raise _too_large(spec) from None
+        raise
+
+
+def _too_large(spec: msgspec.Raw) -> TooLargeError:
+    return TooLargeError(
+        f"the app's record takes {len(spec) / MIB:.1f} MiB, which is more than the cluster stores in one "
+        "object (usually 1.5 MiB); split it into apps of fewer workloads"
+    )

@@ -21,12 +21,17 @@ _REASONS_SHOWN = 3
 
 
 class Verdict:
-    def __init__(self, context: Context, app: App, sees: Sees) -> None:
+    def __init__(self, context: Context, app: App, sees: Sees, pods: list[tuple[Member, PodRecord]]) -> None:
         self._context = context
         self._app = app
         self._sees = sees
         self._misfits: dict[tuple[int, str], str] = {}
-        self.pods = list(pods_of(context.ledger, [*app.members, *filter(None, [app.server])]))
+        self.pods = pods
+
+    @classmethod
+    async def of(cls, context: Context, app: App, sees: Sees) -> "Verdict":
+        members = [*app.members, *filter(None, [app.server])]
+        return cls(context, app, sees, await pods_of(context.ledger, members))
 
     async def judge(self, wanted: Mapping[tuple[str, str, str], int], finished: bool = False) -> AppStatus:
         """`wanted` is how many pods each workload should have. `finished`: a Job of the app has ended."""

@@ -2,12 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 _SLICE_SECONDS = 0.001
+# Work on less than this is over in about a slice.
+_SMALL_BYTES = 64 << 10
+_SMALL_VALUES = 2000
 
 
 class Pacer:
@@ -16,10 +19,7 @@ class Pacer:
     def __init__(self, active: bool = True, seconds: float = _SLICE_SECONDS) -> None:
         self._seconds = seconds
         self._due = time.perf_counter() + seconds
-        try:
-            self.active = active and bool(asyncio.get_running_loop())
-        except RuntimeError:
-            self.active = False
+        self.active = active and _on_loop()
 
     @property
     def spent(self) -> bool:
@@ -32,6 +32,13 @@ class Pacer:
             await asyncio.sleep(0)
             self._due = time.perf_counter() + self._seconds
 
+    async def over(self, items: Iterable[T]) -> AsyncIterator[T]:
+        """Breathe before each. Do not leave the loop early, nor give it anything that others change."""
+        for item in items:
+            if self.spent:
+                await self.breathe()
+            yield item
+
 
 def run_now(call: Coroutine[Any, Any, T]) -> T:
     """Finish a call that never suspends, such as one on a cluster in memory, with no event loop."""
@@ -42,3 +49,31 @@ def run_now(call: Coroutine[Any, Any, T]) -> T:
         return result
     call.close()
     raise RuntimeError("a call that may not wait tried to")
+
+
+async def aside(given: object, work: Callable[[], T]) -> T:
+    """Do work that cannot be sliced, in a thread if it is `given` much. It must not touch the ledger.
+
+    The event loop gets its turn between two lines of Python, but never within a call to compiled code.
+    """
+    return await asyncio.to_thread(work) if is_large(given) and _on_loop() else work()
+
+
+def is_large(given: object) -> bool:
+    """For text, a list, or parsed JSON. It looks no further than it must."""
+    if isinstance(given, bytes | str):
+        return len(given) > _SMALL_BYTES
+    values = [given]
+    for value in values:
+        if isinstance(value, dict | list | tuple):
+            if len(values) + len(value) > _SMALL_VALUES:
+                return True
+            values += value.values() if isinstance(value, dict) else value
+    return False
+
+
+def _on_loop() -> bool:
+    try:
+        return bool(asyncio.get_running_loop())
+    except RuntimeError:
+        return False

@@ -9,10 +9,12 @@ from _fastfit.codes import Code
 from _fastfit.rules import Traits
 from _fastfit.table import Load, Table
 from extender.devices.cards import Card
+from extender.devices.usage import Use
 from extender.ledger.records import NodeRecord, PodRecord
 from extender.ledger.tally import NO_GPU, Charge, GpuTotal, Tally, charge_for, tally
 
 MODE_MARK = "\0"
+_QUOTES_KEPT = 16_384
 _EMPTY = Tally({}, (), {}, {})
 # As in the kernel's card.pxd.
 _MPS, _TIME_SLICED = 2, 3
@@ -48,6 +50,7 @@ class Books:
         self._quota_resources = quota_resources
         self._unsettled: set[str] = set()
         self._versions = count(1)
+        self._quotes: dict[object, tuple[NodeRecord, tuple[tuple[str, Use], ...]]] = {}
 
     def set_node(self, node: NodeRecord) -> None:
         traits = Traits(
@@ -84,7 +87,23 @@ class Books:
             account.charges[owner] = Charge(pod, old.uses)
         else:
             account = self._touch(pod.node)
-            account.charges[owner] = charge_for(pod, account.node)
+            account.charges[owner] = self._quoted(pod, account.node) or charge_for(pod, account.node)
+
+    def quote(self, pod: PodRecord) -> Charge:
+        """What the pod would be charged. It is remembered, so that charging thousands at once is quick."""
+        node = self.nodes.get(pod.node)
+        if known := self._quoted(pod, node):
+            return known
+        charge = charge_for(pod, node)
+        if node is not None and pod.cards:
+            if len(self._quotes) >= _QUOTES_KEPT:
+                self._quotes.clear()
+            self._quotes[pod.cards, pod.shape.asks, pod.inits_done, pod.node] = node, charge.uses
+        return charge
+
+    def _quoted(self, pod: PodRecord, node: NodeRecord | None) -> Charge | None:
+        known = pod.cards and self._quotes.get((pod.cards, pod.shape.asks, pod.inits_done, pod.node))
+        return Charge(pod, known[1]) if known and known[0] is node else None
 
     def refund(self, owner: str, node: str) -> None:
         del self._touch(node).charges[owner]

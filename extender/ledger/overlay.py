@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from _fastfit.table import Load
 from extender.ledger.books import Books
 from extender.ledger.records import PodRecord
-from extender.ledger.tally import NO_GPU, Charge, GpuTotal, Tally, charge_for
+from extender.ledger.tally import NO_GPU, Charge, GpuTotal, Tally
 
 
 @dataclass(slots=True)
@@ -51,7 +51,7 @@ class Overlay:
             if pod is None:
                 charges.pop(owner, None)
             else:
-                charges[owner] = charge_for(pod, account.node)
+                charges[owner] = self._books.quote(pod)
         return charges
 
     def tally(self, node: str) -> Tally:
@@ -71,6 +71,9 @@ class Overlay:
         """For the kernel. A question about one node needs only that node's."""
         nodes = self._changes if only is None else [only] if only in self._changes else []
         return [self._weigh(node)[1] for node in nodes if node in self._books.nodes]
+
+    def unweighed(self) -> list[str]:
+        return [node for node, change in self._changes.items() if change.weighed is None]
 
     def _weigh(self, node: str) -> tuple[Tally, Load]:
         change, version = self._changes[node], self._books.accounts[node].version

@@ -8,9 +8,10 @@ from extender.devices import selection
 from extender.devices.asks import Ask
 from extender.devices.selection import Selection
 from extender.devices.sources import device_sources
-from extender.model.errors import InvalidInputError
+from extender.model.errors import InvalidInputError, TooLargeError
 from extender.model.objects import Affinity, Pod, PodAffinity, PodSpec
 from extender.model.requests import HostPort, effective_request, host_ports, qos_class
+from extender.model.width import check_width
 from extender.settings.gpu import GpuSettings
 
 _KEPT = 4096
@@ -78,6 +79,10 @@ class Shapes:
             minimum = selection.minimum_card_memory(annotations)
         except InvalidInputError as error:
             minimum = 0
+            problems.append(str(error))
+        try:
+            check_width(pod)
+        except TooLargeError as error:
             problems.append(str(error))
         if not spec.containers:
             problems.append("the pod has no containers in spec.containers")

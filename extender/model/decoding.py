@@ -9,6 +9,8 @@ from extender.model.errors import InvalidInputError
 
 T = TypeVar("T")
 Json: TypeAlias = bytes | msgspec.Raw
+_Outermost: Any = dict[str, msgspec.Raw] | list[msgspec.Raw] | str | float | bool | None
+_PIECE_BYTES = 256 << 10
 
 # Where Kubernetes wants text, but YAML reads an unquoted 1 or true as something else.
 _TEXT_MAPS = frozenset({"labels", "annotations", "nodeSelector", "matchLabels"})
@@ -26,6 +28,26 @@ def decode(data: Json, into: type[T], what: str) -> T:
         raise InvalidInputError(f"{what}: not valid JSON: {error}") from None
     except RecursionError:
         raise InvalidInputError(f"{what}: nested too deeply") from None
+
+
+def decode_in_pieces(data: bytes, into: type[T], what: str) -> T:
+    """As `decode`, in calls that are each short, so that other threads get their turn between them."""
+    if len(data) <= _PIECE_BYTES:
+        return decode(data, into, what)
+    parsed = _parse(data, what)
+    try:
+        return msgspec.convert(parsed, into)
+    except msgspec.ValidationError:
+        return convert(parsed, into, what)
+
+
+def _parse(data: Json, what: str) -> Any:
+    if len(data) <= _PIECE_BYTES:
+        return decode(data, object, what)
+    parts = decode(data, _Outermost, what)
+    if isinstance(parts, dict):
+        return {key: _parse(part, what) for key, part in parts.items()}
+    return [_parse(part, what) for part in parts] if isinstance(parts, list) else parts
 
 
 def convert(data: object, into: type[T], what: str) -> T:

@@ -1,8 +1,31 @@
 """Label selectors over pods and namespaces. Node selectors are the kernel's job."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Generic, TypeVar
 
 from extender.model.objects import LabelSelector, Requirement
+
+T = TypeVar("T")
+
+
+class Labelled(Generic[T]):
+    """Things by their labels, so that a selector need not be tried on all of them."""
+
+    def __init__(self) -> None:
+        self._all: list[T] = []
+        self._by_label: dict[tuple[str, str], list[T]] = {}
+
+    def add(self, labels: Mapping[str, str], thing: T) -> None:
+        self._all.append(thing)
+        for label in labels.items():
+            self._by_label.setdefault(label, []).append(thing)
+
+    def candidates(self, selector: LabelSelector | None) -> Sequence[T]:
+        """All that it selects, and maybe more."""
+        if selector is None:
+            return ()
+        having = (self._by_label.get(label, []) for label in selector.match_labels.items())
+        return min(having, key=len, default=self._all)
 
 
 def selects(selector: LabelSelector | None, labels: Mapping[str, str]) -> bool:

@@ -1,10 +1,10 @@
 """The pods that a newcomer's rules can see, and those whose own rules can keep it out."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
-from extender.placement.topology import Neighbours, repelling_terms, repels
+from extender.placement.topology import Neighbours, repelling_terms, repels_abroad
 
 
 class Neighbourhood:
@@ -25,17 +25,17 @@ class Neighbourhood:
 
         def near() -> Iterator[PodRecord]:
             for namespace in namespaces:
-                yield from (p for p in ledger.pods_in(namespace).values() if p.node and p.uid not in gone)
+                pods = list(ledger.pods_in(namespace).values())
+                yield from (pod for pod in pods if pod.node and pod.uid not in gone)
             yield from (pod for pod in held if pod.namespace in namespaces)
 
-        def repelling() -> Iterator[tuple[PodRecord, list[str]]]:
+        def repelling() -> Iterator[tuple[PodRecord, Iterable[str]]]:
             awaited: dict[tuple[str, int], list[PodRecord]] = {}
             for pod in filter(repelling_terms, held):
                 awaited.setdefault(_key(pod), []).append(pod)
-            for replicas in (*awaited.values(), *(each.values() for each in self._repelling.values())):
-                first = next(iter(replicas))
-                if any(repels(first, term, kind) for term in repelling_terms(first) for kind in kinds):
-                    yield first, [pod.node for pod in replicas if pod.uid not in gone]
+            for replicas in (*awaited.values(), *(list(each.values()) for each in self._repelling.values())):
+                if replicas[0].namespace in namespaces or repels_abroad(replicas[0]):
+                    yield replicas[0], (pod.node for pod in replicas if pod.uid not in gone)
 
         return Neighbours(near(), repelling())
 

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Collection, Container, Iterable, Iterator
-from itertools import count
+from itertools import count, islice
 
 from msgspec import structs
 
@@ -297,7 +297,10 @@ class Reservations:
             lent = slot.hold is not None and bool(slot.hold.lent_to)
             return spent, not lent, here and slot.pod.cards == pod.cards, slot.lost is not None, here
 
-        best = max(slots, key=likeness, default=None)
+        # Of thousands of slots on other nodes, only the first that is not lent can be the best.
+        near = [slot for slot in slots if slot.pod.node == pod.node or slot.lost]
+        near += islice((slot for slot in slots if not (slot.hold and slot.hold.lent_to)), 1)
+        best = max(near or slots, key=likeness, default=None)
         if exact and (best is None or not (likeness(best)[0] or likeness(best)[2])):
             return
         reservation.counted.add(pod.uid)

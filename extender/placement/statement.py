@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from extender.cluster.pacing import Pacer
 from extender.devices.cards import Assignment
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question, Verdicts, make_offer
@@ -94,22 +95,42 @@ class Statement:
 
     def still_fits(self) -> bool:
         """Whether every placement has survived what happened since it was made. This does not yield."""
+        return all(map(self.recheck, self.doubtful()))
+
+    def doubtful(self) -> list[ChargeKey]:
+        """The placements that may no longer fit."""
         ledger = self.ledger
         ledger.refresh()
-        placements = [(step, step.pod) for step in self._latest.values() if step.pod is not None]
+        found, last_with_cards = [], {}
+        for key, step in self._latest.items():
+            if step.pod is None:
+                continue
+            if key[1] not in ledger.nodes or ledger.version(key[1]) != step.version:
+                found.append(key)
+            if step.pod.shape.asks:
+                last_with_cards[step.pod.namespace] = key, step.pod
         # A quota can be used up from any node, so one pod under each is always asked again.
-        last_under_quota = {pod.namespace: step for step, pod in placements if ledger.under_quota(pod)}
-        for step, pod in placements:
-            if pod.node not in ledger.nodes:
-                return False
-            if ledger.version(pod.node) != step.version or last_under_quota.get(pod.namespace) is step:
-                checkpoint = self.checkpoint()
-                self.evict(*step.key)
-                again = self.assign(pod, pod.node, pod.cards)
-                self.rollback(checkpoint)
-                if again != pod:
-                    return False
+        return found + [key for key, pod in last_with_cards.values() if ledger.under_quota(pod)]
+
+    def recheck(self, key: ChargeKey) -> bool:
+        """Whether that placement fits now. If so, it is not in doubt until its node changes again."""
+        step = self._latest[key]
+        if step.pod is None or step.pod.node not in self.ledger.nodes:
+            return False
+        checkpoint = self.checkpoint()
+        self.evict(*key)
+        again = self.assign(step.pod, step.pod.node, step.pod.cards)
+        self.rollback(checkpoint)
+        if again != step.pod:
+            return False
+        self._latest[key] = step._replace(version=self.ledger.version(step.pod.node))
         return True
+
+    async def weigh(self, pacer: Pacer) -> None:
+        """Add up the changed nodes in slices, which the next scan would otherwise do at once."""
+        for node in self._overlay.unweighed():
+            await pacer.breathe()
+            self._overlay.loads(node)
 
     def charges(self, node: str) -> Mapping[str, Charge]:
         return self._overlay.charges(node)

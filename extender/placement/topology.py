@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import msgspec
 
+from extender.cluster.pacing import Pacer
 from extender.ledger.ledger import Ledger
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
-from extender.model.labels import selects
+from extender.model.labels import Labelled, selects
 from extender.model.objects import PodTerm, Spread
 from extender.placement.probes import ANY_TAINT, nodes_allowing
 
@@ -26,6 +27,12 @@ def repelling_terms(pod: PodRecord) -> tuple[PodTerm, ...]:
     return pod.shape.spec.affinity.pod_anti_affinity.required
 
 
+def repels_abroad(pod: PodRecord) -> bool:
+    """Whether its anti-affinity may reach the pods of another namespace."""
+    terms = repelling_terms(pod)
+    return any(t.namespace_selector is not None or set(t.namespaces) - {pod.namespace} for t in terms)
+
+
 def repelling_keys(one: PodRecord, other: PodRecord) -> set[str]:
     """The node labels in which the two pods must differ, by the rules of either."""
     pairs = (one, other), (other, one)
@@ -33,9 +40,11 @@ def repelling_keys(one: PodRecord, other: PodRecord) -> set[str]:
 
 
 class Neighbours(NamedTuple):
+    """Both may be read across an await."""
+
     pods: Iterable[PodRecord]
     # Pods with required anti-affinity, each with the nodes of its replicas.
-    repelling: Iterable[tuple[PodRecord, list[str]]] = ()
+    repelling: Iterable[tuple[PodRecord, Iterable[str]]] = ()
 
 
 @dataclass(slots=True)
@@ -50,44 +59,77 @@ class _DomainCounts:
 
 
 class Topology:
-    """Pods are named by their index in `kinds`. `neighbours` are placed pods that stay where they are."""
+    """Pods are named by their index in `kinds`. Call `survey` first."""
 
-    def __init__(self, ledger: Ledger, kinds: list[PodRecord], neighbours: Neighbours) -> None:
+    def __init__(self, ledger: Ledger, kinds: list[PodRecord], pacer: Pacer) -> None:
         self._ledger = ledger
+        self._kinds = kinds
+        self._pacer = pacer
         self._counted_in: list[list[_DomainCounts]] = [[] for _ in kinds]
         self._avoids: list[list[_DomainCounts]] = [[] for _ in kinds]
         self._spreads: list[list[tuple[Spread, _DomainCounts, bool]]] = [[] for _ in kinds]
-        ruled = [(at, pod) for at, pod in enumerate(kinds) if repelling_terms(pod) or hard_spreads(pod)]
-        others = list(neighbours.pods) if ruled else []
-        for pod, nodes in neighbours.repelling:
-            for term in repelling_terms(pod):
-                sources = _DomainCounts(term.topology_key)
-                for node in nodes:
-                    self._count(sources, node, 1)
-                for index, other in enumerate(kinds):
-                    if repels(pod, term, other):
-                        self._avoids[index].append(sources)
+        self._own: Labelled[int] = Labelled()
+        self._others: Labelled[PodRecord] = Labelled()
+        # Kinds with equal rules share their counts, and equal sets of nodes are kept once.
+        self._terms: dict[bytes, tuple[_DomainCounts, _DomainCounts]] = {}
+        self._reaches: dict[frozenset[str], frozenset[str]] = {}
+
+    async def survey(self, neighbours: Neighbours) -> None:
+        """`neighbours` are placed pods that stay where they are."""
+        ruled = []
+        async for at, pod in self._pacer.over(enumerate(self._kinds)):
+            self._own.add(pod.labels, at)
+            if repelling_terms(pod) or hard_spreads(pod):
+                ruled.append((at, pod))
+        async for pod in self._pacer.over(neighbours.pods if ruled else ()):
+            self._others.add(pod.labels, pod)
+        async for pod, nodes in self._pacer.over(neighbours.repelling):
+            await self._add_repeller(pod, nodes)
         for at, pod in ruled:
-            for term in repelling_terms(pod):
-                targets, sources = _DomainCounts(term.topology_key), _DomainCounts(term.topology_key)
+            async for term in self._pacer.over(repelling_terms(pod)):
+                key = msgspec.json.encode((pod.namespace, term))
+                targets, sources = self._terms.get(key) or await self._count_term(pod, term)
+                self._terms[key] = targets, sources
                 self._avoids[at].append(targets)
                 self._counted_in[at].append(sources)
-                for index, other in enumerate(kinds):
-                    if repels(pod, term, other):
-                        self._counted_in[index].append(targets)
-                        self._avoids[index].append(sources)
-                for other in others:
-                    if repels(pod, term, other):
-                        self._count(targets, other.node, 1)
-            for spread in hard_spreads(pod):
-                counter = self._domains(pod, spread)
-                self._spreads[at].append((spread, counter, _spread_over(pod, spread, pod)))
-                for index, other in enumerate(kinds):
-                    if _spread_over(pod, spread, other):
-                        self._counted_in[index].append(counter)
-                for other in others:
-                    if _spread_over(pod, spread, other) and not other.terminating:
-                        self._count(counter, other.node, 1)
+            async for spread in self._pacer.over(hard_spreads(pod)):
+                await self._add_spread(at, pod, spread)
+
+    async def _repelled(self, pod: PodRecord, term: PodTerm) -> list[int]:
+        candidates = self._pacer.over(self._own.candidates(term.label_selector))
+        return [at async for at in candidates if repels(pod, term, self._kinds[at])]
+
+    async def _add_repeller(self, pod: PodRecord, nodes: Iterable[str]) -> None:
+        counters = []
+        async for term in self._pacer.over(repelling_terms(pod)):
+            if repelled := await self._repelled(pod, term):
+                counters.append(_DomainCounts(term.topology_key))
+                for at in repelled:
+                    self._avoids[at].append(counters[-1])
+        async for node in self._pacer.over(nodes if counters else ()):
+            for counter in counters:
+                self._count(counter, node, 1)
+
+    async def _count_term(self, pod: PodRecord, term: PodTerm) -> tuple[_DomainCounts, _DomainCounts]:
+        """Where the pods are that the term repels, and where those are that have it."""
+        targets, sources = _DomainCounts(term.topology_key), _DomainCounts(term.topology_key)
+        for at in await self._repelled(pod, term):
+            self._counted_in[at].append(targets)
+            self._avoids[at].append(sources)
+        async for other in self._pacer.over(self._others.candidates(term.label_selector)):
+            if repels(pod, term, other):
+                self._count(targets, other.node, 1)
+        return targets, sources
+
+    async def _add_spread(self, kind: int, pod: PodRecord, spread: Spread) -> None:
+        counter = self._domains(pod, spread)
+        self._spreads[kind].append((spread, counter, _spread_over(pod, spread, pod)))
+        async for at in self._pacer.over(self._own.candidates(spread.label_selector)):
+            if _spread_over(pod, spread, self._kinds[at]):
+                self._counted_in[at].append(counter)
+        async for other in self._pacer.over(self._others.candidates(spread.label_selector)):
+            if _spread_over(pod, spread, other) and not other.terminating:
+                self._count(counter, other.node, 1)
 
     def constrains(self, kind: int) -> bool:
         return bool(self._avoids[kind] or self._spreads[kind])
@@ -126,7 +168,9 @@ class Topology:
         keys = {each.topology_key for each in hard_spreads(pod)}
         counted = [n for n in nodes_allowing(self._ledger, pod, spec) if keys <= nodes[n].labels.keys()]
         values = {nodes[name].labels[spread.topology_key] for name in counted}
-        return _DomainCounts(spread.topology_key, nodes=frozenset(counted), domains=len(values))
+        reach = frozenset(counted)
+        reach = self._reaches.setdefault(reach, reach)
+        return _DomainCounts(spread.topology_key, nodes=reach, domains=len(values))
 
 
 def repels(pod: PodRecord, term: PodTerm, other: PodRecord) -> bool:

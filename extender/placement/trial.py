@@ -12,6 +12,7 @@ from extender.ledger.question import make_offer
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
 from extender.model.objects import NodeSelector
+from extender.placement.levelling import assign_level, can_level
 from extender.placement.probes import on_cards
 from extender.placement.statement import ChargeKey, Statement
 from extender.placement.topology import Neighbours, Topology, hard_spreads
@@ -19,6 +20,8 @@ from extender.placement.topology import Neighbours, Topology, hard_spreads
 # Questions to the kernel that backtracking may ask.
 SEARCH_BUDGET = 20_000
 _REORDERINGS = 3
+_MENDINGS = 8
+_FEW_IN_DOUBT = 16
 _CARD_CHOICES = 16
 _NODES_EXAMINED = 200
 _SUMMED = ("cpu", "memory", "pods")
@@ -70,16 +73,27 @@ class Trial:
         self._ledger = ledger
         self._kinds = kinds
         self._pacer = pacer
-        self._topology = Topology(ledger, kinds, neighbours)
-        self._base = Statement(ledger, gone)
-        self.statement = Statement(ledger, self._base.evicted)
+        self._gone = list(gone)
+        self._neighbours = neighbours
+        self._topology = Topology(ledger, kinds, pacer)
+        self._base = Statement(ledger)
+        self.statement = Statement(ledger)
         self._placed: dict[int, _Placement] = {}
-        self._rankings: dict[tuple[int, str], list[str]] = {}
+        # Tuples of text, which the garbage collector does not walk.
+        self._rankings: dict[tuple[int, str], tuple[str, ...]] = {}
         self._questions = 0
+        # The pods' own card policies come first, and are dropped once they have failed.
+        self._levelling = False
 
     async def place(self, demands: Sequence[Demand], thorough: bool = True) -> list[PodRecord] | FitError:
         """Return a placed pod for each demand. A trial serves for one call."""
-        hardness = [_hardness(pod, self._topology.constrains(at)) for at, pod in enumerate(self._kinds)]
+        await self._topology.survey(self._neighbours)
+        async for owner, node in self._pacer.over(self._gone):
+            self._base.evict(owner, node)
+            self.statement.evict(owner, node)
+        await self._base.weigh(self._pacer)
+        kinds = self._pacer.over(enumerate(self._kinds))
+        hardness = [_hardness(pod, self._topology.constrains(at)) async for at, pod in kinds]
         order = sorted(
             range(len(demands)),
             key=lambda at: (demands[at].nodes is not None, hardness[demands[at].kind], -demands[at].kind),
@@ -87,18 +101,46 @@ class Trial:
         )
         stuck = await self._greedy(demands, order)
         if stuck is not None:
+            await self.statement.weigh(self._pacer)
             error = self._explain(demands[stuck])
+            self._levelling = thorough
             if not thorough or await self._hopeless(demands, order, demands[stuck].kind):
                 return error
-            if self._overfull(demands):
+            if await self._overfull(demands):
                 return error
             if not await self._reordered(demands, order, stuck) and not await self._search(demands, order):
                 return error._replace(gave_up=self._questions > SEARCH_BUDGET)
+        await self.statement.weigh(self._pacer)
+        return [self._placed[at].pod for at in range(len(demands))]
+
+    async def mend(self, demands: Sequence[Demand]) -> list[PodRecord] | None:
+        """After a `place` that succeeded, move the pods whose room has gone since. None if one cannot move.
+
+        It leaves `still_fits` little to check, however long the trial took.
+        """
+        for _ in range(_MENDINGS):
+            doubtful = self.statement.doubtful()
+            numbers = {(_owner(at), each.pod.node): at for at, each in self._placed.items()}
+            homeless = []
+            # Last first, so that the easier pods give way.
+            async for key in self._pacer.over(dict.fromkeys(reversed(doubtful))):
+                if not self.statement.recheck(key):
+                    placement = self._placed.pop(numbers[key])
+                    self._topology.note(placement.kind, placement.pod.node, -1)
+                    self.statement.evict(*key)
+                    homeless.append(numbers[key])
+            if await self._fill(demands, homeless[::-1]) is not None:
+                return None
+            if len(doubtful) <= _FEW_IN_DOUBT:
+                break
         return [self._placed[at].pod for at in range(len(demands))]
 
     async def _greedy(self, demands: Sequence[Demand], order: Sequence[int]) -> int | None:
         """Return the first demand that finds no place."""
-        self._clear()
+        await self._clear()
+        return await self._fill(demands, order)
+
+    async def _fill(self, demands: Sequence[Demand], order: Sequence[int]) -> int | None:
         cursors: Counter[int] = Counter()
         for at in order:
             demand = demands[at]
@@ -108,7 +150,8 @@ class Trial:
                 await self._pacer.breathe()
                 if self._topology.objection(demand.kind, nodes[index]):
                     continue
-                found = self.statement.assign(pod, nodes[index])
+                assign = assign_level if self._levelling and can_level(pod) else Statement.assign
+                found = assign(self.statement, pod, nodes[index])
                 if isinstance(found, PodRecord):
                     self._put(at, demand.kind, found)
                     cursors[demand.kind] = index + 1 if _spreads_out(pod) else index
@@ -121,18 +164,22 @@ class Trial:
         return None
 
     async def _hopeless(self, demands: Sequence[Demand], order: list[int], kind: int) -> bool:
-        """Equal pods with at most one card each pack the same in any order, so greed settles them."""
+        """Greed settles equal pods that have at most one card each, or that it can level."""
         pod, own = self._kinds[kind], [at for at in order if demands[at].kind == kind]
-        if any(not self._candidates(demand) for demand in {demands[at] for at in own}):
-            return True
-        simple = sum(ask.count for ask in pod.shape.asks) <= 1 and not hard_spreads(pod)
+        for demand in {demands[at] for at in own}:
+            await self._pacer.breathe()
+            if not self._candidates(demand):
+                return True
+        simple = sum(ask.count for ask in pod.shape.asks) <= 1 or can_level(pod)
+        simple &= not hard_spreads(pod)
         simple &= all(len(demands[at].nodes or ()) <= 1 for at in own)
         return simple and await self._greedy(demands, own) is not None
 
-    def _overfull(self, demands: Sequence[Demand]) -> bool:
+    async def _overfull(self, demands: Sequence[Demand]) -> bool:
         """Whether the pods ask for more than all the nodes that could take any of them have left."""
         nodes: set[str] = set()
         for demand in set(demands):
+            await self._pacer.breathe()
             nodes.update(self._candidates(demand)[: _NODES_EXAMINED + 1])
             if len(nodes) > _NODES_EXAMINED:
                 return False
@@ -142,7 +189,7 @@ class Trial:
             for resource in _SUMMED:
                 left[resource] += max(node.allocatable.get(resource, 0) - used.requested.get(resource, 0), 0)
             left["cards"] += sum(max(card.memory - used.use(card).memory, 0) for card in node.cards)
-        for shape in (self._kinds[demand.kind].shape for demand in demands):
+        async for shape in self._pacer.over(self._kinds[demand.kind].shape for demand in demands):
             left.subtract({resource: shape.requests.get(resource, 0) for resource in _SUMMED})
             left["cards"] -= sum(ask.count * ask.memory for ask in shape.asks if ask.lasting)
         return min(left.values()) < 0
@@ -157,7 +204,7 @@ class Trial:
         return stuck is None
 
     async def _search(self, demands: Sequence[Demand], order: Sequence[int]) -> bool:
-        self._clear()
+        await self._clear()
         self._questions = 0
         # Equal pods reach one arrangement in many orders. A sum of random marks knows it again.
         draw = random.Random(0)
@@ -217,7 +264,7 @@ class Trial:
         choices.pop(tuple(sorted(looks.get(card, "") for card in chosen)), None)
         return list(choices.values())[:_CARD_CHOICES]
 
-    def _candidates(self, demand: Demand) -> list[str]:
+    def _candidates(self, demand: Demand) -> Sequence[str]:
         """Best first, the nodes that have room for this pod alone. One scan serves all of its replicas."""
         if demand.nodes is not None and len(demand.nodes) <= 1:
             return list(demand.nodes)
@@ -225,14 +272,16 @@ class Trial:
         key = id(pod.shape), pod.namespace
         if key not in self._rankings:
             verdicts = self._base.scan(pod, scored=True)
-            self._rankings[key] = sorted(verdicts.passed(), key=verdicts.scores().__getitem__, reverse=True)
+            self._rankings[key] = tuple(
+                sorted(verdicts.passed(), key=verdicts.scores().__getitem__, reverse=True)
+            )
         ranked = self._rankings[key]
         return ranked if demand.nodes is None else [node for node in ranked if node in demand.nodes]
 
     def _put(self, at: int, kind: int, pod: PodRecord) -> None:
         self._placed[at] = _Placement(kind, pod, self.statement.checkpoint())
         self._topology.note(kind, pod.node, 1)
-        self.statement.place(f"trial {at}", pod)
+        self.statement.place(_owner(at), pod)
 
     def _take_back(self, at: int) -> None:
         """Pods are taken back last first."""
@@ -240,8 +289,8 @@ class Trial:
             self._topology.note(placement.kind, placement.pod.node, -1)
             self.statement.rollback(placement.checkpoint)
 
-    def _clear(self) -> None:
-        for at in reversed(list(self._placed)):
+    async def _clear(self) -> None:
+        async for at in self._pacer.over(reversed(list(self._placed))):
             self._take_back(at)
 
     def _explain(self, demand: Demand) -> FitError:
@@ -252,6 +301,10 @@ class Trial:
             if reason := self._topology.objection(demand.kind, node):
                 reasons[reason] += 1
         return FitError(demand, [each.kind for each in self._placed.values()].count(demand.kind), reasons)
+
+
+def _owner(at: int) -> str:
+    return f"trial {at}"
 
 
 def _hardness(pod: PodRecord, ruled: bool) -> tuple[int, ...]:

@@ -128,7 +128,10 @@ class Controller:
         if not self._in_charge():
             self._fresh = not self._store.live
             self.writer.clear()
+            # All pools are looked at once it is in charge, so until then nothing need be noted.
             self._resync_at = 0.0
+            self._dirty.clear()
+            self._pods_changed.clear()
             return False
         return self._fresh
 

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
 from extender.cluster.cache import Cache
 from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import NAMESPACE
+from extender.cluster.pacing import aside
 from extender.devices.asks import Ask
 from extender.devices.misspellings import misspelt_resources
 from extender.devices.sources import device_sources
@@ -44,7 +46,11 @@ class PodWebhook:
 
         With `claimed`, the answer is as if a claimant had said yes. Quota is left to the caller.
         """
-        return self._mutate(pod, self._known(namespace), claimed).pod
+        return self._mutation(pod, self._known(namespace), claimed)().pod
+
+    async def mutated_aside(self, pod: Object, namespace: str, claimed: bool = False) -> Object:
+        """As `mutated`, for a pod that may be large."""
+        return (await aside(pod, self._mutation(pod, self._known(namespace), claimed))).pod
 
     def ignores(self, namespace: str, labels: Mapping[str, str]) -> bool:
         """Whether the pod or its namespace has opted out, so that not even a claimant can route it."""
@@ -52,23 +58,24 @@ class PodWebhook:
 
     async def review(self, pod: Object, namespace: str, dry_run: bool = False) -> Mutation:
         """For a pod that is being created. It promises nothing, so any replica may answer."""
-        mutation = self._mutate(pod, await self._fetched(namespace), claimed=False)
+        mutation = await aside(pod, self._mutation(pod, await self._fetched(namespace), claimed=False))
         self._check_gang(mutation.pod)
         check_quota(self._ledger, mutation.asks, namespace)
         if self._ledger.quotas.objects(namespace) and self._reservations.active(namespace):
-            self._check_kept_quota(mutation.pod, namespace, dry_run)
-        return mutation._replace(warnings=(*mutation.warnings, *self._misspellings(pod)))
+            await self._check_kept_quota(mutation.pod, namespace, dry_run)
+        return mutation._replace(warnings=(*mutation.warnings, *await self._misspellings(pod)))
 
-    def _misspellings(self, pod: Object) -> Iterator[str]:
+    async def _misspellings(self, pod: Object) -> Iterator[str]:
         """Only a warning, because a node that has the resource may be on its way."""
-        requests = effective_request(convert(pod, Pod, "pod"))
+        requests = await aside(pod, lambda: effective_request(convert(pod, Pod, "pod")))
         return misspelt_resources(requests, self._settings.gpu, self._ledger.nodes.values())
 
-    def _mutate(self, pod: Object, namespace: Metadata, claimed: bool) -> Mutation:
+    def _mutation(self, pod: Object, namespace: Metadata, claimed: bool) -> Callable[[], Mutation]:
+        """What is returned reads nothing of the cluster."""
         if self.claimants and not claimed:
             labels = convert({"metadata": pod.get("metadata")}, Named, "pod").metadata.labels
             claimed = any(claims(namespace.name, labels) for claims in self.claimants)
-        return mutate(pod, namespace, self._settings, claimed)
+        return partial(mutate, pod, namespace, self._settings, claimed)
 
     def _known(self, namespace: str) -> Metadata:
         known = self._namespaces.get("", namespace)
@@ -93,8 +100,8 @@ class PodWebhook:
                 f"the pod has {SIZE} but no controller; name its gang in the label {GANG}"
             )
 
-    def _check_kept_quota(self, manifest: Object, namespace: str, dry_run: bool) -> None:
-        pod = convert(manifest, Pod, "pod")
+    async def _check_kept_quota(self, manifest: Object, namespace: str, dry_run: bool) -> None:
+        pod = await aside(manifest, lambda: convert(manifest, Pod, "pod"))
         # Its name may be generated only after this webhook.
         name = pod.metadata.name or str(manifest.get("metadata", {}).get("generateName", ""))
         pod = replace(pod, metadata=replace(pod.metadata, name=name, namespace=namespace))

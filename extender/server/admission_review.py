@@ -12,7 +12,7 @@ from starlette.routing import Route
 
 from extender.model.errors import InvalidInputError
 from extender.runtime.runtime import Runtime
-from extender.server.replies import reply, runtime_of
+from extender.server.replies import read_body, reply, runtime_of
 
 
 class GroupKind(Struct):
@@ -53,10 +53,7 @@ def webhook(path: str, rule: Callable[[Runtime, Review], Awaitable[Ruling]]) -> 
     """InvalidInputError from `rule` refuses the request. UnavailableError leaves it to the failure policy."""
 
     async def endpoint(request: Request) -> Response:
-        try:
-            review = msgspec.json.decode(await request.body(), type=_Envelope).request
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise InvalidInputError(f"not an AdmissionReview: {error}") from None
+        review = (await read_body(request, _Envelope, "not an AdmissionReview")).request
         try:
             ruling = await rule(runtime_of(request), review)
         except InvalidInputError as error:

@@ -21,7 +21,8 @@ from extender.apps.messages import (
 )
 from extender.apps.render.renderer import render
 from extender.apps.render.service_group import Rendered, ServiceGroup
-from extender.model.decoding import convert, decode
+from extender.cluster.pacing import aside
+from extender.model.decoding import convert
 from extender.runtime.runtime import Runtime
 from extender.server.access import authorize
 from extender.server.admission_review import Review, Ruling, webhook
@@ -47,7 +48,7 @@ def _app_of(request: Request) -> tuple[str, str]:
 
 
 async def _options(request: Request, into: type[T]) -> T:
-    return decode((await request.body()).strip() or b"{}", into, "request")
+    return await read_body(request, into) if (await request.body()).strip() else into()
 
 
 @documented("Will all of this app run?", request=AdmitApp, replies={200: Admitted, 400: Refused})
@@ -110,7 +111,8 @@ async def forget_app(request: Request) -> Response:
 @documented("Turn a service group into manifests.", request=ServiceGroup, replies={200: Rendered})
 async def render_group(request: Request) -> Response:
     await authorize(request, "read")
-    return reply(render(await read_body(request, ServiceGroup), runtime_of(request).core.settings))
+    group, settings = await read_body(request, ServiceGroup), runtime_of(request).core.settings
+    return await aside(await request.body(), lambda: reply(render(group, settings)))
 
 
 async def _review_workload(runtime: Runtime, review: Review) -> Ruling:

@@ -4,16 +4,17 @@ Plain ASGI, because kube-scheduler waits for it on every pod.
 """
 
 import asyncio
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from time import perf_counter
 
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from extender.cluster.pacing import aside, is_large
 from extender.model.errors import InvalidInputError, UnavailableError
 from extender.runtime.runtime import Runtime
-from extender.server import limits, wire
+from extender.server import heap, limits, wire
 from extender.server.access import Doorkeeper
 from extender.server.forwarding import FORWARDED, Forwarder
 from extender.server.guard import check_loopback
@@ -69,7 +70,7 @@ class Front:
                 return
             body = await self._intake.read(receive, limit)
             if not timer:
-                limits.check_shape(body)
+                await aside(body, lambda: limits.check_shape(body))
             ask = self._review_elsewhere if path == POD_WEBHOOK else self._elsewhere
             response = None if path in _LOCAL else await ask(scope, headers, body, receive)
         except ClientDisconnect:
@@ -86,7 +87,8 @@ class Front:
             await self._app(scope, _replay(body, receive), send)
             timer(perf_counter() - began)
         else:
-            await self._answer(scope, _replay(body, receive), send, began)
+            with heap.passing() if is_large(body) else nullcontext():
+                await self._answer(scope, _replay(body, receive), send, began)
 
     async def _elsewhere(
         self, scope: Scope, headers: dict[bytes, bytes], body: bytes, receive: Receive

@@ -94,7 +94,7 @@ async def count_copies(request: Request) -> Response:
     await authorize(request, "read", *application.namespaces)
     pods = sum(each.member.replicas for each in application.manifests.workloads)
     most = min(MOST_COPIES, MAX_PODS // max(pods, 1))
-    copies = await apps.count_copies(args, most)
+    copies = await apps.count_copies(application, most)
     return reply(Copies(copies, copies == most))
 
 

@@ -9,6 +9,7 @@ from starlette.routing import Route
 from extender.cluster.pacing import Pacer
 from extender.model.objects import Pod
 from extender.model.visibility import Sees
+from extender.model.width import check_width
 from extender.reports import kubelet
 from extender.reports.nodes import NodeView, view_node
 from extender.server.access import authorize
@@ -48,6 +49,7 @@ def _as_seen(view: NodeView, sees: Sees) -> NodeView:
 @documented("The kubelet's verdict on a pod.", request=AdmitRequest, replies={200: kubelet.Admission})
 async def admit_pod(request: Request) -> Response:
     args = await read_body(request, AdmitRequest)
+    check_width(args.pod)
     sees = await authorize(request, "read", args.pod.namespace)
     core = runtime_of(request).core
     core.gate.check_ready()

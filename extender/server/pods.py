@@ -7,8 +7,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from extender.model.decoding import convert, tidy
-from extender.model.objects import Pod
+from extender.cluster.pacing import aside
+from extender.model.decoding import tidy
+from extender.model.width import read_within_limits
 from extender.reports.explain.explanation import Explanation
 from extender.runtime.runtime import Runtime
 from extender.server.access import authorize
@@ -30,7 +31,8 @@ class ExplainRequest(Struct, forbid_unknown_fields=True):
 @documented("Say why a pod does or does not fit.", request=ExplainRequest, replies={200: Explanation})
 async def explain(request: Request) -> Response:
     args = await read_body(request, ExplainRequest)
-    sees = await authorize(request, "read", convert(args.pod, Pod, "pod").namespace)
+    pod = await aside(args.pod, lambda: read_within_limits(args.pod))
+    sees = await authorize(request, "read", pod.namespace)
     return reply(await runtime_of(request).explain(args.pod, sees, args.manifests))
 
 
@@ -41,7 +43,8 @@ async def review_pod(runtime: Runtime, review: Review) -> Ruling:
     if review.object is None:
         return Ruling(refusal="the AdmissionReview has no request.object")
     mutation = await runtime.webhook.review(review.object, review.namespace or "default", review.dry_run)
-    return Ruling(patch=tuple(json_patch(tidy(review.object), mutation.pod)), warnings=mutation.warnings)
+    patch = await aside(review.object, lambda: tuple(json_patch(tidy(review.object), mutation.pod)))
+    return Ruling(patch=patch, warnings=mutation.warnings)
 
 
 ROUTES = [Route("/v1/pods/explain", explain, methods=["POST"]), webhook(POD_WEBHOOK, review_pod)]

@@ -1,13 +1,10 @@
 """Routes for pools and claims, and their webhooks."""
 
-import asyncio
-
 from msgspec import Struct, field
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from extender.model.decoding import convert, decode
 from extender.model.errors import quoted
 from extender.pools.objects import Claim, Pool
 from extender.pools.report import ClaimReport, OrderRequest, PoolReport, order_claims
@@ -16,7 +13,7 @@ from extender.runtime.runtime import Runtime
 from extender.server.access import authorize
 from extender.server.admission_review import Review, Ruling, webhook
 from extender.server.openapi import documented
-from extender.server.replies import Refusal, refusal, reply, runtime_of
+from extender.server.replies import Refusal, read_body, read_parsed, refusal, reply, runtime_of
 
 
 class PoolList(Struct):
@@ -28,8 +25,7 @@ class PoolList(Struct):
 @documented("Order claims on a pool, with no cluster.", request=OrderRequest, replies={200: PoolReport})
 async def order(request: Request) -> Response:
     await authorize(request, "read")
-    # Decoding cannot be sliced, and takes long for thousands of claims with null fields.
-    given = await asyncio.to_thread(decode, await request.body(), OrderRequest, "request")
+    given = await read_body(request, OrderRequest)
     return reply(await in_slices(order_claims(given, runtime_of(request).core.ledger)))
 
 
@@ -51,17 +47,16 @@ async def review_pool(runtime: Runtime, review: Review) -> Ruling:
     if review.sub_resource or review.object is None:
         return Ruling()
     # A status may list thousands of claims, and only the old one counts.
-    new = convert(review.object | {"status": None}, Pool, "pool")
-    old = await asyncio.to_thread(convert, review.old_object, Pool, "pool") if review.old_object else None
+    new = await read_parsed(review.object | {"status": None}, Pool, "pool")
+    old = await read_parsed(review.old_object, Pool, "pool") if review.old_object else None
     return Ruling(warnings=tuple(await runtime.pools.check_pool(old, new)))
 
 
 async def review_claim(runtime: Runtime, review: Review) -> Ruling:
     if review.sub_resource:
         return Ruling()
-    old, new = (
-        convert(each, Claim, "claim") if each else None for each in (review.old_object, review.object)
-    )
+    old = await read_parsed(review.old_object, Claim, "claim") if review.old_object else None
+    new = await read_parsed(review.object, Claim, "claim") if review.object else None
     return Ruling(warnings=tuple(await runtime.pools.check_claim(old, new)))
 
 

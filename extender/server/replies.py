@@ -10,7 +10,8 @@ from starlette.responses import Response
 
 from extender.apps.messages import NotStoppedError, UnknownAppError
 from extender.cluster.interface import ApiError
-from extender.model.decoding import decode
+from extender.cluster.pacing import aside
+from extender.model.decoding import convert, decode_in_pieces
 from extender.model.errors import InvalidInputError, TooLargeError, UnavailableError, quoted
 from extender.runtime.runtime import Runtime
 
@@ -40,8 +41,13 @@ def runtime_of(request: Request) -> Runtime:
     return runtime
 
 
-async def read_body(request: Request, into: type[T]) -> T:
-    return decode(await request.body(), into, "request")
+async def read_body(request: Request, into: type[T], what: str = "request") -> T:
+    body = await request.body()
+    return await aside(body, lambda: decode_in_pieces(body, into, what))
+
+
+async def read_parsed(data: object, into: type[T], what: str) -> T:
+    return await aside(data, lambda: convert(data, into, what))
 
 
 def reply(content: object, status: int = 200) -> Response:

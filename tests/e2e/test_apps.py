@@ -178,3 +178,15 @@ def test_the_api_server_takes_what_is_rendered_and_obeys_the_workload_webhook(ap
         api.patch("Deployment", "llm", {"spec": {"replicas": 2}}, "strict")
     missing = admit(fastfit, "x", workload("x"), namespace="nowhere", reserve=True)
     assert (missing["code"], "nowhere does not exist" in missing["message"]) == (422, True)
+
+
+@pytest.mark.parametrize("workloads", [40, 55, 90], ids=["etcd", "its client", "the API server"])
+def test_a_reservation_too_large_to_store_gets_413_and_holds_nothing(api, fastfit, workloads):
+    add_nodes(api, fastfit, [builders.node("n", [CARD])])
+    labels = {f"l{at:059}": "v" * 63 for at in range(70)}
+    parts = [workload(f"w{at}", labels=labels | {"app": f"w{at}"}) for at in range(workloads)]
+    answer = admit(fastfit, "large", workload("gpu", 1, CARD), *parts, reserve=True)
+    assert (answer["code"], answer["reason"]) == (413, "TooLarge"), answer
+    assert "split it" in answer["message"]
+    assert fastfit.http.get("/v1/apps/default/large").status_code == 404
+    assert admit(fastfit, "small", workload("gpu", 1, CARD), reserve=True)["admitted"]

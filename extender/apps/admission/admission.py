@@ -5,6 +5,7 @@ import re
 import uuid
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
 
 import msgspec
 
@@ -37,10 +38,10 @@ from extender.apps.resource import (
     SlotGroup,
     StoredReservation,
     StoredSlot,
-    Wait,
+    moment,
     pods_of,
 )
-from extender.cluster.pacing import Pacer
+from extender.cluster.pacing import Pacer, aside
 from extender.devices.cards import MAX_MEMORY_MIB
 from extender.ledger.records import PodRecord
 from extender.model.decoding import convert
@@ -51,6 +52,8 @@ from extender.model.visibility import Sees
 from extender.settings.apps import AppSettings
 
 _ATTEMPTS = 3
+# The last attempt gives way this seldom, so that a busy cluster cannot starve an app of ordinary size.
+_LAST_SLICE_SECONDS = 0.02
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,11 +99,13 @@ async def read_application(request: AdmitApp, settings: AppSettings) -> Applicat
         request.manifests or (), request.namespace, request.skip, Pacer(), settings.kinds
     )
     check_size(manifests.workloads)
-    asked: list[object] = [requirement, [(each.member, each.template) for each in manifests.workloads]]
-    # Their pods depend on runtimes that are yet to be read from the cluster.
-    asked += [each.source.obj for each in manifests.expansions if each.source.runtime_kinds]
+    encode = msgspec.json.Encoder(order="deterministic").encode
     try:
-        digest = hashlib.sha256(msgspec.json.encode(asked, order="deterministic")).hexdigest()[:32]
+        # One at a time, since nothing else runs during a call to the encoder.
+        workloads = [msgspec.Raw(encode((each.member, each.template))) for each in manifests.workloads]
+        # Their pods depend on runtimes that are yet to be read from the cluster.
+        sources = [each.source.obj for each in manifests.expansions if each.source.runtime_kinds]
+        digest = hashlib.sha256(encode([requirement, workloads, *sources])).hexdigest()[:32]
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidInputError(f"manifests: not JSON data: {error}") from None
     return Application(request, manifests, digest)
@@ -127,6 +132,8 @@ class Admission:
         # The app is installed anew, and no workload is left that only a resume would start.
         self.ends_stop = False
         self.plan = Plan()
+        # The reservation that `decide` made ready. None when every pod is in place already.
+        self.held: Held | None = None
 
     @property
     def members(self) -> tuple[Member, ...]:
@@ -142,10 +149,10 @@ class Admission:
         self._manifests = await self._operators.with_stored_runtimes(self._manifests)
         workloads = self._manifests.workloads or [self._requirement_workload()]
         present: dict[tuple[str, str, str], list[PodRecord]] = {each.member.key: [] for each in workloads}
-        for member, pod in pods_of(context.ledger, [each.member for each in workloads]):
+        for member, pod in await pods_of(context.ledger, [each.member for each in workloads]):
             present[member.key].append(pod)
         self._bound = sorted(pod.uid for pods in present.values() for pod in pods if pod.node)
-        live = [await self._live(each.member) for each in workloads]
+        live = [await self._live(each.member) async for each in self._pacer.over(workloads)]
         # Their pods are the only sign, or may be, that these exist.
         loose = any(
             present[each.member.key]
@@ -181,7 +188,7 @@ class Admission:
                 if old.member.replicas == member.replicas:
                     workload = replace(workload, member=msgspec.structs.replace(member, replicas=len(pods)))
             else:
-                same = same_template(workload, old)
+                same = await aside(workload.template, partial(same_template, workload, old))
             if not same and pods and any(each.surges for each in self._operators.describing(member)):
                 if old is None:
                     planner.plan.doubts.append(
@@ -200,27 +207,43 @@ class Admission:
         if request.reserve:
             self.plan.doubts += await routing_doubts(context, self.plan, self._lister)
 
-    async def decide(self, totals: bool = True, title: str = "") -> Refused | None:
+    async def decide(self, totals: bool = True, title: str = "", reserving: bool = False) -> Refused | None:
         """After a None, the placement fits until the next await. `totals` adds the checks on headroom.
 
         A refusal calls the app by its namespace and name, unless it is given a `title`.
+        When `reserving`, a yes leaves `held` for the caller to give an end and to charge.
         """
         key, requirement = self._application.key, self._request.requirement
         action = f"{self.op} {title or '/'.join(key)}"
         for attempt in range(1, _ATTEMPTS + 1):
-            # The last attempt does not yield while it places, so a busy cluster cannot starve it.
-            pacer = self._pacer if attempt < _ATTEMPTS else Pacer(active=False)
+            pacer = self._pacer if attempt < _ATTEMPTS else Pacer(seconds=_LAST_SLICE_SECONDS)
             assessment = Assessment(self._context, key, self.plan, self._lister, pacer)
-            found = await assessment.judge(self._amounts() if totals else None)
-            required = self._requirement_pod() if requirement and requirement.amounts()["gpu"] else None
-            refusal = Refusal(assessment, action, self._sees)
-            self._source, self._placed = assessment.source, found.placed
-            if failures := await refusal.failures(found, required):
-                return self.refused(failures)
-            if found.placed is not None and found.placed.statement.still_fits():
-                return None
+            with self._context.reservations.watching() as newer:
+                found = await assessment.judge(self._amounts() if totals else None)
+                required = self._requirement_pod() if requirement and requirement.amounts()["gpu"] else None
+                refusal = Refusal(assessment, action, self._sees)
+                self._source = assessment.source
+                if failures := await refusal.failures(found, required):
+                    return self.refused(failures)
+                fits = found.placed and await self._confirm(found.placed, reserving, pacer)
+                if fits and assessment.stands_beside(newer):
+                    return None
         text = f"Cannot {action}: other pods took the room while it was being tried."
         return self.refused([Failure("placement", "Unschedulable", text)])
+
+    async def _confirm(self, placed: Placed, reserving: bool, pacer: Pacer) -> bool:
+        """Whether the pods still fit, once those that lost their room meanwhile have been moved."""
+        self.held, self._placed = None, placed
+        stored = self._reservation() if reserving else None
+        if stored:
+            self.held = await self._context.reservations.read(self._application.key, stored, pacer, True)
+        if (pods := await placed.trial.mend(self.plan.demands)) is None:
+            return False
+        if pods != placed.pods:
+            self._placed = placed._replace(pods=pods)
+            if self.held and (stored := self._reservation()):
+                self.held.restate(stored)
+        return placed.trial.statement.still_fits()
 
     async def count_copies(self, most: int) -> int:
         if not self.plan.demands:
@@ -237,7 +260,7 @@ class Admission:
                 too_many = copies
         return fits
 
-    def reservation(self, wait: Wait) -> StoredReservation | None:
+    def _reservation(self) -> StoredReservation | None:
         """None when every pod is in place already."""
         assert self._placed is not None, "only a yes can be reserved"
         if not self._placed.pods:
@@ -251,7 +274,7 @@ class Admission:
         ]
         return StoredReservation(
             id=uuid.uuid4().hex[:12],
-            expires=wait.until,
+            expires=moment(self._context.ledger.clock()),
             digest=self._application.digest,
             groups=tuple(groups),
             present=tuple(self._bound),

@@ -1,7 +1,7 @@
 """Judges one plan: the checks on totals, the quota, and the trial placement. It writes nothing."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from extender.apps.admission import checks
@@ -12,15 +12,17 @@ from extender.apps.admission.plan import Group, Plan
 from extender.apps.admission.quota import claim_cost, overdrafts, unchecked
 from extender.apps.context import Context
 from extender.apps.messages import Failure
+from extender.apps.reservations import Held
 from extender.apps.resource import REQUIREMENT, Key
-from extender.cluster.pacing import Pacer
+from extender.cluster.pacing import Pacer, aside
 from extender.cluster.usage import Measured
 from extender.ledger.holds import Hold
 from extender.ledger.records import PodRecord
 from extender.model.costs import Cost
 from extender.model.requests import is_extended
 from extender.model.visibility import Sees
-from extender.placement.statement import ChargeKey, Statement
+from extender.placement.statement import ChargeKey
+from extender.placement.topology import repels_abroad
 from extender.placement.trial import Demand, FitError, Trial
 
 _REASONS_SHOWN = 4
@@ -36,7 +38,7 @@ class Moment(NamedTuple):
 
 
 class Placed(NamedTuple):
-    statement: Statement
+    trial: Trial
     # One for each of the plan's demands.
     pods: list[PodRecord]
     # The pods whose room they count on.
@@ -67,6 +69,8 @@ class Assessment:
         self.source = "requests"
         self._lister = lister
         self._totals: checks.Totals | None = None
+        self._need: dict[str, int] = {}
+        self._known_owner: Owner | None = None
         self._pod_costs: dict[str, dict[str, Cost]] = {}
 
     async def judge(self, requirement: dict[str, int] | None, copies: int = 1) -> Findings:
@@ -74,11 +78,41 @@ class Assessment:
         found = Findings()
         if requirement is not None:
             await self._check_totals(found, requirement, copies)
-        moments = list(self._moments(self.plan.demands * copies))
-        for moment in moments:
+        demands = self.plan.demands * copies
+        # A moment lists all of the pods, so only one is kept at a time.
+        async for moment in self.pacer.over(self._moments(demands)):
             found.quota = found.quota or await self._check_quotas(moment, copies, requirement)
-        await self._place(found, moments)
+        await self._place(found, demands)
         return found
+
+    def stands_beside(self, newer: Sequence[Held]) -> bool:
+        """Whether a yes holds beside what others reserved while it was judged. This does not yield.
+
+        Those may be in the totals already, so a no here calls for another attempt, and is no refusal.
+        """
+        if not newer:
+            return True
+        pods = [pod for held in newer for pod in held.reservation.templates.values()]
+        if any(map(repels_abroad, (*pods, *(group.record for group in self.plan.groups)))):
+            return False
+        if self._totals is None:
+            return True
+        taken = {name: sum(held.size(key) for held in newer) for name, key in RESOURCES.items()}
+        taken["disk"] += sum(held.stored.disk for held in newer)
+        totals = replace(
+            self._totals,
+            usage=_raised(self._totals.usage, taken),
+            requests=_raised(self._totals.requests, taken),
+        )
+        if owner := self._known_owner:
+            used = {
+                name: amount + sum(held.size(name, owner.namespaces) for held in newer)
+                for name, amount in owner.used.items()
+            }
+            owner = owner._replace(used=used)
+        found = Findings()
+        self._compare(found, totals, owner)
+        return found.clear
 
     def trial(self, gone: Iterable[PodRecord], also: Iterable[ChargeKey] = ()) -> Trial:
         ledger, kinds = self.context.ledger, [group.record for group in self.plan.groups]
@@ -105,50 +139,57 @@ class Assessment:
             staying = set(old if group.member.kind == "DaemonSet" else old[-1:])
             if len(staying) < len(old):
                 first = [each for each in demands if each.kind != kind] + group.demands[:1]
-                yield Moment(first, [pod for pod in leaving if pod.uid not in old], group)
+                uids = set(old)
+                yield Moment(first, [pod for pod in leaving if pod.uid not in uids], group)
             yield Moment(demands, [pod for pod in leaving if pod.uid not in staying], group)
 
-    async def _place(self, found: Findings, moments: list[Moment]) -> None:
-        demands = moments[0].demands
-        if any(pod.node for pod in moments[0].gone):
+    async def _place(self, found: Findings, demands: list[Demand]) -> None:
+        if any(pod.node for pod in self.plan.leaving):
             # With room for old and new side by side, no step of any roll-out can be short of it.
             trial = self.trial(())
             if not isinstance(pods := await trial.place(demands, thorough=False), FitError):
-                found.placed = Placed(trial.statement, pods, [])
+                found.placed = Placed(trial, pods, [])
                 return
-        for moment in moments:
+        for moment in self._moments(demands):
             trial = self.trial(moment.gone)
             pods = await trial.place(moment.demands)
             if isinstance(pods, FitError):
                 found.placed, found.unplaced = None, (moment, pods)
                 return
             if moment.demands is demands:
-                found.placed = Placed(trial.statement, pods, [pod for pod in moment.gone if pod.node])
+                found.placed = Placed(trial, pods, [pod for pod in moment.gone if pod.node])
 
     async def _check_totals(self, found: Findings, requirement: dict[str, int], copies: int) -> None:
-        context, plan, settings = self.context, self.plan, self.context.settings.apps
+        context, plan = self.context, self.plan
         if self._totals is None:
             self.measured = await context.usage.current()
             self._totals = await self._add_up()
             self.source = self._totals.source
             plan.warnings += self._totals.warnings
-        need = {}
-        for resource in RESOURCES:
+        need = self._need
+        async for resource in self.pacer.over(RESOURCES):
             asked = sum(use_of(group.record, resource) * len(group.demands) for group in plan.groups)
             kept = sum(use_of(pod, resource) for pod in plan.staying)
             freed = sum(use_of(pod, resource) for pod in plan.leaving if pod.node)
             need[resource] = max(max(asked, requirement[resource] - kept) * copies - freed, 0)
-        found.system += checks.system_shortages(need, self._totals, settings)
-        found.shares += checks.request_shortages(need, self._totals)
-        if owner := await self._owner():
+        self._known_owner = await self._owner()
+        self._compare(found, self._totals, self._known_owner)
+
+    def _compare(self, found: Findings, totals: checks.Totals, owner: Owner | None) -> None:
+        need, settings = self._need, self.context.settings.apps
+        found.system += checks.system_shortages(need, totals, settings)
+        found.shares += checks.request_shortages(need, totals)
+        if owner:
             found.shares += checks.owner_shortages(need, owner, settings.headroom_percent)
 
     async def _add_up(self) -> checks.Totals:
         reservations = self.context.reservations
         others = [held for held in reservations.active() if held.app != self.key]
         reserved = {"disk": sum(held.stored.disk for held in others)}
-        for resource in ("cpu", "memory"):
-            reserved[resource] = sum(use_of(slot.pod, resource) for held in others for slot in held.holds())
+        reserved |= {"cpu": 0, "memory": 0}
+        async for held in self.pacer.over(others):
+            for resource in ("cpu", "memory"):
+                reserved[resource] += sum(use_of(slot.pod, resource) for slot in held.holds())
         totals = await checks.add_up(self.context.ledger, self.measured, reserved, self.pacer)
         # An earlier reservation of this app would be replaced, so it does not count against it.
         for resource in ("cpu", "memory"):
@@ -183,6 +224,7 @@ class Assessment:
     ) -> list[Failure]:
         failures = []
         for namespace in sorted({self.key[0], *(group.member.namespace for group in self.plan.groups)}):
+            await self.pacer.breathe()
             if not (quotas := await self._lister.quotas(namespace)):
                 continue
             if namespace not in self._pod_costs:
@@ -203,7 +245,10 @@ class Assessment:
                 for text in disk_overdrafts(quotas, present, self.plan, requirement["disk"], kept, copies):
                     failures.append(Failure("disk", "ResourceQuotaExceeded", text))
             for quota in quotas:
-                for key, text in overdrafts(quota, present, promised, leaving, new):
+                await self.pacer.breathe()
+                for key, text in await _listed(
+                    (present, promised, new), overdrafts(quota, present, promised, leaving, new)
+                ):
                     resource = key.removeprefix("requests.").removeprefix("limits.")
                     failures.append(Failure(resource, "ResourceQuotaExceeded", text + surge_advice(moment)))
                 if rest := unchecked(quota):
@@ -213,6 +258,14 @@ class Assessment:
     def _others_slots(self, namespace: str) -> Sequence[Hold]:
         others = (held for held in self.context.reservations.active(namespace) if held.app != self.key)
         return [slot for held in others for slot in held.holds() if slot.pod.namespace == namespace]
+
+
+async def _listed(costs: object, complaints: Iterator[tuple[str, str]]) -> list[tuple[str, str]]:
+    return await aside(costs, lambda: list(complaints))
+
+
+def _raised(levels: dict[str, checks.Level], by: dict[str, int]) -> dict[str, checks.Level]:
+    return {name: level._replace(used=level.used + by[name]) for name, level in levels.items()}
 
 
 def surge_advice(moment: Moment) -> str:

@@ -1,7 +1,8 @@
 """Follows a pod template through the API server: what it becomes, and why it would be refused."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from extender.apps.admission.defaults import (
     SYSTEM_CLASSES,
@@ -17,13 +18,14 @@ from extender.apps.manifests.workloads import Object
 from extender.apps.messages import Failure
 from extender.apps.resource import REQUIREMENT
 from extender.cluster import kinds
-from extender.model.decoding import convert
+from extender.cluster.pacing import aside
 from extender.model.errors import quoted
 from extender.model.objects import Pod
+from extender.model.width import read_within_limits
 from extender.model.wording import some
 
 # Given a template, its namespace and whether a reservation claims it: the pod after our webhook.
-Mutate = Callable[[Object, str, bool], Object]
+Mutate = Callable[[Object, str, bool], Awaitable[Object]]
 
 _VIOLATIONS_SHOWN = 5
 
@@ -46,14 +48,15 @@ async def create(
     lister: Lister, mutate: Mutate, template: Object, namespace: str, kind: str, claimed: bool = False
 ) -> Creation:
     """`kind` is that of the workload. Quota is left to the caller."""
-    made, written = Creation(template), convert(template, Pod, "pod")
+    made, written = Creation(template), await read_pod(template)
     await _resolve_priority(made, written, lister)
     if kind == REQUIREMENT:
         return made
     ranges = await lister.limit_ranges(namespace)
-    made.template = mutate(with_defaults(made.template, ranges, kind == "DaemonSet"), namespace, claimed)
+    filled = await aside(template, lambda: with_defaults(made.template, ranges, kind == "DaemonSet"))
+    made.template = await mutate(filled, namespace, claimed)
     await _resolve_runtime(made, lister)
-    pod = convert(made.template, Pod, "pod")
+    pod = await read_pod(made.template)
     problems = [*breaches(pod, ranges), *unequal_requests(pod)]
     if kind != "Pod":
         # A workload is validated as it is written, before any default or webhook could mend its pods.
@@ -62,6 +65,10 @@ async def create(
         made.refuse("LimitViolated", text, resource)
     await _check_namespace(made, namespace, lister)
     return made
+
+
+async def read_pod(template: Object) -> Pod:
+    return await aside(template, lambda: read_within_limits(template))
 
 
 async def _resolve_priority(made: Creation, written: Pod, lister: Lister) -> None:
@@ -112,7 +119,9 @@ async def _check_namespace(made: Creation, name: str, lister: Lister) -> None:
     for metadata in namespace.versions:
         if metadata.deletion_timestamp:
             made.refuse("NamespaceTerminating", f"namespace {name} is being deleted, and takes no new pods")
-        policy, found, certain = violations(made.template, metadata.labels)
+        policy, found, certain = await aside(
+            made.template, partial(violations, made.template, metadata.labels)
+        )
         text = f"Pod Security {policy}: {some(list(found), _VIOLATIONS_SHOWN, len(found))}"
         if certain:
             made.refuse("PodSecurityViolated", f"the namespace enforces {text}")

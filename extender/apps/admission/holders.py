@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from extender.apps.messages import INSTANCE_LABEL
-from extender.apps.resource import App, Key, owner_of
+from extender.apps.resource import App, Key, Members
 from extender.cluster.pacing import Pacer
 from extender.ledger.records import PodRecord
 from extender.model.visibility import Sees
@@ -33,9 +33,9 @@ async def find_holders(
     pacer: Pacer,
 ) -> list[Holder]:
     """Heaviest first. Live pods are what counts, so a stopped app's shared server is found too."""
-    local: dict[str, list[App]] = {}
-    for app in apps:
-        local.setdefault(app.metadata.namespace, []).append(app)
+    local: dict[str, list[tuple[Key, Members]]] = {}
+    async for app in pacer.over(list(apps)):
+        local.setdefault(app.metadata.namespace, []).append((app.key, Members(app.members)))
     holders: dict[Key, Holder] = {}
     for owner, pod in charges:
         await pacer.breathe()
@@ -61,10 +61,10 @@ async def advise(holders: Sequence[Holder], cured: Cured, sees: Sees) -> str:
     return f" Stopping {_list(likely, ' and ', sees)} would make room." if likely else ""
 
 
-def _app_of(pod: PodRecord, apps: Iterable[App]) -> Key:
-    for app in apps:
-        if owner_of(pod, app.members):
-            return app.key
+def _app_of(pod: PodRecord, apps: Iterable[tuple[Key, Members]]) -> Key:
+    for key, members in apps:
+        if members.owner_of(pod):
+            return key
     names = (pod.labels.get(key) for key in (INSTANCE_LABEL, "release", "app.kubernetes.io/name", "app"))
     return pod.namespace, next(filter(None, names), pod.name)
 

@@ -5,23 +5,24 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from extender.apps.admission.creation import Creation, Mutate, create
+from extender.apps.admission.creation import Creation, Mutate, create, read_pod
 from extender.apps.admission.lister import Lister
 from extender.apps.admission.quota import claim_cost
 from extender.apps.admission.requirement import requirement_workload, with_injected_card
+from extender.apps.manifests.reader import MAX_PODS
 from extender.apps.manifests.workloads import GPU_INJECT, Workload
 from extender.apps.messages import AdmitApp, AppRequirement, Failure
 from extender.apps.resource import REQUIREMENT, Key, Member
+from extender.cluster.pacing import Pacer
 from extender.devices import selection
 from extender.devices.misspellings import misspelt_resources
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.model.costs import Cost, pod_cost
-from extender.model.decoding import convert
-from extender.model.errors import InvalidInputError
+from extender.model.errors import InvalidInputError, TooLargeError
 from extender.model.objects import Metadata, NodeSelector, Pod
 from extender.placement.probes import nodes_allowing, nodes_matching
-from extender.placement.topology import hard_spreads, repelling_terms
+from extender.placement.topology import hard_spreads, repelling_terms, repels_abroad
 from extender.placement.trial import Demand
 from extender.scheduling.routing import (
     OTHER_SCHEDULER,
@@ -94,6 +95,8 @@ class Planner:
         self._lister = lister
         self._mutate = mutate
         self._request = request
+        self._pacer = Pacer()
+        self._pods = 0
 
     async def add(self, workload: Workload, present: Sequence[PodRecord], rolls: bool) -> None:
         """`present` are the pods that it gets credit for. Unless it `rolls`, they stay as they are."""
@@ -104,6 +107,12 @@ class Planner:
             error.args, error.manifest = (f"{workload.title}: {error}",), workload.manifest
             raise
         wanted = await self._demands(group, len(self.plan.groups))
+        self._pods += len(wanted)
+        if self._pods > MAX_PODS:
+            raise TooLargeError(
+                f"manifests: with {workload.title} the app has {self._pods} pods, and at most {MAX_PODS} "
+                "are tried; a DaemonSet has one on each of its nodes"
+            )
         self.plan.groups.append(group)
         alive = [pod for pod in present if pod.node and not pod.terminating]
         if rolls:
@@ -114,7 +123,7 @@ class Planner:
             served = {pod.node for pod in alive}
             group.staying, wanted = alive, [each for each in wanted if served.isdisjoint(each.nodes or ())]
         else:
-            group.staying = [pod for pod in alive if _strike(wanted, pod)]
+            group.staying = [pod async for pod in self._pacer.over(alive) if _strike(wanted, pod)]
         kept = {pod.uid for pod in group.staying}
         group.leaving = [pod for pod in present if pod.uid not in kept]
         group.demands = wanted
@@ -146,7 +155,7 @@ class Planner:
         creation = await create(
             self._lister, self._mutate, workload.template, member.namespace, member.kind, request.reserve
         )
-        read = convert(creation.template, Pod, "pod")
+        read = await read_pod(creation.template)
         notes = {key: text for key, text in read.metadata.annotations.items() if key in selection.KEYS}
         pod = Pod(Metadata(namespace=member.namespace, labels=member.labels, annotations=notes), read.spec)
         cost = pod_cost(pod)
@@ -161,6 +170,7 @@ class Planner:
         member, spec = group.member, group.record.shape.spec
         shared: tuple[NodeSelector, ...] = ()
         for volume in spec.volumes:
+            await self._pacer.breathe()
             if volume.persistent_volume_claim:
                 shared += await self._ties(group, volume.persistent_volume_claim.claim_name)
         reach = nodes_matching(self._ledger, group.record, shared)
@@ -173,6 +183,7 @@ class Planner:
         for name in (f"{member.name}-{ordinal}" for ordinal in range(start, start + member.replicas)):
             own: tuple[NodeSelector, ...] = ()
             for template in group.workload.spec.volume_claim_templates:
+                await self._pacer.breathe()
                 claim = f"{template.metadata.name}-{name}"
                 if await self._lister.stored_claim(member.namespace, claim):
                     own += await self._ties(group, claim)
@@ -249,7 +260,7 @@ def _unchecked(group: Group) -> Iterator[str]:
     if spec.affinity.pod_affinity.required:
         yield "required pod affinity (podAffinity)"
     terms = repelling_terms(group.record)
-    if any(t.namespace_selector is not None or set(t.namespaces) - {group.member.namespace} for t in terms):
+    if repels_abroad(group.record):
         yield "anti-affinity to the pods of other namespaces"
     rules = [written.get("topologySpreadConstraints") if hard_spreads(group.record) else None]
     rules.append(written["affinity"].get("podAntiAffinity") if terms else None)

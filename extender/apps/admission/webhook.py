@@ -11,6 +11,7 @@ from extender.apps.messages import AdmitApp
 from extender.apps.resource import Key
 from extender.cluster.interface import ApiError
 from extender.cluster.kinds import NAMESPACE
+from extender.cluster.pacing import aside
 from extender.devices.asks import Ask
 from extender.model.decoding import convert, decode
 from extender.model.errors import InvalidInputError, TooLargeError
@@ -41,7 +42,7 @@ async def review_workload(
     if meta.namespace not in ("", namespace) or (old is not None and old.get("spec") == new.get("spec")):
         return Opinion()
     try:
-        workload = read_workload(kind, new, namespace, kind)
+        workload = await _read(kind, new, namespace)
         complaint = await _complaint(context, workload, old) if workload.member.replicas else ""
     except TooLargeError as error:
         return Opinion(f"fastfit did not check it: {error}")
@@ -50,11 +51,15 @@ async def review_workload(
     return Opinion(complaint, mode == "enforce")
 
 
+async def _read(kind: str, obj: Object, namespace: str) -> Workload:
+    return await aside(obj, lambda: read_workload(kind, obj, namespace, kind))
+
+
 async def _complaint(context: Context, workload: Workload, old: Object | None) -> str:
     member, admission = workload.member, await _prepared(context, workload, old is not None)
     # An old template that made no sense must not stand in the way of its correction.
     with suppress(InvalidInputError):
-        before = old and read_workload(member.kind, old, member.namespace, member.kind)
+        before = await _read(member.kind, old, member.namespace) if old else None
         if before and not _grows(admission, await _prepared(context, before, True)):
             return ""
     # It may be judged as part of an app, whose name is not for whoever guessed its labels.
@@ -77,7 +82,7 @@ def _reserver(context: Context, workload: Workload) -> Key | None:
     """The app that has reserved room for this workload. That room must not count against it."""
     member = workload.member
     for held in context.reservations.active(member.namespace):
-        if any(group.workload.may_have(member.namespace, member.labels) for group in held.stored.groups):
+        if held.members.may_have(member.namespace, member.labels):
             return held.app
     return None
 

@@ -95,8 +95,9 @@ async def read_manifests(
     operated: list[tuple[int, Operated]] = []
     while places:
         await pacer.breathe()
-        if (seen := seen + 1) + len(places) > MAX_OBJECTS:
+        if seen + len(places) > MAX_OBJECTS:
             raise TooLargeError(f"manifests: more than {MAX_OBJECTS} objects")
+        seen += 1
         index, where, obj = places.pop()
         try:
             head = convert(_head(obj, where), Named, where)

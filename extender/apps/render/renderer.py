@@ -14,6 +14,7 @@ from extender.apps.messages import INSTANCE_LABEL, refuse_card_count
 from extender.apps.render.service_group import Rendered, Service, ServiceGroup
 from extender.devices.cards import MAX_MEMORY_MIB
 from extender.model import quantity
+from extender.model.decoding import decode_in_pieces
 from extender.model.errors import InvalidInputError, TooLargeError, quoted
 from extender.model.quantity import MIB, MILLI
 from extender.settings import Settings
@@ -85,7 +86,7 @@ def render(group: ServiceGroup, settings: Settings) -> Rendered:
         {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": _filled(headless)},
     ]
     # A copy shares no parts, which YAML would write as anchors.
-    return Rendered(msgspec.json.decode(msgspec.json.encode(manifests)))
+    return Rendered(decode_in_pieces(msgspec.json.encode(manifests), list[Object], "manifests"))
 
 
 def _filled(fields: Object) -> Object:

@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
+from extender.cluster.pacing import aside
 from extender.core.core import Core
 from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Pod
 from extender.model.visibility import Sees
+from extender.model.width import read_within_limits
 from extender.reports.explain.causes import Cause
 from extender.reports.explain.explanation import Explanation, explain
 from extender.scheduling.routing import foreign_shares
@@ -28,7 +30,7 @@ async def explain_pod(
 ) -> Explanation:
     """Raise InvalidInputError for a pod that makes no sense. One without a UID is first put to `create`."""
     core.gate.check_ready()
-    pod = convert(given, Pod, "pod")
+    pod = await aside(given, lambda: read_within_limits(given))
     record, causes = core.ledger.read(pod), []
     warnings = list(foreign_shares(pod.metadata.annotations, core.settings))
     if pod.finished:
@@ -36,7 +38,7 @@ async def explain_pod(
     elif not pod.metadata.uid and pod.uid not in core.ledger.pods:
         try:
             created = await create()
-            record = core.ledger.read(convert(created.pod, Pod, "pod"))
+            record = core.ledger.read(await aside(created.pod, lambda: convert(created.pod, Pod, "pod")))
             causes += created.causes
             warnings += created.warnings
         except InvalidInputError as error:
