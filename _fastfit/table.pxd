@@ -35,6 +35,7 @@ cdef class Column:
     cdef int64_t* allocatable  # UNADVERTISED where the node has no such resource
     cdef int64_t* free
     cdef Py_ssize_t capacity
+    cdef Py_ssize_t nodes  # that advertise it
 
     cdef int grow(self, Py_ssize_t capacity) except -1
 
@@ -66,6 +67,7 @@ cdef class Load:
     cdef int64_t free_gpu
     cdef int32_t idle_cards
     cdef int32_t roomiest
+    cdef uint64_t numbering
 
 
 @cython.final
@@ -86,6 +88,7 @@ cdef class Table:
     cdef dict models
     cdef dict kinds
     cdef list supply
+    cdef uint64_t numbering  # changes when kinds, models and vendors get new numbers
     cdef list shapes
     cdef Forecast forecast
     cdef dict masks
@@ -97,10 +100,12 @@ cdef class Table:
     cdef const Outlook* outlooks(self) except NULL
     cdef Mask mask(self, Rules rules)
     cdef list lay_over(self, list overlay)
+    cdef void renumber(self, Load load) noexcept
     cdef void restore(self, list covered) noexcept
     cdef void write(self, Load load) noexcept
     cdef int32_t claim_row(self, str name) except -1
     cdef int clear_row(self, int32_t row) except -1
+    cdef int forget_unused_kinds(self) except -1
     cdef int make_room_for_cards(self, Row* row, int32_t count) except -1
 
 

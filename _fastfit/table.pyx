@@ -12,6 +12,7 @@ from _fastfit.rules cimport Rules, Traits
 
 cdef enum:
     MASKS_KEPT = 256
+    UNUSED_KINDS_KEPT = 32
 
 
 cdef class Column:
@@ -103,8 +104,10 @@ cdef class Table:
                 column = self.columns[resource] = Column.__new__(Column)
                 column.grow(self.capacity)
             column.allocatable[at] = amount
+            column.nodes += 1
             entry.columns.append(column)
         self.make_room_for_cards(row, len(cards))
+        row.kind = 0
         row.unreadable, row.unified, row.uniform = unreadable, unified, len(cards) > 0
         largest, row.replicated = -1, False
         card = self.cards + row.first_card
@@ -126,6 +129,7 @@ cdef class Table:
             row.card_count += 1
             card += 1
         self.set_load(self.make_load(traits.name, {}, (), {}))
+        self.forget_unused_kinds()
 
     def remove_node(self, str name):
         row = self.row_of.pop(name)
@@ -133,6 +137,12 @@ cdef class Table:
         self.rows[<int32_t>row].locked = False
         self.spare_rows.append(row)
         self.name_index = None
+        self.forget_unused_kinds()
+
+    @property
+    def remembered(self):
+        """How many kinds of card, models, vendors and resources it has a number or a column for."""
+        return len(self.kinds), len(self.models), len(self.vendors), len(self.columns)
 
     def expect(self, list shapes not None):
         """Set the mix of pods to come, for the fragmentation policy. See table.pyi for a shape."""
@@ -149,7 +159,7 @@ cdef class Table:
         cdef Load load = Load.__new__(Load)
         cdef Py_ssize_t at = 0
         cdef Card* card
-        load.entry, load.ports = entry, ports
+        load.entry, load.ports, load.numbering = entry, ports, self.numbering
         load.free = <int64_t*>zeroed(len(entry.columns) * 8)
         for resource, amount in entry.allocatable.items():
             load.free[at] = max(amount - used.get(resource, 0), 0)
@@ -177,10 +187,23 @@ cdef class Table:
         for load in overlay:
             if load is None or load.entry.row >= self.size or self.entries[load.entry.row] is not load.entry:
                 raise ValueError("a load was made for a node that has changed since")
+            if load.numbering != self.numbering:
+                self.renumber(load)
         for load in overlay:
             covered.append(load.entry.load)
             self.write(load)
         return covered
+
+    cdef void renumber(self, Load load) noexcept:
+        """An overlay may have kept the load since before the kinds were numbered anew."""
+        cdef const Row* row = &self.rows[load.entry.row]
+        cdef const Card* now = self.cards + row.first_card
+        cdef Py_ssize_t at
+        for at in range(row.card_count):
+            load.cards[at].kind = now[at].kind
+            load.cards[at].vendor = now[at].vendor
+            load.cards[at].model = now[at].model
+        load.numbering = self.numbering
 
     cdef void restore(self, list covered) noexcept:
         for load in reversed(covered):
@@ -243,8 +266,11 @@ cdef class Table:
         cdef Column column
         cdef Mask mask
         cdef int32_t at
-        for column in entry.columns:
+        for resource, column in zip(entry.allocatable, entry.columns):
             column.allocatable[row], column.free[row] = UNADVERTISED, 0
+            column.nodes -= 1
+            if not column.nodes:
+                del self.columns[resource]
         for mask in self.masks.values():
             mask.breaches[row] = mask.groups[row] = 0
         self.discouraged -= entry.traits.discouraged
@@ -254,6 +280,33 @@ cdef class Table:
         self.entries[row] = None
         # Breaks the cycle between an entry and its load.
         entry.load = None
+        return 0
+
+    cdef int forget_unused_kinds(self) except -1:
+        """Number the kinds, models and vendors anew, once most kinds are those of cards that have gone."""
+        cdef Py_ssize_t unused = self.supply.count(0)
+        cdef Entry entry
+        cdef Row* row
+        cdef Card* card
+        if unused < max(UNUSED_KINDS_KEPT, len(self.supply) - unused):
+            return 0
+        cdef list old = list(self.kinds)
+        self.kinds = {kind: at for at, kind in enumerate([k for k, n in zip(old, self.supply) if n])}
+        self.supply = [cards for cards in self.supply if cards]
+        self.vendors, self.models, self.forecast = {}, {}, None
+        self.takings.clear()
+        self.numbering += 1
+        for entry in self.entries:
+            if entry is None or not self.rows[entry.row].card_count:
+                continue
+            row = &self.rows[entry.row]
+            row.kind = self.kinds[old[row.kind]]
+            for card in entry.load.cards[:row.card_count]:
+                kind = old[card.kind]
+                card.kind = self.kinds[kind]
+                card.vendor = self.vendors.setdefault(kind[0], len(self.vendors))
+                card.model = self.models.setdefault(kind[1], len(self.models))
+            self.write(entry.load)
         return 0
 
     cdef int make_room_for_cards(self, Row* row, int32_t count) except -1:
