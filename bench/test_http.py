@@ -16,6 +16,7 @@ import pytest
 
 from bench import clusters
 from bench.client import Client, answers
+from bench.servers import write_kubeconfig
 from bench.timing import Timing, alternate, report_timing
 from tests.e2e.processes import Process, free_port, wait_until
 
@@ -43,17 +44,7 @@ def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("http")
     ports = {name: free_port() for name in ("api", "echo", "fastfit")}
     urls = SimpleNamespace(**{name: f"http://127.0.0.1:{port}" for name, port in ports.items()})
-    kubeconfig = folder / "kubeconfig"
-    kubeconfig.write_text(
-        json.dumps(
-            {
-                "current-context": "x",
-                "contexts": [{"name": "x", "context": {"cluster": "x", "user": "x"}}],
-                "clusters": [{"name": "x", "cluster": {"server": urls.api}}],
-                "users": [{"name": "x", "user": {"token": "none"}}],
-            }
-        )
-    )
+    kubeconfig = write_kubeconfig(folder, urls.api)
     started = []
 
     def run(name, *arguments):
