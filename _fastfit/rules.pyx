@@ -43,8 +43,8 @@ cdef class Rules:
         self.topology_keys = topology_keys
         self.has_preferences = bool(preferred or topology_keys)
         # A malformed term matches nothing, and spoils no other.
-        self.required = None if required is None else [term for term in required if well_formed(term)]
-        self.preferred = [term for term in preferred if well_formed(term)]
+        self.required = None if required is None else [indexed(term) for term in required if well_formed(term)]
+        self.preferred = [indexed(term) for term in preferred if well_formed(term)]
 
     cdef int breaches(self, Traits node) except -1:
         cdef int found = JUDGED
@@ -113,6 +113,15 @@ cdef bint well_formed(tuple term) except -1:
     return bool(expressions or fields)
 
 
+cdef tuple indexed(tuple term):
+    """A long list of values becomes a set, since it is searched once for each node."""
+    expressions, fields = term
+    return [
+        (key, operator, frozenset(values) if len(values) > 4 else values)
+        for key, operator, values in expressions
+    ], fields
+
+
 cdef bint matches(tuple term, Traits node) except -1:
     expressions, fields = term
     for _, operator, values in fields:
@@ -124,7 +133,7 @@ cdef bint matches(tuple term, Traits node) except -1:
     return True
 
 
-cdef bint holds(value, str operator, tuple values) except -1:
+cdef bint holds(value, str operator, values) except -1:
     if operator == "In":
         return value in values
     if operator == "NotIn":

@@ -122,7 +122,11 @@ def pool(**fields):
 
 
 def service_group():
-    service = {"image": "app", "resources": SMALL, "env": {f"V{at}": "x" for at in range(1900)}}
+    service = {
+        "image": "app",
+        "resources": {"cpu": "1", "memory": "1Gi"},
+        "env": {f"V{at}": "x" for at in range(1900)},
+    }
     return {"name": "large", "services": [service] * 500}
 
 
@@ -144,7 +148,7 @@ CASES = [
     Case(ADMIT, "15 MB of YAML", lambda: question(as_text(workloads(1000, env=variables(480))))),
     Case(ADMIT, "a pod of 1,000,000 values", lambda: question([pod(long_spec())])),
     Case(ADMIT, "the widest pod", lambda: question([pod(wide_spec())])),
-    Case(ADMIT, "9 maps of 100,000 keys", lambda: _config([dict.fromkeys(map(str, range(_KEYS)), 1)] * 9)),
+    Case(ADMIT, "9 maps of 100,000 keys", lambda: _config([dict.fromkeys(map(str, range(_KEYS)), "")] * 9)),
     Case(ADMIT, "5 DaemonSets", lambda: question(workloads(MAX_PODS // NODES, kind="DaemonSet"))),
     Case(ADMIT, "refused at the last pod", lambda: question([workload("w", MAX_PODS, 20_000)]), 400),
     Case(ADMIT, "4,999 DaemonSets", lambda: question(workloads(4999, kind="DaemonSet")), 413),

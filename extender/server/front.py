@@ -87,7 +87,8 @@ class Front:
             await self._app(scope, _replay(body, receive), send)
             timer(perf_counter() - began)
         else:
-            with heap.passing() if is_large(body) else nullcontext():
+            # A short request may still ask for a trial of thousands of pods.
+            with heap.passing() if is_large(body) or path.startswith("/v1/apps/") else nullcontext():
                 await self._answer(scope, _replay(body, receive), send, began)
 
     async def _elsewhere(

@@ -57,6 +57,9 @@ class Service(Strict, frozen=True):
     health_check: HealthCheck = HealthCheck()
     annotations: dict[_Key, str] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        """Only a call back into Python lets the event loop run while a thread checks a large group."""
+
 
 class ServiceGroup(Strict, frozen=True):
     # It names a Service, and starts a label value that Kubernetes ends with a hash.
