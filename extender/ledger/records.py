@@ -20,6 +20,7 @@ from extender.settings.gpu import GpuSettings
 _GROUP_LABELS = ("scheduling.x-k8s.io/pod-group", "pod-group.scheduling.sigs.k8s.io")
 _CRITICAL_CLASSES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 _STUCK_SECONDS = 20
+_PREEMPTED = ("PreemptionByScheduler", "True")
 _pack = msgspec.msgpack.Encoder(order="deterministic").encode
 
 
@@ -58,6 +59,8 @@ class PodRecord(Struct, frozen=True, gc=False):
     gang: Membership | None = None
     # The node on which kube-scheduler is preempting for it.
     nominated: str = ""
+    # It is in a gang, and kube-scheduler has chosen it as a victim.
+    preempted: bool = False
 
     @property
     def full_name(self) -> str:
@@ -143,6 +146,8 @@ def read_pod(pod: Pod, shapes: Shapes, placing: bool = False) -> PodRecord:
         created=meta.creation_timestamp or "",
         packed_labels=shared(_pack(meta.labels)),
         nominated="" if spec.node_name else status.nominated_node_name,
+        preempted=gang is not None
+        and any((each.reason, each.status) == _PREEMPTED for each in status.conditions),
         controller=_controller(meta),
         deleted=meta.deletion_timestamp,
         running=status.phase == "Running",

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from extender.cluster.pacing import Pacer
-from extender.ledger.ledger import Ledger
-from extender.ledger.records import PodRecord
+from extender.ledger.records import NodeRecord, PodRecord
+from extender.ledger.tally import Tally
 from extender.placement.statement import Statement
 
 
@@ -16,13 +16,13 @@ class Domain(NamedTuple):
     value: str | None = None
 
 
-async def room_by_node(ledger: Ledger, pod: PodRecord, pacer: Pacer) -> dict[str, int]:
+async def room_by_node(base: Statement, pod: PodRecord, pacer: Pacer) -> dict[str, int]:
     """At most how many such pods each node could take. It ranks and prunes; only a trial decides."""
-    room = {}
-    for name in Statement(ledger).scan(pod).passed():
+    ledger, room = base.ledger, {}
+    for name in base.scan(pod).passed():
         await pacer.breathe()
         if name in ledger.nodes:
-            room[name] = _most_copies(ledger, pod, name)
+            room[name] = most_copies(ledger.nodes[name], base.tally(name), pod)
     return room
 
 
@@ -94,8 +94,8 @@ def _room_in(nodes: Collection[str], room: Mapping[str, int]) -> int:
     return sum(room.get(node, 0) for node in nodes)
 
 
-def _most_copies(ledger: Ledger, pod: PodRecord, name: str) -> int:
-    node, tally = ledger.nodes[name], ledger.tally(name)
+def most_copies(node: NodeRecord, tally: Tally, pod: PodRecord) -> int:
+    """An upper bound, for a node on which the pod fits."""
     bounds = [
         (node.allocatable[resource] - tally.requested.get(resource, 0)) // amount
         for resource, amount in pod.shape.requests.items()

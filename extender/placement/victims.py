@@ -20,7 +20,7 @@ class Victim(NamedTuple):
     cards: frozenset[str] = frozenset()
 
 
-Cost = tuple[float, int, int, int]
+Cost = tuple[float, ...]
 
 
 def cost(victims: Sequence[Victim]) -> Cost:
@@ -56,7 +56,7 @@ def reserve_after(keeper: Reservations, pod: PodRecord, node: str, gone: Iterabl
     ledger = keeper.ledger
     if pod.uid not in ledger.pending or ledger.holds.get(pod.uid):
         return None
-    statement = Statement(ledger, [(owner, node) for owner in gone])
+    statement = Statement(ledger, [(owner, ledger.charged_on(owner) or node) for owner in gone])
     if (placed := statement.fits_on(pod, node)) is None:
         return None
     statement.place(pod.uid, placed)
@@ -71,15 +71,24 @@ async def cheapest_victims(
     gone: Sequence[str],
     pacer: Pacer,
     allowed: Callable[[Sequence[Victim]], bool] = lambda victims: True,
+    price: Callable[[Sequence[Victim]], Cost] = cost,
+    within: Statement | None = None,
 ) -> list[Victim] | None:
     """Return victims of which none could be spared, or None. Those in `gone` leave anyway.
 
     Finding the very cheapest set is a knapsack problem. This tries each card with a few orders of sparing.
+    `within` is a plan to build on, which is left as it was.
     """
+    statement = Statement(ledger) if within is None else within
 
     async def fits(asker: PodRecord, victims: Iterable[Victim]) -> bool:
         await pacer.breathe()
-        return placed_without(ledger, asker, node, [*gone, *(each.pod.uid for each in victims)]) is not None
+        checkpoint = statement.checkpoint()
+        for owner in [*gone, *(each.pod.uid for each in victims)]:
+            statement.evict(owner, node)
+        placed = statement.fits_on(asker, node)
+        statement.rollback(checkpoint)
+        return placed is not None
 
     if not await fits(pod, candidates):
         return None
@@ -100,7 +109,7 @@ async def cheapest_victims(
                     victims = others
             if allowed(victims):
                 found.append(victims)
-    return min(found, key=cost, default=None)
+    return min(found, key=price, default=None)
 
 
 def _pinned(ledger: Ledger, pod: PodRecord, node: str) -> Iterator[tuple[PodRecord, str]]:

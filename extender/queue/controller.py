@@ -15,8 +15,12 @@ from extender.cluster.kinds import POD
 from extender.core.core import Core
 from extender.ledger.records import PodRecord
 from extender.queue.gangs.controller import GangController
+from extender.queue.gangs.gang import Gang
+from extender.queue.gangs.minimums import veto_for
 from extender.queue.new_room import NewRoom
+from extender.queue.preemption.gang_planner import GangPlanner
 from extender.queue.preemption.nominations import Nominations
+from extender.queue.preemption.planner import Budgets, Planner
 from extender.queue.preemption.preemptor import Preemptor
 from extender.queue.waiters import Waiters
 
@@ -45,8 +49,11 @@ class Waiting:
         ).set_function(self._waiters.__len__)
         self.new_room = NewRoom(core, self._was_turned_away, self._waiters.adopt)
         self.nominations = Nominations(core)
-        self.preemptor = Preemptor(core, self._wake) if core.settings.preemption.enabled else None
         self.gangs = GangController(core, self._wake)
+        core.scheduler.vetoes.append(veto_for(self.gangs.gangs, core.ledger))
+        self.preemptor: Preemptor | None = None
+        if core.settings.preemption.enabled:
+            self.preemptor = Preemptor(core, self._wake, self.gangs.gangs, self._wake_members)
         core.tasks.append(self._retry_forever)
 
     async def retry(self) -> None:
@@ -63,6 +70,24 @@ class Waiting:
         for pod in await self._waiters.due(_WAKES_PER_ROUND):
             if pod.uid in self._waiters and not await self._wake(pod):
                 self._waiters.not_woken(pod.uid)
+
+    async def would_evict(self, gang: Gang) -> list[PodRecord] | None:
+        """The pods that would be evicted for a waiting gang, or None if no evictions would start it.
+
+        It changes nothing and does not ask kube-scheduler. With preemption off, it knows no budgets.
+        """
+        planner = self.preemptor.planner() if self.preemptor else Planner(self._core.ledger, Budgets(()))
+        plan = await GangPlanner(self._core, self.gangs.gangs, planner).for_gang(gang)
+        return None if plan is None else [each.pod for each in plan.victims]
+
+    async def _wake_members(self, pods: list[PodRecord]) -> None:
+        """A write wakes those that fastfit turned away, and the end of a nomination wakes the others."""
+        known = filter(None, (self._core.ledger.pending.get(pod.uid) for pod in pods))
+        refused = [pod for pod in known if pod.turned_away and not pod.nominated]
+        if self._core.cluster.live and not self._core.gate.why_not_granting():
+            await self.new_room.retry_up_to(refused)
+        for pod in {id(pod.shape): pod for pod in refused}.values():
+            await self._wake(pod)
 
     async def _retry_forever(self) -> None:
         while True:

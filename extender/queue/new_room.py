@@ -58,13 +58,17 @@ class NewRoom:
         forgotten = await self._forgotten()
         if forgotten:
             self._adopt(forgotten)
-        for pod in _most_important(forgotten):
+        await self.retry_up_to(forgotten)
+
+    async def retry_up_to(self, pods: list[PodRecord]) -> None:
+        """Have kube-scheduler try these again, though its own resource filter refused them."""
+        for pod in _most_important(pods):
             try:
                 await self._nominate_and_withdraw(pod)
             except ApiError as error:
                 if error.status in (404, 409):
                     # The watch is behind on that pod.
-                    self._due.add(int(now) + 1)
+                    self._due.add(int(self._core.clock()) + 1)
                 else:
                     log.warning("cannot have the pods that wait for a node tried again: %s", error)
 

@@ -62,6 +62,10 @@ class Scheduler:
         self.on_decision: list[Callable[[Decision], None]] = []
         # Called with the pod, kube-scheduler's victims by node, and the nodes where they are enough.
         self.on_preempt: list[Callable[[PodRecord, Mapping[str, Sequence[str]], list[str]], None]] = []
+        # Called with the pod and kube-scheduler's victims by node, even if the pod is then held back.
+        self.on_proposal: list[Callable[[PodRecord, Mapping[str, Sequence[str]]], None]] = []
+        # Each may forbid kube-scheduler to evict the pods with those UIDs for the pod.
+        self.vetoes: list[Callable[[PodRecord, Sequence[str]], bool]] = []
 
     def filter(self, pod: PodRecord, offer: Offer) -> Decision:
         """Every node that fits, with no charge."""
@@ -76,12 +80,15 @@ class Scheduler:
 
     def preempt(self, pod: PodRecord, victims: Mapping[str, Sequence[str]]) -> list[str]:
         """Return the nodes on which the pod would fit once the pods with those UIDs are gone."""
+        for hear in self.on_proposal:
+            hear(pod, victims)
         if (own := self._ledger.holds.get(pod.uid)) and own.kind == "reserved":
             return []  # fastfit is already making room for it.
         if isinstance(ruling := self._prefilter(pod), Holdback):
             return []
         pod = self._reservations.kept_apart(ruling)
         useful = [node for node, uids in victims.items() if placed_without(self._ledger, pod, node, uids)]
+        useful = [node for node in useful if not any(veto(pod, victims[node]) for veto in self.vetoes)]
         for listener in self.on_preempt:
             listener(pod, victims, useful)
         return useful

@@ -16,6 +16,7 @@ INCOMPLETE = Reason("GangIncomplete", "GangIncomplete: waiting for the other mem
 NO_ROOM = Reason("GangDoesNotFit", "GangDoesNotFit: there is no room for the whole of the pod's gang")
 MEMBER_AWAY = Reason("GangMemberRefused", "GangMemberRefused: kube-scheduler has not offered another member")
 STARTING = Reason("GangStarting", "GangStarting: waiting for the minimum of the pod's gang to start")
+CLEARING = Reason("GangPreempting", "GangPreempting: waiting for the victims of the pod's gang to leave")
 
 
 class GangKey(NamedTuple):
@@ -35,7 +36,7 @@ class Terms(NamedTuple):
     binds_all: bool = False
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, weakref_slot=True)
 class Gang:
     key: GangKey
     # By UID. Pods that are being deleted are members no more.
@@ -45,6 +46,10 @@ class Gang:
     succeeded: set[str] = field(default_factory=set)
     # The UIDs of bound members that have left, for whatever reason.
     departed: set[str] = field(default_factory=set)
+    # The UIDs of bound members that fastfit is evicting.
+    preempted: set[str] = field(default_factory=set)
+    # Room is kept for it until its victims have gone.
+    clearing: bool = False
     # kube-scheduler has asked fastfit about a member, or will.
     ours: bool = False
     # It has been at its minimum, and so replacements may join one by one.
@@ -123,6 +128,8 @@ def key_of(pod: PodRecord) -> GangKey | None:
 
 
 def _needs(gang: Gang) -> Needs:
+    if gang.clearing:
+        return Needs([], CLEARING, "room is reserved, and the pods that are in it have yet to leave")
     size, missing = gang.terms.size, gang.missing
     if not size:
         return Needs([], INCOMPLETE, "no member says how large the gang is; annotate them with its size")
@@ -136,7 +143,7 @@ def _needs(gang: Gang) -> Needs:
     if len(offered) < missing:
         name = min(pod.name for pod in usable if pod.uid in gang.away)
         return Needs([], MEMBER_AWAY, f"kube-scheduler has yet to offer any node to its member {name}")
-    pods = sorted(offered, key=_seniority)[:missing]
+    pods = sorted(offered, key=seniority)[:missing]
     rank = -max((pod.priority for pod in pods), default=0), min((pod.created for pod in pods), default="")
     shapes = tuple(id(pod.shape) for pod in pods)
     plain = not (gang.bound or gang.offers)
@@ -147,6 +154,6 @@ def _problem(pod: PodRecord) -> str:
     return pod.shape.problem or (pod.gang.problem if pod.gang else "")
 
 
-def _seniority(pod: PodRecord) -> tuple[int, str, str]:
+def seniority(pod: PodRecord) -> tuple[int, str, str]:
     """Names are ordered by the numbers in them, so a leader or rank 0 is part of the minimum."""
     return -pod.priority, re.sub("[0-9]+", lambda number: number[0].zfill(6), pod.name), pod.uid

@@ -219,8 +219,7 @@ class Gangs:
             gang.leave(old)
             if old.node and after != before:
                 gang.departed.add(old.uid)
-                self._departed.setdefault(gang, []).append(old)
-                self.uncounted.add(gang)
+                self._note_departure(gang, old, old.preempted or bool(new and new.preempted))
         if new is not None and after is not None:
             if after not in self.all:
                 self.uncounted.add(self.all.setdefault(after, Gang(after)))
@@ -229,6 +228,15 @@ class Gangs:
             gang.ours |= new.scheduler in self._core.settings.scheduler_names
         for gang in dict.fromkeys(changed):
             self.review(gang)
+
+    def _note_departure(self, gang: Gang, pod: PodRecord, preempted: bool) -> None:
+        self.uncounted.add(gang)
+        if not (preempted or pod.uid in gang.preempted):
+            self._departed.setdefault(gang, []).append(pod)
+        elif gang.missing:
+            # Its place is the preemptor's, and the gang starts again together or not at all.
+            gang.running = False
+        gang.preempted.discard(pod.uid)
 
 
 def _key_of_member(pod: PodRecord | None) -> GangKey | None:

@@ -1,6 +1,7 @@
 """Finds places for all of a gang's minimum, within its topology. It writes nothing."""
 
 from collections import Counter
+from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from extender.model.objects import NodeSelector, NodeTerm, Requirement
 from extender.placement.domains import Domain, domains_to_try, room_by_node
 from extender.placement.reservations import Reservations
 from extender.placement.slots import Slot
-from extender.placement.statement import Statement
+from extender.placement.statement import ChargeKey, Statement
 from extender.placement.trial import Demand, FitError, Trial
 from extender.queue.gangs.gang import Gang
 
@@ -28,8 +29,10 @@ class GangPlan(NamedTuple):
     kinds: list[PodRecord]
 
 
-async def plan_gang(keeper: Reservations, gang: Gang, pacer: Pacer) -> GangPlan | str:
-    """Return the plan, or why there is none."""
+async def plan_gang(
+    keeper: Reservations, gang: Gang, pacer: Pacer, gone: Sequence[ChargeKey] = ()
+) -> GangPlan | str:
+    """Return the plan, or why there is none. It may count on the room of `gone`."""
     ledger, pods = keeper.ledger, gang.needs.pods
     kinds = list({id(pod.shape): pod for pod in reversed(pods)}.values())
     counts = Counter(id(pod.shape) for pod in pods)
@@ -38,14 +41,15 @@ async def plan_gang(keeper: Reservations, gang: Gang, pacer: Pacer) -> GangPlan 
     templates = [structs.replace(pod, uid="", name=gang.title) for pod in kinds]
     tied = [is_tied(gang, pod) for pod in kinds]
     why = ""
-    for domain in await _domains(ledger, gang, templates, wanted, tied, pacer):
+    for domain in await _domains(Statement(ledger, gone), gang, templates, wanted, tied, pacer):
         demands = []
         for kind, pod in enumerate(kinds):
             nodes = domain.nodes if domain and tied[kind] else None
             if offer := gang.offers.get(id(pod.shape)):
                 nodes = offer[0] if nodes is None else nodes & offer[0]
             demands += [Demand(kind, nodes)] * wanted[kind]
-        trial = Trial(ledger, templates, (), keeper.neighbourhood.around(templates, ()), pacer)
+        neighbours = keeper.neighbourhood.around(templates, {owner for owner, _ in gone})
+        trial = Trial(ledger, templates, gone, neighbours, pacer)
         placed = await trial.place(demands, thorough=len(kinds) > 1 and pacer.active)
         if isinstance(placed, FitError):
             why = why or _describe(placed, wanted[placed.demand.kind])
@@ -59,6 +63,16 @@ async def plan_gang(keeper: Reservations, gang: Gang, pacer: Pacer) -> GangPlan 
     if label := gang.terms.required_topology:
         return f"the nodes of no single {label} have room for {sum(wanted)} members"
     return why or f"the cluster has no room for {sum(wanted)} members"
+
+
+def members_by_kind(keeper: Reservations, gang: Gang) -> list[tuple[PodRecord, int]]:
+    """A template for each kind of pod that `plan_gang` places, and how many of them."""
+    pods = gang.needs.pods
+    counts = Counter(id(pod.shape) for pod in pods)
+    return [
+        (structs.replace(pod, uid="", name=gang.title), max(counts[kind] - len(keeper.slots_for(pod)), 0))
+        for kind, pod in {id(pod.shape): pod for pod in reversed(pods)}.items()
+    ]
 
 
 def is_tied(gang: Gang, pod: PodRecord) -> bool:
@@ -75,21 +89,24 @@ def ties_to(label: str, value: str | None) -> tuple[NodeSelector, ...]:
 def required_value(ledger: Ledger, gang: Gang) -> str | None:
     """The value of the required label on the nodes where the gang runs, if it does."""
     if label := gang.terms.required_topology:
-        for node in _nodes_taken(ledger, gang):
+        for node in nodes_taken(ledger, gang):
             if label in ledger.nodes[node].labels:
                 return ledger.nodes[node].labels[label]
     return None
 
 
 async def _domains(
-    ledger: Ledger, gang: Gang, kinds: list[PodRecord], wanted: list[int], tied: list[bool], pacer: Pacer
+    base: Statement, gang: Gang, kinds: list[PodRecord], wanted: list[int], tied: list[bool], pacer: Pacer
 ) -> list[Domain | None]:
     """None stands for the whole cluster."""
     terms, bound = gang.terms, [at for at in range(len(kinds)) if tied[at] and wanted[at]]
     if not (bound and (terms.required_topology or terms.preferred_topology)):
         return [None]
     main = max(bound, key=lambda at: (bool(kinds[at].shape.asks), wanted[at]))
-    room = await room_by_node(ledger, kinds[main], pacer)
+    ledger = base.ledger
+    room = await room_by_node(base, kinds[main], pacer)
+    if offer := gang.offers.get(id(kinds[main].shape)):
+        room = {node: room[node] for node in offer[0] & room.keys()}
     labels = {name: node.labels for name, node in ledger.nodes.items()}
     found = domains_to_try(
         labels,
@@ -97,13 +114,13 @@ async def _domains(
         wanted[main],
         terms.required_topology,
         terms.preferred_topology,
-        _nodes_taken(ledger, gang),
+        nodes_taken(ledger, gang),
     )
     best: list[Domain | None] = list(islice(found, _DOMAINS_TRIED))
     return best if terms.required_topology else [*best, None]
 
 
-def _nodes_taken(ledger: Ledger, gang: Gang) -> list[str]:
+def nodes_taken(ledger: Ledger, gang: Gang) -> list[str]:
     return [pod.node for pod in gang.bound.values() if pod.node in ledger.nodes and is_tied(gang, pod)]
 
 

@@ -1,7 +1,7 @@
 """The API calls of a preemption."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from prometheus_client import Counter
 
@@ -12,6 +12,10 @@ from extender.core.core import Core
 from extender.ledger.records import PodRecord
 from extender.model.decoding import decode
 from extender.model.objects import Pod
+from extender.placement.victims import Victim
+from extender.queue.gangs.gang import Gang
+from extender.queue.gangs.gangs import Gangs
+from extender.queue.new_room import NOWHERE
 from extender.queue.preemption.planner import Plan
 
 log = logging.getLogger(__name__)
@@ -21,11 +25,13 @@ PREEMPTING = "fastfit.dev/preempting"
 
 _SPARED_SECONDS = 30
 _TRIES = 3
+_NAMES_SHOWN = 20
 
 
 class Evictions:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, gangs: Gangs) -> None:
         self._core = core
+        self._gangs = gangs
         self._evicted: set[str] = set()
         # Pods whose eviction the API server refused, and when.
         self._refused: dict[str, float] = {}
@@ -38,11 +44,11 @@ class Evictions:
         self._refused = {uid: at for uid, at in self._refused.items() if at > since}
         return set(self._evicted), set(self._refused)
 
-    async def rehearse(self, plan: Plan) -> bool:
+    async def rehearse(self, victims: Sequence[Victim]) -> bool:
         """Ask in a dry run, so that one victim is not evicted and the next refused."""
         if not self._core.cluster.live:
             return True
-        for victim in plan.victims:
+        for victim in victims:
             if not await self._post(victim.pod, dry_run=True):
                 return False
         return True
@@ -55,25 +61,81 @@ class Evictions:
             if error.status != 404:
                 raise
             return None
-        over = now.spec.node_name or now.status.nominated_node_name or now.metadata.deletion_timestamp
+        nominated = now.status.nominated_node_name not in ("", NOWHERE)
+        over = now.spec.node_name or nominated or now.metadata.deletion_timestamp
         return None if over or now.uid != pod.uid else now.metadata.resource_version
+
+    async def mark(self, pod: PodRecord, version: str) -> None:
+        mark = {"metadata": {"resourceVersion": version, "labels": {PREEMPTING: "true"}}}
+        await self._core.cluster.patch(POD, pod.namespace, pod.name, mark)
 
     async def evict(self, pod: PodRecord, version: str, plan: Plan, wanted: Callable[[], bool]) -> bool:
         """Return whether every victim was evicted. It stops as soon as the room is not `wanted`."""
-        mark = {"metadata": {"resourceVersion": version, "labels": {PREEMPTING: "true"}}}
-        await self._core.cluster.patch(POD, pod.namespace, pod.name, mark)
-        for victim, *_ in plan.victims:
-            if not (wanted() and await self._post(victim)):
-                return False
-            self._evicted.add(victim.uid)
-            self._count.inc()
+
+        def message(victim: PodRecord) -> str:
             # Whoever can read a pod's events may have no right to the names in other namespaces.
             for_whom = pod.full_name if pod.namespace == victim.namespace else pod.uid
-            message = f"Preempted by pod {for_whom} of priority {pod.priority}, for GPUs on node {plan.node}"
-            self._core.events.record(_subject(victim), "Preempted", message, warning=True)
-            log.info("evicted %s from %s for %s", victim.full_name, plan.node, pod.full_name)
-        self._core.events.record(_subject(pod), "Preempting", _summary(pod, plan))
+            return f"Preempted by pod {for_whom} of priority {pod.priority}, for GPUs on node {plan.node}"
+
+        await self.mark(pod, version)
+        if not await self._evict_all(pod, plan.victims, wanted, message):
+            return False
+        self._core.events.record(
+            _subject(pod), "Preempting", _summary(pod, plan.victims, f"on node {plan.node}")
+        )
         return True
+
+    async def evict_for_gang(
+        self, gang: Gang, member: PodRecord, victims: Sequence[Victim], wanted: Callable[[], bool]
+    ) -> bool:
+        """As `evict`, for a gang whose `member` has been marked."""
+
+        def message(victim: PodRecord) -> str:
+            own = member.namespace == victim.namespace
+            for_whom = f"gang {member.namespace}/{gang.title}" if own else f"the gang of pod {member.uid}"
+            return f"Preempted by {for_whom} of priority {member.priority}"
+
+        if not await self._evict_all(member, victims, wanted, message):
+            return False
+        self._core.events.record(
+            _subject(member), "Preempting", _summary(member, victims, f"for gang {gang.title}")
+        )
+        return True
+
+    async def _evict_all(
+        self,
+        pod: PodRecord,
+        victims: Sequence[Victim],
+        wanted: Callable[[], bool],
+        message: Callable[[PodRecord], str],
+    ) -> bool:
+        """Once a gang's first member has gone, the others follow even if their room is wanted no more."""
+        units: dict[Gang | str, list[PodRecord]] = {}
+        for victim, *_ in victims:
+            units.setdefault(self._gangs.of(victim) or victim.uid, []).append(victim)
+        for unit in units.values():
+            if not wanted():
+                return False
+            for victim in unit:
+                if not await self._evict(victim):
+                    return False
+                self._core.events.record(_subject(victim), "Preempted", message(victim), warning=True)
+                log.info("evicted %s from %s for %s", victim.full_name, victim.node, pod.full_name)
+        return True
+
+    async def _evict(self, victim: PodRecord) -> bool:
+        gang = self._gangs.of(victim)
+        # The watch may show it leaving before the call returns.
+        preempted = gang.preempted if gang else set()
+        preempted.add(victim.uid)
+        try:
+            if await self._post(victim):
+                self._evicted.add(victim.uid)
+                self._count.inc()
+        finally:
+            if victim.uid not in self._evicted:
+                preempted.discard(victim.uid)
+        return victim.uid in self._evicted
 
     async def _post(self, victim: PodRecord, dry_run: bool = False) -> bool:
         options = {"dryRun": ["All"]} if dry_run else {}
@@ -103,10 +165,13 @@ def _subject(pod: PodRecord) -> Subject:
     return Subject(POD, pod.namespace, pod.name, pod.uid)
 
 
-def _summary(pod: PodRecord, plan: Plan) -> str:
-    if not plan.victims:
-        return f"Holding the room of terminating pods on node {plan.node}"
-    own = [each.pod.name for each in plan.victims if each.pod.namespace == pod.namespace]
-    others = len(plan.victims) - len(own)
-    names = [*own, f"{others} in other namespaces"] if others else own
-    return f"Holding room on node {plan.node}; evicted pods of lower priority: {', '.join(names)}"
+def _summary(pod: PodRecord, victims: Sequence[Victim], where: str) -> str:
+    if not victims:
+        return f"Holding the room of terminating pods {where}"
+    own = [each.pod.name for each in victims if each.pod.namespace == pod.namespace]
+    names = own[:_NAMES_SHOWN]
+    if len(own) > _NAMES_SHOWN:
+        names.append(f"{len(own) - _NAMES_SHOWN} more")
+    if others := len(victims) - len(own):
+        names.append(f"{others} in other namespaces")
+    return f"Holding room {where}; evicted pods of lower priority: {', '.join(names)}"

@@ -41,6 +41,10 @@ class Budgets:
         for each in budgets:
             self._by_namespace.setdefault(each.metadata.namespace, []).append(each)
 
+    def covers(self, pod: PodRecord) -> bool:
+        budgets = self._by_namespace.get(pod.namespace, ())
+        return any(selects(each.spec.selector, pod.labels) for each in budgets)
+
     def allow(self, victims: Sequence[Victim]) -> bool:
         taken: Counter[tuple[str, str]] = Counter()
         for pod, *_ in victims:
@@ -99,7 +103,7 @@ class Planner:
         self, ledger: Ledger, budgets: Budgets, evicted: Container[str] = (), spared: Container[str] = ()
     ) -> None:
         self._ledger = ledger
-        self._budgets = budgets
+        self.budgets = budgets
         self._evicted = evicted
         self._spared = spared
         self._pacer = Pacer()
@@ -130,7 +134,7 @@ class Planner:
             return Plan(free, [], [])
         for node in list(ledger.nodes):
             await self._pacer.breathe()
-            leaving = [owner for owner, (other, _) in ledger.charges(node).items() if self._is_leaving(other)]
+            leaving = [owner for owner, (other, _) in ledger.charges(node).items() if self.is_leaving(other)]
             if leaving and placed_without(ledger, pod, node, leaving):
                 return Plan(node, [], leaving)
         return None
@@ -141,7 +145,7 @@ class Planner:
             return None
         best = None
         for other, uses in self._ledger.charges(node).values():
-            leaving = self._is_leaving(other)
+            leaving = self.is_leaving(other)
             if leaving and uses:
                 return float("-inf"), 0
             if leaving or other.priority < pod.priority:
@@ -151,10 +155,10 @@ class Planner:
 
     async def _plan_on(self, pod: PodRecord, node: str, required: Sequence[str]) -> Plan | None:
         residents = bound_pods(self._ledger, node)
-        leaving = [each.pod.uid for each in residents if self._is_leaving(each.pod)]
-        staying = [each for each in residents if not self._is_leaving(each.pod)]
+        leaving = [each.pod.uid for each in residents if self.is_leaving(each.pod)]
+        staying = [each for each in residents if not self.is_leaving(each.pod)]
         forced = [each for each in staying if each.pod.uid in required]
-        if not all(self._may_evict(pod, each) for each in forced) or not self._budgets.allow(forced):
+        if not all(self._may_evict(pod, each) for each in forced) or not self.budgets.allow(forced):
             return None
         victims = await cheapest_victims(
             self._ledger,
@@ -163,20 +167,24 @@ class Planner:
             [each for each in staying if each.pod.uid not in required and self._may_evict(pod, each)],
             [*leaving, *required],
             self._pacer,
-            lambda victims: self._budgets.allow([*forced, *victims]),
+            lambda victims: self.budgets.allow([*forced, *victims]),
         )
         return None if victims is None else Plan(node, forced + victims, leaving)
 
-    def _is_leaving(self, pod: PodRecord) -> bool:
+    def is_leaving(self, pod: PodRecord) -> bool:
         return (pod.terminating or pod.uid in self._evicted) and not pod.stuck(self._ledger.clock())
 
     def _may_evict(self, preemptor: PodRecord, victim: Victim) -> bool:
+        return not victim.pod.in_group and self.outranks(preemptor, victim)
+
+    def outranks(self, preemptor: PodRecord, victim: Victim) -> bool:
+        """Whether the victim may be evicted for that pod, if its group does not matter."""
         pod = victim.pod
         # Evicting a pod that the preemptor must run beside would make the node useless to it.
         terms = preemptor.shape.spec.affinity.pod_affinity.required
         return (
             pod.priority < preemptor.priority
-            and not (pod.static or pod.in_group or pod.terminating or pod.uid in self._spared)
+            and not (pod.static or pod.terminating or pod.uid in self._spared)
             and not any(selects(term.label_selector, pod.labels) for term in terms)
-            and self._budgets.allow([victim])
+            and self.budgets.allow([victim])
         )

@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from extender.cluster.cache import Cache
@@ -15,8 +16,12 @@ from extender.ledger.question import Verdicts
 from extender.ledger.records import PodRecord
 from extender.model.errors import UnavailableError
 from extender.placement.slots import Reservation
-from extender.placement.victims import reserve_after
+from extender.placement.victims import cost, reserve_after
+from extender.queue.gangs.gangs import Gangs
+from extender.queue.gangs.minimums import leaves_a_part
 from extender.queue.preemption.evictions import PREEMPTING, Evictions
+from extender.queue.preemption.gang_planner import GangPlanner
+from extender.queue.preemption.gang_preemptor import GangPreemptor, Retry
 from extender.queue.preemption.planner import Budgets, DisruptionBudget, Plan, Planner, may_bar, may_preempt
 from extender.scheduling.scheduler import Decision
 
@@ -27,6 +32,8 @@ _ROUND_SECONDS = 0.25
 _FRESH_SECONDS = 10
 # An offer of 5,000 nodes takes some 200 kB, so only this many are kept.
 _OFFERS_KEPT = 128
+_GANG_REST_FACTOR = 9
+_LONGEST_REST_SECONDS = 5
 _RESTORING = "fastfit is not ready: holding room again for pods that were preempting"
 
 
@@ -45,23 +52,33 @@ class _Underway(NamedTuple):
 
 
 class Preemptor:
-    def __init__(self, core: Core, wake: Callable[[PodRecord], Awaitable[bool]]) -> None:
+    def __init__(
+        self, core: Core, wake: Callable[[PodRecord], Awaitable[bool]], gangs: Gangs, retry: Retry
+    ) -> None:
         self._core = core
         self._ledger = core.ledger
         self._wake = wake
-        self._evictions = Evictions(core)
+        self._evictions = Evictions(core, gangs)
+        self._gangs = gangs
         self._budgets = Cache(DisruptionBudget)
         self._budget_informer = core.follow(DISRUPTION_BUDGET, self._budgets)
         self._requests: dict[str, _Request] = {}
         self._underway: dict[str, _Underway] = {}
         # No pod was ever below this, which spares a cluster without priorities all searches.
         self._lowest = min((pod.priority for pod in core.ledger.pods.values()), default=math.inf)
+        self.for_gangs = GangPreemptor(
+            core, gangs, self._evictions, self.planner, retry, lambda: self._lowest
+        )
         self._restored = not core.cluster.live
         core.gate.granting_when.append(self._why_not_restored)
         core.ledger.on_pod.append(self._note_pod)
         core.scheduler.on_decision.append(self._note_decision)
         core.scheduler.on_preempt.append(self._note_proposal)
-        core.tasks += [self._keep_forever, self._preempt_forever]
+        core.tasks += [
+            self._keep_forever,
+            partial(self._preempt_forever, self.preempt_next, 1),
+            partial(self._preempt_forever, self.preempt_next_gang, _GANG_REST_FACTOR),
+        ]
 
     def adopt(self, pods: Iterable[PodRecord]) -> None:
         """For pods that an earlier process turned away."""
@@ -74,9 +91,10 @@ class Preemptor:
         marked = [pod for pod in self._ledger.pending.values() if PREEMPTING in pod.labels]
         for pod in sorted(marked, key=lambda pod: (-pod.priority, pod.created)):
             if may_preempt(pod) and not pod.shape.problem:
-                plan = await self._planner().plan_without_victims(pod)
+                plan = await self.planner().plan_without_victims(pod)
                 if plan is not None:
                     self._hold(pod, plan)
+        await self.for_gangs.restore()
 
     def keep(self) -> None:
         """Forget the pods whose room is no longer kept. Those that did not take it are served again."""
@@ -85,6 +103,12 @@ class Preemptor:
                 self._release(uid)
                 if reservation.ended != "taken":
                     self.adopt([pod])
+        self.for_gangs.keep()
+
+    async def preempt_next_gang(self) -> bool:
+        """Serve the most important gang that is due. Return whether there was one."""
+        ready = self._budget_informer.synced and not self._core.gate.why_not_granting()
+        return ready and await self.for_gangs.preempt_next()
 
     async def preempt_next(self) -> bool:
         """Serve the most important pod that asked. Return whether there was one."""
@@ -137,6 +161,7 @@ class Preemptor:
                 self._restored = False
                 for uid in list(self._underway):
                     self._release(uid)
+                self.for_gangs.release_all()
             elif not self._restored:
                 await self.restore()
                 self._restored = True
@@ -147,19 +172,20 @@ class Preemptor:
     def _why_not_restored(self) -> str:
         return "" if self._restored else _RESTORING
 
-    async def _preempt_forever(self) -> None:
+    async def _preempt_forever(self, serve: Callable[[], Awaitable[bool]], rest_factor: int) -> None:
         while True:
             began = time.process_time()
-            served = await self.preempt_next()
-            # Searches that find nothing may come without end, and get half of the processor at most.
-            await asyncio.sleep(time.process_time() - began if served else _ROUND_SECONDS)
+            served = await serve()
+            # Searches that find nothing may come without end, so each is followed by a rest in proportion.
+            rest = min((time.process_time() - began) * rest_factor, _LONGEST_REST_SECONDS)
+            await asyncio.sleep(rest if served else _ROUND_SECONDS)
 
     async def _serve(self, request: _Request) -> None:
         pod = request.pod
         nodes = dict(request.proposed or {})
         nodes |= dict.fromkeys(request.offered.failed() if request.offered else (), ())
         proven = bool(nodes) and self._core.clock() - request.at <= _FRESH_SECONDS
-        plan = await self._planner().plan(pod, nodes if proven else dict.fromkeys(self._ledger.nodes, ()))
+        plan = await self._plan(pod, nodes if proven else dict.fromkeys(self._ledger.nodes, ()))
         if plan is None:
             self._drop_alike(pod)
         elif not proven:
@@ -168,15 +194,26 @@ class Preemptor:
         elif not await self._carry_out(pod, plan):
             self._requests.setdefault(pod.uid, request)
 
+    async def _plan(self, pod: PodRecord, nodes: Mapping[str, Sequence[str]]) -> Plan | None:
+        planner, pods = self.planner(), self._ledger.pods
+        plans = [await planner.plan(pod, nodes)]
+        # Where kube-scheduler proposed a member of a gang, another victim may do.
+        proposed = any(pods[uid].gang for uids in nodes.values() for uid in uids if uid in pods)
+        if proposed or (self._core.settings.preemption.evict_gangs and self._gangs.all):
+            plans.append(await GangPlanner(self._core, self._gangs, planner).for_pod(pod, nodes))
+        return min(filter(None, plans), key=lambda plan: cost(plan.victims), default=None)
+
     async def _carry_out(self, pod: PodRecord, plan: Plan) -> bool:
         """Return False when another plan is worth a search."""
         try:
-            if not await self._evictions.rehearse(plan):
+            if not await self._evictions.rehearse(plan.victims):
                 return False
             version = await self._evictions.still_waiting(pod)
             if version is None:
                 return True
             self._core.gate.check()
+            if leaves_a_part(self._gangs, (each.pod for each in plan.victims)):
+                return True
             if not self._hold(pod, plan):
                 return self._ledger.holds.get(pod.uid) is not None
             if await self._evictions.evict(pod, version, plan, lambda: self._is_held(pod.uid)):
@@ -213,6 +250,6 @@ class Preemptor:
             ):
                 del self._requests[uid]
 
-    def _planner(self) -> Planner:
+    def planner(self) -> Planner:
         evicted, refused = self._evictions.recent()
         return Planner(self._ledger, Budgets(self._budgets.objects.values()), evicted, refused)
