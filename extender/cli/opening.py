@@ -157,10 +157,10 @@ class _Skipped(logging.Handler):
 @asynccontextmanager
 async def _following(core: Core) -> AsyncIterator[None]:
     def problems() -> list[str]:
-        return [each.problem for _, each in core.informers if each.problem and not each.synced]
+        return [each.problem for _, each in core.expected_informers() if each.problem and not each.synced]
 
     def settled() -> bool:
-        synced = all(each.synced for _, each in core.informers)
+        synced = all(each.synced for _, each in core.expected_informers())
         return bool(problems()) or (synced and not core.gate.why_not_ready())
 
     log, handler = logging.getLogger("extender.cluster.informer"), _Skipped()

@@ -9,6 +9,7 @@ from extender.cluster import kinds
 from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import Kind
 from extender.cluster.pacing import Pacer
+from extender.model import membership
 
 # By key: the fields to keep of its value, or None to keep all of it.
 _Fields: TypeAlias = dict[str, "_Fields | None"]
@@ -21,6 +22,7 @@ def _keep(whole: str = "", **parts: _Fields) -> _Fields:
 _ANNOTATIONS = (
     *("fastfit.dev/", "projectcapsule.dev/release"),
     *("kubernetes.io/config.mirror", "kubernetes.io/config.source"),
+    *membership.ANNOTATIONS,
 )
 _METADATA = _keep(
     "name namespace uid generation creationTimestamp deletionTimestamp labels annotations finalizers",
@@ -56,6 +58,7 @@ _WORKLOAD_SPEC = _keep(
     volumeClaimTemplates=_keep(metadata=_METADATA, spec=_CLAIM_SPEC),
 )
 _WORKLOAD = _keep(spec=_WORKLOAD_SPEC, status=_keep("desiredNumberScheduled", conditions=_CONDITIONS))
+_POD_GROUP = _keep("spec", status=_keep("phase running succeeded failed"))
 _SAVED: dict[Kind, _Fields] = {
     kinds.NODE: _keep(spec=_keep("unschedulable taints"), status=_keep("allocatable capacity")),
     kinds.POD: _keep(spec=_POD_SPEC, status=_POD_STATUS),
@@ -78,6 +81,8 @@ _SAVED: dict[Kind, _Fields] = {
     kinds.APP: _keep("spec"),
     kinds.POOL: _keep("spec status"),
     kinds.CLAIM: _keep("spec status"),
+    kinds.POD_GROUP: _POD_GROUP,
+    kinds.VOLCANO_POD_GROUP: _POD_GROUP,
 }
 KINDS = tuple(_SAVED)
 ESSENTIAL = (kinds.NODE, kinds.POD)

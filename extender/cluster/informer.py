@@ -65,6 +65,7 @@ class LiveInformer:
         self, transport: Transport, kind: Kind, handler: Handler, selector: str, tuning: Tuning
     ) -> None:
         self.absent = False
+        self.forbidden = False
         self.problem = ""
         self.drift = 0
         self._transport = transport
@@ -265,11 +266,12 @@ class LiveInformer:
         if self.problem:
             log.info("following %s again", self._kind.plural)
             self._reported.clear()
-        self.problem, self._failures = "", 0
+        self.problem, self._failures, self.forbidden = "", 0, False
 
     async def _recover(self, error: ApiError) -> None:
         # The version has expired or is from another history (a restored etcd), or the kind has gone.
         routine = error.status in (410, 504) or (error.status == 404 and bool(self._kind.group))
+        self.forbidden |= error.status == 403
         if routine:
             self.version = ""
         if not routine or self._failures:

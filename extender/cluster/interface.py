@@ -61,6 +61,8 @@ class Informer(Protocol):
 
     # The API server does not serve this kind. The informer then counts as synced and empty.
     absent: bool
+    # This account may not list or watch this kind.
+    forbidden: bool
     # What is wrong right now, in words and with the fix; empty when nothing is.
     problem: str
     # The resourceVersion that has been delivered, or empty.

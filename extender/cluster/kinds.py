@@ -45,9 +45,12 @@ CLUSTER_SERVING_RUNTIME = Kind(
 APP = Kind("fastfit.dev/v1alpha1", "App", "apps")
 POOL = Kind("fastfit.dev/v1alpha1", "ResourcePool", "resourcepools", namespaced=False)
 CLAIM = Kind("fastfit.dev/v1alpha1", "ResourcePoolClaim", "resourcepoolclaims")
+POD_GROUP = Kind("scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups")
+VOLCANO_POD_GROUP = Kind("scheduling.volcano.sh/v1beta1", "PodGroup", "podgroups")
 
 _ALL = {(kind.group, kind.name): kind for kind in list(globals().values()) if isinstance(kind, Kind)}
-_BY_NAME = {kind.name.lower(): kind for kind in _ALL.values()}
+# Of two kinds with one name, the first is meant.
+_BY_NAME = {kind.name.lower(): kind for kind in reversed(_ALL.values())}
 
 
 def find_kind(api_version: str, name: str) -> Kind | None:

@@ -218,6 +218,7 @@ class MemoryCluster:
 class _MemoryInformer:
     synced = True
     absent = False
+    forbidden = False
     problem = ""
     lag = 0.0
     version = ""

@@ -69,7 +69,8 @@ def updated(kind: Kind, stored: Object, wanted: Object, subresource: str) -> Obj
     if wanted.get("spec") != stored.get("spec"):
         metadata["generation"] = int(old.get("generation") or 1) + 1
     identity = {"apiVersion": stored["apiVersion"], "kind": stored["kind"], "metadata": metadata}
-    return _with_status(wanted | identity, stored)
+    # Volcano's groups have no status subresource.
+    return _with_status(wanted | identity, wanted if kind == kinds.VOLCANO_POD_GROUP else stored)
 
 
 def bound(pod: Object, binding: Object, now: str) -> Object:

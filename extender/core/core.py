@@ -55,6 +55,8 @@ class Core:
             cluster, self.ledger, self.scheduler, self.events, settings.scheduling, self.gate.check
         )
         self.informers: list[tuple[Kind, Informer]] = []
+        # The kinds that fastfit does without, if it may not read them.
+        self.optional: set[Kind] = set()
         # Each is started again if it fails.
         self.tasks: list[Callable[[], Awaitable[None]]] = [
             self.events.run,
@@ -80,6 +82,12 @@ class Core:
         if self._namespaces is None:
             self._namespaces = self.cache(NAMESPACE, Named, needed=True)
         return self._namespaces
+
+    def expected_informers(self) -> list[tuple[Kind, Informer]]:
+        """Those that should be in step."""
+        return [
+            (kind, each) for kind, each in self.informers if not (each.forbidden and kind in self.optional)
+        ]
 
     def follow(
         self, kind: Kind, handler: Handler, field_selector: str = "", needed: bool = False

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from extender.cluster.kinds import Kind, kind_named
+from extender.cluster.kinds import POD_GROUP, VOLCANO_POD_GROUP, Kind, kind_named
 from extender.cluster.memory import MemoryCluster
 from extender.cluster.pacing import run_now
 from extender.cluster.snapshot import read_snapshot
@@ -79,6 +79,8 @@ class Fastfit:
         """Return whether the object was there. Deleting a pod that is only held ends its hold."""
         known = self._kind(kind)
         dropped = self._cluster.drop(known, namespace, name)
+        if known == POD_GROUP and not dropped:
+            return self._cluster.drop(VOLCANO_POD_GROUP, namespace, name)
         filtered, _ = (
             self._core.binder.recent.find(namespace, name, "") if known.name == "Pod" else (None, None)
         )

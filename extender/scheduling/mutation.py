@@ -1,7 +1,7 @@
 """What happens to a pod as it is created. Applying it twice changes nothing more."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import field
@@ -14,7 +14,7 @@ from extender.devices.sources import Sources, device_sources
 from extender.model import quantity
 from extender.model.decoding import convert, tidy
 from extender.model.errors import InvalidInputError, quoted
-from extender.model.membership import read_membership
+from extender.model.membership import Format, read_membership
 from extender.model.objects import Metadata, Pod, Present, Shaped
 from extender.settings import Settings
 from extender.settings.webhook import WebhookSettings
@@ -62,6 +62,8 @@ class _Extras(Shaped, frozen=True):
 def routed_schedulers(settings: Settings) -> tuple[str, ...]:
     """A GPU pod that names one of these goes to fastfit."""
     names = ("default-scheduler", *settings.scheduler_names, *settings.webhook.other_schedulers)
+    if settings.gangs.serve_volcano:
+        names += ("volcano",)
     return tuple(dict.fromkeys(names))
 
 
@@ -83,10 +85,17 @@ def check_node_name(pod: Pod, asks: Sequence[Ask]) -> None:
         )
 
 
-def mutate(pod: Object, namespace: Metadata, settings: Settings, claimed: bool = False) -> Mutation:
+def mutate(
+    pod: Object,
+    namespace: Metadata,
+    settings: Settings,
+    claimed: bool = False,
+    honours: Callable[[Format], bool] = lambda _: True,
+) -> Mutation:
     """Return a changed copy, or raise InvalidInputError with the fix.
 
-    A `claimed` pod goes to fastfit whatever it asks for and whichever scheduler it names.
+    A `claimed` pod goes to fastfit whatever it asks for and whichever scheduler it names. `honours` says
+    whether gangs of a format are fastfit's to start.
     """
     read = convert(pod, Pod, "pod")
     pod = tidy(pod)
@@ -107,6 +116,8 @@ def mutate(pod: Object, namespace: Metadata, settings: Settings, claimed: bool =
         own = {ask.position: ask for ask in asks if ask.resource == source.resource}
         _mutate_spec(pod["spec"], read, source, own, namespace, settings.webhook)
     gang = read_membership(read.metadata)
+    if gang is not None and not honours(gang.format):
+        gang = None
     if gang is not None and gang.problem:
         raise InvalidInputError(gang.problem)
     if (asks or claimed or gang or scheduler in settings.scheduler_names) and not read.spec.node_name:

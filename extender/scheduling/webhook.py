@@ -17,7 +17,7 @@ from extender.ledger.ledger import Ledger
 from extender.model.costs import pod_cost
 from extender.model.decoding import convert, decode
 from extender.model.errors import InvalidInputError
-from extender.model.membership import GANG, SIZE, read_membership
+from extender.model.membership import GANG, SIZE, Format, read_membership
 from extender.model.objects import Metadata, Named, Pod
 from extender.model.requests import effective_request
 from extender.placement.reservations import Reservations
@@ -40,6 +40,8 @@ class PodWebhook:
         self._settings = settings
         # Each is given a namespace and labels, and says whether that pod must pass through fastfit.
         self.claimants: list[Callable[[str, Mapping[str, str]], bool]] = []
+        # Whether gangs of a format are fastfit's to start.
+        self.honours: Callable[[Format], bool] = lambda _: True
 
     def mutated(self, pod: Object, namespace: str, claimed: bool = False) -> Object:
         """Return a copy of a pod or a template as it would be stored, or raise InvalidInputError.
@@ -75,7 +77,7 @@ class PodWebhook:
         if self.claimants and not claimed:
             labels = convert({"metadata": pod.get("metadata")}, Named, "pod").metadata.labels
             claimed = any(claims(namespace.name, labels) for claims in self.claimants)
-        return partial(mutate, pod, namespace, self._settings, claimed)
+        return partial(mutate, pod, namespace, self._settings, claimed, self.honours)
 
     def _known(self, namespace: str) -> Metadata:
         known = self._namespaces.get("", namespace)

@@ -5,6 +5,7 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from extender.settings.apps import AppSettings
+from extender.settings.gangs import GangSettings
 from extender.settings.gpu import GpuSettings
 from extender.settings.preemption import PreemptionSettings
 from extender.settings.render import Overcommit, RenderSettings
@@ -25,6 +26,7 @@ class Settings(Section, frozen=True):
     gpu: GpuSettings = GpuSettings()
     scheduling: SchedulingSettings = SchedulingSettings()
     preemption: PreemptionSettings = field(default_factory=PreemptionSettings)
+    gangs: GangSettings = field(default_factory=GangSettings)
     webhook: WebhookSettings = field(default_factory=WebhookSettings)
     apps: AppSettings = field(default_factory=AppSettings)
     overcommit: Overcommit = field(default_factory=Overcommit)

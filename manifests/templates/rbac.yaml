@@ -37,6 +37,12 @@ rules:
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [list]}
   - {apiGroups: [metrics.k8s.io], resources: [nodes, pods], verbs: [list]}
+  # Gangs.
+  - {apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh], resources: [podgroups], verbs: [list, watch]}
+  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status], verbs: [patch]}
+  {{- if dig "gangs" "serveVolcano" false .Values.settings }}
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [patch]}
+  {{- end }}
   # Snapshots.
   - {apiGroups: [batch], resources: [cronjobs], verbs: [list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}

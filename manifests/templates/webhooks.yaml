@@ -1,6 +1,9 @@
 {{- if .Values.webhooks.enabled }}
 {{- $names := include "fastfit.names" . | fromYaml }}
 {{- $schedulers := concat (list "default-scheduler") $names.schedulers (dig "webhook" "otherSchedulers" list .Values.settings) | uniq }}
+{{- if dig "gangs" "serveVolcano" false .Values.settings }}
+{{- $schedulers = append $schedulers "volcano" | uniq }}
+{{- end }}
 {{- $resources := list $names.count $names.memory $names.memoryPercentage $names.cores "amd.com/gpu" "amd.com/apu" "nvidia.com/gb10" "nvidia.com/gpu.shared" }}
 {{- $asksForGpu := print
   "object.spec.schedulerName in " (toJson $schedulers | replace "," ", ") " && "

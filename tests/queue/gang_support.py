@@ -2,9 +2,10 @@
 
 import asyncio
 
+from extender.cluster.kinds import POD_GROUP, VOLCANO_POD_GROUP
 from extender.cluster.pacing import run_now
 from extender.ledger.question import make_offer
-from extender.model.membership import GANG, SIZE
+from extender.model.membership import GANG, GROUP_LABEL, SIZE, VOLCANO_GROUP
 from tests.e2e.builders import node, pod
 from tests.queue.support import TURNED_AWAY, World
 
@@ -22,9 +23,40 @@ def members(name, count, size=None, notes=None, first=0, **asks):
     ]
 
 
+def pod_group(name, size, kind=POD_GROUP, owner="", **spec):
+    owners = [{"apiVersion": "example.com/v1", "kind": owner, "name": name, "uid": name}] if owner else []
+    metadata = {"name": name, "namespace": "default", "ownerReferences": owners}
+    return {
+        "apiVersion": kind.api_version,
+        "kind": "PodGroup",
+        "metadata": metadata,
+        "spec": {"minMember": size} | spec,
+    }
+
+
+def grouped(group, count, role="", first=0, labels=None, notes=None, **asks):
+    """Members of a result of `pod_group`. Each takes a whole card unless `asks` says otherwise."""
+    name, labels, notes = group["metadata"]["name"], dict(labels or {}), dict(notes or {})
+    if group["apiVersion"] == VOLCANO_POD_GROUP.api_version:
+        notes[VOLCANO_GROUP] = name
+    else:
+        labels[GROUP_LABEL] = name
+    return [
+        pod(f"{name}-{role}{index}", labels=labels, annotations=notes, **(asks or {"gpus": 1}))
+        for index in range(first, first + count)
+    ]
+
+
 def nodes(count, cards=1, prefix="n", **labels):
     named = {{"rack": RACK, "zone": ZONE}[key]: value for key, value in labels.items()}
     return [node(f"{prefix}{index}", [CARD] * cards, labels=named) for index in range(count)]
+
+
+MPI_WORKER = {
+    "training.kubeflow.org/operator-name": "mpi-operator",
+    "training.kubeflow.org/job-role": "worker",
+}
+LWS = "leaderworkerset.sigs.k8s.io/"
 
 
 class GangWorld(World):
@@ -52,7 +84,13 @@ class GangWorld(World):
         """Let time pass, run each of the controller's tasks, and return the pods that it woke."""
         before = self.stamps()
         self.now += seconds
-        for task in (self.core.keep_holds, self.controller.plan, self.controller.count_successes):
+        controller = self.controller
+        for task in (
+            self.core.keep_holds,
+            controller.plan,
+            controller.count_successes,
+            controller.workloads.find_late,
+        ):
             run_now(task())
         run_now(self.controller.plan())
         asyncio.run(self.controller.wake())

@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable, Hashable
+from functools import partial
 
 from extender.cluster.interface import ApiError
 from extender.cluster.pacing import Pacer
@@ -12,8 +14,11 @@ from extender.ledger.records import PodRecord
 from extender.model.errors import InvalidInputError
 from extender.queue.gangs.gang import INCOMPLETE, Gang
 from extender.queue.gangs.gangs import Gangs
+from extender.queue.gangs.pod_groups import PodGroups
 from extender.queue.gangs.start import Start
+from extender.queue.gangs.statuses import Statuses
 from extender.queue.gangs.successes import find_succeeded
+from extender.queue.gangs.workloads import Workloads
 
 log = logging.getLogger(__name__)
 
@@ -22,8 +27,14 @@ _ROUND_SECONDS = 0.05
 _REST_FACTOR = 9
 _LONGEST_REST_SECONDS = 1
 _COUNT_SECONDS = 1
+_READ_SECONDS = 0.02
+_STATUS_SECONDS = 0.25
 # An attempt is given up when no member has come for this long. It outlasts kube-scheduler's default backoff.
 STALL_SECONDS = 15
+# How long a member is waited for that may be of a kind that kube-scheduler never offers.
+AWAY_SECONDS = 60
+# A PodGroup may ask for more, but no tenant should keep room idle for long.
+_LONGEST_STALL_SECONDS = 100
 _WAKE_AGAIN_SECONDS = 1
 _WAKES_AT_ONCE = 16
 _OFFER_SECONDS = 60
@@ -34,7 +45,17 @@ class GangController:
         self.gangs = Gangs(core)
         self._core = core
         self._wake = wake
+        self.groups = PodGroups(core, self.gangs)
+        self.workloads = Workloads(core, self.gangs)
+        self.statuses = Statuses(core, self.gangs, self.groups)
+        for gang in list(self.gangs.all.values()):
+            self.gangs.review(gang)
         core.tasks += [self._plan_forever, self._wake_forever, self._count_forever]
+        core.tasks += [
+            partial(_repeat, self.workloads.read, _READ_SECONDS),
+            partial(_repeat, self.workloads.find_late, _STATUS_SECONDS),
+            partial(_repeat, self.statuses.write, _STATUS_SECONDS),
+        ]
 
     async def plan(self) -> None:
         """One round: end what is over, and try each gang for which room may have come."""
@@ -98,8 +119,10 @@ class GangController:
     def _tend(self) -> None:
         gangs, now = self.gangs, self._core.clock()
         leading = not self._core.gate.why_not_granting()
+        self.groups.tend()
+        self._tend_late_rooms(leading)
         for gang, start in list(gangs.starts.items()):
-            if not start.open and now - start.progressed >= STALL_SECONDS:
+            if not start.open and now - start.progressed >= _stall_seconds(gang):
                 gang.away.update(pod.uid for pod in gang.waiting.values() if self._has_free_slot(pod))
                 gangs.end_start(gang)
             elif not leading or _is_over(start):
@@ -115,6 +138,17 @@ class GangController:
             if gang.offers and min(since for _, since in gang.offers.values()) + _OFFER_SECONDS <= now:
                 gang.offers.clear()
                 gang.changed()
+            if gang.away and not gangs.sees_all_pods and now - gang.stalled >= AWAY_SECONDS:
+                # Coscheduling may be holding a launcher, unseen, until fastfit passes its workers.
+                gang.away = {uid for uid in gang.away if gang.waiting[uid].shape.asks}
+                gang.stalled = math.inf
+                gang.changed()
+
+    def _tend_late_rooms(self, leading: bool) -> None:
+        for key, room in list(self.gangs.late_rooms.items()):
+            room.tend(self.gangs.all.get(key))
+            if room.reservation.ended or not leading:
+                self.gangs.late_rooms.pop(key).end()
 
     async def _plan_forever(self) -> None:
         while True:
@@ -134,11 +168,22 @@ class GangController:
             await self.count_successes()
 
 
+async def _repeat(one_round: Callable[[], Awaitable[None]], seconds: float) -> None:
+    while True:
+        await asyncio.sleep(seconds)
+        await one_round()
+
+
+def _stall_seconds(gang: Gang) -> int:
+    timeout = gang.group.spec.schedule_timeout_seconds if gang.group else 0
+    return min(timeout, _LONGEST_STALL_SECONDS) if timeout > 0 else STALL_SECONDS
+
+
 def _is_over(start: Start) -> bool:
     gang, reservation = start.gang, start.reservation
-    if reservation is None or not gang.missing or not gang.waiting:
+    if reservation is None or not start.missing or not gang.waiting:
         return True
     if start.open:
         return reservation.ended not in (None, "taken")
     lost = reservation.ended not in (None, "taken") or any(slot.lost for slot in reservation.slots)
-    return lost or len(gang.waiting) < gang.missing
+    return lost or len(gang.waiting) < start.missing

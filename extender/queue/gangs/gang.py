@@ -9,7 +9,10 @@ from typing import NamedTuple
 
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
-from extender.model.membership import Format, Membership
+from extender.model.errors import InvalidInputError
+from extender.model.membership import JOB_SET, Format, Membership
+from extender.model.pod_groups import PodGroup
+from extender.model.requests import counts
 
 # The text of each is fixed, since kube-scheduler retries at once when it changes.
 INCOMPLETE = Reason("GangIncomplete", "GangIncomplete: waiting for the other members of the pod's gang")
@@ -17,6 +20,9 @@ NO_ROOM = Reason("GangDoesNotFit", "GangDoesNotFit: there is no room for the who
 MEMBER_AWAY = Reason("GangMemberRefused", "GangMemberRefused: kube-scheduler has not offered another member")
 STARTING = Reason("GangStarting", "GangStarting: waiting for the minimum of the pod's gang to start")
 CLEARING = Reason("GangPreempting", "GangPreempting: waiting for the victims of the pod's gang to leave")
+
+# Volcano's controller also writes a quota's names into `minResources`.
+_NO_REQUESTS = ("requests.", "limits.", "count/")
 
 
 class GangKey(NamedTuple):
@@ -56,6 +62,8 @@ class Gang:
     running: bool = False
     # Members that did not come when room was kept for them. None is kept again until they have been offered.
     away: set[str] = field(default_factory=set)
+    # When an attempt was given up, until those of them without cards have been excused.
+    stalled: float = math.inf
     # By the identity of a member's shape: the nodes that kube-scheduler offers it, and since when.
     offers: dict[int, tuple[frozenset[str], float]] = field(default_factory=dict)
     # Why it waits: in fixed words, and with numbers.
@@ -63,6 +71,16 @@ class Gang:
     message: str = ""
     # The serial number of the last room that was of no use to it.
     tried: float = -math.inf
+    group: PodGroup | None = None
+    # Its PodGroup cannot be read, or never came, so its members are placed as single pods.
+    loose: bool = False
+    # What the annotations of its PodGroup, and of its members' controller, ask for.
+    group_topology: Membership | None = None
+    workload_topology: Membership | None = None
+    workload_read: bool = False
+    awaits_workload: bool = False
+    # The UIDs of the members that must run before any others are created.
+    early: frozenset[str] = frozenset()
     # How many members say each thing about it.
     _said: Counter[Membership] = field(default_factory=Counter)
     _needs: "Needs | None" = None
@@ -87,19 +105,45 @@ class Gang:
         return self.key.name.rpartition("/")[2]
 
     @property
+    def members(self) -> list[PodRecord]:
+        return [*self.waiting.values(), *self.bound.values()]
+
+    @property
+    def in_job_set(self) -> bool:
+        return any(JOB_SET in pod.labels for pod in self.members[:1])
+
+    @property
+    def said(self) -> list[Membership]:
+        return [*self._said, *filter(None, (self.group_topology, self.workload_topology))]
+
+    @property
     def terms(self) -> Terms:
         """Where members differ, the largest size counts."""
+        said = self.said
         return Terms(
-            max((each.size for each in self._said), default=0),
-            max((each.required_topology for each in self._said), default=""),
-            max((each.preferred_topology for each in self._said), default=""),
-            any(each.binds_all for each in self._said),
+            self.group.size if self.group else max((each.size for each in said), default=0),
+            max((each.required_topology for each in said), default=""),
+            max((each.preferred_topology for each in said), default=""),
+            any(each.binds_all for each in said),
         )
 
     @property
     def missing(self) -> int:
         """How many more must be bound for it to be at its minimum."""
         return max(self.terms.size - len(self.bound) - len(self.succeeded), 0)
+
+    @property
+    def late(self) -> int:
+        """How many of those will be created only once the waiting ones are bound."""
+        present = len(self.waiting) + len(self.bound)
+        led = present == 1 and any(each.leads for each in self._said)
+        if led or (present == len(self.early) and self.early == self.waiting.keys() | self.bound.keys()):
+            return max(self.missing - len(self.waiting), 0)
+        return 0
+
+    def kind_of(self, pod: PodRecord) -> Hashable:
+        """Equal for members that can stand in for each other."""
+        return id(pod.shape), _role(pod) if self.group and self.group.spec.min_task_member else ""
 
     @property
     def needs(self) -> "Needs":
@@ -118,6 +162,9 @@ class Needs(NamedTuple):
     rank: tuple[int, str] = (0, "")
     # Equal for gangs that ask for the same.
     likeness: Hashable = None
+    # Room is also kept for this many late members, and for what `minResources` asks beyond those that exist.
+    late: int = 0
+    rest: tuple[tuple[str, int], ...] = ()
 
 
 def key_of(pod: PodRecord) -> GangKey | None:
@@ -130,7 +177,10 @@ def key_of(pod: PodRecord) -> GangKey | None:
 def _needs(gang: Gang) -> Needs:
     if gang.clearing:
         return Needs([], CLEARING, "room is reserved, and the pods that are in it have yet to leave")
-    size, missing = gang.terms.size, gang.missing
+    size, late = gang.terms.size, gang.late
+    missing = gang.missing - late
+    if not size and gang.key.format in ("scheduler-plugins", "volcano"):
+        return Needs([], INCOMPLETE, f"its PodGroup {gang.key.name} does not exist yet")
     if not size:
         return Needs([], INCOMPLETE, "no member says how large the gang is; annotate them with its size")
     if len(gang.waiting) < missing:
@@ -143,11 +193,60 @@ def _needs(gang: Gang) -> Needs:
     if len(offered) < missing:
         name = min(pod.name for pod in usable if pod.uid in gang.away)
         return Needs([], MEMBER_AWAY, f"kube-scheduler has yet to offer any node to its member {name}")
-    pods = sorted(offered, key=seniority)[:missing]
+    if gang.awaits_workload:
+        return Needs([], INCOMPLETE, "its workload has yet to be read")
+    try:
+        pods = _minimum(gang, sorted(offered, key=seniority), missing)
+        rest = _rest(gang, pods)
+    except InvalidInputError as error:
+        return Needs([], INCOMPLETE, str(error))
     rank = -max((pod.priority for pod in pods), default=0), min((pod.created for pod in pods), default="")
     shapes = tuple(id(pod.shape) for pod in pods)
     plain = not (gang.bound or gang.offers)
-    return Needs(pods, rank=rank, likeness=(gang.key.namespace, gang.terms, shapes) if plain else gang)
+    likeness = (gang.key.namespace, gang.terms, shapes, late, rest) if plain else gang
+    return Needs(pods, rank=rank, likeness=likeness, late=late, rest=rest)
+
+
+def needs_of_late(gang: Gang) -> Needs:
+    """For a gang whose members are all bound: what it still lacks. Raises InvalidInputError."""
+    return Needs([], late=gang.late, rest=_rest(gang, []))
+
+
+def _minimum(gang: Gang, offered: list[PodRecord], missing: int) -> list[PodRecord]:
+    """The least number of each role, and then the most senior."""
+    for each in (gang.group_topology, gang.workload_topology):
+        if each and each.problem:
+            raise InvalidInputError(f"its workload's {each.problem}")
+    # The roles of members that have succeeded, or are yet to come, are not known.
+    roles = Counter(gang.group.roles if gang.group and not (gang.succeeded or gang.late) else {})
+    roles -= Counter(map(_role, gang.bound.values()))
+    first, others = [], []
+    for pod in offered:
+        if roles[_role(pod)] > 0:
+            roles[_role(pod)] -= 1
+            first.append(pod)
+        else:
+            others.append(pod)
+    if short := +roles:
+        raise InvalidInputError(f"it lacks {short[min(short)]} of the members of its task {min(short)}")
+    return (first + others)[:missing]
+
+
+def _rest(gang: Gang, pods: list[PodRecord]) -> tuple[tuple[str, int], ...]:
+    # What the members that have succeeded asked for is not known, and may be all of the rest.
+    if gang.group is None or (gang.succeeded and not gang.late):
+        return ()
+    named = gang.group.spec.min_resources
+    wanted = {name: named[name] for name in named if name != "pods" and not name.startswith(_NO_REQUESTS)}
+    rest = counts(wanted, "its PodGroup's minResources")
+    for pod in (*pods, *gang.bound.values()):
+        for name in rest:
+            rest[name] -= pod.shape.requests.get(name, 0)
+    return tuple(sorted((name, size) for name, size in rest.items() if size > 0))
+
+
+def _role(pod: PodRecord) -> str:
+    return pod.gang.role if pod.gang else ""
 
 
 def _problem(pod: PodRecord) -> str:

@@ -1,6 +1,7 @@
 """All gangs: reserves room for each one's minimum, and lets no member pass without that."""
 
 import dataclasses
+from collections.abc import Callable
 
 from msgspec import structs
 
@@ -8,7 +9,9 @@ from extender.cluster.pacing import Pacer, run_now
 from extender.core.core import Core
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
+from extender.placement.slots import Slot
 from extender.queue.gangs.gang import INCOMPLETE, NO_ROOM, STARTING, Gang, GangKey, key_of
+from extender.queue.gangs.late_room import LateRoom, recover_late_room
 from extender.queue.gangs.planning import is_tied, plan_gang, required_value
 from extender.queue.gangs.start import Start
 from extender.queue.gangs.vacancies import Vacancies
@@ -28,6 +31,12 @@ class Gangs:
         self.all: dict[GangKey, Gang] = {}
         self.starts: dict[Gang, Start] = {}
         self.vacancies: dict[Gang, Vacancies] = {}
+        # By key, since a gang may be without pods between two Jobs.
+        self.late_rooms: dict[GangKey, LateRoom] = {}
+        # Each is called as a gang is reviewed, and may note in it what the gang's pods do not say.
+        self.on_review: list[Callable[[Gang], None]] = []
+        # kube-scheduler asks fastfit about pods without cards too.
+        self.sees_all_pods = False
         # Those below their minimum, with members waiting.
         self.waiting: set[Gang] = set()
         # Those whose succeeded members should be counted.
@@ -41,6 +50,7 @@ class Gangs:
         # These come before any other pod: the bound members that have just left, and gangs in mid-start.
         self._departed: dict[Gang, list[PodRecord]] = {}
         self._half_started: set[Gang] = set()
+        self._taking_over = True
         for pod in core.ledger.pods.values():
             self._note_pod(None, pod)
         core.ledger.on_pod.append(self._note_pod)
@@ -62,17 +72,29 @@ class Gangs:
     async def try_start(self, gang: Gang, pacer: Pacer) -> None:
         """Reserve room for its minimum if there is any, or else note why not."""
         needs, room = gang.needs, self.room
-        plan = await plan_gang(self._keeper, gang, pacer) if needs.pods else needs.message
+        kept = self.late_rooms.get(gang.key)
+        gone = kept.charges() if kept else []
+        plan = await plan_gang(self._keeper, gang, pacer, gone) if needs.pods else needs.message
         if gang.needs is not needs or gang in self.starts or self._core.gate.why_not_granting():
             return
         if isinstance(plan, str):
             gang.tried, gang.reason, gang.message = room, needs.reason, plan
             return
+        if kept and kept.charges() != gone:
+            return
         start = Start(gang, plan.kinds, self._core.clock())
         start.reservation = self._keeper.commit(plan.statement, start, _RESERVED_SECONDS, plan.slots)
         if start.reservation is not None:
             self.starts[gang] = start
+            self._keep_late_room(gang, plan.late)
             gang.reason, gang.message = STARTING, "room is reserved, and its members are being bound"
+
+    def _keep_late_room(self, gang: Gang, slots: list[Slot]) -> None:
+        if kept := self.late_rooms.pop(gang.key, None):
+            kept.end()
+        if slots:
+            seconds = self._core.settings.gangs.late_member_seconds
+            self.late_rooms[gang.key] = LateRoom(self._keeper, gang, slots, seconds)
 
     def end_start(self, gang: Gang) -> None:
         """Members that are on their way to bind will be refused there, and must be offered again."""
@@ -82,10 +104,12 @@ class Gangs:
                 gang.away.add(uid)
                 if hold.kind == "provisional":
                     holds.release(uid)
+        if not start.open and start.missing:
+            self._keep_late_room(gang, [])
         start.abort()
         if start.reservation is not None:
             self._keeper.end(start.reservation)
-        gang.reason, gang.message = NO_ROOM, ""
+        gang.reason, gang.message, gang.stalled = NO_ROOM, "", self._core.clock()
         self.review(gang)
 
     def serve_first(self) -> None:
@@ -100,6 +124,12 @@ class Gangs:
             gang = self._half_started.pop()
             if gang in self.waiting and gang not in self.starts:
                 run_now(self.try_start(gang, Pacer(active=False)))
+        if self._taking_over:
+            self._taking_over, seconds = False, self._core.settings.gangs.late_member_seconds
+            for key, gang in self.all.items():
+                started = gang.ours and gang.bound and gang not in self.waiting and key not in self.late_rooms
+                if started and (room := recover_late_room(self._keeper, gang, seconds)):
+                    self.late_rooms[key] = room
 
     def stand_by(self) -> None:
         """For a replica that does not lead, and so keeps no places."""
@@ -107,9 +137,12 @@ class Gangs:
             gang.running = False
             self.review(gang)
         self._departed.clear()
+        self._taking_over = True
 
     def review(self, gang: Gang) -> None:
         """Bring a gang's standing up to date after a change. This only takes notes."""
+        for listener in self.on_review:
+            listener(gang)
         gang.changed()
         if not gang.bound:
             gang.running = False
@@ -117,6 +150,10 @@ class Gangs:
             gang.running = True
         if start := self.starts.get(gang):
             start.review()
+        if gang in self.waiting and self.has_started(gang):
+            # Some were refused before the watch showed them, or by an earlier leader.
+            refused = [pod.uid for pod in gang.waiting.values() if pod.turned_away]
+            self.held_back.setdefault(gang, set()).update(refused)
         if gang.waiting and gang.ours and not self.has_started(gang):
             self.waiting.add(gang)
             if gang.bound:
@@ -132,11 +169,12 @@ class Gangs:
 
     @staticmethod
     def has_started(gang: Gang) -> bool:
-        return gang.running or bool(gang.terms.size and not gang.missing)
+        return gang.running or gang.loose or bool(gang.terms.size and not gang.missing)
 
     def _prefilter(self, pod: PodRecord) -> PodRecord | Holdback:
-        if self._departed or self._half_started:
+        if self._departed or self._half_started or self._taking_over:
             self.serve_first()
+        self.sees_all_pods |= not pod.shape.asks and pod.uid in self._core.ledger.pending
         if pod.gang is None:
             return pod
         if pod.gang.problem:
@@ -145,7 +183,10 @@ class Gangs:
             # The watch has yet to show it, or it exists nowhere.
             return pod if pod.gang.size == 1 else Holdback(INCOMPLETE)
         if self.has_started(gang) or pod.uid in gang.bound:
-            return self._within_topology(gang, pod)
+            pod = self._within_topology(gang, pod)
+            if (kept := self.late_rooms.get(gang.key)) and pod.uid in gang.waiting:
+                kept.make_way(pod)
+            return pod
         if pod.uid in gang.away or not gang.ours:
             gang.away.discard(pod.uid)
             gang.ours = True

@@ -10,13 +10,15 @@ from msgspec import structs
 from extender.cluster.pacing import Pacer
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
+from extender.model.errors import InvalidInputError
 from extender.model.objects import NodeSelector, NodeTerm, Requirement
 from extender.placement.domains import Domain, domains_to_try, room_by_node
 from extender.placement.reservations import Reservations
 from extender.placement.slots import Slot
 from extender.placement.statement import ChargeKey, Statement
 from extender.placement.trial import Demand, FitError, Trial
-from extender.queue.gangs.gang import Gang
+from extender.queue.gangs.gang import Gang, Needs
+from extender.queue.gangs.stand_ins import stand_ins
 
 _DOMAINS_TRIED = 32
 _REASONS_SHOWN = 3
@@ -27,39 +29,50 @@ class GangPlan(NamedTuple):
     slots: list[Slot]
     # One member of each kind. A slot's group is an index into this.
     kinds: list[PodRecord]
+    # For the members that do not exist yet.
+    late: list[Slot]
 
 
 async def plan_gang(
-    keeper: Reservations, gang: Gang, pacer: Pacer, gone: Sequence[ChargeKey] = ()
+    keeper: Reservations, gang: Gang, pacer: Pacer, gone: Sequence[ChargeKey] = (), needs: Needs | None = None
 ) -> GangPlan | str:
     """Return the plan, or why there is none. It may count on the room of `gone`."""
-    ledger, pods = keeper.ledger, gang.needs.pods
-    kinds = list({id(pod.shape): pod for pod in reversed(pods)}.values())
-    counts = Counter(id(pod.shape) for pod in pods)
+    needs = needs or gang.needs
+    ledger, pods = keeper.ledger, needs.pods
+    kinds = list({gang.kind_of(pod): pod for pod in reversed(pods)}.values())
+    counts = Counter(map(gang.kind_of, pods))
     # An app may have reserved room for these very pods.
-    wanted = [max(counts[id(pod.shape)] - len(keeper.slots_for(pod)), 0) for pod in kinds]
+    wanted = [max(counts[gang.kind_of(pod)] - len(keeper.slots_for(pod)), 0) for pod in kinds]
     templates = [structs.replace(pod, uid="", name=gang.title) for pod in kinds]
-    tied = [is_tied(gang, pod) for pod in kinds]
+    try:
+        if late := stand_ins(ledger, gang, needs):
+            templates.append(late[0])
+            wanted.append(late[1])
+    except InvalidInputError as error:
+        return f"its PodGroup's minResources fit no pod: {error}"
+    tied = [is_tied(gang, pod) for pod in templates]
     why = ""
     for domain in await _domains(Statement(ledger, gone), gang, templates, wanted, tied, pacer):
         demands = []
-        for kind, pod in enumerate(kinds):
+        for kind, pod in enumerate(templates):
             nodes = domain.nodes if domain and tied[kind] else None
             if offer := gang.offers.get(id(pod.shape)):
                 nodes = offer[0] if nodes is None else nodes & offer[0]
             demands += [Demand(kind, nodes)] * wanted[kind]
         neighbours = keeper.neighbourhood.around(templates, {owner for owner, _ in gone})
         trial = Trial(ledger, templates, gone, neighbours, pacer)
-        placed = await trial.place(demands, thorough=len(kinds) > 1 and pacer.active)
+        placed = await trial.place(demands, thorough=len(templates) > 1 and pacer.active)
         if isinstance(placed, FitError):
-            why = why or _describe(placed, wanted[placed.demand.kind])
+            what = "members" if placed.demand.kind < len(kinds) else "members that are yet to be created"
+            why = why or _describe(placed, f"{wanted[placed.demand.kind]} {what}")
             continue
         ties = ties_to(gang.terms.required_topology, domain.value if domain else None)
         slots = [
             Slot(pod, demand.kind, ties=ties if tied[demand.kind] else ())
             for demand, pod in zip(demands, placed, strict=True)
         ]
-        return GangPlan(trial.statement, slots, kinds)
+        present = sum(wanted[: len(kinds)])
+        return GangPlan(trial.statement, slots[:present], kinds, slots[present:])
     if label := gang.terms.required_topology:
         return f"the nodes of no single {label} have room for {sum(wanted)} members"
     return why or f"the cluster has no room for {sum(wanted)} members"
@@ -124,7 +137,7 @@ def nodes_taken(ledger: Ledger, gang: Gang) -> list[str]:
     return [pod.node for pod in gang.bound.values() if pod.node in ledger.nodes and is_tied(gang, pod)]
 
 
-def _describe(error: FitError, wanted: int) -> str:
+def _describe(error: FitError, wanted: str) -> str:
     commonest = error.reasons.most_common(_REASONS_SHOWN)
     why = ", ".join(f"{nodes} {reason.text}" for reason, nodes in commonest) or "the cluster has no nodes"
-    return f"only {error.placed} of {wanted} members fit ({why})"
+    return f"only {error.placed} of {wanted} fit ({why})"

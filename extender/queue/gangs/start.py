@@ -18,8 +18,9 @@ class Start:
         self.woken = 0.0
         # Enough members have reached bind, and they may all go on.
         self.open = False
-        self._kinds = kinds
-        self._by_shape = {id(pod.shape): index for index, pod in enumerate(kinds)}
+        # The members that it does not wait for.
+        self._late = gang.needs.late
+        self._by_kind = {gang.kind_of(pod): index for index, pod in enumerate(kinds)}
         # A pod's shape changes once it is bound.
         self._by_uid: dict[str, int | None] = {}
         self._arrived: set[str] = set()
@@ -27,9 +28,13 @@ class Start:
         for pod in gang.waiting.values():
             self.group_of(pod)
 
+    @property
+    def missing(self) -> int:
+        return max(self.gang.missing - self._late, 0)
+
     def group_of(self, pod: PodRecord) -> int | None:
         if pod.uid not in self._by_uid and not pod.node and key_of(pod) == self.gang.key:
-            self._by_uid[pod.uid] = self._by_shape.get(id(pod.shape))
+            self._by_uid[pod.uid] = self._by_kind.get(self.gang.kind_of(pod))
         return self._by_uid.get(pod.uid)
 
     def record(self, reservation: Reservation) -> None:
@@ -37,9 +42,9 @@ class Start:
 
     def review(self) -> None:
         """Open the barrier if enough members are at it, or have been bound by another scheduler."""
-        if self._decided.is_set() or len(self._arrived) < self.gang.missing:
+        if self._decided.is_set() or len(self._arrived) < self.missing:
             return
-        if len(self._arrived & self.gang.waiting.keys()) >= self.gang.missing:
+        if len(self._arrived & self.gang.waiting.keys()) >= self.missing:
             self.open = True
             self._decided.set()
 

@@ -65,7 +65,7 @@ class Monitoring:
         yield _gauges("fastfit_holds", "Promised, and not yet visible in the cluster.", "kind", held.items())
         lags: dict[str, float] = {}
         drifts: Counter[str] = Counter()
-        for kind, informer in core.informers:
+        for kind, informer in core.expected_informers():
             lags[kind.name] = max(lags.get(kind.name, 0), informer.lag)
             drifts[kind.name] += informer.drift
         yield _gauges(
