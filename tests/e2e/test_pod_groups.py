@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import yaml
 
 from extender.cluster.kinds import POD_GROUP, VOLCANO_POD_GROUP
 from tests.e2e import builders
@@ -42,6 +43,12 @@ def create(api, group):
     return group
 
 
+def start_scheduler(programs, server):
+    """A bind that fails is tried again only after the backoff, so that is short here."""
+    config = yaml.safe_load(programs.scheduler_config(server.url))
+    programs.scheduler(json.dumps(config | {"podInitialBackoffSeconds": 1, "podMaxBackoffSeconds": 1}))
+
+
 def phase(api, kind, name):
     return api.request("GET", f"{collection(kind)}/{name}").get("status", {}).get("phase")
 
@@ -59,7 +66,7 @@ def shared(_shared_control_plane, tmp_path_factory):
         server = programs.fastfit(json.dumps({"gangs": {"serveVolcano": True}}))
         for kind in (POD_GROUP, VOLCANO_POD_GROUP):
             install(plane.api, kind)
-        programs.scheduler(programs.scheduler_config(server.url))
+        start_scheduler(programs, server)
         plane.api.create(builders.node("probe"))
         for kind in (POD_GROUP, VOLCANO_POD_GROUP):
             (probe,) = grouped(pod_group("probe", 2, kind), 1, cpu="1")
@@ -108,17 +115,16 @@ class TestReports:
         wait_until(lambda: bound(api) == ["stranger"], "the stranger to be bound")
 
     def test_a_member_that_never_reaches_bind_leaves_no_half_gang(self, api, shared):
-        """scheduler-plugins 930: the last member comes just as the others' time is up."""
+        """scheduler-plugins 930: the last member comes after the others' time is up."""
         group = create(api, pod_group("a", 3, scheduleTimeoutSeconds=2))
         follower = {"labelSelector": {"matchLabels": {"app": "data"}}, "topologyKey": RACK}
         affinity = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [follower]}}
         api.create_all(nodes(3, rack="r"))
         api.create_all([*grouped(group, 2), *grouped(group, 1, first=2, gpus=1, affinity=affinity)])
-        refused(api, "did not reach bind", "a-0", "a-1")
-        assert bound(api) == []
+        refused(api, "GangMemberRefused", "a-0", "a-1")
+        assert (bound(api), held(shared)) == ([], [])
         api.create(builders.pod("data", labels={"app": "data"}))
-        refused(api, "Gang", "a-2")
-        assert set(bound(api)) in ({"data"}, {"data", "a-0", "a-1", "a-2"})
+        wait_until(lambda: bound(api) == ["a-0", "a-1", "a-2", "data"], "the whole gang to be bound")
 
     def test_a_launcher_that_waits_for_its_workers_is_not_waited_for(self, api):
         """mpi-operator 608."""
@@ -173,9 +179,7 @@ def test_without_the_right_to_read_groups_members_are_single_pods(api, start):
 
 def test_a_gang_survives_a_failover_in_mid_start(api, start, plugin):
     leader, follower = Replicas(api, start, lease_seconds=4).roles()
-    config = start.scheduler_config(follower.url)
-    # The binds that the leader's death fails are tried again after kube-scheduler's backoff.
-    start.scheduler(config.replace("BackoffSeconds: 20", "BackoffSeconds: 1"))
+    start_scheduler(start, follower)
     stuck = leader.proxy.fail("(PATCH|POST) .*/pods/a-[12]", 503, times=float("inf"))
     api.create_all([*nodes(3), *members("a", 3)])
     wait_until(lambda: stuck.hits and bound(api) == ["a-0"], "one member to be bound")
