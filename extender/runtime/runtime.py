@@ -26,7 +26,7 @@ class Runtime:
         self.monitoring = Monitoring(self.core)
         self.webhook = PodWebhook(cluster, self.core.reservations, self.core.namespaces, settings)
         self.waiting = Waiting(self.core)
-        self.webhook.honours = self.waiting.gangs.groups.honours
+        self.webhook.unavailable = self.waiting.gangs.groups.unavailable
         self.apps = Apps(self.core, self.webhook)
         self.pools = Pools(self.core)
 

@@ -1,7 +1,7 @@
 """What happens to a pod as it is created. Applying it twice changes nothing more."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import field
@@ -90,12 +90,12 @@ def mutate(
     namespace: Metadata,
     settings: Settings,
     claimed: bool = False,
-    honours: Callable[[Format], bool] = lambda _: True,
+    unavailable: Container[Format] = (),
 ) -> Mutation:
     """Return a changed copy, or raise InvalidInputError with the fix.
 
-    A `claimed` pod goes to fastfit whatever it asks for and whichever scheduler it names. `honours` says
-    whether gangs of a format are fastfit's to start.
+    A `claimed` pod goes to fastfit whatever it asks for and whichever scheduler it names. Members of a gang
+    of an `unavailable` format are single pods.
     """
     read = convert(pod, Pod, "pod")
     pod = tidy(pod)
@@ -116,7 +116,7 @@ def mutate(
         own = {ask.position: ask for ask in asks if ask.resource == source.resource}
         _mutate_spec(pod["spec"], read, source, own, namespace, settings.webhook)
     gang = read_membership(read.metadata)
-    if gang is not None and not honours(gang.format):
+    if gang is not None and gang.format in unavailable:
         gang = None
     if gang is not None and gang.problem:
         raise InvalidInputError(gang.problem)

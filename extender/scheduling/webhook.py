@@ -40,8 +40,8 @@ class PodWebhook:
         self._settings = settings
         # Each is given a namespace and labels, and says whether that pod must pass through fastfit.
         self.claimants: list[Callable[[str, Mapping[str, str]], bool]] = []
-        # Whether gangs of a format are fastfit's to start.
-        self.honours: Callable[[Format], bool] = lambda _: True
+        # Returns the formats of gang whose groups cannot be read.
+        self.unavailable: Callable[[], list[Format]] = list
 
     def mutated(self, pod: Object, namespace: str, claimed: bool = False) -> Object:
         """Return a copy of a pod or a template as it would be stored, or raise InvalidInputError.
@@ -77,7 +77,7 @@ class PodWebhook:
         if self.claimants and not claimed:
             labels = convert({"metadata": pod.get("metadata")}, Named, "pod").metadata.labels
             claimed = any(claims(namespace.name, labels) for claims in self.claimants)
-        return partial(mutate, pod, namespace, self._settings, claimed, self.honours)
+        return partial(mutate, pod, namespace, self._settings, claimed, self.unavailable())
 
     def _known(self, namespace: str) -> Metadata:
         known = self._namespaces.get("", namespace)

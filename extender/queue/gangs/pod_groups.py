@@ -39,13 +39,13 @@ class PodGroups:
         gangs.on_review.append(self._describe)
 
     def get(self, key: GangKey) -> PodGroup | None:
-        if key.format not in KINDS or not self.honours(key.format):
+        if key.format not in KINDS or key.format in self.unavailable():
             return None
         return self.caches[key.format].get(key.namespace, key.name)
 
-    def honours(self, form: Format) -> bool:
-        """False if the kind is not installed or may not be read. Its members are then single pods."""
-        return form not in KINDS or self._state(form) != "unavailable"
+    def unavailable(self) -> list[Format]:
+        """Those whose kind is not installed, or may not be read. Their members are single pods."""
+        return [form for form in KINDS if self._state(form) == "unavailable"]
 
     def tend(self) -> None:
         self._note_states()
@@ -79,7 +79,7 @@ class PodGroups:
         if pod.gang is None or pod.gang.format not in KINDS:
             return pod
         self._note_states()
-        return pod if self.honours(pod.gang.format) else structs.replace(pod, gang=None)
+        return structs.replace(pod, gang=None) if pod.gang.format in self.unavailable() else pod
 
     def _note_group(self, form: Format, old: PodGroup | None, new: PodGroup | None) -> None:
         if old and new and (old.spec, old.metadata.annotations) == (new.spec, new.metadata.annotations):
