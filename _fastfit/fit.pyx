@@ -4,8 +4,9 @@ Each takes an overlay: loads that stand in for their rows during that one call.
 """
 
 from cpython.mem cimport PyMem_Free
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
 
+from _fastfit.card cimport Ask, Card, memory_taken, serves
 from _fastfit.codes cimport DETAIL_SHIFT, Code
 from _fastfit.memory cimport zeroed
 from _fastfit.names cimport Offer
@@ -120,6 +121,59 @@ def failures(Table table not None, Query query not None, str name, list overlay 
     finally:
         table.restore(covered)
     return [verdict for verdict in found if verdict]
+
+
+def most_copies(Table table not None, Query query not None, Offer offer not None, list overlay not None):
+    """For each offered node that fits the pod, return an upper bound on how many such pods it could take."""
+    cdef Verdicts verdicts = scan(table, query, offer, overlay, False)
+    cdef list covered = table.lay_over(overlay)
+    cdef int64_t* most = NULL
+    cdef int64_t amount
+    cdef Column column
+    cdef Ask ask
+    cdef Py_ssize_t at
+    cdef int32_t row
+    try:
+        most = <int64_t*>zeroed(table.size * sizeof(int64_t))
+        for row in range(table.size):
+            most[row] = INT32_MAX
+        for name, amount, _ in query.resources:
+            column = table.columns.get(name)
+            for row in range(table.size if amount and column is not None else 0):
+                if column.allocatable[row] >= 0:
+                    most[row] = min(most[row], column.free[row] // amount)
+        for resource, ask.count, ask.memory, ask.percent, ask.cores, ask.minimum, ask.lasting in query.asks:
+            ask.vendor = table.vendors.get(resource, -1)
+            for at in range(offer.count if ask.lasting and ask.count else 0):
+                if not verdicts.codes[at]:
+                    row = offer.spans[at].row
+                    most[row] = min(most[row], shares_left(table, row, &ask) // ask.count)
+        return {
+            offer.name(at): max(most[offer.spans[at].row], 1)
+            for at in range(offer.count)
+            if not verdicts.codes[at]
+        }
+    finally:
+        PyMem_Free(most)
+        table.restore(covered)
+
+
+cdef int64_t shares_left(Table table, int32_t row, const Ask* ask) noexcept:
+    """How many times the node's cards could serve the ask, each counted by itself."""
+    cdef const Card* card
+    cdef int64_t total = 0
+    cdef int32_t at, shares
+    for at in range(table.rows[row].card_count):
+        card = table.cards + table.rows[row].first_card + at
+        if not serves(card, ask):
+            continue
+        shares = card.free_slots
+        if not card.whole:
+            shares = min(shares, card.free_memory // memory_taken(card, ask))
+            if ask.cores:
+                shares = min(shares, card.free_cores // ask.cores)
+        total += shares
+    return total
 
 
 cdef int pass_over(Table table, names, int32_t* places, Verdicts verdicts) except -1:

@@ -63,6 +63,7 @@ def pytest_collection_modifyitems(config, items):
     given = {
         "peer": config.getoption("--peer-command") or config.getoption("--peer-url"),
         "traces": config.getoption("--traces"),
+        "volcano": os.environ.get("VOLCANO_SCHEDULER"),
     }
     lacking = {name for name, value in given.items() if not value}
     left_out = [item for item in items if lacking.intersection(item.fixturenames)]

@@ -65,6 +65,10 @@ class Question:
         table = self._ledger.books.table
         return fit.scan(table, self._query, offer, self._overlay.loads(), scored, last_resorts)
 
+    def most_copies(self, offer: Offer) -> dict[str, int]:
+        """For each node that fits the pod, an upper bound on how many such pods it could take."""
+        return fit.most_copies(self._ledger.books.table, self._query, offer, self._overlay.loads())
+
     def assign(self, node: str, promised: Assignment = ()) -> PodRecord | Reason:
         """Return the pod as placed on that node, or why it does not fit.
 

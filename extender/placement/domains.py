@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from itertools import repeat
 from typing import NamedTuple
 
 from extender.cluster.pacing import Pacer
-from extender.ledger.records import NodeRecord, PodRecord
-from extender.ledger.tally import Tally
+from extender.ledger.question import make_offer
+from extender.ledger.records import PodRecord
 from extender.placement.statement import Statement
 
 
@@ -18,12 +19,8 @@ class Domain(NamedTuple):
 
 async def room_by_node(base: Statement, pod: PodRecord, pacer: Pacer) -> dict[str, int]:
     """At most how many such pods each node could take. It ranks and prunes; only a trial decides."""
-    ledger, room = base.ledger, {}
-    for name in base.scan(pod).passed():
-        await pacer.breathe()
-        if name in ledger.nodes:
-            room[name] = most_copies(ledger.nodes[name], base.tally(name), pod)
-    return room
+    await base.weigh(pacer)
+    return base.question(pod).most_copies(make_offer(base.ledger))
 
 
 def domains_to_try(
@@ -91,19 +88,4 @@ def _by_value(
 
 
 def _room_in(nodes: Collection[str], room: Mapping[str, int]) -> int:
-    return sum(room.get(node, 0) for node in nodes)
-
-
-def most_copies(node: NodeRecord, tally: Tally, pod: PodRecord) -> int:
-    """An upper bound, for a node on which the pod fits."""
-    bounds = [
-        (node.allocatable[resource] - tally.requested.get(resource, 0)) // amount
-        for resource, amount in pod.shape.requests.items()
-        if amount and resource in node.allocatable
-    ]
-    for ask in pod.shape.asks:
-        cards = [card for card in node.cards if card.resource == ask.resource and not card.whole]
-        if cards and ask.lasting:
-            free = [(card, card.memory - tally.use(card).memory) for card in cards if card.state == "ready"]
-            bounds.append(sum(max(memory, 0) // ask.memory_on(card) for card, memory in free) // ask.count)
-    return max(min(bounds, default=1), 1)
+    return sum(map(room.get, nodes, repeat(0)))

@@ -141,15 +141,19 @@ class Reservations:
 
     def slots_for(self, pod: PodRecord) -> list[Hold]:
         """The slots that the pod may take: the one that it was given before, and then the free ones."""
+        return list(self.each_slot_for(pod))
+
+    def each_slot_for(self, pod: PodRecord) -> Iterator[Hold]:
+        """The same, for a caller that may need only the first of thousands."""
         if self._arrivals:
             self._match_arrivals()
         own = self.ledger.holds.get(pod.uid)
-        found = [own.slot] if own and own.slot else []
+        if own and own.slot:
+            yield own.slot
         for reservation in self._by_namespace.get(pod.namespace, ()):
-            for slot in reservation.slots_for(pod) or ():
+            for slot in reservation.each_slot_for(pod) or ():
                 if slot.hold and not slot.hold.lent_to and self._is_charged(slot):
-                    found.append(slot.hold)
-        return found
+                    yield slot.hold
 
     def freeing(self, slot: Hold) -> Statement:
         """The cluster as a pod that takes this slot sees it."""

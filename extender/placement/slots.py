@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -73,11 +73,18 @@ class Reservation:
 
     def slots_for(self, pod: PodRecord) -> list[Slot] | None:
         """The slots that the pod may take, or None if it is not the owner's."""
+        found = self.each_slot_for(pod)
+        return None if found is None else list(found)
+
+    def each_slot_for(self, pod: PodRecord) -> Iterator[Slot] | None:
+        """The same, for a caller that may need only the first of thousands."""
         group = None if self.owner is None else self.owner.group_of(pod)
         if group is None:
             return None
         name = pod.name if (group, pod.name) in self.names else ""
-        return [slot for slot in self.slots if (slot.group, slot.name) == (group, name) and _suits(slot, pod)]
+        return (
+            slot for slot in self.slots if slot.group == group and slot.name == name and _suits(slot, pod)
+        )
 
     def unborn(self, namespace: str, pods: Iterable[PodRecord]) -> list[Slot]:
         """The slots there that none of the namespace's `pods` stands for, by waiting or being replaced."""

@@ -81,6 +81,7 @@ class Trial:
         self._placed: dict[int, _Placement] = {}
         # Tuples of text, which the garbage collector does not walk.
         self._rankings: dict[tuple[int, str], tuple[str, ...]] = {}
+        self._narrowed: tuple[object, list[str]] = None, []
         self._questions = 0
         # The pods' own card policies come first, and are dropped once they have failed.
         self._levelling = False
@@ -141,11 +142,11 @@ class Trial:
         return await self._fill(demands, order)
 
     async def _fill(self, demands: Sequence[Demand], order: Sequence[int]) -> int | None:
-        cursors: Counter[int] = Counter()
+        cursors: Counter[tuple[int, frozenset[str] | None]] = Counter()
         for at in order:
             demand = demands[at]
             pod, nodes = self._kinds[demand.kind], self._candidates(demand)
-            start = cursors[demand.kind] % len(nodes) if nodes and demand.nodes is None else 0
+            start = cursors[demand.kind, demand.nodes] % len(nodes) if nodes else 0
             for index in chain(range(start, len(nodes)), range(start)):
                 await self._pacer.breathe()
                 if self._topology.objection(demand.kind, nodes[index]):
@@ -154,7 +155,7 @@ class Trial:
                 found = assign(self.statement, pod, nodes[index])
                 if isinstance(found, PodRecord):
                     self._put(at, demand.kind, found)
-                    cursors[demand.kind] = index + 1 if _spreads_out(pod) else index
+                    cursors[demand.kind, demand.nodes] = index + 1 if _spreads_out(pod) else index
                     break
                 # Each other node would say the same, unless the size of the share depends on the card.
                 if found.name == "ResourceQuotaNotFit" and all(ask.memory for ask in pod.shape.asks):
@@ -275,8 +276,15 @@ class Trial:
             self._rankings[key] = tuple(
                 sorted(verdicts.passed(), key=verdicts.scores().__getitem__, reverse=True)
             )
-        ranked = self._rankings[key]
-        return ranked if demand.nodes is None else [node for node in ranked if node in demand.nodes]
+        if demand.nodes is None:
+            return self._rankings[key]
+        # Replicas come one after the other, so only the last answer is kept.
+        if self._narrowed[0] != (key, demand.nodes):
+            self._narrowed = (
+                (key, demand.nodes),
+                [node for node in self._rankings[key] if node in demand.nodes],
+            )
+        return self._narrowed[1]
 
     def _put(self, at: int, kind: int, pod: PodRecord) -> None:
         self._placed[at] = _Placement(kind, pod, self.statement.checkpoint())

@@ -1,6 +1,6 @@
 """The verbs that decide and do no I/O: filter, place, prioritize, preempt, and bind's recheck."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from extender.ledger.holds import Hold
@@ -171,10 +171,12 @@ class Scheduler:
         )
 
     def _steer(self, pod: PodRecord, offer: Offer) -> tuple[Decision, PodRecord, Hold] | None:
-        slots = self._slots(pod)
-        stuck = bool(slots and pod.shape.asks) and slots[0].pod.node in self._ledger.stuck
+        if (first := next(self._slots(pod), None)) is None:
+            return None
+        slots: Iterable[Hold] = self._slots(pod)
+        stuck = bool(pod.shape.asks) and first.pod.node in self._ledger.stuck
         if stuck and len(offer) > 1 and self._repairs.bring_slot(pod, offer):
-            slots = sorted(self._slots(pod), key=lambda slot: slot.pod.node in self._ledger.stuck)
+            slots = sorted(slots, key=lambda slot: slot.pod.node in self._ledger.stuck)
         for slot in slots:
             node = slot.pod.node
             if node in offer and (taken := self._in_slot(pod, slot)):
@@ -182,9 +184,9 @@ class Scheduler:
                 return Decision(question, question.scan(make_offer(self._ledger, [node])), node), placed, slot
         return None
 
-    def _slots(self, pod: PodRecord) -> list[Hold]:
+    def _slots(self, pod: PodRecord) -> Iterator[Hold]:
         self._ledger.refresh()
-        return self._reservations.slots_for(pod)
+        return self._reservations.each_slot_for(pod)
 
     def _in_slot(self, pod: PodRecord, slot: Hold) -> tuple[Question, PodRecord] | None:
         question = self._reservations.freeing(slot).question(pod)

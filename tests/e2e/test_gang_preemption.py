@@ -4,6 +4,7 @@ import pytest
 
 from tests.e2e.api import ApiFailure
 from tests.e2e.builders import GPU, node, placed_pod, pod
+from tests.e2e.device_plugin import DevicePlugin
 from tests.e2e.processes import wait_until
 from tests.e2e.stack import refusal
 from tests.e2e.test_gangs import bound, held
@@ -55,13 +56,14 @@ def test_on_counted_nodes_victims_go_only_for_a_gang_that_then_fits(api, fastfit
     assert terminating(api) == []
 
 
-def test_a_node_that_only_kube_scheduler_refuses_is_spared_and_a_restart_evicts_no_more(api, fastfit, plugin):
+def test_a_node_that_only_kube_scheduler_refuses_is_spared_and_a_restart_evicts_no_more(
+    api, control_plane, fastfit
+):
     shunned = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "cache"}}}
     beside = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [shunned]}}
     caches = [pod(f"cache-{at}", nodeName=f"n{at}", labels={"app": "cache"}) for at in (2, 3)]
     residents = [placed_pod(f"on-{at}", f"n{at}", f"GPU-n{at}-0", CARD) for at in range(4)]
     api.create_all([*nodes(4), *caches, *residents])
-    wait_until(lambda: len(plugin.started) == 6, "the residents to start")
     api.create_all(members("g", 2, gpus=1, affinity=beside, **URGENT))
     wait_until(lambda: len(terminating(api)) >= 2, "the evictions")
     assert terminating(api) == ["on-2", "on-3"]
@@ -69,7 +71,8 @@ def test_a_node_that_only_kube_scheduler_refuses_is_spared_and_a_restart_evicts_
     wait_until(lambda: held(fastfit) == ["default/g"] * 2, "the room to be held again")
     for name in ("on-2", "on-3"):
         api.delete("Pod", name)
-    wait_until(lambda: {"g-0", "g-1"} <= set(bound(api)), "the gang to start")
+    with DevicePlugin(control_plane):
+        wait_until(lambda: {"g-0", "g-1"} <= set(bound(api)), "the gang to start")
     assert terminating(api) == []
 
 

@@ -294,3 +294,18 @@ def test_a_gang_that_makes_no_sense_is_refused_and_spoils_no_other(notes):
 def test_a_bare_pod_must_name_its_gang():
     with pytest.raises(InvalidInputError, match=GANG):
         review(GangWorld(), pod("alone", gpus=1, annotations={SIZE: "2"}))
+
+
+def test_a_gang_is_planned_again_only_for_room_that_a_member_could_use(monkeypatch):
+    taker, small = pod("taker", CARD // 2), pod("small", 100)
+    world = GangWorld(*nodes(1), taker, small)
+    world.schedule()
+    world.put(*nodes(1, prefix="m"), *members("g", 2))
+    assert world.schedule() == {}
+    world.round()
+    with monkeypatch.context() as patch:
+        patch.setattr(world.controller.gangs, "try_start", lambda *_: pytest.fail("it was planned"))
+        world.drop("small")
+        world.round()
+    world.drop("taker")
+    assert world.round() == ["g-0", "g-1"]

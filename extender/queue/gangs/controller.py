@@ -12,6 +12,7 @@ from extender.cluster.pacing import Pacer
 from extender.core.core import Core
 from extender.ledger.records import PodRecord
 from extender.model.errors import InvalidInputError
+from extender.queue.gangs.freed import Freed
 from extender.queue.gangs.gang import INCOMPLETE, Gang
 from extender.queue.gangs.gangs import Gangs
 from extender.queue.gangs.pod_groups import PodGroups
@@ -26,6 +27,8 @@ _ROUND_SECONDS = 0.05
 # Plans that find nothing may come without end. They get a tenth of the processor, but wait a second at most.
 _REST_FACTOR = 9
 _LONGEST_REST_SECONDS = 1
+# A round that finds nothing for this long rests before it goes on.
+_STRETCH_SECONDS = 0.1
 _COUNT_SECONDS = 1
 _READ_SECONDS = 0.02
 _STATUS_SECONDS = 0.25
@@ -50,6 +53,9 @@ class GangController:
         self.statuses = Statuses(core, self.gangs, self.groups)
         for gang in list(self.gangs.all.values()):
             self.gangs.review(gang)
+        self._freed = Freed(core.reservations, self.gangs)
+        # The thread's CPU time when planning last rested.
+        self._rested = 0.0
         core.tasks += [self._plan_forever, self._wake_forever, self._count_forever]
         core.tasks += [
             partial(_repeat, self.workloads.read, _READ_SECONDS),
@@ -57,7 +63,7 @@ class GangController:
             partial(_repeat, self.statuses.write, _STATUS_SECONDS),
         ]
 
-    async def plan(self) -> None:
+    async def plan(self, rests: bool = False) -> None:
         """One round: end what is over, and try each gang for which room may have come."""
         gangs = self.gangs
         self._tend()
@@ -71,10 +77,15 @@ class GangController:
             await pacer.breathe()
             if twin := refused.get(gang.needs.likeness):
                 gang.tried, gang.reason, gang.message = room, twin.reason, twin.message
+            elif gang in gangs.waiting and not self._freed.may_help(gang):
+                gang.tried = gangs.room
             elif gang in gangs.waiting:
                 await gangs.try_start(gang, pacer)
                 if gang.needs.pods and gang.tried >= room:
                     refused[gang.needs.likeness] = gang
+                    if rests and time.thread_time() - self._rested > _STRETCH_SECONDS:
+                        await self._rest()
+                        self._tend()
 
     async def wake(self) -> None:
         """One round: have kube-scheduler try the members that would now pass."""
@@ -114,7 +125,7 @@ class GangController:
             gangs.review(gang)
 
     def _has_free_slot(self, pod: PodRecord) -> bool:
-        return not self._core.ledger.holds.get(pod.uid) and bool(self._core.reservations.slots_for(pod))
+        return not self._core.ledger.holds.get(pod.uid) and any(self._core.reservations.each_slot_for(pod))
 
     def _tend(self) -> None:
         gangs, now = self.gangs, self._core.clock()
@@ -152,10 +163,14 @@ class GangController:
 
     async def _plan_forever(self) -> None:
         while True:
-            began = time.thread_time()
-            await self.plan()
-            rest = min((time.thread_time() - began) * _REST_FACTOR, _LONGEST_REST_SECONDS)
-            await asyncio.sleep(max(rest, _ROUND_SECONDS))
+            self._rested = time.thread_time()
+            await self.plan(rests=True)
+            await self._rest()
+
+    async def _rest(self) -> None:
+        rest = min((time.thread_time() - self._rested) * _REST_FACTOR, _LONGEST_REST_SECONDS)
+        await asyncio.sleep(max(rest, _ROUND_SECONDS))
+        self._rested = time.thread_time()
 
     async def _wake_forever(self) -> None:
         while True:

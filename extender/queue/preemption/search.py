@@ -5,8 +5,7 @@ from itertools import islice
 
 from extender.cluster.pacing import Pacer
 from extender.ledger.ledger import Ledger
-from extender.ledger.records import PodRecord
-from extender.placement.domains import domains_to_try, most_copies, room_by_node
+from extender.placement.domains import domains_to_try, room_by_node
 from extender.placement.probes import without_quota
 from extender.placement.reservations import Reservations
 from extender.placement.statement import Statement
@@ -82,15 +81,10 @@ async def _room_after(
     ledger: Ledger, candidates: Candidates, want: Want, ceiling: float, pacer: Pacer
 ) -> dict[str, int]:
     """At most how many such pods each node could take once all its candidates had gone."""
-    pod: PodRecord = without_quota(want.pod)
-    leaving: dict[str, list[str]] = {}
-    for uid, node in candidates.leaving:
-        leaving.setdefault(node, []).append(uid)
-    room = {}
-    for node in want.nodes:
-        await pacer.breathe()
-        gone = [each.pod.uid for each in candidates.by_node.get(node, ()) if each.pod.priority <= ceiling]
-        statement = Statement(ledger, [(uid, node) for uid in (*gone, *leaving.get(node, ()))])
-        if statement.fits_on(pod, node):
-            room[node] = most_copies(ledger.nodes[node], statement.tally(node), pod)
-    return room
+    statement = Statement(ledger, candidates.leaving)
+    async for node in pacer.over(candidates.by_node.keys() & want.nodes.keys()):
+        for each in candidates.by_node[node]:
+            if each.pod.priority <= ceiling:
+                statement.evict(each.pod.uid, node)
+    room = await room_by_node(statement, without_quota(want.pod), pacer)
+    return {node: copies for node, copies in room.items() if node in want.nodes}
