@@ -5,12 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from extender.cluster.interface import ApiError
-from extender.cluster.kinds import NODE
+from extender.cluster.kinds import NODE, VOLCANO_POD_GROUP
 from extender.cluster.pacing import run_now
 from extender.model.membership import GANG, SIZE
 from extender.queue.preemption import search
 from tests.e2e.builders import GPU, node, pod, quota
-from tests.queue.gang_support import CARD, RACK, GangWorld, members, nodes
+from tests.queue.gang_support import CARD, RACK, GangWorld, grouped, members, nodes, pod_group
 from tests.queue.test_preemption import budget, on
 
 ON = {"enabled": True}
@@ -370,3 +370,23 @@ def test_against_a_count_of_cards(residents, priorities, surplus, size, cards, g
         assert living[name][2] or not fits(victims - {name})
     site.keep()
     assert len(started | site.schedule()) == (size if fits(up_to(5)) else 0)
+
+
+@pytest.mark.parametrize(("cards", "victims"), [(2, ["on-n0", "on-n1"]), (4, [])])
+def test_room_is_cleared_for_members_that_do_not_exist_yet(cards, victims):
+    group = pod_group("a", 1, minResources={GPU: str(cards), "cpu": "5"})
+    site = Site(*nodes(3), *filled(3), group, *grouped(group, 1, "driver", cpu="1", priority=100))
+    assert (site.schedule(), site.evictions()) == ({}, victims)
+    site.finish_off(*victims)
+    assert list(site.schedule()) == (["a-driver0"] if victims else [])
+
+
+def test_a_pod_group_with_a_minimum_for_each_task_is_evicted_only_whole():
+    def evicted_from(**spec):
+        group = pod_group("v", 1, VOLCANO_POD_GROUP, **spec)
+        return evicted(
+            counted("n", 2), group, *grouped(group, 2, gpus=1, nodeName="n"), *urgent(1), preemption=GANGS_TOO
+        )
+
+    assert evicted_from() == ["v-1"]
+    assert evicted_from(minTaskMember={"master": 1}) == ["v-0", "v-1"]

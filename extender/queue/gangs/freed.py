@@ -23,7 +23,7 @@ class Freed:
 
     def may_help(self, gang: Gang) -> bool:
         """False only if no member fits on any node that has gained room since the gang's last plan."""
-        if gang.tried == -math.inf or not gang.needs.pods:
+        if gang.tried == -math.inf or not gang.needs.pods or gang.key in self._gangs.late_rooms:
             return True
         ledger = self._keeper.ledger
         nodes = list(takewhile(lambda node: self._rooms[node] > gang.tried, reversed(self._rooms)))

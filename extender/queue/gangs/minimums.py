@@ -14,7 +14,9 @@ _CRITICAL_PRIORITY = 2_000_000_000
 
 def minimum_bound(gang: Gang) -> int:
     """How many of its members must stay for any of them to be of use."""
-    return gang.terms.size - len(gang.succeeded)
+    least = gang.terms.size - len(gang.succeeded)
+    # Where each task has a minimum of its own, a count does not say who can be spared.
+    return max(least, len(gang.bound)) if gang.group and gang.group.spec.min_task_member else least
 
 
 def leaves_a_part(gangs: Gangs, victims: Iterable[PodRecord]) -> bool:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -82,10 +83,15 @@ def members_by_kind(keeper: Reservations, gang: Gang) -> list[tuple[PodRecord, i
     """A template for each kind of pod that `plan_gang` places, and how many of them."""
     pods = gang.needs.pods
     counts = Counter(id(pod.shape) for pod in pods)
-    return [
+    found = [
         (structs.replace(pod, uid="", name=gang.title), max(counts[kind] - len(keeper.slots_for(pod)), 0))
         for kind, pod in {id(pod.shape): pod for pod in reversed(pods)}.items()
     ]
+    # `plan_gang` says why late members are no possible pods.
+    with suppress(InvalidInputError):
+        if late := stand_ins(keeper.ledger, gang, gang.needs):
+            found.append(late)
+    return found
 
 
 def is_tied(gang: Gang, pod: PodRecord) -> bool:

@@ -111,6 +111,9 @@ class GangPreemptor:
     def _is_due(self, gang: Gang) -> bool:
         if gang.reason is not NO_ROOM or gang in self._gangs.starts or not gang.needs.pods:
             return False
+        # It has room of its own that the search would take for used.
+        if gang.key in self._gangs.late_rooms:
+            return False
         resting = gang in self._efforts and self._core.clock() < self._efforts[gang].rests_until
         return not resting and self._outranks_any(gang.needs.pods[-1]) and may_preempt_as_gang(gang)
 
