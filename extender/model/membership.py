@@ -24,6 +24,7 @@ _KUEUE_PIECEMEAL = ("kueue.x-k8s.io/pod-group-fast-admission", "kueue.x-k8s.io/p
 _LWS_NAME = "leaderworkerset.sigs.k8s.io/name"
 _LWS_REPLICA = "leaderworkerset.sigs.k8s.io/group-index"
 _LWS_WORKER = "leaderworkerset.sigs.k8s.io/worker-index"
+_LWS_SIZE = "leaderworkerset.sigs.k8s.io/size"
 _LWS_EXCLUSIVE = "leaderworkerset.sigs.k8s.io/exclusive-topology"
 
 # Each in fastfit's spelling and KAI's, which bind the whole gang, and in Kueue's, which binds one template.
@@ -49,6 +50,7 @@ ANNOTATIONS = (
     *_KUEUE_PIECEMEAL,
     VOLCANO_GROUP,
     VOLCANO_ROLE,
+    _LWS_SIZE,
     *_REQUIRED,
     *_PREFERRED,
 )
@@ -73,6 +75,8 @@ class Membership(Struct, frozen=True, gc=False):
     role: str = ""
     # The other members are created only once this one is bound.
     leads: bool = False
+    # For the leader of a LeaderWorkerSet's replica: how many workers it will have.
+    workers: int = 0
 
 
 def read_membership(meta: Metadata) -> Membership | None:
@@ -103,6 +107,11 @@ def read_topology(notes: dict[str, str]) -> Membership:
     return Membership("label", "", 0, required, preferred, binds_all, problem)
 
 
+def _size(text: str) -> int:
+    """0 for what is no size."""
+    return int(text) if re.fullmatch("[0-9]{1,9}", text) and int(text) <= MAX_SIZE else 0
+
+
 def _controller(meta: Metadata) -> str:
     # A leader and its workers have different StatefulSets, and all leaders have the same.
     if _LWS_NAME in meta.labels and _LWS_REPLICA in meta.labels:
@@ -113,15 +122,23 @@ def _controller(meta: Metadata) -> str:
 def _membership(form: Format, name: str, meta: Metadata, size_key: str = "") -> Membership:
     notes = meta.annotations
     topology = read_topology(notes)
-    size, problem = 0, topology.problem
-    if size_key in notes:
-        text = notes[size_key].strip()
-        if re.fullmatch("[0-9]{1,9}", text) and 1 <= int(text) <= MAX_SIZE:
-            size = int(text)
-        else:
-            problem = f"annotation {size_key}: {quoted(text)} is not a whole number from 1 to {MAX_SIZE}"
+    text = notes.get(size_key, "").strip()
+    size, problem = _size(text), topology.problem
+    if size_key in notes and not size:
+        problem = f"annotation {size_key}: {quoted(text)} is not a whole number from 1 to {MAX_SIZE}"
     role = notes.get(VOLCANO_ROLE, "") if form == "volcano" else ""
-    leads = _LWS_EXCLUSIVE in notes and meta.labels.get(_LWS_WORKER) == "0"
+    leader = meta.labels.get(_LWS_WORKER) == "0"
+    leads = leader and _LWS_EXCLUSIVE in notes
+    workers = max(_size(notes.get(_LWS_SIZE, "")) - 1, 0) if leader else 0
     return shared(
-        structs.replace(topology, format=form, name=name, size=size, problem=problem, role=role, leads=leads)
+        structs.replace(
+            topology,
+            format=form,
+            name=name,
+            size=size,
+            problem=problem,
+            role=role,
+            leads=leads,
+            workers=workers,
+        )
     )

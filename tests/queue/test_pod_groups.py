@@ -25,6 +25,7 @@ from tests.queue.gang_support import (
     nodes,
     pod_group,
 )
+from tests.queue.test_gang_preemption import Site, filled
 
 both_kinds = pytest.mark.parametrize("kind", [POD_GROUP, VOLCANO_POD_GROUP], ids=["plugins", "volcano"])
 KAI_RACK = {"kai.scheduler/topology-required-placement": RACK}
@@ -228,6 +229,17 @@ def test_an_exclusive_leader_goes_where_its_workers_fit(spec):
     assert (world.schedule(), world.held()) == ({"a-1": kept}, [])
 
 
+@pytest.mark.parametrize("resources", [{}, {"cpu": "3"}])
+def test_workers_need_their_leaders_cards_where_the_group_names_none(resources):
+    marks = {"labels": {f"{LWS}worker-index": "0"}, "notes": {f"{LWS}size": "3"}, "gpus": 1, "cpu": "1"}
+    first, second = (pod_group(name, 1, VOLCANO_POD_GROUP, minResources=resources) for name in "ab")
+    world = GangWorld(*nodes(5), first, second, *grouped(first, 1, **marks), *grouped(second, 1, **marks))
+    assert (list(world.schedule()), len(world.held())) == (["a-0"], 2)
+    world.round()
+    world.put(*grouped(first, 2, first=1, gpus=1, cpu="1"))
+    assert (list(world.schedule("a-1", "a-2")), world.held()) == (["a-1", "a-2"], [])
+
+
 @pytest.mark.parametrize(("executors", "asks"), [(4, {"gpus": 1}), (2, {"gpus": 2})])
 def test_executors_take_the_room_that_only_min_resources_shows(executors, asks):
     group = pod_group("a", 1, minResources={GPU: "4", "cpu": "5"})
@@ -312,3 +324,20 @@ def test_a_job_set_whose_pods_are_still_being_created_does_not_start():
     assert (world.round(QUIET_SECONDS), world.schedule()) == ([], {})
     world.put(*job_of_set(group, "x", 2, 2), *job_of_set(group, "y", 2, 0))
     assert (world.round(QUIET_SECONDS), world.schedule()) == ([], {})
+
+
+@pytest.mark.parametrize(("cards", "victims"), [(2, 2), (3, 0)])
+def test_preemption_makes_room_for_late_members_too_or_evicts_nobody(cards, victims):
+    group = pod_group("a", 1, minResources={GPU: str(cards)})
+    site = Site(*nodes(2), *filled(2), group, *grouped(group, 1, gpus=1, priority=100))
+    assert (site.schedule(), len(site.evictions())) == ({}, victims)
+
+
+def test_deleting_the_group_lets_no_part_through_the_barrier():
+    group = pod_group("a", 2)
+    world = GangWorld(*nodes(2), pod_group("other", 1), group, *grouped(group, 2))
+    world.round()
+    (start,) = world.controller.gangs.starts.values()
+    world.cluster.drop(POD_GROUP, "default", "a")
+    world.round()
+    assert (start.open, world.held()) == (False, [])

@@ -141,6 +141,13 @@ class Gang:
             return max(self.missing - len(self.waiting), 0)
         return 0
 
+    @property
+    def expected(self) -> int:
+        """How many members are known to come late, be they part of the minimum or not."""
+        if self.group and len(self.waiting) + len(self.bound) == 1:
+            return max(self.late, *(each.workers for each in self._said))
+        return self.late
+
     def kind_of(self, pod: PodRecord) -> Hashable:
         """Equal for members that can stand in for each other."""
         return id(pod.shape), _role(pod) if self.group and self.group.spec.min_task_member else ""
@@ -203,13 +210,13 @@ def _needs(gang: Gang) -> Needs:
     rank = -max((pod.priority for pod in pods), default=0), min((pod.created for pod in pods), default="")
     shapes = tuple(id(pod.shape) for pod in pods)
     plain = not (gang.bound or gang.offers)
-    likeness = (gang.key.namespace, gang.terms, shapes, late, rest) if plain else gang
-    return Needs(pods, rank=rank, likeness=likeness, late=late, rest=rest)
+    likeness = (gang.key.namespace, gang.terms, shapes, gang.expected, rest) if plain else gang
+    return Needs(pods, rank=rank, likeness=likeness, late=gang.expected, rest=rest)
 
 
 def needs_of_late(gang: Gang) -> Needs:
     """For a gang whose members are all bound: what it still lacks. Raises InvalidInputError."""
-    return Needs([], late=gang.late, rest=_rest(gang, []))
+    return Needs([], late=gang.expected, rest=_rest(gang, []))
 
 
 def _minimum(gang: Gang, offered: list[PodRecord], missing: int) -> list[PodRecord]:

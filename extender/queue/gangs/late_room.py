@@ -25,7 +25,7 @@ class LateRoom:
         self._unit = "pods"
         if shape.asks:
             self._unit = shape.asks[0].resource
-        elif not gang.late:
+        elif not gang.expected:
             self._unit = min(shape.requests, key=lambda name: (name == "pods", name != "cpu"))
         self._size = shape.requests.get(self._unit, 1)
         self._expected = self._size * len(slots)

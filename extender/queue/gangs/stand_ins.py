@@ -28,7 +28,9 @@ def stand_ins(ledger: Ledger, gang: Gang, needs: Needs) -> tuple[PodRecord, int]
         return None
     member = max(needs.pods or gang.members, key=lambda pod: bool(pod.shape.asks))
     template = structs.replace(member, uid="", name=gang.title, node="", cards=())
-    if not rest and member.gang and member.gang.leads:
+    leader = member.gang is not None and bool(member.gang.leads or member.gang.workers)
+    named = gang.group.spec.min_resources if gang.group else {}
+    if leader and not named:
         return template, count
     sources = device_sources(ledger.settings)
     cards = max(rest.get(name, 0) for name in sources.count_resources)
@@ -38,10 +40,10 @@ def stand_ins(ledger: Ledger, gang: Gang, needs: Needs) -> tuple[PodRecord, int]
         ratios = [rest.get(name, 0) / size for name, size in member.shape.requests.items()]
         count = min(max(math.ceil(max(ratios)), 1), _MOST_GUESSED)
     each = {name: size // count for name, size in rest.items()}
-    if cards and gang.group:
-        # The webhook may have given the members a share that their group knows nothing of.
-        unnamed = set(sources.share_resources) - gang.group.spec.min_resources.keys()
-        each |= {name: size for name, size in member.shape.requests.items() if name in unnamed}
+    # The webhook may have added a share, and LeaderWorkerSet leaves out cards that are only limits.
+    like_member = set(sources.share_resources) if cards or leader else set()
+    like_member.update(sources.count_resources if leader else ())
+    each |= {name: size for name, size in member.shape.requests.items() if name in like_member - named.keys()}
     limits: dict[str, Quantity] = {
         name: f"{size}m" if name == "cpu" else str(size) for name, size in each.items() if size
     }

@@ -19,7 +19,7 @@ class Start:
         # Enough members have reached bind, and they may all go on.
         self.open = False
         # The members that it does not wait for.
-        self._late = gang.needs.late
+        self._late = gang.late
         self._by_kind = {gang.kind_of(pod): index for index, pod in enumerate(kinds)}
         # A pod's shape changes once it is bound.
         self._by_uid: dict[str, int | None] = {}
@@ -42,7 +42,8 @@ class Start:
 
     def review(self) -> None:
         """Open the barrier if enough members are at it, or have been bound by another scheduler."""
-        if self._decided.is_set() or len(self._arrived) < self.missing:
+        # A gang whose PodGroup has been deleted has no size, and so would lack nobody.
+        if self._decided.is_set() or not self.gang.terms.size or len(self._arrived) < self.missing:
             return
         if len(self._arrived & self.gang.waiting.keys()) >= self.missing:
             self.open = True
