@@ -57,6 +57,7 @@ class BindWatch:
         query = "watch=true&resourceVersion=0&fieldSelector=spec.nodeName!%3D"
         self._path = f"/api/v1/namespaces/{namespace}/pods?{query}"
         self._open = threading.Event()
+        self._closing = False
 
     def __enter__(self):
         self._thread = threading.Thread(target=self._follow, daemon=True)
@@ -65,6 +66,7 @@ class BindWatch:
         return self
 
     def __exit__(self, *_):
+        self._closing = True
         # Closing does not wake a reader, which would then take the data of the next socket with that number.
         with suppress(OSError):
             socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
@@ -78,13 +80,19 @@ class BindWatch:
         return (count - 1) / (times[count - 1] - times[0])
 
     def _follow(self):
+        # The API server ends a watch that falls behind. The next one begins with the pods that it missed.
+        while not self._closing:
+            self._watch()
+
+    def _watch(self):
         try:
             with self._client.stream("GET", self._path) as response:
                 self._socket = response.extensions["network_stream"].get_extra_info("socket")
                 self._open.set()
-                for line in response.iter_lines():
+                for line in () if self._closing else response.iter_lines():
                     assert not line.startswith('{"type":"ERROR"'), line
                     if line.startswith('{"type":"ADDED"'):
                         self.times.setdefault(_NAME.search(line)[1], time.perf_counter())
         except httpx.TransportError:
+            self._closing = True
             self._open.set()

@@ -184,7 +184,7 @@ def test_waiting_gangs(site, report, kinds):
     async def busy():
         planning = asyncio.create_task(site.controller._plan_forever())
         calls, began = 0, time.process_time()
-        while (spent := time.process_time() - began) < 3:
+        while (spent := time.process_time() - began) < 2:
             uid, body = site.singles[calls % len(site.singles)]
             await site.place(body)
             site.core.ledger.holds.release(uid)

@@ -54,7 +54,7 @@ class GangController:
         for gang in list(self.gangs.all.values()):
             self.gangs.review(gang)
         self._freed = Freed(core.reservations, self.gangs)
-        # The thread's CPU time when planning last rested.
+        # When planning last rested. Time by the clock keeps its share the same on a throttled processor.
         self._rested = 0.0
         core.tasks += [self._plan_forever, self._wake_forever, self._count_forever]
         core.tasks += [
@@ -73,19 +73,26 @@ class GangController:
         gangs.serve_first()
         pacer, room = Pacer(), gangs.room
         refused: dict[Hashable, Gang] = {}
+        # By likeness, a serial number from which on the room that came is of no use to such gangs.
+        useless: dict[Hashable, float] = {}
         for gang in gangs.due():
             await pacer.breathe()
-            if twin := refused.get(gang.needs.likeness):
+            likeness = gang.needs.likeness
+            if twin := refused.get(likeness):
                 gang.tried, gang.reason, gang.message = room, twin.reason, twin.message
-            elif gang in gangs.waiting and not self._freed.may_help(gang):
-                gang.tried = gangs.room
-            elif gang in gangs.waiting:
+            elif gang not in gangs.waiting:
+                continue
+            elif gang.tried >= useless.get(likeness, math.inf):
+                gang.tried = max(gang.tried, room)
+            elif not self._freed.may_help(gang):
+                useless[likeness], gang.tried = gang.tried, room
+            else:
                 await gangs.try_start(gang, pacer)
                 if gang.needs.pods and gang.tried >= room:
                     refused[gang.needs.likeness] = gang
-                    if rests and time.thread_time() - self._rested > _STRETCH_SECONDS:
-                        await self._rest()
-                        self._tend()
+            if rests and gang not in gangs.starts and time.monotonic() - self._rested > _STRETCH_SECONDS:
+                await self._rest()
+                self._tend()
 
     async def wake(self) -> None:
         """One round: have kube-scheduler try the members that would now pass."""
@@ -163,14 +170,14 @@ class GangController:
 
     async def _plan_forever(self) -> None:
         while True:
-            self._rested = time.thread_time()
+            self._rested = time.monotonic()
             await self.plan(rests=True)
             await self._rest()
 
     async def _rest(self) -> None:
-        rest = min((time.thread_time() - self._rested) * _REST_FACTOR, _LONGEST_REST_SECONDS)
+        rest = min((time.monotonic() - self._rested) * _REST_FACTOR, _LONGEST_REST_SECONDS)
         await asyncio.sleep(max(rest, _ROUND_SECONDS))
-        self._rested = time.thread_time()
+        self._rested = time.monotonic()
 
     async def _wake_forever(self) -> None:
         while True:
