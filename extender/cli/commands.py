@@ -167,6 +167,14 @@ def claims(
 
 
 @with_source
+def queue(source: Source, namespace: OnlyNamespace = None, output: Output = None) -> None:
+    """Show the waiting GPU pods and gangs in order, with what each waits for."""
+    from extender.cli.queue import queue
+
+    _finish(queue(source, namespace, output))
+
+
+@with_source
 def snapshot(
     source: Source,
     file: Annotated[Path | None, Argument(help="Default: standard output.", show_default=False)] = None,

@@ -52,7 +52,14 @@ def make_command(completion: bool = True) -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["--help", "-h"]},
     )
-    for command in (commands.top, commands.explain, commands.admit, commands.claims, commands.snapshot):
+    for command in (
+        commands.top,
+        commands.explain,
+        commands.queue,
+        commands.admit,
+        commands.claims,
+        commands.snapshot,
+    ):
         app.command(cls=Command, rich_help_panel=_ASK)(command)
     for command in (serve, scheduler_config, commands.render, remove_finalizers):
         app.command(cls=Command, rich_help_panel=_RUN)(command)

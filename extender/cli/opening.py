@@ -21,6 +21,7 @@ from extender.model.errors import InvalidInputError, naming
 from extender.runtime.runtime import Runtime
 from extender.runtime.sources import DEMO
 from extender.server.app import make_app
+from extender.settings import Settings
 
 # An account that may not list one of these still gets an answer, and is told what that leaves out.
 _DISPENSABLE = {
@@ -28,6 +29,7 @@ _DISPENSABLE = {
     kinds.NAMESPACE: "namespaces' labels and default shares are not known",
     kinds.APP: "reservations, if there are any, are not counted",
 }
+_FOR_THE_QUEUE = {kinds.JOB: "the queue does not know their deadlines"}
 _NO_OBJECT = "fastfit.dev/matches-nothing"
 _REDRAW_SECONDS = 0.1
 
@@ -55,7 +57,7 @@ async def asking(
                 terminal.note(f"{source.snapshot} has no nodes; `fastfit snapshot` saves all that is needed")
             yield in_process(make_app(runtime))
             return
-        runtime = Runtime(await _narrowed(cluster, needs), settings)
+        runtime = Runtime(await _narrowed(cluster, needs, settings), settings)
         if scaling:
             # Scaling promises no room, so it need not wait to be the leader, and a server stays the only one.
             runtime.core.gate.granting_when.clear()
@@ -105,18 +107,19 @@ async def opened(source: Source, writable: bool = False) -> AsyncIterator[Cluste
         await cluster.close()
 
 
-async def _narrowed(cluster: Cluster, needs: Collection[Kind]) -> Cluster:
+async def _narrowed(cluster: Cluster, needs: Collection[Kind], settings: Settings) -> Cluster:
     """RBAC refuses a kind before the API server would say that it has no such CRD, so ask first."""
+    dispensable = _DISPENSABLE if settings.queue.patience_seconds is None else _DISPENSABLE | _FOR_THE_QUEUE
     with terminal.progress("Connecting"):
-        refused = [kind for kind in dict.fromkeys((*needs, *_DISPENSABLE)) if await _refused(cluster, kind)]
+        refused = [kind for kind in dict.fromkeys((*needs, *dispensable)) if await _refused(cluster, kind)]
     if missing := ", ".join(resource_name(kind) for kind in refused if kind in needs):
         raise InvalidInputError(
             f"this account may not list {missing}; grant it get and list on them in a ClusterRole, "
             "or ask a running fastfit with --server"
         )
     for kind in refused:
-        terminal.note(f"this account may not list {resource_name(kind)}, so {_DISPENSABLE[kind]}", "warning")
-    followed = {*ESSENTIAL, *needs, *_DISPENSABLE} - {*refused}
+        terminal.note(f"this account may not list {resource_name(kind)}, so {dispensable[kind]}", "warning")
+    followed = {*ESSENTIAL, *needs, *dispensable} - {*refused}
     narrowed: Cluster = _Narrowed(cluster, followed)  # type: ignore[assignment]
     return narrowed
 

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from extender.replay.experiment import Run
     from extender.replay.trace import Trace
 
+_SEEDS = 3
+
 _Results = dict[str, dict[str, list["Run"]]]
 
 
@@ -26,12 +28,40 @@ def replay(
     policy: Annotated[
         list[str] | None, Option(help="May be repeated. Default: every policy.", metavar="NAME")
     ] = None,
-    seeds: Annotated[int, Option(min=1, help="Runs to average over.", metavar="N")] = 3,
+    seeds: Annotated[int, Option(min=1, help="Runs to average over.", metavar="N")] = _SEEDS,
     churn: Annotated[bool, Option("--churn", help="Let pods leave, and measure the steady state.")] = False,
     plot: Annotated[Path | None, Option(help="Write an SVG plot here.", metavar="FILE")] = None,
+    jobs: Annotated[
+        Path | None, Option(help="Run this trace of jobs through the queue instead.", metavar="FILE")
+    ] = None,
+    node_count: Annotated[
+        int | None, Option(min=1, max=10_000, help="With --jobs: how many nodes of 8 cards.", metavar="N")
+    ] = None,
+    config: Annotated[
+        Path | None, Option(help="With --jobs: settings. Default: a patience of one day.", metavar="FILE")
+    ] = None,
+    schedule: Annotated[
+        Path | None, Option(help="With --jobs: write when and where each job ran.", metavar="FILE")
+    ] = None,
     output: Output = None,
 ) -> None:
-    """Measure how much GPU each policy allocates when pods ask for 130% of it."""
+    """Measure how much GPU each policy allocates at 130% demand, or how long a trace's jobs wait."""
+    for flag, path in (("--plot", plot), ("--schedule", schedule)):
+        if path and (path.is_dir() or not path.parent.is_dir()):
+            raise InvalidInputError(f"{flag}: {path} is not a file in a folder that exists")
+        if path and path.resolve() in (each.resolve() for each in (jobs, config) if each):
+            raise InvalidInputError(f"{flag}: {path} is an input, and would be overwritten")
+    if jobs:
+        from extender.cli.replay_jobs import replay_job_trace
+
+        if trace or nodes or policy or churn or seeds != _SEEDS:
+            raise InvalidInputError("--jobs goes with no pod list, --nodes, --policy, --seeds or --churn")
+        if node_count is None:
+            raise InvalidInputError("--jobs needs --node-count, the number of nodes of 8 cards")
+        replay_job_trace(jobs, node_count, config, schedule, plot, output)
+        return
+    if node_count or config or schedule:
+        raise InvalidInputError("--node-count, --config and --schedule need --jobs")
     from extender.replay.trace import generated_trace, read_traces
     from extender.settings.gpu import PolicyName
 
@@ -42,8 +72,6 @@ def replay(
             raise InvalidInputError(f"--policy: {quoted(name)} is not one of {', '.join(known)}")
     if nodes and not trace:
         raise InvalidInputError("--nodes needs a pod list to go with it")
-    if plot and (plot.is_dir() or not plot.parent.is_dir()):
-        raise InvalidInputError(f"--plot: {plot} is not a file in a folder that exists")
     results = _run(read_traces(trace, nodes) if trace else [generated_trace()], policies, seeds, churn)
     _print(results, output)
     if plot:

@@ -42,10 +42,10 @@ _POD_SPEC = _keep(
     volumes=_keep(persistentVolumeClaim=_keep("claimName"), ephemeral=_keep()),
 )
 # A condition's message, like that of an ended container, can quote a command or its output.
-_CONDITIONS = _keep("type status reason")
+_CONDITIONS = _keep("type status reason lastTransitionTime")
 _CONTAINER_STATUS = _keep("name resources allocatedResources", state=_keep(terminated=_keep("exitCode")))
 _POD_STATUS = _keep(
-    "phase nominatedNodeName",
+    "phase startTime nominatedNodeName",
     conditions=_CONDITIONS,
     containerStatuses=_CONTAINER_STATUS,
     initContainerStatuses=_CONTAINER_STATUS,
@@ -53,12 +53,15 @@ _POD_STATUS = _keep(
 )
 _CLAIM_SPEC = _keep("volumeName storageClassName resources")
 _WORKLOAD_SPEC = _keep(
-    "replicas selector strategy updateStrategy ordinals parallelism completions suspend",
+    "replicas selector strategy updateStrategy ordinals parallelism completions suspend "
+    "activeDeadlineSeconds",
     template=_keep(metadata=_METADATA, spec=_POD_SPEC),
     volumeClaimTemplates=_keep(metadata=_METADATA, spec=_CLAIM_SPEC),
 )
-_WORKLOAD = _keep(spec=_WORKLOAD_SPEC, status=_keep("desiredNumberScheduled", conditions=_CONDITIONS))
 _POD_GROUP = _keep("spec", status=_keep("phase running succeeded failed"))
+_WORKLOAD = _keep(
+    spec=_WORKLOAD_SPEC, status=_keep("desiredNumberScheduled startTime", conditions=_CONDITIONS)
+)
 _SAVED: dict[Kind, _Fields] = {
     kinds.NODE: _keep(spec=_keep("unschedulable taints"), status=_keep("allocatable capacity")),
     kinds.POD: _keep(spec=_POD_SPEC, status=_POD_STATUS),

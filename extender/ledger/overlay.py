@@ -75,6 +75,17 @@ class Overlay:
     def unweighed(self) -> list[str]:
         return [node for node, change in self._changes.items() if change.weighed is None]
 
+    def loads_beside(self, other: "Overlay", only: str | None = None) -> list[Load]:
+        """The same, with the changes of both."""
+        both = Overlay(self._books)
+        for node in self._changes.keys() | other._changes.keys() if only is None else [only]:
+            own, theirs = self._changes.get(node), other._changes.get(node)
+            if own and theirs:
+                both._changes[node] = _Change(own.pods | theirs.pods)
+            elif change := own or theirs:
+                both._changes[node] = change
+        return both.loads()
+
     def _weigh(self, node: str) -> tuple[Tally, Load]:
         change, version = self._changes[node], self._books.accounts[node].version
         if change.weighed is None or change.version != version:

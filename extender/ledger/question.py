@@ -8,6 +8,7 @@ import msgspec
 from _fastfit import fit
 from _fastfit.names import Offer as Offer
 from _fastfit.query import Query
+from _fastfit.table import Load
 from _fastfit.verdicts import Verdicts as Verdicts
 from extender.devices.cards import Assignment, Share
 from extender.ledger.ledger import Ledger
@@ -63,7 +64,7 @@ class Question:
     def scan(self, offer: Offer, scored: bool = False, last_resorts: Set[str] = frozenset()) -> Verdicts:
         """A pod with cards is kept from `last_resorts` while any other node fits."""
         table = self._ledger.books.table
-        return fit.scan(table, self._query, offer, self._overlay.loads(), scored, last_resorts)
+        return fit.scan(table, self._query, offer, self._loads(), scored, last_resorts)
 
     def most_copies(self, offer: Offer) -> dict[str, int]:
         """For each node that fits the pod, an upper bound on how many such pods it could take."""
@@ -74,7 +75,7 @@ class Question:
 
         Cards that it was `promised` there are kept if they still serve.
         """
-        table, loads = self._ledger.books.table, self._overlay.loads(node)
+        table, loads = self._ledger.books.table, self._loads(node)
         verdict, cards = fit.assign(table, self._build(promised) if promised else self._query, node, loads)
         if verdict and promised:
             verdict, cards = fit.assign(table, self._query, node, loads)
@@ -105,6 +106,10 @@ class Question:
         return describe(
             verdict, self.pod.shape, self._query, lambda row: books.nodes[books.table.name_at(row)].problem
         )
+
+    def _loads(self, only: str | None = None) -> list[Load]:
+        kept = self.pod.kept_room
+        return self._overlay.loads(only) if kept is None else self._overlay.loads_beside(kept, only)
 
     def _build(self, promised: Assignment = ()) -> Query:
         return build_query(self.pod.shape, self._ledger.settings, self._room, promised, self._as_kubelet)

@@ -8,6 +8,19 @@ from _fastfit.query import Query
 from extender.ledger.shapes import Shape
 from extender.model.wording import counted
 
+# Reasons that end when pods do, from the nearest miss to the farthest.
+PASSING = (
+    "ResourceQuotaNotFit",
+    "CardsInsufficientForPod",
+    "NumaNotFit",
+    "SearchLimitReached",
+    "UnifiedMemoryInsufficient",
+    "ExclusiveDeviceAllocateConflict",
+    "CardInsufficientCore",
+    "CardInsufficientMemory",
+    "CardTimeSlicingExhausted",
+)
+
 
 class Reason(NamedTuple):
     # One word that programs and metrics can match on.
@@ -19,6 +32,11 @@ class Reason(NamedTuple):
     resource: str = ""
     # The node's cards are the cause.
     about_cards: bool = False
+
+    @property
+    def passes(self) -> bool:
+        """Whether it ends when other pods do."""
+        return self.resolvable or self.name in PASSING
 
 
 def _cards(name: str, text: str) -> Reason:

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
@@ -15,7 +16,11 @@ from extender.model.membership import Membership, read_membership
 from extender.model.objects import Metadata, Node, Pod, Taint
 from extender.model.requests import counts
 from extender.model.sharing import shared
+from extender.model.timing import NO_TIMING, Timing, read_timing
 from extender.settings.gpu import GpuSettings
+
+if TYPE_CHECKING:
+    from extender.ledger.overlay import Overlay
 
 _GROUP_LABELS = ("scheduling.x-k8s.io/pod-group", "pod-group.scheduling.sigs.k8s.io")
 _CRITICAL_CLASSES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
@@ -61,6 +66,9 @@ class PodRecord(Struct, frozen=True, gc=False):
     nominated: str = ""
     # It is in a gang, and kube-scheduler has chosen it as a victim.
     preempted: bool = False
+    timing: Timing = NO_TIMING
+    # While it is being placed: the room that it must leave for work that is ahead of it.
+    kept_room: "Overlay | None" = None
 
     @property
     def full_name(self) -> str:
@@ -87,7 +95,7 @@ class PodRecord(Struct, frozen=True, gc=False):
         return self.deleted is not None and _seconds_since(self.deleted, now) > _STUCK_SECONDS
 
     def placed(self, node: str, cards: Assignment) -> "PodRecord":
-        return msgspec.structs.replace(self, node=node, cards=cards)
+        return msgspec.structs.replace(self, node=node, cards=cards, kept_room=None)
 
     def charges_like(self, other: "PodRecord") -> bool:
         return (self.node, self.cards, self.inits_done, self.namespace, self.shape) == (
@@ -157,6 +165,7 @@ def read_pod(pod: Pod, shapes: Shapes, placing: bool = False) -> PodRecord:
         turned_away=bool(false) and any(each.type == "PodScheduled" for each in false),
         static="kubernetes.io/config.mirror" in meta.annotations
         or meta.annotations.get("kubernetes.io/config.source", "api") != "api",
+        timing=read_timing(pod),
         gang=gang,
         in_group=bool(gang or spec.scheduling_group.pod_group_name)
         or not meta.labels.keys().isdisjoint(_GROUP_LABELS),

@@ -185,6 +185,7 @@ class Condition(Shaped, frozen=True):
     status: str = ""
     reason: str = ""
     message: str = ""
+    last_transition_time: str | None = None
 
 
 class Termination(Shaped, frozen=True):

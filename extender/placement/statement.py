@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from msgspec import structs
+
 from extender.cluster.pacing import Pacer
 from extender.devices.cards import Assignment
 from extender.ledger.ledger import Ledger
@@ -72,6 +74,10 @@ class Statement:
                 self._overlay.undo(*step.key)
             else:
                 self._apply(step.earlier)
+
+    def ahead_of(self, pod: PodRecord) -> PodRecord:
+        """The pod, such that every question about it counts what this statement has placed as taken."""
+        return structs.replace(pod, kept_room=self._overlay)
 
     def question(self, pod: PodRecord, as_kubelet: bool = False) -> Question:
         """Valid until the next await, or the next change to this statement."""

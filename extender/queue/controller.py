@@ -1,4 +1,4 @@
-"""Looks after pods that fastfit turned away: retries, preemption and gangs.
+"""Looks after pods that fastfit turned away: retries, preemption, gangs and the queue.
 
 kube-scheduler retries such a pod when the cluster changes, or after five minutes. It cannot see a hold
 expire, and it may retry before the ledger has seen the same change. A write to the pod makes it try again.
@@ -6,6 +6,7 @@ expire, and it may retry before the ledger has seen the same change. A write to 
 
 import asyncio
 import logging
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 from prometheus_client import Counter, Gauge
@@ -14,9 +15,16 @@ from extender.cluster.interface import ApiError
 from extender.cluster.kinds import POD
 from extender.core.core import Core
 from extender.ledger.records import PodRecord
+from extender.model.standing import Standing
+from extender.model.visibility import Sees
 from extender.queue.gangs.controller import GangController
 from extender.queue.gangs.gang import Gang
 from extender.queue.gangs.minimums import veto_for
+from extender.queue.line.controller import QueueController
+from extender.queue.line.publisher import Publisher
+from extender.queue.line.queue import Queue
+from extender.queue.line.survey import Survey
+from extender.queue.line.work import Work
 from extender.queue.new_room import NewRoom
 from extender.queue.preemption.gang_planner import GangPlanner
 from extender.queue.preemption.nominations import Nominations
@@ -30,6 +38,7 @@ RETRIED = "fastfit.dev/retried-at"
 
 _ROUND_SECONDS = 0.5
 _WAKES_PER_ROUND = 10
+_KINDS_IN_A_GLANCE = 32
 
 
 class Waiting:
@@ -51,10 +60,25 @@ class Waiting:
         self.nominations = Nominations(core)
         self.gangs = GangController(core, self._wake)
         core.scheduler.vetoes.append(veto_for(self.gangs.gangs, core.ledger))
+        self.queue = Queue(core, self.gangs.gangs, self._eviction_rule)
         self.preemptor: Preemptor | None = None
         if core.settings.preemption.enabled:
-            self.preemptor = Preemptor(core, self._wake, self.gangs.gangs, self._wake_members)
+            self.preemptor = Preemptor(core, self._wake, self.gangs.gangs, self._wake_members, self.queue)
+        self.queue_controller = QueueController(core, self.queue, self._wake)
+        self.publisher = Publisher(core, self.survey, self._has_queue)
         core.tasks.append(self._retry_forever)
+
+    async def glance(self) -> Survey:
+        """For a caller that will ask about a few pods only."""
+        return await Survey(self._core, self.gangs.gangs, self.queue).take(_KINDS_IN_A_GLANCE)
+
+    async def survey(self) -> Survey:
+        return await Survey(self._core, self.gangs.gangs, self.queue).take()
+
+    async def standing(self, pod: PodRecord, sees: Sees) -> Standing | None:
+        if not (pod.shape.asks or pod.gang) or self._core.ledger.pods.get(pod.uid, pod).node:
+            return None
+        return await (await self.glance()).of_pod(pod, sees)
 
     async def retry(self) -> None:
         """One round: wake the pods for which room has come."""
@@ -93,6 +117,14 @@ class Waiting:
         while True:
             await asyncio.sleep(_ROUND_SECONDS)
             await self.retry()
+
+    def _has_queue(self) -> bool:
+        return self.queue.patience is not None or bool(self.gangs.gangs.waiting)
+
+    def _eviction_rule(self, work: Work) -> Callable[[PodRecord], bool]:
+        if self.preemptor is None or work.gang is not None:
+            return lambda _: False
+        return self.preemptor.eviction_rule(work.pods[0])
 
     def _was_turned_away(self, pod: PodRecord) -> bool:
         # Where fastfit extends the default scheduler, that one's GPU pods come here too.

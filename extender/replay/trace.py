@@ -102,21 +102,25 @@ def _read_pods(path: Path) -> list[TracePod]:
 
 
 def _rows(path: Path, numbers: tuple[str, ...], optional_text: str) -> Iterator[tuple[list[int], str]]:
+    for where, row in read_rows(path, numbers):
+        yield [whole_number(row[column], column, where) for column in numbers], row.get(optional_text, "")
+
+
+def read_rows(
+    path: Path, required: tuple[str, ...], optional: tuple[str, ...] = ()
+) -> Iterator[tuple[str, dict[str, str]]]:
+    """Yield where each row starts, and its cells by column. Those that a short row lacks are empty."""
     header: list[str] = []
     for where, cells in _records(path):
         if not header:
             header = [cell.lower() for cell in cells]
-            for column in numbers:
+            for column in (*required, *(each for each in optional if each in header)):
                 if header.count(column) != 1:
                     raise InvalidInputError(f"{where}: expected one column named {column}")
         elif any(cells[len(header) :]):
             raise InvalidInputError(f"{where}: {len(cells)} cells, but the header has {len(header)}")
         else:
-            row = dict(zip(header, cells, strict=False))
-            yield (
-                [_number(row.get(column, ""), column, where) for column in numbers],
-                row.get(optional_text, ""),
-            )
+            yield where, dict.fromkeys(header, "") | dict(zip(header, cells, strict=False))
 
 
 def _records(path: Path) -> Iterator[tuple[str, list[str]]]:
@@ -144,8 +148,8 @@ def _records(path: Path) -> Iterator[tuple[str, list[str]]]:
         yield where, [cell.strip() for cell in cells]
 
 
-def _number(text: str, column: str, where: str) -> int:
-    most = _MOST.get(column, _MOST_OTHERWISE)
+def whole_number(text: str, column: str, where: str, most: int = 0) -> int:
+    most = most or _MOST.get(column, _MOST_OTHERWISE)
     if not _NUMBER.fullmatch(text) or not (value := float(text)).is_integer() or value > most:
         raise InvalidInputError(f"{where}: {column} is {quoted(text)}; expected a whole number up to {most}")
     return int(value)

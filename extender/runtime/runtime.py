@@ -39,4 +39,4 @@ class Runtime:
             made = await self.apps.preview(pod, beside, sees)
             return Created(made.template, [Cause(f.reason, f.message) for f in made.failures], made.doubts)
 
-        return await explain_pod(self.core, create, pod, sees)
+        return await explain_pod(self.core, create, pod, sees, self.waiting.standing)

@@ -16,6 +16,7 @@ from extender.model.decoding import convert, tidy
 from extender.model.errors import InvalidInputError, quoted
 from extender.model.membership import Format, read_membership
 from extender.model.objects import Metadata, Pod, Present, Shaped
+from extender.model.timing import runtime_problem
 from extender.settings import Settings
 from extender.settings.webhook import WebhookSettings
 
@@ -126,6 +127,8 @@ def mutate(
         return Mutation(pod)
     minimum = minimum_card_memory(read.metadata.annotations)
     warnings = read_selection(read.metadata.annotations, settings.gpu).warnings
+    if problem := runtime_problem(read.metadata.annotations):
+        warnings = (*warnings, problem)
     return Mutation(pod, warnings, sources.read_asks(convert(pod, Pod, "pod").spec, minimum))
 
 

@@ -8,6 +8,7 @@ from extender.settings.apps import AppSettings
 from extender.settings.gangs import GangSettings
 from extender.settings.gpu import GpuSettings
 from extender.settings.preemption import PreemptionSettings
+from extender.settings.queue import QueueSettings
 from extender.settings.render import Overcommit, RenderSettings
 from extender.settings.scheduling import SchedulingSettings
 from extender.settings.section import Section
@@ -27,6 +28,7 @@ class Settings(Section, frozen=True):
     scheduling: SchedulingSettings = SchedulingSettings()
     preemption: PreemptionSettings = field(default_factory=PreemptionSettings)
     gangs: GangSettings = field(default_factory=GangSettings)
+    queue: QueueSettings = QueueSettings()
     webhook: WebhookSettings = field(default_factory=WebhookSettings)
     apps: AppSettings = field(default_factory=AppSettings)
     overcommit: Overcommit = field(default_factory=Overcommit)

@@ -46,6 +46,10 @@ rules:
   # Snapshots.
   - {apiGroups: [batch], resources: [cronjobs], verbs: [list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+  {{- if ne (toString (dig "queue" "patienceSeconds" "" .Values.settings) | replace "<nil>" "") "" }}
+  # The queue reads Jobs' deadlines.
+  - {apiGroups: [batch], resources: [jobs], verbs: [watch]}
+  {{- end }}
   {{- if dig "preemption" "enabled" false .Values.settings }}
   # Preemption.
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}

@@ -179,7 +179,7 @@ def test_a_tenant_sees_their_own_names_and_an_administrator_all(world, path):
     assert SECRET in world.admin.request(method, path, json=body).text
 
 
-@pytest.mark.parametrize("path", ["/", "/v1/pods/waiting"])
+@pytest.mark.parametrize("path", ["/", "/v1/pods/waiting", "/v1/queue"])
 def test_a_tenant_sees_only_their_own_waiting_pods(world, path):
     seen = world.tenant.get(path).text
     assert "our-waiting" in seen and SECRET not in seen

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from typing import Protocol
 
 from msgspec import structs
 
@@ -10,6 +11,7 @@ from extender.core.core import Core
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
 from extender.placement.slots import Slot
+from extender.placement.statement import Statement
 from extender.queue.gangs.gang import INCOMPLETE, NO_ROOM, STARTING, Gang, GangKey, key_of
 from extender.queue.gangs.late_room import LateRoom, recover_late_room
 from extender.queue.gangs.planning import is_tied, plan_gang, required_value
@@ -22,6 +24,14 @@ from extender.scheduling.scheduler import Decision, Holdback
 _RESERVED_SECONDS = 600
 # A verb waits while gangs of this many pods in all are planned. The controller does the rest.
 _PODS_PER_VERB = 128
+
+
+class Turns(Protocol):
+    """The queue, which starts the gangs that it orders."""
+
+    def orders(self, gang: Gang) -> bool: ...
+
+    def take_turn(self, gang: Gang) -> None: ...
 
 
 class Gangs:
@@ -45,6 +55,7 @@ class Gangs:
         self.held_back: dict[Gang, set[str]] = {}
         # Grows whenever a node may have more room.
         self.room = 0
+        self.turns: Turns | None = None
         self._core = core
         self._keeper = core.reservations
         # These come before any other pod: the bound members that have just left, and gangs in mid-start.
@@ -67,14 +78,16 @@ class Gangs:
     def due(self) -> list[Gang]:
         """The gangs that may fit now though they did not before, in the order in which they are served."""
         found = [gang for gang in self.waiting if gang.tried < self.room and gang not in self.starts]
+        if self.turns is not None:
+            found = [gang for gang in found if not self.turns.orders(gang)]
         return sorted(found, key=lambda gang: (not gang.bound, gang.needs.rank, gang.key))
 
-    async def try_start(self, gang: Gang, pacer: Pacer) -> None:
-        """Reserve room for its minimum if there is any, or else note why not."""
+    async def try_start(self, gang: Gang, pacer: Pacer, ahead: Statement | None = None) -> None:
+        """Reserve room for its minimum if there is any beside that of work `ahead`, or note why not."""
         needs, room = gang.needs, self.room
         kept = self.late_rooms.get(gang.key)
         gone = kept.charges() if kept else []
-        plan = await plan_gang(self._keeper, gang, pacer, gone) if needs.pods else needs.message
+        plan = await plan_gang(self._keeper, gang, pacer, gone, kept=ahead) if needs.pods else needs.message
         if gang.needs is not needs or gang in self.starts or self._core.gate.why_not_granting():
             return
         if isinstance(plan, str):
@@ -183,7 +196,7 @@ class Gangs:
             # The watch has yet to show it, or it exists nowhere.
             return pod if pod.gang.size == 1 else Holdback(INCOMPLETE)
         if self.has_started(gang) or pod.uid in gang.bound:
-            pod = self._within_topology(gang, pod)
+            pod = self.within_topology(gang, pod)
             if (kept := self.late_rooms.get(gang.key)) and pod.uid in gang.waiting:
                 kept.make_way(pod)
             return pod
@@ -197,6 +210,9 @@ class Gangs:
 
     def _try_in_turn(self, gang: Gang) -> None:
         """Planning it here spares its members one refusal each. Gangs that rank above it go first."""
+        if self.turns is not None and self.turns.orders(gang):
+            self.turns.take_turn(gang)
+            return
         budget = _PODS_PER_VERB
         for each in self.due() if gang.needs.pods else [gang]:
             budget -= max(len(each.needs.pods), 1)
@@ -206,7 +222,7 @@ class Gangs:
             if each is gang:
                 return
 
-    def _within_topology(self, gang: Gang, pod: PodRecord) -> PodRecord:
+    def within_topology(self, gang: Gang, pod: PodRecord) -> PodRecord:
         value = required_value(self._core.ledger, gang)
         if value is None or not is_tied(gang, pod):
             return pod

@@ -35,9 +35,14 @@ class GangPlan(NamedTuple):
 
 
 async def plan_gang(
-    keeper: Reservations, gang: Gang, pacer: Pacer, gone: Sequence[ChargeKey] = (), needs: Needs | None = None
+    keeper: Reservations,
+    gang: Gang,
+    pacer: Pacer,
+    gone: Sequence[ChargeKey] = (),
+    needs: Needs | None = None,
+    kept: Statement | None = None,
 ) -> GangPlan | str:
-    """Return the plan, or why there is none. It may count on the room of `gone`."""
+    """Return the plan, or why there is none. It counts on the room of `gone`, and leaves that of `kept`."""
     needs = needs or gang.needs
     ledger, pods = keeper.ledger, needs.pods
     kinds = list({gang.kind_of(pod): pod for pod in reversed(pods)}.values())
@@ -51,6 +56,8 @@ async def plan_gang(
             wanted.append(late[1])
     except InvalidInputError as error:
         return f"its PodGroup's minResources fit no pod: {error}"
+    if kept is not None:
+        templates = [kept.ahead_of(pod) for pod in templates]
     tied = [is_tied(gang, pod) for pod in templates]
     why = ""
     for domain in await _domains(Statement(ledger, gone), gang, templates, wanted, tied, pacer):

@@ -1,7 +1,7 @@
 """Plans a preemption: the node, and the pods to evict from it. It writes nothing."""
 
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import field
@@ -16,6 +16,13 @@ from extender.placement.victims import Victim, bound_pods, cheapest_victims, cos
 
 # Nodes with a plan that are compared, the most promising first.
 _COMPARED = 32
+
+# Whether the second pod may be evicted for the first though its priority is no lower.
+Forfeits = Callable[[PodRecord, PodRecord], bool]
+
+
+def never(preemptor: PodRecord, victim: PodRecord) -> bool:
+    return False
 
 
 class _BudgetSpec(Shaped, frozen=True):
@@ -100,12 +107,18 @@ class Planner:
     """`evicted` pods count as leaving before the watch shows it, and `spared` ones are never chosen."""
 
     def __init__(
-        self, ledger: Ledger, budgets: Budgets, evicted: Container[str] = (), spared: Container[str] = ()
+        self,
+        ledger: Ledger,
+        budgets: Budgets,
+        evicted: Container[str] = (),
+        spared: Container[str] = (),
+        forfeits: Forfeits = never,
     ) -> None:
         self._ledger = ledger
         self.budgets = budgets
         self._evicted = evicted
         self._spared = spared
+        self._forfeits = forfeits
         self._pacer = Pacer()
 
     async def plan(self, pod: PodRecord, nodes: Mapping[str, Sequence[str]]) -> Plan | None:
@@ -148,7 +161,7 @@ class Planner:
             leaving = self.is_leaving(other)
             if leaving and uses:
                 return float("-inf"), 0
-            if leaving or other.priority < pod.priority:
+            if leaving or other.priority < pod.priority or self._forfeits(pod, other):
                 rank = (other.priority, -uses[0][1].memory) if uses else (pod.priority, 0)
                 best = rank if best is None else min(best, rank)
         return best
@@ -158,13 +171,13 @@ class Planner:
         leaving = [each.pod.uid for each in residents if self.is_leaving(each.pod)]
         staying = [each for each in residents if not self.is_leaving(each.pod)]
         forced = [each for each in staying if each.pod.uid in required]
-        if not all(self._may_evict(pod, each) for each in forced) or not self.budgets.allow(forced):
+        if not all(self.may_evict(pod, each) for each in forced) or not self.budgets.allow(forced):
             return None
         victims = await cheapest_victims(
             self._ledger,
             pod,
             node,
-            [each for each in staying if each.pod.uid not in required and self._may_evict(pod, each)],
+            [each for each in staying if each.pod.uid not in required and self.may_evict(pod, each)],
             [*leaving, *required],
             self._pacer,
             lambda victims: self.budgets.allow([*forced, *victims]),
@@ -174,7 +187,7 @@ class Planner:
     def is_leaving(self, pod: PodRecord) -> bool:
         return (pod.terminating or pod.uid in self._evicted) and not pod.stuck(self._ledger.clock())
 
-    def _may_evict(self, preemptor: PodRecord, victim: Victim) -> bool:
+    def may_evict(self, preemptor: PodRecord, victim: Victim) -> bool:
         return not victim.pod.in_group and self.outranks(preemptor, victim)
 
     def outranks(self, preemptor: PodRecord, victim: Victim) -> bool:
@@ -183,7 +196,7 @@ class Planner:
         # Evicting a pod that the preemptor must run beside would make the node useless to it.
         terms = preemptor.shape.spec.affinity.pod_affinity.required
         return (
-            pod.priority < preemptor.priority
+            (pod.priority < preemptor.priority or self._forfeits(preemptor, pod))
             and not (pod.static or pod.terminating or pod.uid in self._spared)
             and not any(selects(term.label_selector, pod.labels) for term in terms)
             and self.budgets.allow([victim])

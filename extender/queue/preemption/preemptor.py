@@ -16,9 +16,10 @@ from extender.ledger.question import Verdicts
 from extender.ledger.records import PodRecord
 from extender.model.errors import UnavailableError
 from extender.placement.slots import Reservation
-from extender.placement.victims import cost, reserve_after
+from extender.placement.victims import Victim, cost, reserve_after
 from extender.queue.gangs.gangs import Gangs
 from extender.queue.gangs.minimums import leaves_a_part
+from extender.queue.line.queue import Queue
 from extender.queue.preemption.evictions import PREEMPTING, Evictions
 from extender.queue.preemption.gang_planner import GangPlanner
 from extender.queue.preemption.gang_preemptor import GangPreemptor, Retry
@@ -53,13 +54,19 @@ class _Underway(NamedTuple):
 
 class Preemptor:
     def __init__(
-        self, core: Core, wake: Callable[[PodRecord], Awaitable[bool]], gangs: Gangs, retry: Retry
+        self,
+        core: Core,
+        wake: Callable[[PodRecord], Awaitable[bool]],
+        gangs: Gangs,
+        retry: Retry,
+        queue: Queue,
     ) -> None:
         self._core = core
         self._ledger = core.ledger
         self._wake = wake
         self._evictions = Evictions(core, gangs)
         self._gangs = gangs
+        self._queue = queue
         self._budgets = Cache(DisruptionBudget)
         self._budget_informer = core.follow(DISRUPTION_BUDGET, self._budgets)
         self._requests: dict[str, _Request] = {}
@@ -85,6 +92,12 @@ class Preemptor:
         for pod in pods:
             if self._is_eligible(pod):
                 self._requests.setdefault(pod.uid, _Request(pod, -math.inf))
+
+    def eviction_rule(self, pod: PodRecord) -> Callable[[PodRecord], bool]:
+        """The test of whether another pod could be evicted for this one, were it first in line."""
+        budgets = Budgets(self._budgets.objects.values())
+        planner = Planner(self._ledger, budgets, *self._evictions.recent(), self._queue.has_cheated)
+        return lambda other: may_preempt(pod) and planner.may_evict(pod, Victim(other))
 
     async def restore(self) -> None:
         """Hold room again for pods whose victims an earlier process evicted. This evicts nothing."""
@@ -153,7 +166,8 @@ class Preemptor:
             self._requests[pod.uid] = earlier._replace(proposed=victims)
 
     def _is_eligible(self, pod: PodRecord) -> bool:
-        return pod.priority > self._lowest and pod.uid not in self._underway and may_preempt(pod)
+        outranks = pod.priority > self._lowest or self._queue.keeps_room_for(pod)
+        return outranks and pod.uid not in self._underway and may_preempt(pod)
 
     async def _keep_forever(self) -> None:
         while True:
@@ -252,4 +266,9 @@ class Preemptor:
 
     def planner(self) -> Planner:
         evicted, refused = self._evictions.recent()
-        return Planner(self._ledger, Budgets(self._budgets.objects.values()), evicted, refused)
+        return Planner(
+            self._ledger, Budgets(self._budgets.objects.values()), evicted, refused, self._forfeits
+        )
+
+    def _forfeits(self, preemptor: PodRecord, victim: PodRecord) -> bool:
+        return self._queue.keeps_room_for(preemptor) and self._queue.has_cheated(preemptor, victim)

@@ -8,8 +8,9 @@ from msgspec import Struct, field
 from extender.cluster.pacing import Pacer
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question, make_offer
-from extender.ledger.reasons import Reason
+from extender.ledger.reasons import PASSING, Reason
 from extender.ledger.records import NodeRecord, PodRecord
+from extender.model.standing import Standing
 from extender.model.visibility import Sees, sees_all
 from extender.placement.probes import without_quota
 from extender.placement.reservations import Reservations
@@ -33,18 +34,6 @@ _LISTED = 10
 # Nodes on which the pods that would have to stop are worked out, and on which neighbours are looked at.
 _SEARCHED = 4
 _VISITED = 100
-# Reasons that end when pods do, from the nearest miss to the farthest.
-_PASSING = (
-    "ResourceQuotaNotFit",
-    "CardsInsufficientForPod",
-    "NumaNotFit",
-    "SearchLimitReached",
-    "UnifiedMemoryInsufficient",
-    "ExclusiveDeviceAllocateConflict",
-    "CardInsufficientCore",
-    "CardInsufficientMemory",
-    "CardTimeSlicingExhausted",
-)
 
 
 class Group(Struct, frozen=True):
@@ -82,6 +71,8 @@ class Explanation(Struct, rename="camel", kw_only=True):
     # What its scheduler wrote in the pod's PodScheduled condition when it last turned the pod away.
     condition: str = ""
     warnings: list[str] = field(default_factory=list)
+    # For a waiting GPU pod or member of a gang.
+    queue: Standing | None = None
 
 
 async def explain(
@@ -153,7 +144,7 @@ async def _explain_failure(
     shortfalls = Shortfalls(Statement.without(ledger, pod), pod, sees, pacer)
     nearest = {r: await shortfalls.nearest(r, shortfalls.near(r, nodes)) for r, nodes in failed.items()}
     result.nearest_misses = [miss for each in nearest.values() for miss in each]
-    passing = [reason for reason in failed if reason.resolvable or reason.name in _PASSING]
+    passing = [reason for reason in failed if reason.passes]
     near = [miss.node for reason in passing for miss in nearest[reason]]
     near += [node for reason in passing for node in failed[reason]]
     possible, lasting, empty = await _when_empty(ledger, pod, near, pacer)
@@ -231,10 +222,10 @@ def _build(node: NodeRecord, pod: PodRecord) -> Hashable:
 
 
 def _distance(reason: Reason) -> int:
-    if reason.name in _PASSING:
-        return _PASSING.index(reason.name)
+    if reason.name in PASSING:
+        return PASSING.index(reason.name)
     if reason.resolvable:
-        return len(_PASSING)
+        return len(PASSING)
     if reason.about_cards:
-        return len(_PASSING) + 1
-    return len(_PASSING) + (2 if reason.resource else 3)
+        return len(PASSING) + 1
+    return len(PASSING) + (2 if reason.resource else 3)

@@ -14,6 +14,7 @@ from extender.model.visibility import Sees
 from extender.model.width import read_within_limits
 from extender.reports.explain.causes import Cause
 from extender.reports.explain.explanation import Explanation, explain
+from extender.reports.explain.standing import FindStanding, with_standing
 from extender.scheduling.routing import foreign_shares
 
 
@@ -26,7 +27,11 @@ class Created(NamedTuple):
 
 
 async def explain_pod(
-    core: Core, create: Callable[[], Awaitable[Created]], given: dict[str, Any], sees: Sees
+    core: Core,
+    create: Callable[[], Awaitable[Created]],
+    given: dict[str, Any],
+    sees: Sees,
+    find_standing: FindStanding,
 ) -> Explanation:
     """Raise InvalidInputError for a pod that makes no sense. One without a UID is first put to `create`."""
     core.gate.check_ready()
@@ -52,7 +57,7 @@ async def explain_pod(
         core.ledger, core.reservations, core.settings, record, sees, causes, _condition(pod)
     )
     result.warnings += warnings
-    return result
+    return result if pod.finished else with_standing(result, await find_standing(record, sees))
 
 
 def _condition(pod: Pod) -> str:

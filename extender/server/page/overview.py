@@ -39,7 +39,7 @@ class Overview:
                 live=core.cluster.live,
                 lost=[each.problem for _, each in core.informers if each.synced and each.problem],
                 map=await draw_map(core.ledger, view, pacer),
-                waiting=await list_waiting(core, view, self._reasons, pacer),
+                waiting=await list_waiting(self._runtime, view, self._reasons, pacer),
                 queues=await list_queues(self._runtime.pools, view, pacer),
                 age=max(self._totals.age(), self._reasons.age()),
             )

@@ -5,9 +5,10 @@ from functools import partial
 from typing import NamedTuple
 
 from extender.cluster.pacing import Pacer
-from extender.core.core import Core
 from extender.ledger.records import PodRecord
 from extender.reports.explain.explanation import Explanation, explain
+from extender.reports.explain.standing import with_standing
+from extender.runtime.runtime import Runtime
 from extender.server.page.cache import AnswerCache
 from extender.server.page.view import Paged, View
 
@@ -24,12 +25,15 @@ class WaitingRow(NamedTuple):
 class WaitingPods(NamedTuple):
     # All that the caller may see, whatever the search.
     pods: int
-    groups: Paged[tuple[int, str, str, str, int]]
+    groups: Paged[tuple[float, int, str, str, str, int]]
     rows: list[WaitingRow]
 
 
-async def list_waiting(core: Core, view: View, cache: AnswerCache[Explanation], pacer: Pacer) -> WaitingPods:
-    ledger, count = core.ledger, 0
+async def list_waiting(
+    runtime: Runtime, view: View, cache: AnswerCache[Explanation], pacer: Pacer
+) -> WaitingPods:
+    core, ledger, count = runtime.core, runtime.core.ledger, 0
+    survey = await runtime.waiting.glance()
     alike: dict[Hashable, list[PodRecord]] = {}
     for pod in list(ledger.pending.values()):
         if not pod.terminating and view.sees(pod.namespace):
@@ -37,13 +41,22 @@ async def list_waiting(core: Core, view: View, cache: AnswerCache[Explanation], 
             if view.needle in pod.full_name.lower():
                 # A hold is one pod's own. Labels decide whether a reservation's slots are open to it.
                 own = pod.uid if ledger.holds.get(pod.uid) else any(core.reservations.slots_for(pod))
-                key = id(pod.shape), pod.namespace, pod.scheduler, pod.priority, own
+                key = id(pod.shape), pod.namespace, pod.scheduler, pod.priority, own, pod.gang, pod.timing
                 alike.setdefault(key, []).append(pod)
         await pacer.breathe()
     order = []
     for pods in alike.values():
         first = min(pods, key=lambda pod: (pod.created, pod.name))
-        order.append((-first.priority, first.created, first.full_name, first.uid, len(pods) - 1))
+        order.append(
+            (
+                survey.position(first),
+                -first.priority,
+                first.created,
+                first.full_name,
+                first.uid,
+                len(pods) - 1,
+            )
+        )
         await pacer.breathe()
     groups, rows = view.page(sorted(order), "waiting", _ROWS_PER_PAGE), []
     for *_, uid, others in groups.items:
@@ -53,6 +66,7 @@ async def list_waiting(core: Core, view: View, cache: AnswerCache[Explanation], 
         if not shown.shape.problem:
             work_out = partial(explain, ledger, core.reservations, core.settings, shown)
             why = await cache.get((uid, shown.version), view.sees, work_out)
+            why = with_standing(why, await survey.of_pod(shown, view.sees))
         rows.append(WaitingRow(shown, others, why))
         await pacer.breathe()
     return WaitingPods(count, groups, rows)

@@ -1,0 +1,35 @@
+"""Where some waiting work stands in the queue. The queue writes it, and the reports read it."""
+
+from msgspec import Struct
+
+STARTING = "Starting"
+NEVER_FITS = "NeverFits"
+ROOM_KEPT_FOR_OTHER = "RoomKeptForOther"
+
+
+class Standing(Struct, rename="camel", kw_only=True, frozen=True):
+    namespace: str
+    # Of the pod, or of the gang.
+    name: str
+    gang: bool
+    # How many of its pods wait.
+    pods: int
+    # From 1, among the work of all namespaces.
+    position: int
+    priority: int
+    reason: str
+    message: str
+    # RFC 3339. Null when it is not known.
+    expected_start: str | None
+    waiting_since: str | None
+    # The first few that are ahead, as namespace/name, of those that the caller may see.
+    ahead: list[str]
+    preemption_would_help: bool
+
+    @property
+    def summary(self) -> str:
+        ahead = f", behind {', '.join(self.ahead)}" if self.ahead else ""
+        if self.ahead and (others := self.position - 1 - len(self.ahead)):
+            ahead += f" and {others:,} more"
+        start = f"; expected to start at {self.expected_start}" if self.expected_start else ""
+        return f"number {self.position:,} in the queue{ahead}: {self.message}{start}"

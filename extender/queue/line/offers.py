@@ -1,0 +1,102 @@
+"""What kube-scheduler has shown of its own filters, so that work which they refuse blocks nobody."""
+
+import math
+
+from extender.ledger.ledger import Ledger
+from extender.ledger.question import Question, make_offer
+from extender.ledger.records import PodRecord
+from extender.queue.line.work import Work
+from extender.scheduling.scheduler import Decision
+
+# A new leader has been offered nothing yet, and for this long takes that for no refusal.
+_DOUBT_SECONDS = 15
+# A pod that did not come for its room, though fastfit checks all of its rules, is passed over this long.
+_AWAY_SECONDS = 60
+
+
+class Offers:
+    """All by UID."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self.asked: set[str] = set()
+        # Since when this replica has heard kube-scheduler's calls.
+        self.listening_since = math.inf
+        # The nodes that it offered at its last call, with those that it had to leave out as full.
+        self._offered: dict[str, frozenset[str]] = {}
+        # For a pod that it has never asked about, the nodes that have been seen to be full.
+        self._left_out: dict[str, frozenset[str]] = {}
+        self._away_until: dict[str, float] = {}
+
+    def note(self, decision: Decision, had_room: bool) -> None:
+        """With `had_room`, the pod may have been refused because its room was on no offered node."""
+        pod = decision.question.pod
+        if decision.verdicts.fitting:
+            self._offered.pop(pod.uid, None)
+        elif had_room or has_unchecked_rules(pod) or pod.uid in self._offered:
+            nodes = self._full(pod).union(decision.verdicts.failed())
+            # Replicas are offered the same nodes one after the other, and so share one set.
+            last = next(reversed(self._offered.values()), None)
+            self._offered[pod.uid] = last if last is not None and last == nodes else nodes
+
+    def note_call(self, pod: PodRecord) -> bool:
+        """Return whether the pod had been away, or was never offered before."""
+        news = self._away_until.pop(pod.uid, None) is not None or pod.uid not in self.asked
+        self.asked.add(pod.uid)
+        return news
+
+    def note_absence(self, pod: PodRecord) -> None:
+        seconds = math.inf if has_unchecked_rules(pod) else _AWAY_SECONDS
+        self._away_until[pod.uid] = self._ledger.clock() + seconds
+
+    def forget(self, uid: str) -> None:
+        self.asked.discard(uid)
+        self._offered.pop(uid, None)
+        self._left_out.pop(uid, None)
+        self._away_until.pop(uid, None)
+
+    def expire(self) -> bool:
+        """Return whether any pod is away no more."""
+        now = self._ledger.clock()
+        back = [uid for uid, until in self._away_until.items() if until <= now]
+        for uid in back:
+            del self._away_until[uid]
+        return bool(back)
+
+    def is_away(self, work: Work) -> bool:
+        return work.key in self._away_until
+
+    def offered(self, work: Work) -> frozenset[str] | None:
+        """For a single pod. None stands for all nodes."""
+        return self._offered.get(work.key) if isinstance(work.key, str) else None
+
+    def unheard(self, work: Work) -> list[PodRecord]:
+        """Its pods that kube-scheduler has turned away without asking, perhaps for a rule of its own."""
+        pods = (self._ledger.pending.get(pod.uid, pod) for pod in work.pods if pod.uid not in self.asked)
+        return [pod for pod in pods if pod.turned_away and has_unchecked_rules(pod)]
+
+    def reach(self, work: Work) -> frozenset[str] | None:
+        """The nodes that may pass kube-scheduler's filters: those offered, and those left out as full."""
+        unheard = self.unheard(work)
+        if not unheard or self._ledger.clock() < self.listening_since + _DOUBT_SECONDS:
+            return self.offered(work)
+        pod = unheard[0]
+        self._left_out[pod.uid] = self._full(pod).union(self._left_out.get(pod.uid, ()))
+        return self._left_out[pod.uid]
+
+    def _full(self, pod: PodRecord) -> frozenset[str]:
+        question = Question(self._ledger, pod.placed("", ()))
+        verdicts = question.scan(make_offer(self._ledger))
+        short = {verdict for verdict in verdicts.tally() if question.reason(verdict).resolvable}
+        return frozenset(node for node, verdict in verdicts.failed().items() if verdict in short)
+
+
+def has_unchecked_rules(pod: PodRecord) -> bool:
+    spec = pod.shape.spec
+    return bool(
+        spec.volumes
+        or spec.resource_claims
+        or spec.topology_spread_constraints
+        or spec.affinity.pod_affinity.required
+        or spec.affinity.pod_anti_affinity.required
+    )

@@ -1,0 +1,390 @@
+"""Gives out room to the waiting work in order, before any verb can give it to work further back."""
+
+import math
+from bisect import insort
+from collections import deque
+from collections.abc import Hashable
+
+from extender.cluster.kinds import JOB
+from extender.cluster.pacing import Pacer, run_now
+from extender.core.core import Core
+from extender.ledger.question import make_offer
+from extender.ledger.reasons import Reason
+from extender.ledger.records import PodRecord
+from extender.model.standing import ROOM_KEPT_FOR_OTHER
+from extender.placement.slots import Reservation
+from extender.placement.statement import Statement
+from extender.queue.gangs.gang import Gang
+from extender.queue.gangs.gangs import Gangs
+from extender.queue.line.endings import Endings
+from extender.queue.line.kept_room import EvictionRule, Keeping, KeptRoom
+from extender.queue.line.line import Line
+from extender.queue.line.offers import Offers
+from extender.queue.line.runtimes import Job, Runtimes
+from extender.queue.line.work import Rank, Work, find_room
+from extender.scheduling.scheduler import Decision, Holdback
+
+# The text of each is fixed, since kube-scheduler retries at once when it changes.
+QUEUED = Reason("Queued", "Queued: work that is ahead in fastfit's queue is being placed")
+BEHIND = Reason(
+    ROOM_KEPT_FOR_OTHER, "RoomKeptForOther: the free room is kept for the first in fastfit's queue"
+)
+
+# How long room that was given to a single pod waits for it. This outlasts kube-scheduler's default backoff.
+GRANT_SECONDS = 15
+# The kept room is planned again at once when its own nodes change, and after this long when others do.
+_REVIEW_SECONDS = 60
+# A verb waits while this many pods are placed, and while room is planned among this many. A task does more.
+_PODS_PER_VERB = 128
+_PODS_IN_SMALL_CLUSTER = 256
+
+
+class Queue:
+    """Without `queue.patienceSeconds` it hooks into nothing, and only serves the reports."""
+
+    def __init__(self, core: Core, gangs: Gangs, rule: EvictionRule) -> None:
+        self.patience = core.settings.queue.patience_seconds
+        self.runtimes = Runtimes({} if self.patience is None else self._follow_jobs(core))
+        self.offers = Offers(core.ledger)
+        self.endings = Endings(core.ledger, self.runtimes)
+        self.keeping = Keeping(core.reservations, self.endings, self.offers, rule)
+        self.line = Line(core, gangs, self.runtimes, self.offers)
+        self.kept: KeptRoom | None = None
+        # By UID: the single pods that have been given room, and have not come for it yet.
+        self.grants: dict[str, Reservation] = {}
+        # UIDs of pods that should be tried again, and of those that must first wait for their turn.
+        self.to_wake: set[str] = set()
+        self._held_back: set[str] = set()
+        self._core = core
+        self._ledger = core.ledger
+        self._gangs = gangs
+        # The work that has not been tried since room last came, by rank.
+        self._untried: deque[Work] = deque()
+        self._more_room = True
+        # What has found no room since then.
+        self._refused: dict[Hashable, Work] = {}
+        self._serving = False
+        # When the kept room was last planned, is to be planned again, and last came nearer.
+        self._planned = self._plan_at = self._progressed = -math.inf
+        self.line.note_nodes()
+        core.ledger.on_node.append(self.line.note_node)
+        if self.patience is not None:
+            self.line.changed.update(core.ledger.pending, gangs.all)
+            core.ledger.on_pod.append(self._note_pod)
+            core.ledger.on_room.append(self._note_room)
+            core.ledger.on_less_room.append(self._note_less_room)
+            core.ledger.on_node.append(self.endings.note_node)
+            core.scheduler.prefilters.append(self._prefilter)
+            core.scheduler.on_decision.append(self._note_decision)
+            gangs.on_review.append(self._note_gang)
+            gangs.turns = self
+
+    async def serve(self, pacer: Pacer, before: Rank | None = None, most_pods: float = math.inf) -> bool:
+        """Give room to the work that fits, or to that ranked `before`. Return whether that is all done."""
+        if self._serving or self._core.gate.why_not_granting():
+            return False
+        self._serving = True
+        try:
+            self.offers.listening_since = min(self.offers.listening_since, self._core.clock())
+            self._gangs.serve_first()
+            return await self._serve(pacer, before, most_pods)
+        finally:
+            self._serving = False
+
+    def tend(self) -> None:
+        """Take note of what time alone has changed."""
+        if self._core.gate.why_not_granting():
+            self._stand_by()
+            return
+        self._core.reservations.settle()
+        for uid, grant in list(self.grants.items()):
+            if grant.ended:
+                del self.grants[uid]
+                if (
+                    grant.ended != "failed"
+                    and uid in self._ledger.pending
+                    and not self._ledger.holds.get(uid)
+                ):
+                    self.offers.note_absence(self._ledger.pending[uid])
+                    self._note_leaving(uid)
+        self.line.changed.update(
+            gang.key for gang in self._gangs.waiting if gang.tried == -math.inf and self.orders(gang)
+        )
+        if self.offers.expire():
+            self._more_room, self._plan_at = True, -math.inf
+
+    @property
+    def has_planned(self) -> bool:
+        """Whether `kept` is this leader's answer. Until then, it is only not worked out."""
+        return self._planned > -math.inf and not self._serving
+
+    def is_due(self) -> bool:
+        return bool(self.line.changed) or self.next_review() <= self._core.clock()
+
+    def next_review(self) -> float:
+        """When time alone may next change what is kept."""
+        if self.patience is None:
+            return math.inf
+        if self.kept is not None:
+            return self._plan_at
+        return min(self._plan_at, self.line.oldest_after(self._planned - self.patience) + self.patience)
+
+    def is_waiting(self, work: Work) -> bool:
+        """False for work that has its room, or that did not come for it."""
+        if work.gang is not None:
+            return work.gang not in self._gangs.starts
+        pod = work.pods[0]
+        has_room = self._ledger.holds.get(pod.uid) or self._core.reservations.slots_for(pod)
+        return not (has_room or self.offers.is_away(work))
+
+    def keeps_room_for(self, pod: PodRecord) -> bool:
+        return self.kept is not None and self.kept.work.key == pod.uid
+
+    def has_cheated(self, waiting: PodRecord, other: PodRecord) -> bool:
+        """Whether the other pod passed this one by declaring a run time, and has overrun it."""
+        started, since = other.timing.started, self.line.since(waiting)
+        passed = started is not None and started >= since and other.priority == waiting.priority
+        return passed and self.runtimes.has_overrun(other, self._core.clock())
+
+    def orders(self, gang: Gang) -> bool:
+        return self.line.orders(gang)
+
+    def take_turn(self, gang: Gang) -> None:
+        """For a verb that is asked about a member."""
+        self._catch_up()
+        if work := self.line.works.get(gang.key):
+            self._serve_in_verb(work.rank._replace(name=f"{work.rank.name}\0"))
+
+    async def _serve(self, pacer: Pacer, before: Rank | None, most_pods: float) -> bool:
+        self._catch_up()
+        if self.is_due():
+            if (
+                most_pods < math.inf
+                and len(self._ledger.pods) > _PODS_IN_SMALL_CLUSTER
+                and self._is_overdue()
+            ):
+                return False
+            await self._keep_room(pacer)
+        if self.kept is not None and self._more_room and await self._try(self.kept.work, pacer):
+            await self._keep_room(pacer)
+        if self._more_room:
+            self._more_room, self._untried = False, deque(self.line.by_rank)
+            self._refused.clear()
+        while self._untried and (before is None or self._untried[0].rank < before):
+            work = self._untried[0]
+            if self._core.gate.why_not_granting() or len(work.pods) > most_pods:
+                return False
+            self._untried.popleft()
+            if self.line.works.get(work.key) is work and not self._is_refused(work):
+                most_pods -= len(work.pods)
+                await self._try(work, pacer)
+            if pacer.spent:
+                await pacer.breathe()
+        if not self._untried:
+            self.to_wake |= self._held_back
+            self._held_back.clear()
+        return True
+
+    def _catch_up(self) -> None:
+        for work in self.line.update():
+            self._retry(work)
+        kept = self.kept
+        if kept and not (self.line.works.get(kept.work.key) is kept.work and self.is_waiting(kept.work)):
+            self._plan_at = -math.inf
+
+    def _retry(self, work: Work) -> None:
+        """For work that has changed in a way that bears on no other."""
+        if not self._more_room:
+            insort(self._untried, work, key=lambda each: each.rank)
+        outranks = self.kept is not None and work.seniority <= self.kept.work.seniority
+        if outranks or (self.kept is None and work.since + (self.patience or 0) <= self._planned):
+            self._plan_at = -math.inf
+
+    def _is_overdue(self) -> bool:
+        since = self._core.clock() - (self.patience or 0)
+        return any(work.since <= since for work in self.line.by_seniority)
+
+    async def _keep_room(self, pacer: Pacer) -> None:
+        before, now, patience = self.kept, self._core.clock(), self.patience or 0
+        if before is not None and now >= self._gives_up(before):
+            self.endings.give_up(before.forecast.awaited)
+            self._progressed = now
+        self._planned, self._plan_at = now, math.inf
+        started: set[Work] = set()
+        while True:
+            waiting = (
+                each for each in self.line.by_seniority if each not in started and self.is_waiting(each)
+            )
+            kept = self.kept = await self.keeping.choose(
+                waiting if self._is_overdue() else (), now - patience, pacer, before
+            )
+            if kept is None or kept.forecast.awaited:
+                break
+            started.add(kept.work)
+            await self._try(kept.work, pacer)
+        if kept is not None:
+            if before is None or before.work.key != kept.work.key:
+                self._progressed = now
+                self.to_wake.update(pod.uid for pod in self.offers.unheard(kept.work))
+            awaited = (self._ledger.pods.get(owner) for owner, _ in kept.forecast.awaited)
+            if all(pod and kept.evictable(pod) for pod in awaited):
+                # Its next refusal has it preempt.
+                self.to_wake.add(kept.work.pods[0].uid)
+            self._plan_at = min(self._plan_at, kept.next_overrun(now), self._gives_up(kept))
+            if self.offers.unheard(kept.work):
+                self._plan_at = min(self._plan_at, now + GRANT_SECONDS)
+        self._more_room |= before is not None or kept is not None
+
+    def _gives_up(self, kept: KeptRoom) -> float:
+        wait = self.endings.longest_wait(kept.forecast.awaited, self.patience or 0)
+        return max(self._progressed, kept.forecast.not_before) + wait
+
+    def _room_in_the_way(self, work: Work) -> Statement | None:
+        kept = self.kept
+        if kept is None or kept.admits(work, self.runtimes, self._core.clock()):
+            return None
+        return kept.statement
+
+    def _is_refused(self, work: Work) -> bool:
+        """Work that finds no room stands for all that is like it."""
+        twin = self._refused.get((work.likeness, False))
+        if twin is None and (work.likeness, True) in self._refused and self._room_in_the_way(work):
+            twin = self._refused[work.likeness, True]
+        if twin and twin.gang and work.gang and work.gang not in self._gangs.starts:
+            work.gang.tried = self._gangs.room
+            work.gang.reason, work.gang.message = twin.gang.reason, twin.gang.message
+        return twin is not None
+
+    async def _try(self, work: Work, pacer: Pacer) -> bool:
+        """Return whether it was given room."""
+        if self.line.works.get(work.key) is not work or not self.is_waiting(work):
+            return False
+        kept, nodes = self._room_in_the_way(work), self.offers.offered(work)
+        if work.gang is not None:
+            await self._gangs.try_start(work.gang, pacer, kept)
+            if work.gang in self._gangs.starts:
+                return True
+            if work.gang.tried < self._gangs.room:
+                # The cluster changed while it was being planned.
+                self._more_room = True
+                return False
+        elif not isinstance(
+            found := await find_room(self._core.reservations, work, pacer, [], kept, nodes), str
+        ):
+            return self._grant(found[0])
+        if nodes is None:
+            self._refused[work.likeness, kept is not None] = work
+        return False
+
+    def _grant(self, placed: PodRecord) -> bool:
+        if placed.uid not in self._ledger.pending or self._core.gate.why_not_granting():
+            return False
+        statement = Statement(self._ledger)
+        statement.place(placed.uid, placed)
+        if (grant := self._core.reservations.commit(statement, seconds=GRANT_SECONDS)) is None:
+            return False
+        self.grants[placed.uid] = grant
+        self.to_wake.add(placed.uid)
+        return True
+
+    def _serve_in_verb(self, before: Rank) -> bool:
+        most_pods = _PODS_PER_VERB if self._core.cluster.live else math.inf
+        return run_now(self.serve(Pacer(active=False), before, most_pods))
+
+    def _prefilter(self, pod: PodRecord) -> PodRecord | Holdback:
+        if not pod.shape.asks or self._core.gate.why_not_granting():
+            return pod
+        if pod.uid in self._ledger.pending and self.offers.note_call(pod):
+            self.line.changed.add(pod.uid)
+            if (known := self.line.works.get(pod.uid)) and not self.keeps_room_for(pod):
+                self._retry(known)
+        work = self.line.of_pod(pod)
+        own = self._ledger.holds.get(pod.uid)
+        if own is None and not self._core.reservations.slots_for(pod) and not self._serve_in_verb(work.rank):
+            self._held_back.add(pod.uid)
+            return Holdback(QUEUED)
+        if (kept := self._room_in_the_way(work)) is None or self._core.reservations.slots_for(pod):
+            return pod
+        behind, now = kept.ahead_of(pod), Statement(self._ledger)
+        if own := self._ledger.holds.get(pod.uid):
+            # Room that it was given stays its own.
+            return behind if now.fits_on(behind, own.pod.node, own.pod.cards) else pod
+        # A pod that is held back is not preempted for, and that may still help it elsewhere.
+        if self._core.settings.preemption.enabled or now.scan(behind).fitting:
+            return behind
+        return Holdback(BEHIND) if now.question(pod).scan(make_offer(self._ledger)).fitting else behind
+
+    def _note_decision(self, decision: Decision) -> None:
+        pod = decision.question.pod
+        if pod.uid not in self._ledger.pending or not pod.shape.asks:
+            return
+        grant, work = self.grants.get(pod.uid), self.line.works.get(pod.uid)
+        if self.offers.note_call(pod) and (gang := self._gangs.of(pod)) and gang.key in self.line.works:
+            # Room may now be kept for its gang.
+            self._plan_at = min(self._plan_at, self._planned + 1)
+        known = work and self.offers.offered(work)
+        self.offers.note(decision, had_room=grant is not None)
+        self.to_wake.discard(pod.uid)
+        if decision.verdicts.fitting:
+            self.grants.pop(pod.uid, None)
+        elif grant is not None:
+            self._core.reservations.end(self.grants.pop(pod.uid))
+        elif work is not None and self.offers.offered(work) != known:
+            self._retry(work)
+
+    def _note_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:
+        if new is not None and not new.node:
+            self.line.note_pod(new)
+        elif old is not None and not old.node:
+            self.line.note_pod(old)
+            self.offers.forget(old.uid)
+            self.grants.pop(old.uid, None)
+            self._note_leaving(old.uid)
+        elif old is not None and new is None:
+            self.endings.note_departure(old)
+            if self.kept is not None and (old.uid, old.node) in self.kept.forecast.awaited:
+                self._progressed = self._core.clock()
+            elif self.kept is None:
+                self._plan_at = -math.inf
+
+    def _note_leaving(self, key: Hashable) -> None:
+        """While no room is kept, that may be because this work was first in line."""
+        if self.kept is None and key in self.line.works:
+            self._plan_at = -math.inf
+
+    def _note_gang(self, gang: Gang) -> None:
+        self.line.changed.add(gang.key)
+        self._note_leaving(gang.key)
+        if gang not in self._gangs.starts:
+            self.line.changed.update(gang.waiting)
+
+    def _note_room(self, node: str) -> None:
+        self._more_room = True
+        near = self.kept is None or not node or node in self.kept.nodes
+        self._plan_at = -math.inf if near else min(self._plan_at, self._planned + _REVIEW_SECONDS)
+
+    def _note_less_room(self, node: str, pod: PodRecord | None) -> None:
+        if self.kept is not None and node in self.kept.nodes:
+            self._plan_at = -math.inf
+
+    def _follow_jobs(self, core: Core) -> dict[tuple[str, str], Job]:
+        jobs = core.cache(JOB, Job)
+        jobs.on_change.append(self._note_job)
+        return jobs.objects
+
+    def _note_job(self, old: Job | None, new: Job | None) -> None:
+        deadlines = [(job.spec, job.status) for job in (old, new) if job and job.spec.active_deadline_seconds]
+        if new is None or not deadlines or (len(deadlines) == 2 and deadlines[0] == deadlines[1]):
+            return
+        self._plan_at = -math.inf
+        for pod in self._ledger.pods_in(new.metadata.namespace).values():
+            if not pod.node and pod.controller == ("Job", new.metadata.name):
+                gang = self._gangs.of(pod)
+                self.line.changed.update((pod.uid, gang.key) if gang else (pod.uid,))
+
+    def _stand_by(self) -> None:
+        while self.grants:
+            self._core.reservations.end(self.grants.popitem()[1])
+        self.kept, self._more_room, self._plan_at = None, True, -math.inf
+        self.offers.listening_since, self._planned = math.inf, -math.inf
+        self._catch_up()
