@@ -14,9 +14,8 @@ from extender.placement.statement import Statement
 
 
 def can_level(pod: PodRecord) -> bool:
-    """A percentage is left out, since what it counts for under a quota depends on the card."""
     asks = pod.shape.asks
-    return len(asks) == 1 and asks[0].count > 1 and asks[0].memory > 0 and not pod.shape.selection.same_numa
+    return len(asks) == 1 and asks[0].count > 1 and asks[0].shareable and not pod.shape.selection.same_numa
 
 
 def assign_level(statement: Statement, pod: PodRecord, node: str) -> PodRecord | Reason:
@@ -38,5 +37,5 @@ def assign_level(statement: Statement, pod: PodRecord, node: str) -> PodRecord |
 
 
 def _places(card: Card, use: Use, ask: Ask) -> int:
-    places = min(card.slots - use.slots, (card.memory - use.memory) // ask.memory)
+    places = min(card.slots - use.slots, (card.memory - use.memory) // ask.memory_on(card))
     return min(places, (card.cores - use.cores) // ask.cores) if ask.cores else places

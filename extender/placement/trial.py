@@ -3,12 +3,14 @@
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain, combinations, islice
 from typing import NamedTuple
 
 from extender.cluster.pacing import Pacer
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import make_offer
+from extender.ledger.quotas import NO_LIMIT
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
 from extender.model.objects import NodeSelector
@@ -50,6 +52,14 @@ class FitError(NamedTuple):
     reasons: Counter[Reason]
     # Other arrangements were left untried.
     gave_up: bool = False
+
+
+class _CardSize(NamedTuple):
+    resource: str
+    memory: int
+    # Into how many equal parts a card that is only counted is divided.
+    parts: int
+    whole: bool
 
 
 class _Placement(NamedTuple):
@@ -157,8 +167,8 @@ class Trial:
                     self._put(at, demand.kind, found)
                     cursors[demand.kind, demand.nodes] = index + 1 if _spreads_out(pod) else index
                     break
-                # Each other node would say the same, unless the size of the share depends on the card.
-                if found.name == "ResourceQuotaNotFit" and all(ask.memory for ask in pod.shape.asks):
+                # Each other node would say the same.
+                if found.name == "ResourceQuotaNotFit" and not self._price_varies(pod):
                     return at
             else:
                 return at
@@ -174,7 +184,24 @@ class Trial:
         simple = sum(ask.count for ask in pod.shape.asks) <= 1 or can_level(pod)
         simple &= not hard_spreads(pod)
         simple &= all(len(demands[at].nodes or ()) <= 1 for at in own)
+        simple &= self._ledger.quotas.limit(pod.namespace) == NO_LIMIT or not self._price_varies(pod)
         return simple and await self._greedy(demands, own) is not None
+
+    def _price_varies(self, pod: PodRecord) -> bool:
+        """Whether the quota that it uses depends on the card that it gets."""
+        for ask in pod.shape.asks:
+            sizes = [each for each in self._card_sizes if each.resource == ask.resource]
+            if len(sizes) > 1 and (not ask.memory or any(each.whole for each in sizes)):
+                return True
+        return False
+
+    @cached_property
+    def _card_sizes(self) -> set[_CardSize]:
+        return {
+            _CardSize(card.resource, card.memory, card.slots if card.whole else 0, card.whole)
+            for node in self._ledger.nodes.values()
+            for card in node.cards
+        }
 
     async def _overfull(self, demands: Sequence[Demand]) -> bool:
         """Whether the pods ask for more than all the nodes that could take any of them have left."""
@@ -185,14 +212,18 @@ class Trial:
             if len(nodes) > _NODES_EXAMINED:
                 return False
         left: Counter[str] = Counter()
+        # A card that is only counted sets no memory aside, however much its pods name.
+        counted: set[str] = set()
         for name in nodes & self._ledger.nodes.keys():
             node, used = self._ledger.nodes[name], self._base.tally(name)
             for resource in _SUMMED:
                 left[resource] += max(node.allocatable.get(resource, 0) - used.requested.get(resource, 0), 0)
+            counted.update(card.resource for card in node.cards if card.whole)
             left["cards"] += sum(max(card.memory - used.use(card).memory, 0) for card in node.cards)
         async for shape in self._pacer.over(self._kinds[demand.kind].shape for demand in demands):
             left.subtract({resource: shape.requests.get(resource, 0) for resource in _SUMMED})
-            left["cards"] -= sum(ask.count * ask.memory for ask in shape.asks if ask.lasting)
+            asks = (ask for ask in shape.asks if ask.lasting and ask.resource not in counted)
+            left["cards"] -= sum(ask.count * ask.memory for ask in asks)
         return min(left.values()) < 0
 
     async def _reordered(self, demands: Sequence[Demand], order: list[int], stuck: int | None) -> bool:

@@ -244,3 +244,39 @@ def test_a_daemon_set_keeps_its_pods_and_surges_on_every_node():
     assert world.admit(new_image(agent))["admitted"]
     surge = {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
     assert "maxSurge to 0" in world.admit(new_image(agent, updateStrategy=surge))["message"]
+
+
+def counted_node(name, mib, replicas=1, cards=1):
+    labels = {"nvidia.com/gpu.count": str(cards), "nvidia.com/gpu.memory": str(mib)}
+    if replicas > 1:
+        labels |= {
+            "nvidia.com/gpu.replicas": str(replicas),
+            "nvidia.com/gpu.sharing-strategy": "time-slicing",
+        }
+    return node(name, labels=labels, allocatable={"nvidia.com/gpu": str(cards * replicas)})
+
+
+@pytest.mark.parametrize("large", ["a", "z"])
+@pytest.mark.parametrize("gpumem", [None, 8000])
+def test_a_quota_is_spent_on_the_cards_that_cost_least(large, gpumem):
+    small = [counted_node(name, 16_000) for name in "mno"]
+    world = World(counted_node(large, 40_000), *small, quota("gpu", {"limits.nvidia.com/gpumem": "48000"}))
+    assert nodes_of(world.admit(workload("w", 3, gpumem, gpus=1))) == ["m", "n", "o"]
+    assert reasons(world.admit(workload("w", 4, gpumem, gpus=1))) == ["ResourceQuotaExceeded"]
+
+
+def test_time_slices_are_not_bounded_by_the_memory_that_their_pods_name():
+    nodes = [counted_node(name, 16_000, replicas=5) for name in "ab"]
+    # Each node must get one pod of 3 slices and one of 2, which greed misses.
+    sizes = [(3, "20"), (3, "10"), (2, "50"), (2, "35")]
+    wide = [workload(f"w{at}", 1, 12_000, gpus=size, cpu=cpu) for at, (size, cpu) in enumerate(sizes)]
+    assert nodes_of(World(*nodes).admit(*wide)) == ["a", "a", "b", "b"]
+
+
+@pytest.mark.parametrize(
+    "share", [{"limits": {"nvidia.com/gpumem-percentage": 30}}, {"gpumem": 100, "cores": 30}]
+)
+def test_one_pod_of_several_cards_too_many_is_refused_without_a_search(share):
+    world = World(node("a", [24_000] * 8))
+    assert len(nodes_of(world.admit(workload("w", 12, gpus=2, **share)))) == 12
+    assert "SearchLimitReached" not in reasons(world.admit(workload("w", 13, gpus=2, **share)))
