@@ -40,9 +40,12 @@ def is_json(text: str) -> Generator[None, None, bool]:
     return position == len(text)
 
 
-def same(first: object, second: object) -> bool:
-    """Unlike `==`, this tells true from 1."""
-    return msgspec.json.encode(first, order="sorted") == msgspec.json.encode(second, order="sorted")
+def may_repeat(first: object, last: object) -> bool:
+    """Whether a key may have these two values. kubectl takes the last, so the first must add nothing."""
+    if first in (None, {}, []):
+        return True
+    # Unlike `==`, this tells true from 1.
+    return msgspec.json.encode(first, order="sorted") == msgspec.json.encode(last, order="sorted")
 
 
 def read_json(text: str, source: str, dialect: Dialect, in_pieces: bool) -> Iterator[Any]:
@@ -109,15 +112,16 @@ class _Reader:
     def _mapping(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         mapping = dict(pairs)
         if len(mapping) < len(pairs):
+            mapping = {}
             for key, value in pairs:
                 self._put(mapping, key, value)
         return mapping
 
     def _put(self, mapping: dict[str, Any], key: str, value: object) -> None:
-        if key in mapping and not same(mapping[key], value):
+        if key in mapping and not may_repeat(mapping[key], value):
             raise InvalidInputError(
-                f"{self._source}: the key {quoted(key)} is repeated, as {quoted(value)} and "
-                f"{quoted(mapping[key])}; keep one of the two"
+                f"{self._source}: the key {quoted(key)} is repeated, as {quoted(mapping[key])} and "
+                f"{quoted(value)}; keep one of the two"
             )
         mapping[key] = value
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from extender.files.fields import wants_text
-from extender.files.json_reader import same
+from extender.files.json_reader import may_repeat
 from extender.files.scalars import Dialect, kubectl_scalar, stored_scalar, written_scalar
 from extender.model.errors import InvalidInputError, TooLargeError, quoted
 
@@ -222,7 +222,7 @@ class _Reader:
 
     def _put(self, holder: _Open, value: Any) -> None:
         key = holder.key
-        if key in holder.data and not same(holder.data[key], value):
+        if key in holder.data and not may_repeat(holder.data[key], value):
             between_objects = len(self._open) == 1 and key in ("apiVersion", "kind", "metadata")
             fix = "put a line of '---' between objects" if between_objects else "keep one of the two"
             raise InvalidInputError(self._at(holder.key_event, f"the key {quoted(key)} is repeated; {fix}"))

@@ -263,3 +263,10 @@ def test_settings_keep_their_text_and_take_kubectls_booleans_and_numbers(tmp_pat
     settings = load_settings(path)
     assert (settings.scheduler_name, settings.preemption.enabled) == ("no", True)
     assert settings.gpu.default_memory == 8000
+
+
+@pytest.mark.parametrize("empty", ["null", "{}", "[]"])
+def test_a_repeated_key_may_replace_an_empty_value_but_not_discard_one(empty):
+    assert read(f"a: {empty}\na: {{b: 1}}") == read(f'{{"a": {empty}, "a": {{"b": 1}}}}') == [{"a": {"b": 1}}]
+    with pytest.raises(InvalidInputError, match="repeated"):
+        read(f"a: {{b: 1}}\na: {empty}")
