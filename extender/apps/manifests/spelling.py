@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any
 
+from extender.devices.misspellings import meant_resource
 from extender.model import quantity
 from extender.model.errors import InvalidInputError, naming, quoted
 
@@ -118,7 +119,9 @@ def _check_amounts(value: Any, path: str) -> None:
         for name, size in _fields(_fields(value).get(side)).items():
             place = f"{path}{side}.{str(name)[:80]}"
             if name not in _NATIVE and "/" not in str(name) and not str(name).startswith("hugepages-"):
-                raise InvalidInputError(f"{place} is not a resource; write cpu, memory or vendor/name")
+                meant = meant_resource(str(name))
+                fix = f"did you mean {meant}?" if meant else "write cpu, memory or vendor/name"
+                raise InvalidInputError(f"{place} is not a resource; {fix}")
             if isinstance(size, str | int | float):
                 quantity.amount(size, place)
 
