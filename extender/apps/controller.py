@@ -11,9 +11,10 @@ from extender.apps.admission.webhook import Opinion, review_workload
 from extender.apps.context import Context
 from extender.apps.lifecycle import Lifecycle
 from extender.apps.losses import ENDED_EARLY, RESERVATION_LOST, lost_room, note_quota
-from extender.apps.manifests.reader import MAX_PODS
+from extender.apps.manifests.reader import MAX_PODS, Manifests, read_manifests
 from extender.apps.manifests.workloads import Object
 from extender.apps.messages import AdmitApp, Admitted, AppStatus, Refused, StopResult
+from extender.apps.operated import OperatorLister
 from extender.apps.pod_index import PodIndex
 from extender.apps.reservations import AppReservations
 from extender.apps.resource import App, Key, Stop
@@ -23,7 +24,7 @@ from extender.apps.verdict import Verdict
 from extender.cluster.events import Subject
 from extender.cluster.interface import ApiError
 from extender.cluster.kinds import APP
-from extender.cluster.pacing import Pacer
+from extender.cluster.pacing import Pacer, aside, is_large, run_now
 from extender.cluster.usage import Usage
 from extender.core.core import Core
 from extender.model.errors import InvalidInputError, UnavailableError
@@ -98,6 +99,15 @@ class Apps:
         application = await self.read(request) if isinstance(request, AdmitApp) else request
         self._core.gate.check_ready()
         return await self._admissions.admit(application, sees)
+
+    async def expand(
+        self, objects: Sequence[Object], namespace: str, skip: Sequence[str], sees: Sees
+    ) -> Manifests:
+        """The workloads of these objects, as admission would find them."""
+        self._core.gate.check_ready()
+        reading = read_manifests(objects, namespace, skip, Pacer(), self._context.settings.apps.kinds)
+        manifests = await aside(objects, lambda: run_now(reading)) if is_large(objects) else await reading
+        return await OperatorLister(self._context, sees).with_stored_runtimes(manifests)
 
     async def preview(self, pod: Object, beside: Sequence[Object], sees: Sees) -> Creation:
         return await preview(self._context, pod, beside, sees)

@@ -58,16 +58,18 @@ class Lifecycle:
             raise UnknownAppError(f"there is no app {key[0]}/{key[1]}")
         wanted, finished = _wanted(app, found), any(each.finished for each in found)
         operators, unseen = OperatorLister(self._context, sees), []
+        idle = False
         for member in (each for each in app.members if each.operated):
             if live := await operators.live(member):
                 if (now := live.workloads.get(member.name)) and operators.is_lasting(member):
                     wanted[member.key] = now.member.replicas
                 finished = finished or live.finished
+                idle = idle or any(each.periodic for each in operators.describing(member))
             elif operators.is_lasting(member):
                 wanted[member.key] = member.replicas
             else:
                 unseen.append(member)
-        status = await verdict.judge(wanted, finished)
+        status = await verdict.judge(wanted, finished, idle)
         if unseen and status.reason == "PodsMissing" and not status.pods:
             text = f"{', '.join(_objects(unseen))} could not be read, and may have finished or be idle"
             return replace(status, message=f"{status.message}; {text}")

@@ -1,4 +1,4 @@
-"""Reads operators' objects from the cluster. fastfit asks for no right to, so it may find nothing."""
+"""Reads operators' objects from the cluster. fastfit has no right to most, so it may find nothing."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from extender.apps.context import Context
 from extender.apps.manifests.catalogue import api_kind, descriptions, member_kind
 from extender.apps.manifests.expansion import Expansion, Operated, expand
-from extender.apps.manifests.reader import Manifests, check_size
+from extender.apps.manifests.reader import Manifests
 from extender.apps.manifests.runtimes import Runtimes
 from extender.apps.manifests.workloads import Object, Workload
 from extender.apps.resource import Member
@@ -60,7 +60,6 @@ class OperatorLister:
                 stale = {each.member.key for each in before.workloads}
                 workloads = [each for each in workloads if each.member.key not in stale] + after.workloads
             expansions.append(after)
-        check_size(workloads)
         return replace(manifests, workloads=workloads, expansions=expansions)
 
     def describing(self, member: Member) -> list[KindDescription]:

@@ -33,9 +33,14 @@ class Verdict:
         members = [*app.members, *filter(None, [app.server])]
         return cls(context, app, sees, await pods_of(context.ledger, members))
 
-    async def judge(self, wanted: Mapping[tuple[str, str, str], int], finished: bool = False) -> AppStatus:
-        """`wanted` is how many pods each workload should have. `finished`: a Job of the app has ended."""
-        status = await self._judge_pods(wanted, finished)
+    async def judge(
+        self, wanted: Mapping[tuple[str, str, str], int], finished: bool = False, idle: bool = False
+    ) -> AppStatus:
+        """`wanted` is how many pods each workload should have.
+
+        `finished`: a Job of the app has ended. `idle`: it has a workload that runs on a schedule.
+        """
+        status = await self._judge_pods(wanted, finished, idle)
         if lost := lost_room(self._context, self._app):
             if status.state == "Unschedulable":
                 return replace(status, message=f"{status.message}; {lost}")
@@ -44,7 +49,9 @@ class Verdict:
             return replace(status, message=f"{status.message}; {ended}")
         return status
 
-    async def _judge_pods(self, wanted: Mapping[tuple[str, str, str], int], finished: bool) -> AppStatus:
+    async def _judge_pods(
+        self, wanted: Mapping[tuple[str, str, str], int], finished: bool, idle: bool
+    ) -> AppStatus:
         pacer, stuck = Pacer(), {}
         alive = [(member, pod) for member, pod in self.pods if not pod.terminating]
         for _, pod in alive:
@@ -73,6 +80,8 @@ class Verdict:
                 return AppStatus("Starting", "PodsMissing", text, views)
         if any(member.kind != "Server" for member, _ in alive):
             return AppStatus("Running", "PodsRunning", "every pod is running", views)
+        if idle:
+            return AppStatus("Running", "Idle", "it has no pods until its next scheduled run", views)
         if finished:
             return AppStatus("Running", "Completed", "its Jobs have finished", views)
         return AppStatus("Starting", "PodsMissing", "the app has no pods yet", views)

@@ -155,8 +155,7 @@ def _request(source: Source, found: list[Found], app: OlaresApp | None, given: d
     return msgspec.structs.replace(
         convert(fields, AdmitApp, "the app"),
         requirement=app.requirement if app else None,
-        # A server has no use for what a Secret holds.
-        manifests=[{"kind": each.kind} if each.kind == "Secret" else each.obj for each in found] or None,
+        manifests=files.to_send(found) or None,
     )
 
 

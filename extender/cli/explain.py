@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from extender.apps.manifests.reader import Manifests, read_manifests
+from extender.apps.manifests.reader import CONTEXT_KINDS
 from extender.apps.manifests.spelling import check_spelling
 from extender.apps.manifests.workloads import WORKLOAD_KINDS, Object
 from extender.cli import files, terminal
@@ -14,11 +14,11 @@ from extender.cli.names import agreed, default_namespace, located
 from extender.cli.opening import asking
 from extender.cli.options import Format, Source
 from extender.cli.terminal import BAD, GOOD, UNSURE, Line, say, say_list, say_table
-from extender.cluster.pacing import Pacer
 from extender.model.errors import InvalidInputError, naming
 from extender.model.wording import counted, some
 from extender.reports.explain.explanation import REFUSED_BY_SCHEDULER, Explanation
 from extender.server.inquiries import Waiting
+from extender.server.manifests import ExplainedManifests
 
 _KUBECTL_PREFIX = re.compile(r"^(pods?|po)/(?=[^/]+$)")
 _HEADLINES = {
@@ -46,23 +46,7 @@ async def explain(
         async with asking(source) as client:
             answers = [await _by_name(client, *where)]
     else:
-        found, home = files.objects(paths), namespace or default_namespace(source)
-        written = [
-            each for each in found if _is_pod(each) and {"Pod", f"Pod/{each.metadata.name}"}.isdisjoint(skip)
-        ]
-        others = [each for each in found if not _is_pod(each)]
-        try:
-            manifests = await read_manifests([each.obj for each in others], home, skip, Pacer())
-        except InvalidInputError as error:
-            raise files.located_error(error, others, paths) from None
-        for warning in manifests.all_doubts() + manifests.all_warnings():
-            terminal.note(warning, "warning")
-        pods = [*_bare_pods(written, namespace, home), *_workload_pods(manifests, others, namespace)]
-        pods.sort(key=lambda each: found.index(each[0]))
-        if not pods:
-            raise InvalidInputError(f"{files.titled(paths)} holds no {', '.join(WORKLOAD_KINDS)}")
-        async with asking(source) as client:
-            answers = [await _as_written(client, *each, manifests) for each in pods]
+        answers = await _explain_files(source, paths, namespace, skip)
     if output:
         terminal.say_data(answers[0] if len(answers) == 1 else {"items": answers}, output)
     else:
@@ -104,11 +88,62 @@ async def _by_name(client: Client, namespace: str, name: str) -> Explanation:
     return await client.get(f"/v1/pods/{segment(namespace)}/{segment(name)}/explain", Explanation)
 
 
-async def _as_written(client: Client, found: Found, pod: Object, manifests: Manifests) -> Explanation:
-    beside = [each for objects in manifests.context.values() for each in objects]
-    body = {"pod": pod, "manifests": beside} if beside else {"pod": pod}
-    with naming(found.file):
-        return await client.post("/v1/pods/explain", body, Explanation)
+async def _explain_files(
+    source: Source, paths: Sequence[Path] | None, namespace: str | None, skip: Sequence[str]
+) -> list[Explanation]:
+    """In the order of the files."""
+    found, home = files.objects(paths), namespace or default_namespace(source)
+    written = [each for each in found if _is_pod(each) and not _is_skipped(each, skip)]
+    others = [each for each in found if not _is_pod(each)]
+    pods = list(_bare_pods(written, namespace, home))
+    answers: list[tuple[Found, Explanation]] = []
+    async with asking(source) as client:
+        if others:
+            reply = await _explain_workloads(client, others, home, skip, paths)
+            for item in reply.items:
+                each = others[item.manifest]
+                agreed(each.metadata.namespace, namespace, each.where)
+                answers.append((each, item.explanation))
+        beside = [
+            _at_home(each, home)
+            for each in others
+            if each.kind in CONTEXT_KINDS and not _is_skipped(each, skip)
+        ]
+        for each, pod in pods:
+            body = {"pod": pod, "manifests": beside} if beside else {"pod": pod}
+            with naming(each.file):
+                answers.append((each, await client.post("/v1/pods/explain", body, Explanation)))
+    if not answers:
+        raise InvalidInputError(f"{files.titled(paths)} holds no {', '.join(WORKLOAD_KINDS)}")
+    return [answer for _, answer in sorted(answers, key=lambda pair: found.index(pair[0]))]
+
+
+async def _explain_workloads(
+    client: Client, found: list[Found], home: str, skip: Sequence[str], paths: Sequence[Path] | None
+) -> ExplainedManifests:
+    # A workload that names no namespace goes to `home`, so if there is none, no right there is needed.
+    named = [each.metadata.namespace for each in found if each.kind != "Namespace"]
+    body = {
+        "manifests": files.to_send(found),
+        "namespace": named[0] if named and all(named) else home,
+        "skip": skip,
+    }
+    try:
+        reply = await client.post("/v1/apps/explain", body, ExplainedManifests)
+    except InvalidInputError as error:
+        raise files.located_error(error, found, paths) from None
+    for warning in reply.warnings:
+        terminal.note(warning, "warning")
+    return reply
+
+
+def _at_home(found: Found, home: str) -> Object:
+    namespace = found.metadata.namespace or home
+    return found.obj | {"metadata": (found.obj.get("metadata") or {}) | {"namespace": namespace}}
+
+
+def _is_skipped(found: Found, skip: Sequence[str]) -> bool:
+    return found.kind in skip or f"{found.kind}/{found.metadata.name}" in skip
 
 
 def _is_pod(found: Found) -> bool:
@@ -123,21 +158,6 @@ def _bare_pods(pods: list[Found], namespace: str | None, home: str) -> Iterator[
         where = agreed(each.metadata.namespace, namespace, each.where) or home
         identity = {"namespace": where, "name": each.metadata.name or "unnamed"}
         yield each, each.obj | {"metadata": (each.obj.get("metadata") or {}) | identity}
-
-
-def _workload_pods(
-    manifests: Manifests, found: list[Found], namespace: str | None
-) -> Iterator[tuple[Found, Object]]:
-    """One pod of each workload."""
-    for workload in manifests.workloads:
-        each, member = found[workload.manifest or 0], workload.member
-        agreed(each.metadata.namespace, namespace, each.where)
-        if workload.gpu_inject:
-            advice = "give `fastfit admit` the chart and its OlaresManifest"
-            terminal.note(f"{each.where}: the GPU that Olares adds later is not counted; {advice}", "warning")
-        owner = {"kind": member.kind, "name": member.name}
-        identity = {"namespace": member.namespace, "name": workload.title, "ownerReferences": [owner]}
-        yield each, workload.template | {"metadata": workload.template["metadata"] | identity}
 
 
 def _runs(answer: Explanation) -> bool:

@@ -48,6 +48,11 @@ def objects(paths: Sequence[Path] | None) -> list[Found]:
     return [each for file, data in contents(paths) for each in objects_in(file, data)]
 
 
+def to_send(found: Sequence[Found]) -> list[dict[str, Any]]:
+    """A server has no use for what a Secret holds."""
+    return [{"kind": each.kind} if each.kind == "Secret" else each.obj for each in found]
+
+
 def located_error(
     error: InvalidInputError, found: Sequence[Found], paths: Sequence[Path] | None
 ) -> InvalidInputError:

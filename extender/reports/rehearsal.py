@@ -14,12 +14,14 @@ from extender.model.wording import counted
 from extender.scheduling.mutation import (
     Object,
     PodRefusedError,
+    check_gang,
     check_node_name,
     mutate,
     opted_out,
     routed_schedulers,
     skipped_namespaces,
 )
+from extender.scheduling.tolerations import with_resource_tolerations
 from extender.scheduling.webhook import check_quota
 from extender.settings import Settings
 
@@ -45,7 +47,7 @@ class Rehearsal:
         records = self.ledger.nodes.values()
         self._shared = {card.resource for node in records for card in node.cards if not card.whole}
 
-    def create(self, manifest: Object, namespace: str) -> None:
+    def create(self, manifest: Object, namespace: str, template: bool = False) -> None:
         """Raise the InvalidInputError that the pod would meet."""
         holder = self._namespaces.get(namespace) or Metadata(name=namespace)
         pod = convert(manifest, Pod, "pod")
@@ -58,8 +60,12 @@ class Rehearsal:
             self._check_unrouted(pod, asks, "a label turns the webhook off for it")
         else:
             mutation = mutate(manifest, holder, self._settings)
+            if not template:
+                check_gang(mutation.pod, self._settings)
             check_quota(self.ledger, mutation.asks, namespace)
-            pod = convert(mutation.pod, Pod, "pod")
+            manifest, pod = mutation.pod, convert(mutation.pod, Pod, "pod")
+        if self._settings.scheduling.extended_resource_toleration:
+            pod = convert(with_resource_tolerations(manifest, pod), Pod, "pod")
         if pod.spec.scheduler_name in self._settings.scheduler_names:
             self._place(replace(pod, metadata=replace(pod.metadata, namespace=namespace)))
 

@@ -45,13 +45,13 @@ class Finding(Struct, frozen=True, order=True):
 
 
 class _NextPod(NamedTuple):
-    """A GPU pod that will be created after the takeover."""
+    """A GPU pod, or a member of a gang, that will be created after the takeover."""
 
     subject: str
     manifest: Object
     namespace: str
-    # A DaemonSet wants pods only on the nodes that suit it, which may be none.
-    optional: bool = False
+    # That of its workload, or Pod.
+    kind: Kind = kinds.POD
 
 
 class _JobSpec(Shaped, frozen=True):
@@ -125,11 +125,12 @@ class _Survey:
     def refused(self) -> Iterator[Finding]:
         """Ask last, since the running pods tell which nodes DRA serves."""
         self._rehearsal.add_nodes(self._nodes, self._ledger.dra_nodes)
-        for subject, manifest, namespace, optional in self._next_pods:
+        for subject, manifest, namespace, kind in self._next_pods:
             try:
-                self._rehearsal.create(manifest, namespace)
+                self._rehearsal.create(manifest, namespace, template=kind != kinds.POD)
             except PodRefusedError as error:
-                if error.reason != NEVER_FITS or not optional:
+                # A DaemonSet wants pods only on the nodes that suit it, which may be none.
+                if error.reason != NEVER_FITS or kind != kinds.DAEMON_SET:
                     yield Finding(subject, error.reason, str(error), True)
             except InvalidInputError as error:
                 yield Finding(subject, "InvalidRequest", str(error), True)
@@ -186,7 +187,7 @@ class _Survey:
         self._ledger.apply_pod(pod)
         record = self._ledger.pods[pod.uid]
         yield from self._asking(subject, pod, record)
-        if (record.shape.asks or record.shape.problem) and not record.static:
+        if _is_judged(record) and not record.static:
             # It is judged as the pod that will replace it, which has no node yet.
             manifest = decode(raw, Object, "pod")
             spec = (manifest.get("spec") or {}) | {"nodeName": ""}
@@ -212,9 +213,9 @@ class _Survey:
         subject, template = _subject(kind.name, owner), convert(manifest, Pod, kind.name)
         record = read_pod(template, self._shapes, placing=True)
         yield from self._asking(subject, template, record)
-        if record.shape.asks or record.shape.problem:
+        if _is_judged(record):
             namespace = owner.namespace or "default"
-            self._next_pods.append(_NextPod(subject, manifest, namespace, kind == kinds.DAEMON_SET))
+            self._next_pods.append(_NextPod(subject, manifest, namespace, kind))
 
     def _asking(self, subject: str, pod: Pod, record: PodRecord) -> Iterator[Finding]:
         shape = record.shape
@@ -240,6 +241,10 @@ class _Survey:
                 f"scheduler {record.scheduler} places it, so it gets no card from fastfit and ignores holds"
             )
             yield Finding(subject, "OtherScheduler", message, False)
+
+
+def _is_judged(record: PodRecord) -> bool:
+    return bool(record.shape.asks or record.shape.problem or record.gang)
 
 
 def _owner_of(pod: Pod) -> str:

@@ -14,8 +14,8 @@ from extender.devices.sources import Sources, device_sources
 from extender.model import quantity
 from extender.model.decoding import convert, tidy
 from extender.model.errors import InvalidInputError, quoted
-from extender.model.membership import Format, read_membership
-from extender.model.objects import Metadata, Pod, Present, Shaped
+from extender.model.membership import GANG, SIZE, Format, read_membership
+from extender.model.objects import Metadata, Named, Pod, Present, Shaped
 from extender.model.timing import runtime_problem
 from extender.settings import Settings
 from extender.settings.webhook import WebhookSettings
@@ -84,6 +84,14 @@ def check_node_name(pod: Pod, asks: Sequence[Ask]) -> None:
             "a GPU pod with spec.nodeName skips the scheduler, so it would get no card; "
             "select the node with a nodeSelector on kubernetes.io/hostname",
         )
+
+
+def check_gang(mutated: Object, settings: Settings) -> None:
+    """Only for a pod. A template has no controller yet."""
+    gang = read_membership(convert({"metadata": mutated.get("metadata")}, Named, "pod").metadata)
+    ours = mutated.get("spec", {}).get("schedulerName") == settings.scheduler_name
+    if ours and gang is not None and not gang.name and gang.size > 1:
+        raise InvalidInputError(f"the pod has {SIZE} but no controller; name its gang in the label {GANG}")
 
 
 def mutate(

@@ -16,13 +16,12 @@ from extender.devices.sources import device_sources
 from extender.ledger.ledger import Ledger
 from extender.model.costs import pod_cost
 from extender.model.decoding import convert, decode
-from extender.model.errors import InvalidInputError
-from extender.model.membership import GANG, SIZE, Format, read_membership
+from extender.model.membership import Format
 from extender.model.objects import Metadata, Named, Pod
 from extender.model.requests import effective_request
 from extender.placement.reservations import Reservations
 from extender.scheduling.kept_quota import KeptQuota
-from extender.scheduling.mutation import Mutation, Object, PodRefusedError, mutate, opted_out
+from extender.scheduling.mutation import Mutation, Object, PodRefusedError, check_gang, mutate, opted_out
 from extender.settings import Settings
 
 _NAME = re.compile(r"[a-z0-9][-a-z0-9]{0,62}")
@@ -61,7 +60,7 @@ class PodWebhook:
     async def review(self, pod: Object, namespace: str, dry_run: bool = False) -> Mutation:
         """For a pod that is being created. It promises nothing, so any replica may answer."""
         mutation = await aside(pod, self._mutation(pod, await self._fetched(namespace), claimed=False))
-        self._check_gang(mutation.pod)
+        check_gang(mutation.pod, self._settings)
         check_quota(self._ledger, mutation.asks, namespace)
         if self._ledger.quotas.objects(namespace) and self._reservations.active(namespace):
             await self._check_kept_quota(mutation.pod, namespace, dry_run)
@@ -92,15 +91,6 @@ class PodWebhook:
                 if error.status != 404:
                     raise
         return self._known(namespace)
-
-    def _check_gang(self, manifest: Object) -> None:
-        """A template has no controller yet, so only a pod that is being created can be told this."""
-        gang = read_membership(convert({"metadata": manifest.get("metadata")}, Named, "pod").metadata)
-        ours = manifest.get("spec", {}).get("schedulerName") == self._settings.scheduler_name
-        if ours and gang is not None and not gang.name and gang.size > 1:
-            raise InvalidInputError(
-                f"the pod has {SIZE} but no controller; name its gang in the label {GANG}"
-            )
 
     async def _check_kept_quota(self, manifest: Object, namespace: str, dry_run: bool) -> None:
         pod = await aside(manifest, lambda: convert(manifest, Pod, "pod"))

@@ -118,6 +118,8 @@ class KindDescription(Section, frozen=True):
     root: Path | None = None
     # An upgrade starts all of the new pods before it ends the old ones.
     surges: bool = False
+    # It makes pods on a schedule, and has none in between.
+    periodic: bool = False
     notes: tuple[Note, ...] = ()
 
     def __post_init__(self) -> None:

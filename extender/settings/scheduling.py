@@ -12,3 +12,5 @@ class SchedulingSettings(Section, frozen=True):
     bind_timeout_seconds: Annotated[int, Meta(ge=2, le=3600)] = 120
     # A node lock older than this is taken over.
     node_lock_seconds: Annotated[int, Meta(ge=1, le=86400)] = 300
+    # The API server runs the plugin of this name, which lets a GPU pod past a taint named after its resource.
+    extended_resource_toleration: bool = False

@@ -31,6 +31,8 @@ rules:
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list, patch]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [get, list]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, patch]}
+  - {apiGroups: [batch], resources: [cronjobs], verbs: [get]}
+  - {apiGroups: [""], resources: [replicationcontrollers], verbs: [get]}
   - {apiGroups: [""], resources: [limitranges, persistentvolumeclaims], verbs: [list]}
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}

@@ -261,3 +261,52 @@ def test_a_node_with_no_free_card_is_no_near_miss_for_cpu():
     assert [each["node"] for each in explained(world, workload("w", 1, 1000, cpu="4"))["nearestMisses"]] == [
         "idle"
     ]
+
+
+def test_an_unchanged_upgrade_keeps_the_card_that_olares_added(world):
+    chart, need = injected("w"), {"gpu": "20Gi"}
+    live = injected("w", gpumem=20480)
+    world.run(live)
+    answer = world.admit(chart, requirement=need)
+    assert (answer["admitted"], answer["op"]) == (True, "upgrade"), answer
+    assert reasons(world.admit(chart, requirement={"gpu": "21Gi"})) == ["NoSurgeRoom"]
+
+
+@pytest.mark.parametrize("plugin", [False, True])
+def test_the_api_server_may_add_a_toleration_to_gpu_pods(plugin):
+    tainted = node("a", [CARD], taints=[{"key": "nvidia.com/gpu", "effect": "NoSchedule"}])
+    world = World(tainted, scheduling={"extendedResourceToleration": plugin})
+    share = workload("w", limits={"nvidia.com/gpumem": 100})
+    assert world.admit(share)["admitted"] == explained(world, share)["fits"] == plugin
+    assert not world.admit(workload("web", cpu="1"))["admitted"]
+
+
+def gang(name, replicas, size, labels=None, **notes):
+    job = workload(
+        name, replicas, kind="Job", labels=labels, cpu="1", memory="1Gi", pod={"schedulerName": "fastfit"}
+    )
+    job["spec"]["template"]["metadata"]["annotations"] = {"fastfit.dev/gang-size": str(size)} | notes
+    return job
+
+
+def test_a_gang_that_is_short_of_members_is_no_yes(world):
+    assert reasons(world.admit(gang("a", 2, 4), gang("b", 2, 4))) == ["GangIncomplete"] * 2
+    assert world.admit(gang("a", 4, 4), reserve=True)["guaranteed"]
+    named = [gang(name, 2, 4, {"fastfit.dev/gang": "g"}) for name in "ab"]
+    assert not warned(world.admit(*named), "starts only")
+    part = world.admit(named[0], reserve=True)
+    assert warned(part, "starts only with 4 members")
+    assert not part["guaranteed"]
+
+
+def test_a_gangs_topology_voids_the_guarantee(world):
+    answer = world.admit(gang("a", 2, 2, **{"fastfit.dev/required-topology": "rack"}), reserve=True)
+    assert warned(answer, "must share one rack")
+    assert not answer["guaranteed"]
+
+
+def test_a_bare_pod_with_a_gang_size_is_refused_as_by_the_webhook(world):
+    bare = {"apiVersion": "v1", "kind": "Pod"} | gang("a", 1, 2)["spec"]["template"]
+    bare["metadata"]["name"] = "a"
+    assert "no controller" in world.admit(bare)["message"]
+    assert "no controller" in world.call("POST", "/v1/pods/explain", {"pod": bare})["causes"][0]["message"]

@@ -251,3 +251,19 @@ def test_a_bad_description_is_refused(kinds, complaint):
     with pytest.raises(InvalidInputError) as caught:
         convert({"apps": {"kinds": kinds}}, Settings, "settings")
     assert complaint in str(caught.value)
+
+
+def test_a_ray_cron_job_is_counted_as_one_run():
+    cron = thing("RayCronJob", "x", "ray.io/v1", spec={"jobTemplate": {"rayClusterSpec": ray()}})
+    answer = big_world().admit(cron)
+    assert counts(answer) == {"x/headgroup": 1, "x/gpu": 2, "x/submitter": 1}
+    assert warned(answer, "one run")
+
+
+def test_a_cron_job_between_runs_is_idle_once_it_exists():
+    world = big_world()
+    cron = thing("CronJob", "x", "batch/v1", spec={"jobTemplate": {"spec": {"template": template()}}})
+    assert world.admit(cron)["admitted"]
+    assert world.status()["state"] == "Starting"
+    world.add(cron)
+    assert (world.status()["state"], world.status()["reason"]) == ("Running", "Idle")

@@ -1,11 +1,13 @@
 """`admit` and `explain -f` on manifests as people write them."""
 
+import json
 from pathlib import Path
 
 import pytest
 
+from tests.apps.test_kinds import train_job, training_runtime
 from tests.cli.support import deployment, fastfit, refusal, text, write
-from tests.e2e.builders import pod, quota
+from tests.e2e.builders import node, pod, quota
 
 DATA = Path(__file__).parents[1] / "data/admission"
 ONE_CARD = "--snapshot", DATA / "cluster-one-card.yaml"
@@ -70,3 +72,21 @@ def test_both_commands_read_the_same_objects(command, tmp_path):
     )
     assert "with --skip" in refusal(command, *ONE_CARD, "-f", odd)
     assert fastfit(command, *ONE_CARD, "-f", odd, "--skip", "Odd").code == 0
+
+
+def test_explain_knows_the_kinds_of_the_settings(tmp_path):
+    kind = {"apiVersion": "example.com/v1", "kind": "Notebook"}
+    pods = [{"template": "spec.template", "labels": {"notebook": "{name}"}}]
+    settings = tmp_path / "settings.yaml"
+    settings.write_text(json.dumps({"apps": {"kinds": [kind | {"podSets": pods}]}}))
+    for gpumem, code in ((1000, 0), (99_000, 1)):
+        notebook = text(deployment("lab", gpumem) | kind)
+        for command in ("admit", "explain"):
+            assert fastfit(command, *ONE_CARD, "--config", settings, "-f", "-", stdin=notebook).code == code
+
+
+def test_explain_takes_a_runtime_from_the_cluster(tmp_path):
+    for cpu, code in (("1", 0), ("300", 1)):
+        cluster = write(tmp_path / "cluster.yaml", node("n"), training_runtime(cpu))
+        for command in ("admit", "explain"):
+            assert fastfit(command, "--snapshot", cluster, "-f", "-", stdin=text(train_job())).code == code

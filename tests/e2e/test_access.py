@@ -132,6 +132,7 @@ def about(home: str, path: str) -> tuple[str, dict]:
         "/v1/pods/admit": {"pod": pod("big", cpu="64", namespace=home, priority=2_000_001_000), "node": "n"},
         "/v1/pods/explain": {"pod": big},
         "/v1/apps/admit": {"name": name, "namespace": home, "reserve": True, "requirement": {"gpu": "15Gi"}},
+        "/v1/apps/explain": {"namespace": home, "manifests": [big]},
         "/v1/apps/copies": {"name": name, "namespace": home, "requirement": {"gpu": "15Gi"}},
         "/page/ask": {"manifest": json.dumps(big)},
     }.get(path, {"request": review} if path.startswith("/webhooks/") else {})

@@ -5,7 +5,7 @@ import pytest
 
 from extender.reports.takeover import KINDS, check_takeover
 from extender.settings import Settings
-from tests.cli.support import fastfit
+from tests.cli.support import fastfit, write
 from tests.e2e.builders import GPU, GPU_MEMORY, REGISTER, card, container, node, placed_pod, pod
 
 NODE = node("n1", [16384])
@@ -175,3 +175,23 @@ def test_cards_are_taken_to_come_from_dra_only_where_a_pod_or_a_label_says_so():
     running = pod("running", gpus=1, nodeName="dra") | {"status": BY_CLAIM}
     assert check(labelled, silent, running) == [("Node silent", "DRA", True)]
     assert ("Node dra", "DRA", True) in check(node("dra"), running)
+
+
+@pytest.mark.parametrize("gpus", [None, 1])
+def test_a_gang_that_the_webhook_would_refuse_is_listed(gpus):
+    bare = pod("p", gpus=gpus, annotations={"fastfit.dev/gang-size": "2"})
+    assert check(NODE, bare) == [("Pod default/p", "InvalidRequest", True)]
+    job = workload("Job", bare)
+    job["spec"]["template"]["metadata"] = {"annotations": {"fastfit.dev/gang-size": "2"}}
+    assert check(NODE, job) == []
+    job["spec"]["template"]["metadata"] = {"annotations": {"fastfit.dev/gang-size": "two"}}
+    assert check(NODE, job) == [("Job team/w", "InvalidRequest", True)]
+
+
+def test_a_toleration_that_the_api_server_adds_is_counted(tmp_path, monkeypatch):
+    tainted = node("n1", [16384], taints=[{"key": GPU, "effect": "NoSchedule"}])
+    deployment = workload("Deployment", pod("t", 1024), apiVersion="apps/v1")
+    snapshot = write(tmp_path / "cluster.yaml", tainted, deployment)
+    assert "NeverFits" in fastfit("check", "--snapshot", snapshot).out
+    monkeypatch.setenv("FASTFIT_SCHEDULING_EXTENDED_RESOURCE_TOLERATION", "true")
+    assert "Cannot be served: 0" in fastfit("check", "--snapshot", snapshot).out

@@ -14,7 +14,7 @@ from extender.apps.admission.guarantee import placement_doubts, routing_doubts
 from extender.apps.admission.lister import Lister
 from extender.apps.admission.plan import Plan, Planner
 from extender.apps.admission.refusal import Refusal
-from extender.apps.admission.requirement import requirement_workload
+from extender.apps.admission.requirement import requirement_workload, with_injected_card
 from extender.apps.context import Context
 from extender.apps.manifests.changes import same_template
 from extender.apps.manifests.reader import MAX_PODS, Manifests, check_size, read_manifests
@@ -147,6 +147,7 @@ class Admission:
         """With `as_new`, no pod that exists is taken for one of the app's."""
         context, request = self._context, self._request
         self._manifests = await self._operators.with_stored_runtimes(self._manifests)
+        check_size(self._manifests.workloads)
         workloads = self._manifests.workloads or [self._requirement_workload()]
         present: dict[tuple[str, str, str], list[PodRecord]] = {each.member.key: [] for each in workloads}
         for member, pod in await pods_of(context.ledger, [each.member for each in workloads]):
@@ -188,7 +189,7 @@ class Admission:
                 if old.member.replicas == member.replicas:
                     workload = replace(workload, member=msgspec.structs.replace(member, replicas=len(pods)))
             else:
-                same = await aside(workload.template, partial(same_template, workload, old))
+                same = await aside(workload.template, partial(self._unchanged, workload, old))
             if not same and pods and any(each.surges for each in self._operators.describing(member)):
                 if old is None:
                     planner.plan.doubts.append(
@@ -332,6 +333,12 @@ class Admission:
             live = await self._operators.live(member)
             return live.workloads.get(member.name) if live else None
         return None if member.kind in (REQUIREMENT, "Pod") else await self._lister.live(member)
+
+    def _unchanged(self, new: Workload, live: Workload) -> bool:
+        """The live one has the card that Olares added to it."""
+        if requirement := self._request.requirement:
+            new = with_injected_card(new, requirement, self._context.settings.gpu)
+        return same_template(new, live)
 
     def _idle_warnings(self) -> list[str]:
         """A yes for no pods says nothing about the room that they will need."""

@@ -23,6 +23,9 @@ from extender.model.errors import quoted
 from extender.model.objects import Pod
 from extender.model.width import read_within_limits
 from extender.model.wording import some
+from extender.scheduling.mutation import check_gang
+from extender.scheduling.tolerations import with_resource_tolerations
+from extender.settings import Settings
 
 # Given a template, its namespace and whether a reservation claims it: the pod after our webhook.
 Mutate = Callable[[Object, str, bool], Awaitable[Object]]
@@ -45,7 +48,13 @@ class Creation:
 
 
 async def create(
-    lister: Lister, mutate: Mutate, template: Object, namespace: str, kind: str, claimed: bool = False
+    lister: Lister,
+    mutate: Mutate,
+    settings: Settings,
+    template: Object,
+    namespace: str,
+    kind: str,
+    claimed: bool = False,
 ) -> Creation:
     """`kind` is that of the workload. Quota is left to the caller."""
     made, written = Creation(template), await read_pod(template)
@@ -57,8 +66,12 @@ async def create(
     made.template = await mutate(filled, namespace, claimed)
     await _resolve_runtime(made, lister)
     pod = await read_pod(made.template)
+    if settings.scheduling.extended_resource_toleration:
+        made.template = with_resource_tolerations(made.template, pod)
     problems = [*breaches(pod, ranges), *unequal_requests(pod)]
-    if kind != "Pod":
+    if kind == "Pod":
+        check_gang(made.template, settings)
+    else:
         # A workload is validated as it is written, before any default or webhook could mend its pods.
         problems += unequal_requests(written)
     for resource, text in problems:

@@ -1,5 +1,6 @@
 """Turns workloads into the pods that they would make, and finds the pods that those would replace."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -20,6 +21,7 @@ from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.model.costs import Cost, pod_cost
 from extender.model.errors import InvalidInputError, TooLargeError
+from extender.model.membership import Membership, read_membership
 from extender.model.objects import Metadata, NodeSelector, Pod
 from extender.placement.probes import nodes_allowing, nodes_matching
 from extender.placement.topology import hard_spreads, repelling_terms, repels_abroad
@@ -51,6 +53,8 @@ class Group:
     leaving: list[PodRecord] = field(default_factory=list)
     # No old pod may go until a new one is ready.
     surges: bool = False
+    # None unless fastfit will start its pods as a gang.
+    gang: Membership | None = None
 
     @property
     def member(self) -> Member:
@@ -145,15 +149,45 @@ class Planner:
                 card = AppRequirement(gpu=request.requirement.gpu, gpu_type=request.requirement.gpu_type)
                 key = request.namespace, request.name
                 await self.add(requirement_workload(key, card, self._settings.gpu), (), rolls=True)
+        self._review_gangs()
         plan.doubts += self._lister.doubts
         return plan
+
+    def _review_gangs(self) -> None:
+        """A gang that is short of members never starts, however much room there is."""
+        members: Counter[tuple[str, str]] = Counter()
+        for group in self.plan.groups:
+            if gang := group.gang:
+                members[_gang_key(group, gang)] += len(group.demands) + len(group.staying)
+        for group in self.plan.groups:
+            if not (gang := group.gang) or not group.demands:
+                continue
+            title, count = group.member.title, members[_gang_key(group, gang)]
+            if gang.required_topology:
+                self.plan.doubts.append(
+                    f"{title}: that its gang must share one {gang.required_topology} was not checked"
+                )
+            if count >= gang.size:
+                continue
+            text = f"its gang starts only with {gang.size} members, and the manifests make {count} at once"
+            # Members of a named gang may come from elsewhere, and those that have succeeded count too.
+            if gang.format != "controller" or group.staying or group.leaving:
+                self.plan.doubts.append(f"{title}: {text}")
+            else:
+                self.plan.failures.append(Failure("pod", "GangIncomplete", f"in {title}, {text}"))
 
     async def _group(self, workload: Workload) -> Group:
         member, request = workload.member, self._request
         if request.requirement:
             workload = with_injected_card(workload, request.requirement, self._settings.gpu)
         creation = await create(
-            self._lister, self._mutate, workload.template, member.namespace, member.kind, request.reserve
+            self._lister,
+            self._mutate,
+            self._settings,
+            workload.template,
+            member.namespace,
+            member.kind,
+            request.reserve,
         )
         read = await read_pod(creation.template)
         notes = {key: text for key, text in read.metadata.annotations.items() if key in selection.KEYS}
@@ -164,7 +198,8 @@ class Planner:
         record, nodes = self._ledger.read(pod), self._ledger.nodes.values()
         for mistake in misspelt_resources(record.shape.requests, self._ledger.settings, nodes):
             self.plan.warnings.append(f"{member.title}: {mistake}")
-        return Group(workload, pod, record, cost, creation)
+        gang = read_membership(read.metadata) if record.scheduler in self._settings.scheduler_names else None
+        return Group(workload, pod, record, cost, creation, gang=gang)
 
     async def _demands(self, group: Group, kind: int) -> list[Demand]:
         member, spec = group.member, group.record.shape.spec
@@ -253,6 +288,10 @@ class Planner:
         warnings = [*pod.shape.selection.warnings, *scheduler_warnings(self._ledger, pod, settings)]
         self.plan.warnings += [f"{title}: {text}" for text in warnings]
         self.plan.doubts += [f"{title}: {text}" for text in doubts]
+
+
+def _gang_key(group: Group, gang: Membership) -> tuple[str, str]:
+    return group.member.namespace, group.member.title if gang.format == "controller" else gang.name
 
 
 def _unchecked(group: Group) -> Iterator[str]:

@@ -22,7 +22,12 @@ async def preview(context: Context, given: Object, beside: Sequence[Object], see
         context.cluster, (await read_manifests(beside, namespace, (), pacer)).context, pacer, sees
     )
     made = await create(
-        lister, context.mutate, {"spec": {}} | await aside(given, lambda: tidy(given)), namespace, kind
+        lister,
+        context.mutate,
+        context.settings,
+        {"spec": {}} | await aside(given, lambda: tidy(given)),
+        namespace,
+        kind,
     )
     if quotas := await lister.quotas(namespace):
         pod, keeper = await read_pod(made.template), context.reservations.keeper

@@ -37,6 +37,8 @@ class Operated:
     namespace: str
     # How a message names it.
     where: str
+    # Its index among a request's `manifests`.
+    manifest: int | None = None
 
     @property
     def runtime_kinds(self) -> tuple[Kind, ...]:
@@ -133,7 +135,7 @@ class _Expander:
             if other.name == name or other.selector == selector:
                 raise InvalidInputError(f"the pods of {other.title} and {member.title} cannot be told apart")
         pod = {"metadata": {"labels": labels, "annotations": written.annotations}, "spec": template["spec"]}
-        self._found.workloads.append(Workload(member, pod, hook=self._hook))
+        self._found.workloads.append(Workload(member, pod, hook=self._hook, manifest=self._source.manifest))
         self._note(pod_set.notes, scope, member.title)
 
     def _template(self, pod_set: PodSet, scope: Scope) -> Object:

@@ -4,6 +4,7 @@
 # Kubernetes. A Job is named after its CronJob and the minute of its run.
 - apiVersion: batch/v1
   kind: CronJob
+  periodic: true
   podSets:
     - template: spec.jobTemplate.spec.template
       count: [{path: spec.jobTemplate.spec.parallelism, atMost: [spec.jobTemplate.spec.completions]}]
@@ -290,6 +291,44 @@
           when: [$.spec.clusterSelector]
           keepsGuarantee: true
   notes: *ray-notes
+
+# raycronjob_controller.go. Each run is a RayJob, named after the RayCronJob and a suffix.
+- apiVersion: ray.io/v1
+  kind: RayCronJob
+  root: spec.jobTemplate.rayClusterSpec
+  periodic: true
+  podSets:
+    - <<: *ray-head
+      unless: [$.spec.jobTemplate.clusterSelector]
+      labels: *ray-owned-head
+      lasting: false
+      adds:
+        - *ray-autoscaler
+        - name: ray-job-submitter
+          when: [$.spec.jobTemplate.submissionMode=SidecarMode]
+          requests: *submitter-requests
+          limits: *submitter-limits
+    - {<<: *ray-workers, unless: [$.spec.jobTemplate.clusterSelector], labels: *ray-owned-workers}
+    - name: submitter
+      when: [$.spec.jobTemplate.submitterPodTemplate]
+      unless:
+        - $.spec.jobTemplate.submissionMode=HTTPMode
+        - $.spec.jobTemplate.submissionMode=InteractiveMode
+        - $.spec.jobTemplate.submissionMode=SidecarMode
+      template: $.spec.jobTemplate.submitterPodTemplate
+      suspended: [$.spec.suspend]
+      labels: {job-name: "{name}-*"}
+    - name: submitter
+      unless:
+        - $.spec.jobTemplate.submitterPodTemplate
+        - $.spec.jobTemplate.submissionMode=HTTPMode
+        - $.spec.jobTemplate.submissionMode=InteractiveMode
+        - $.spec.jobTemplate.submissionMode=SidecarMode
+      adds: [{name: ray-job-submitter, requests: *submitter-requests, limits: *submitter-limits}]
+      suspended: [$.spec.suspend]
+      labels: {job-name: "{name}-*"}
+  notes:
+    - text: was counted as one run that starts now; overlapping runs, autoscaling and added collectors were not
 
 - apiVersion: ray.io/v1
   kind: RayService

@@ -24,7 +24,7 @@ from extender.settings.kinds import KindDescription
 MAX_OBJECTS = 5000
 MAX_PODS = 5000
 
-_CONTEXT = {
+CONTEXT_KINDS = {
     kind.name: kind
     for kind in (
         kinds.LIMIT_RANGE,
@@ -35,7 +35,7 @@ _CONTEXT = {
         kinds.NAMESPACE,
     )
 }
-_KNOWN = {name.lower(): kind for name, kind in (WORKLOAD_KINDS | _CONTEXT).items()}
+_KNOWN = {name.lower(): kind for name, kind in (WORKLOAD_KINDS | CONTEXT_KINDS).items()}
 _GPU_RESOURCE = re.compile(r".*/.*gpu")
 _RUNTIMES = {(kind.api_version, kind.name): kind for pair in RUNTIME_KINDS.values() for kind in pair}
 
@@ -92,7 +92,7 @@ async def read_manifests(
     if given and not places:
         raise InvalidInputError("manifests: the text holds no objects")
     found, seen, described = Manifests(), 0, descriptions(own_kinds)
-    operated: list[tuple[int, Operated]] = []
+    operated: list[Operated] = []
     while places:
         await pacer.breathe()
         if seen + len(places) > MAX_OBJECTS:
@@ -110,20 +110,20 @@ async def read_manifests(
                     await pacer.breathe()
                 before = len(found.workloads)
                 if source := _sort(found, obj, head, namespace, skip, where, described):
-                    operated.append((index, source))
+                    operated.append(replace(source, manifest=index))
                 found.workloads[before:] = [replace(w, manifest=index) for w in found.workloads[before:]]
         except InvalidInputError as error:
             error.manifest = index
             raise
     # Last, because a runtime may follow the object that names it.
-    for index, source in operated:
+    for source in operated:
         await pacer.breathe()
         try:
             found.expansions.append(expand(source, found.runtimes_for(source)))
         except InvalidInputError as error:
-            error.manifest = index
+            error.manifest = source.manifest
             raise
-        found.workloads += [replace(w, manifest=index) for w in found.expansions[-1].workloads]
+        found.workloads += found.expansions[-1].workloads
         if len(found.workloads) > MAX_OBJECTS:
             raise TooLargeError(f"manifests: more than {MAX_OBJECTS} sets of pods")
     keys = [each.member.key for each in found.workloads]

@@ -146,7 +146,10 @@ def read_workload(kind: str, obj: Object, namespace: str, where: str) -> Workloa
     if kind != "Pod" and selector == LabelSelector():
         # Never "every pod of the namespace".
         selector = LabelSelector({"fastfit.dev/workload": name})
-    written = {"labels": labels, "annotations": pod.metadata.annotations}
+    written: Object = {"labels": labels, "annotations": pod.metadata.annotations}
+    if kind == "Pod" and meta.owner_references:
+        # They tell which gang it is in.
+        written["ownerReferences"] = template["metadata"]["ownerReferences"]
     workload = Workload(
         Member(kind, meta.namespace or namespace, name, selector, labels, replicas),
         {"metadata": written, "spec": template["spec"]},
