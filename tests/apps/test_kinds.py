@@ -267,3 +267,8 @@ def test_a_cron_job_between_runs_is_idle_once_it_exists():
     assert world.status()["state"] == "Starting"
     world.add(cron)
     assert (world.status()["state"], world.status()["reason"]) == ("Running", "Idle")
+
+
+def test_a_deployment_of_a_removed_version_is_told_the_present_one():
+    old = workload("w") | {"apiVersion": "extensions/v1beta1"}
+    assert "write `apiVersion: apps/v1`" in big_world().admit(old)["message"]

@@ -172,7 +172,7 @@ def _sort(
     kind = _KNOWN.get(head.kind.lower())
     group = head.api_version.rpartition("/")[0]
     # No other project defines kinds in these groups, so a near miss is a mistake.
-    if kind is not None and group in ("", kind.group):
+    if kind is not None and group in ("", "extensions", kind.group):
         if head.kind != kind.name or (head.api_version and group != kind.group):
             raise InvalidInputError(
                 f"{where}: write `apiVersion: {kind.api_version}` and `kind: {kind.name}`"
