@@ -188,3 +188,16 @@ def test_a_gang_survives_a_failover_in_mid_start(api, start, plugin):
     wait_until(lambda: leads(follower), "the follower to lead")
     wait_until(lambda: len(bound(api)) == 3, "the room to be taken")
     assert bound(api) == ["a-0", "a-1", "a-2"]
+
+
+def test_a_launcher_that_a_merged_scheduler_binds_itself_counts(api, start, plugin, tmp_path):
+    install(api, POD_GROUP)
+    theirs = tmp_path / "theirs.yaml"
+    theirs.write_text("{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration}")
+    start.scheduler(start.scheduler_config(start.fastfit().url, "--merge", str(theirs)))
+    group, usual = create(api, pod_group("a", 3)), {"schedulerName": "default-scheduler"}
+    api.create_all([*nodes(1), *grouped(group, 2, gpus=1, **usual), *grouped(group, 1, "launcher", **usual)])
+    refused(api, "Gang", "a-0", "a-1")
+    wait_until(lambda: bound(api) == ["a-launcher0"], "the launcher alone to be bound")
+    api.create_all(nodes(1, prefix="more"))
+    wait_until(lambda: len(bound(api)) == 3, "the workers to be bound")
