@@ -212,3 +212,10 @@ def test_each_alert_fires_when_it_should_and_only_then():
         assert done.returncode == 0, done.stdout + done.stderr
     for rule in yaml.safe_load((CHART / "alerts.yaml").read_text())["groups"][0]["rules"]:
         assert f'alertname="{rule["alert"]}"' in cases.read_text()
+
+
+@pytest.mark.parametrize(("patience", "watches"), [(None, False), (0, True), (86400, True)])
+def test_jobs_are_watched_only_for_the_queue(patience, watches):
+    made = objects({"settings": {"queue": {"patienceSeconds": patience}}})
+    rules = [rule for each in made.values() if each["kind"] == "ClusterRole" for rule in each["rules"]]
+    assert any("jobs" in rule.get("resources", ()) and "watch" in rule["verbs"] for rule in rules) == watches

@@ -5,6 +5,8 @@ import pytest
 from extender.model.timing import EXPECTED_RUNTIME, ROOM_KEPT_ON, parse_duration
 from extender.model.wording import timestamp
 from extender.queue.line.queue import GRANT_SECONDS
+from tests.apps.support import World as AppWorld
+from tests.apps.support import workload
 from tests.e2e.builders import node, pod
 from tests.manifests import quota
 from tests.queue.gang_support import CARD, members, nodes
@@ -239,6 +241,25 @@ def test_room_that_its_pod_does_not_come_for_goes_to_the_next():
     assert world.wait() == ["first"]
     assert world.wait(GRANT_SECONDS) == ["second"]
     assert world.schedule("second") == {"second": "n0"}
+
+
+def test_with_no_tasks_running_unclaimed_room_still_goes_to_the_next():
+    world = LineWorld(*nodes(1))
+    world.put(job("first", 1, "1m"), job("second", 1, "1h"))
+    assert world.schedule("second") == {}
+    world.now += GRANT_SECONDS
+    assert world.schedule("second") == {"second": "n0"}
+
+
+def test_an_app_s_reserved_pod_is_placed_in_the_kept_room():
+    world = AppWorld(*nodes(1, 2), queue={"patienceSeconds": 0})
+    assert world.schedule(job("running", 1, "1h"))
+    assert not world.schedule(job("large", 2))
+    assert not world.schedule(job("small"))
+    app = workload("chat", 1, gpus=1)
+    world.admit(app, reserve=True)
+    assert world.slots()
+    assert len(world.run(app)) == 1
 
 
 def test_room_is_given_only_on_nodes_that_kube_scheduler_offers():

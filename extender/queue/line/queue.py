@@ -135,7 +135,7 @@ class Queue:
             return work.gang not in self._gangs.starts
         pod = work.pods[0]
         has_room = self._ledger.holds.get(pod.uid) or self._core.reservations.slots_for(pod)
-        return not (has_room or self.offers.is_away(work))
+        return not (has_room or pod.uid in self.grants or self.offers.is_away(work))
 
     def keeps_room_for(self, pod: PodRecord) -> bool:
         return self.kept is not None and self.kept.work.key == pod.uid
@@ -288,8 +288,11 @@ class Queue:
         return True
 
     def _serve_in_verb(self, before: Rank) -> bool:
-        most_pods = _PODS_PER_VERB if self._core.cluster.live else math.inf
-        return run_now(self.serve(Pacer(active=False), before, most_pods))
+        if self._core.cluster.live:
+            return run_now(self.serve(Pacer(active=False), before, _PODS_PER_VERB))
+        # The Python API runs no tasks.
+        self.tend()
+        return run_now(self.serve(Pacer(active=False), before))
 
     def _prefilter(self, pod: PodRecord) -> PodRecord | Holdback:
         if not pod.shape.asks or self._core.gate.why_not_granting():
