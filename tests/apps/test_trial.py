@@ -256,20 +256,21 @@ def counted_node(name, mib, replicas=1, cards=1):
     return node(name, labels=labels, allocatable={"nvidia.com/gpu": str(cards * replicas)})
 
 
-@pytest.mark.parametrize("large", ["a", "z"])
+@pytest.mark.parametrize("policy", ["binpack", "spread"])
 @pytest.mark.parametrize("gpumem", [None, 8000])
-def test_a_quota_is_spent_on_the_cards_that_cost_least(large, gpumem):
-    small = [counted_node(name, 16_000) for name in "mno"]
-    world = World(counted_node(large, 40_000), *small, quota("gpu", {"limits.nvidia.com/gpumem": "48000"}))
+def test_a_quota_is_spent_on_the_cards_that_cost_least(policy, gpumem):
+    nodes = [counted_node("a", 40_000), *(counted_node(name, 16_000) for name in "mno")]
+    world = World(*nodes, quota("gpu", {"limits.nvidia.com/gpumem": "48000"}), gpu={"nodePolicy": policy})
     assert nodes_of(world.admit(workload("w", 3, gpumem, gpus=1))) == ["m", "n", "o"]
     assert reasons(world.admit(workload("w", 4, gpumem, gpus=1))) == ["ResourceQuotaExceeded"]
 
 
-def test_time_slices_are_not_bounded_by_the_memory_that_their_pods_name():
+@pytest.mark.parametrize("memories", [("300Gi", "1Gi"), ("1Gi", "300Gi")])
+def test_time_slices_are_not_bounded_by_the_memory_that_their_pods_name(memories):
     nodes = [counted_node(name, 16_000, replicas=5) for name in "ab"]
-    # Each node must get one pod of 3 slices and one of 2, which greed misses.
-    sizes = [(3, "20"), (3, "10"), (2, "50"), (2, "35")]
-    wide = [workload(f"w{at}", 1, 12_000, gpus=size, cpu=cpu) for at, (size, cpu) in enumerate(sizes)]
+    # Each node must get one pod of 3 slices and one of 2. In one of the two cases, greed pairs them wrongly.
+    sizes = zip((3, 3, 2, 2), "4321", (*memories, "1Gi", "300Gi"), strict=True)
+    wide = [workload(f"w{cpu}", 1, 12_000, gpus=n, cpu=cpu, memory=memory) for n, cpu, memory in sizes]
     assert nodes_of(World(*nodes).admit(*wide)) == ["a", "a", "b", "b"]
 
 
