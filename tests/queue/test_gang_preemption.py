@@ -19,8 +19,8 @@ IN_A_RACK = {"fastfit.dev/required-topology": RACK}
 
 
 class Site(GangWorld):
-    def __init__(self, *objects, preemption=ON):
-        super().__init__(*objects, preemption=preemption)
+    def __init__(self, *objects, preemption=ON, **settings):
+        super().__init__(*objects, preemption=preemption, **settings)
 
     def evictions(self):
         """Serve every gang that is due, and return the names of the pods that were evicted."""
@@ -390,3 +390,14 @@ def test_a_pod_group_with_a_minimum_for_each_task_is_evicted_only_whole():
 
     assert evicted_from() == ["v-1"]
     assert evicted_from(minTaskMember={"master": 1}) == ["v-0", "v-1"]
+
+
+def test_a_gang_that_the_queue_orders_preempts_too():
+    site = Site(*nodes(2), *filled(2), *urgent(2), queue={"patienceSeconds": 60})
+    site.schedule()
+    assert site.evictions() == ["on-n0", "on-n1"]
+    site.put(pod("stranger", CARD))
+    site.finish_off("on-n0")
+    assert site.schedule() == {}
+    site.finish_off("on-n1")
+    assert sorted(site.schedule()) == ["g-0", "g-1"]
