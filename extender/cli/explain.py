@@ -185,7 +185,7 @@ def _headline(answer: Explanation) -> Line:
 def _show(answer: Explanation, stored: bool) -> None:
     say(_headline(answer))
     if answer.queue:
-        say(f"It is {answer.queue.summary}.")
+        say(f"It is {answer.queue.remark}.")
     if answer.condition and all(each.reason != REFUSED_BY_SCHEDULER for each in answer.causes):
         say(f"Its scheduler last said: {answer.condition}")
     if stored and answer.verdict == "Fits" and not answer.causes:

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 STARTING = "Starting"
+NO_ROOM_FOR_POD = "NoRoom"
 NEVER_FITS = "NeverFits"
 ROOM_KEPT_FOR_OTHER = "RoomKeptForOther"
 
@@ -28,8 +29,17 @@ class Standing(Struct, rename="camel", kw_only=True, frozen=True):
 
     @property
     def summary(self) -> str:
+        return self._worded(f": {self.message}")
+
+    @property
+    def remark(self) -> str:
+        """The summary, for a reader who has just been told why no node has room."""
+        told = self.reason in (NO_ROOM_FOR_POD, NEVER_FITS) and not (self.gang or self.preemption_would_help)
+        return self._worded("") if told else self.summary
+
+    def _worded(self, why: str) -> str:
         ahead = f", behind {', '.join(self.ahead)}" if self.ahead else ""
         if self.ahead and (others := self.position - 1 - len(self.ahead)):
             ahead += f" and {others:,} more"
         start = f"; expected to start at {self.expected_start}" if self.expected_start else ""
-        return f"number {self.position:,} in the queue{ahead}: {self.message}{start}"
+        return f"number {self.position:,} in the queue{ahead}{why}{start}"

@@ -11,7 +11,7 @@ from extender.cluster.pacing import Pacer
 from extender.core.core import Core
 from extender.ledger.question import Question, make_offer
 from extender.ledger.records import PodRecord
-from extender.model.standing import NEVER_FITS, ROOM_KEPT_FOR_OTHER, STARTING, Standing
+from extender.model.standing import NEVER_FITS, NO_ROOM_FOR_POD, ROOM_KEPT_FOR_OTHER, STARTING, Standing
 from extender.model.visibility import Sees
 from extender.model.wording import some, timestamp
 from extender.placement.statement import ChargeKey, Statement
@@ -35,7 +35,7 @@ class _Finding(NamedTuple):
     start: float = UNKNOWN
 
 
-_UNEXAMINED = _Finding("NoRoom", "it waits for its turn")
+_UNEXAMINED = _Finding(NO_ROOM_FOR_POD, "it waits for its turn")
 
 
 class Survey:
@@ -230,7 +230,7 @@ class Survey:
                 NEVER_FITS, f"it would not fit even if every other pod ended: {found}", aside=True
             )
         helps = await self._would_preemption_help(work, nodes)
-        return _Finding(NO_ROOM.name if work.gang else "NoRoom", found, preemption_would_help=helps)
+        return _Finding(NO_ROOM.name if work.gang else NO_ROOM_FOR_POD, found, preemption_would_help=helps)
 
     def _exceeds_quota(self, work: Work) -> bool:
         """Whether its shares, on the smallest of cards, add up to more than the quota has left."""
