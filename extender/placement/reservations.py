@@ -31,6 +31,8 @@ class Reservations:
         self.lost: dict[Slot, Reservation] = {}
         # Called with the nodes of slots that were charged without a check.
         self.on_unchecked: list[Callable[[set[str]], None]] = []
+        # Lets slots that have lost their room take what is free. Returns whether some have yet to try.
+        self.mend: Callable[[], bool] = lambda: False
         # Each reservation that has not ended, with the namespaces that it has slots in.
         self._active: dict[Reservation, set[str]] = {}
         self._by_namespace: dict[str, list[Reservation]] = {}
@@ -55,7 +57,8 @@ class Reservations:
         Without `seconds`, the reservation lasts until then, and a little longer. `slots` are those for the
         placed pods, where they have groups or ties.
         """
-        if not statement.still_fits():
+        # A single pod need not wait for them, since it has mostly made its room itself.
+        if (self.mend() and owner is not None) or not statement.still_fits():
             return None
         patience = PATIENCE_SECONDS if seconds is None else None
         expires = self.ledger.clock() + (PATIENCE_SECONDS if seconds is None else seconds)

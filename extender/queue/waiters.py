@@ -9,7 +9,7 @@ from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question, make_offer
 from extender.ledger.quotas import NO_LIMIT
 from extender.ledger.records import PodRecord
-from extender.placement.repairs import Repairs
+from extender.placement.repairs import MOVING, Repairs
 from extender.placement.reservations import Reservations
 from extender.placement.statement import Statement
 from extender.scheduling.scheduler import Decision, Scheduler
@@ -142,8 +142,11 @@ class Waiters:
 
     def _note_decision(self, decision: Decision) -> None:
         pod = decision.question.pod
-        # Whoever held a pod back also wakes it.
-        if decision.verdicts.fitting or decision.question.refusal:
+        if decision.question.refusal is MOVING and pod.uid:
+            # The room that it was denied is not new, so any room counts.
+            self._waiters[pod.uid] = _Waiter(pod, -1, self._ledger.clock() + _UNSEEN_SECONDS)
+        # Whoever else held a pod back also wakes it.
+        elif decision.verdicts.fitting or decision.question.refusal:
             self._waiters.pop(pod.uid, None)
         elif waiter := self._waiters.get(pod.uid):
             waiter.pod, waiter.since = pod, self._serial

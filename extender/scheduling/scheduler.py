@@ -9,7 +9,7 @@ from extender.ledger.question import Offer, Question, Verdicts, make_offer
 from extender.ledger.quotas import NO_LIMIT
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
-from extender.placement.repairs import Repairs
+from extender.placement.repairs import MOVING, Repairs
 from extender.placement.reservations import Reservations
 from extender.placement.victims import placed_without
 
@@ -112,6 +112,8 @@ class Scheduler:
 
     def _decide(self, verb: Callable[[PodRecord, Offer], Decision], pod: PodRecord, offer: Offer) -> Decision:
         ruling = self._prefilter(pod)
+        if isinstance(ruling, PodRecord) and self._repairs.behind and self._would_overtake(ruling, offer):
+            ruling = Holdback(MOVING)
         if isinstance(ruling, PodRecord):
             decision = verb(ruling, offer)
             if not decision.verdicts.fitting and self._repairs.make_room(decision.question.pod, offer):
@@ -133,6 +135,11 @@ class Scheduler:
                 return ruling
             pod = ruling
         return pod
+
+    def _would_overtake(self, pod: PodRecord, offer: Offer) -> bool:
+        """Whether it would get room that was not kept for it."""
+        own_room = self._ledger.holds.get(pod.uid) or self._steer(pod, offer)
+        return not own_room and self._question(pod).scan(offer).fitting > 0
 
     def _has_slot_among(self, pod: PodRecord, offer: Offer) -> bool:
         if self._steer(pod, offer):

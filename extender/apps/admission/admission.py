@@ -238,13 +238,20 @@ class Admission:
         stored = self._reservation() if reserving else None
         if stored:
             self.held = await self._context.reservations.read(self._application.key, stored, pacer, True)
+        while reserving and self._lost_slots_are_due():
+            await pacer.breathe()
         if (pods := await placed.trial.mend(self.plan.demands)) is None:
             return False
         if pods != placed.pods:
             self._placed = placed._replace(pods=pods)
             if self.held and (stored := self._reservation()):
                 self.held.restate(stored)
-        return placed.trial.statement.still_fits()
+        return not (reserving and self._lost_slots_are_due()) and placed.trial.statement.still_fits()
+
+    def _lost_slots_are_due(self) -> bool:
+        """Earlier promises come first, so this moves some of their slots."""
+        self._context.check()
+        return self._context.reservations.keeper.mend()
 
     async def count_copies(self, most: int) -> int:
         if not self.plan.demands:
