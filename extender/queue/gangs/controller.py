@@ -206,6 +206,8 @@ def _is_over(start: Start) -> bool:
     if reservation is None or not start.missing or not gang.waiting:
         return True
     if start.open:
-        return reservation.ended not in (None, "taken")
+        # With every slot taken and members still missing, some were lost, and need a new attempt.
+        # One that never had a slot relies on an app's.
+        return reservation.ended is not None and bool(reservation.templates)
     lost = reservation.ended not in (None, "taken") or any(slot.lost for slot in reservation.slots)
     return lost or len(gang.waiting) < start.missing

@@ -129,6 +129,13 @@ class Gangs:
         """Keep the places of members that have left, and finish what an earlier leader began."""
         while self._departed:
             gang, pods = self._departed.popitem()
+            # Past the barrier its members are bound one by one, so one may be lost before the last is bound.
+            if gang in self.starts and self.starts[gang].open:
+                if gang.bound:
+                    gang.running = True
+                    self.review(gang)
+                else:
+                    self.end_start(gang)
             if gang.running and gang.ours:
                 if gang not in self.vacancies:
                     self.vacancies[gang] = Vacancies(self._keeper, gang)
