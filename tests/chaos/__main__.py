@@ -1,0 +1,63 @@
+"""python -m tests.chaos SEED FAULTS: prints a report as JSON, and fails if a rule was broken."""
+
+import argparse
+import gc
+import hashlib
+import json
+import logging
+import math
+import os
+import sys
+import time
+
+from extender.cluster.kinds import POD
+from tests.chaos.clock import simulated_loop
+from tests.chaos.objects import key_of, node_of
+from tests.chaos.trace import trace
+from tests.chaos.world import World
+
+
+async def report(seed: int, faults: int, keep_going: bool, trace_from: float) -> dict:
+    world, history = World(seed), hashlib.sha256()
+    logging.getLogger().addHandler(world)
+
+    def note(old: dict | None, new: dict | None) -> None:
+        history.update(repr((time.time(), key_of(new or old), new and node_of(new))).encode())
+
+    world.api.watchers[POD].append(note)
+    trace(world, trace_from)
+    await world.run(faults, keep_going)
+    return {
+        "seed": seed,
+        "seconds": round(time.monotonic()),
+        "history": history.hexdigest()[:16],
+        "faults": dict(sorted(world.faults.done.items())),
+        "seen": dict(sorted(world.checker.counts.items())),
+        "violations": world.checker.violations,
+    }
+
+
+def main() -> None:
+    # The order of a set of strings must be the same in each run.
+    if os.environ.get("PYTHONHASHSEED") != "0":
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONHASHSEED": "0"})
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("seed", type=int)
+    parser.add_argument("faults", type=int)
+    parser.add_argument("--keep-going", action="store_true", help="do not stop at the first broken rule")
+    parser.add_argument(
+        "--trace", type=float, default=math.inf, metavar="SECOND", help="print each change from then"
+    )
+    given = parser.parse_args()
+    gc.freeze()
+    gc.set_threshold(50_000)
+    result = simulated_loop().run_until_complete(
+        report(given.seed, given.faults, given.keep_going, given.trace)
+    )
+    print(json.dumps(result, indent=1), flush=True)
+    # The replicas' tasks never end.
+    os._exit(1 if result["violations"] else 0)
+
+
+if __name__ == "__main__":
+    main()
