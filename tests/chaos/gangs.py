@@ -92,6 +92,8 @@ class Gangs:
         if name := label(pod, GANG):
             self._all[name].chosen = time.time()
             self._all[name].nodes.add(node)
+            if not self._world.replicas.sound_term():
+                self._all[name].hit = time.time()
 
     def _node_changed(self, old: dict | None, new: dict | None) -> None:
         if old is not None and (new is None or healthy_cards(old) != healthy_cards(new)):
@@ -117,6 +119,10 @@ class Gangs:
     def _member_bound(self, name: str, gang: _Gang, pod: dict) -> None:
         if gang.running:
             return
+        assumed = self._world.scheduler.assumed
+        coming = {uid for uid, (each, _) in assumed.items() if label(each, GANG) == name} - gang.bound
+        if not gang.hit and len(coming) < (self._missing(name) or 0):
+            self._checker.fail("part of a gang", f"{key_of(pod)[1]} was bound before the others had nodes")
         if self._missing(name) == 0:
             gang.running, gang.owed = True, False
             self._checker.counts["gangs started after a fault" if gang.hit else "gangs started"] += 1
