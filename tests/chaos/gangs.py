@@ -39,7 +39,7 @@ class Gangs:
     def hit(self, node: str = "") -> None:
         """A fault has hit that node, or fastfit itself."""
         for gang in self._all.values():
-            if not node or node in gang.nodes:
+            if gang.nodes and (not node or node in gang.nodes):
                 gang.hit, gang.owed = time.time(), False
 
     def may_hold(self) -> int:
@@ -107,7 +107,7 @@ class Gangs:
             return
         gang = self._all.setdefault(name, _Gang())
         if new is None or leaving(new) or finished(new):
-            if old is not None and not (leaving(old) or finished(old)):
+            if gang.nodes and old is not None and not (leaving(old) or finished(old)):
                 gang.hit, gang.owed = time.time(), False
                 gang.left = time.time() if node_of(pod) else gang.left
             gang.bound.discard(uid_of(pod))
@@ -125,6 +125,8 @@ class Gangs:
             self._checker.fail("part of a gang", f"{key_of(pod)[1]} was bound before the others had nodes")
         if self._missing(name) == 0:
             gang.running, gang.owed = True, False
-            self._checker.counts["gangs started after a fault" if gang.hit else "gangs started"] += 1
+            self._checker.counts["gangs started"] += 1
+            if gang.hit:
+                self._checker.counts["gangs started after a fault in mid-start"] += 1
         elif self._world.replicas.sound_term() and gang.hit < self._world.scheduler.chosen_at[uid_of(pod)]:
             gang.owed = True
