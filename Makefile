@@ -38,7 +38,7 @@ test-plugin: .venv/.built-dev tools
 
 # Another run: make chaos SEED=7
 chaos: .venv/.built-dev tools
-	CHAOS_SEED=$(or $(SEED),1) $(BIN)/python -m pytest --slow -s tests/e2e/test_chaos.py -k long $(ARGS)
+	CHAOS_SEED=$(or $(SEED),1) $(BIN)/python -m pytest --slow -s tests/chaos tests/e2e/test_chaos.py tests/e2e/test_chaos_promises.py -k long $(ARGS)
 
 fuzz: .venv/.built-dev
 	$(BIN)/python -m tests.kernel.fuzz $(ARGS)
