@@ -115,10 +115,14 @@ class Ledger:
 
     def read(self, pod: Pod) -> PodRecord:
         """Read a pod that is to be placed, without recording it."""
-        record = read_pod(pod, self._shapes, placing=True)
+        record = self.read_any(pod)
         if record.shape.problem:
             raise InvalidInputError(f"pod {record.full_name}: {record.shape.problem}")
         return record
+
+    def read_any(self, pod: Pod) -> PodRecord:
+        """As `read`, even if fastfit could never place it. Another scheduler may."""
+        return read_pod(pod, self._shapes, placing=True)
 
     def apply_node(self, node: Node) -> bool:
         return self._put_node(read_node(node, self.settings), read_node_lock(node))

@@ -15,6 +15,8 @@ from extender.model.width import check_width
 from extender.settings.gpu import GpuSettings
 
 _KEPT = 4096
+# A pod with a fingerprint this short is quickly judged, whatever it holds.
+_NARROW_BYTES = 4096
 _fingerprint = msgspec.msgpack.Encoder().encode
 
 
@@ -65,13 +67,13 @@ class Shapes:
                 annotations and [annotations.get(key) for key in selection.KEYS],
             )
         )
-        shape = self._known.pop(key, None) or self._read(pod, constraints)
+        shape = self._known.pop(key, None) or self._read(pod, constraints, len(key) > _NARROW_BYTES)
         if len(self._known) >= _KEPT:
             del self._known[next(iter(self._known))]
         self._known[key] = shape
         return shape
 
-    def _read(self, pod: Pod, constraints: PodSpec) -> Shape:
+    def _read(self, pod: Pod, constraints: PodSpec, may_be_wide: bool) -> Shape:
         spec, annotations = pod.spec, pod.metadata.annotations
         requests = effective_request(pod) | {"pods": 1}
         problems = list(self.sources.impossible_asks(spec))
@@ -81,7 +83,9 @@ class Shapes:
             minimum = 0
             problems.append(str(error))
         try:
-            check_width(pod)
+            if may_be_wide:
+                # Only what is in the fingerprint may count, since other pods share the shape.
+                check_width(constraints, spec.containers + spec.init_containers)
         except TooLargeError as error:
             problems.append(str(error))
         if not spec.containers:

@@ -4,7 +4,7 @@ from msgspec import Struct, structs
 
 from extender.model.decoding import convert
 from extender.model.errors import TooLargeError
-from extender.model.objects import Pod
+from extender.model.objects import Container, Pod, PodSpec
 
 MAX_CONTAINERS = 250
 MAX_RULES = 1000
@@ -13,13 +13,11 @@ MAX_ENTRIES = 20_000
 
 def read_within_limits(manifest: object) -> Pod:
     pod = convert(manifest, Pod, "pod")
-    check_width(pod)
+    check_width(pod.spec, pod.spec.containers + pod.spec.init_containers)
     return pod
 
 
-def check_width(pod: Pod) -> None:
-    spec = pod.spec
-    containers = spec.containers + spec.init_containers
+def check_width(spec: PodSpec, containers: tuple[Container, ...]) -> None:
     if len(containers) > MAX_CONTAINERS:
         raise TooLargeError(
             f"the pod has {len(containers)} containers, and at most {MAX_CONTAINERS} are tried"

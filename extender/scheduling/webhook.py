@@ -97,7 +97,7 @@ class PodWebhook:
         # Its name may be generated only after this webhook.
         name = pod.metadata.name or str(manifest.get("metadata", {}).get("generateName", ""))
         pod = replace(pod, metadata=replace(pod.metadata, name=name, namespace=namespace))
-        record = self._ledger.read(pod)
+        record = self._ledger.read_any(pod)
         if not record.static:
             self._kept_quota.admit(record, pod_cost(pod), dry_run)
 

@@ -49,7 +49,8 @@ def _as_seen(view: NodeView, sees: Sees) -> NodeView:
 @documented("The kubelet's verdict on a pod.", request=AdmitRequest, replies={200: kubelet.Admission})
 async def admit_pod(request: Request) -> Response:
     args = await read_body(request, AdmitRequest)
-    check_width(args.pod)
+    spec = args.pod.spec
+    check_width(spec, spec.containers + spec.init_containers)
     sees = await authorize(request, "read", args.pod.namespace)
     core = runtime_of(request).core
     core.gate.check_ready()

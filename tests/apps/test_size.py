@@ -95,3 +95,30 @@ def test_an_app_may_have_as_many_objects_as_the_limit_says():
     world, parts = World(builders.node("n")), [workload("w"), *[thing("ConfigMap", "c")] * (MAX_OBJECTS - 1)]
     assert world.admit(*parts, dryRun=True)["code"] == 200
     assert world.admit(*parts, parts[-1], dryRun=True)["code"] == 413
+
+
+def wide(name, **spec):
+    containers = [builders.container(f"c{at}", cpu="1m") for at in range(MAX_CONTAINERS + 1)]
+    return builders.pod(name, containers=containers, **spec)
+
+
+def test_a_bound_pod_is_charged_however_wide():
+    world = World(builders.node("n"), wide("p", nodeName="n"))
+    assert Statement(world.ledger).tally("n").requested["cpu"] == MAX_CONTAINERS + 1
+
+
+def test_the_pod_webhook_minds_only_the_quota_of_a_wide_pod():
+    limit = builders.quota("team", {"requests.cpu": "2"}) | {"status": {"used": {"requests.cpu": "0"}}}
+    world = World(builders.node("n"), limit)
+    assert world.admit(workload("web", cpu="1500m"), reserve=True)["code"] == 200
+    review = {"request": {"uid": "1", "object": wide("p", schedulerName="other")}}
+    answers = [world.call("POST", "/webhooks/pods", review)["response"] for _ in range(2)]
+    assert answers[0]["allowed"]
+    assert "is reserved for an app" in answers[1]["status"]["message"]
+
+
+def test_what_a_wide_pod_has_besides_its_shape_refuses_no_other():
+    world, volumes = World(builders.node("n")), [{"name": f"v{at}"} for at in range(MAX_ENTRIES + 1)]
+    containers = [builders.container(f"c{at}", cpu="1m") for at in range(MAX_CONTAINERS)]
+    world.add(builders.pod("first", containers=containers, volumes=volumes))
+    assert world.place(builders.pod("second", containers=containers)) == "n"
