@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
+from typing import NamedTuple
 
 from _fastfit.codes import Code
 from _fastfit.rules import Traits
@@ -36,6 +37,14 @@ class Account:
     tally: Tally = _EMPTY
     # Changes whenever the node or a charge does, and never repeats.
     version: int = 0
+    # The last what-if for this node, and its sums. A reservation makes it true on many nodes at once.
+    foreseen: "_Foreseen | None" = None
+
+
+class _Foreseen(NamedTuple):
+    charges: list[Charge]
+    tally: Tally
+    load: Load
 
 
 class Books:
@@ -115,7 +124,7 @@ class Books:
             account = self.accounts[name]
             before, account.tally = account.tally, _EMPTY
             if account.node is not None:
-                account.tally, load = self.weigh(account.node, account.charges)
+                account.tally, load = self._as_foreseen(account) or self._weigh(account.node, account.charges)
                 self.table.set_load(load)
             elif not account.charges:
                 del self.accounts[name]
@@ -123,13 +132,27 @@ class Books:
                 _shift_totals(self.namespaces, before, account.tally)
         return not self._unsettled
 
-    def weigh(self, node: NodeRecord, charges: Mapping[str, Charge]) -> tuple[Tally, Load]:
+    def foresee(self, node: NodeRecord, charges: Mapping[str, Charge]) -> tuple[Tally, Load]:
+        """Add up charges that the node does not have, or not yet."""
+        total, load = self._weigh(node, charges)
+        # Whole cards are dealt out by the owners' names, which a what-if does not know.
+        if not any(card.whole for card in node.cards):
+            self.accounts[node.name].foreseen = _Foreseen([*charges.values()], total, load)
+        return total, load
+
+    def _as_foreseen(self, account: Account) -> tuple[Tally, Load] | None:
+        seen, account.foreseen = account.foreseen, None
+        if seen is None or len(seen.charges) != len(account.charges):
+            return None
+        return (seen.tally, seen.load) if all(map(_alike, seen.charges, account.charges.values())) else None
+
+    def _weigh(self, node: NodeRecord, charges: Mapping[str, Charge]) -> tuple[Tally, Load]:
         total = tally(node, {} if node.name in self.guests else charges, self._quota_resources)
         return total, self.table.make_load(node.name, total.requested, total.ports, total.cards)
 
     def _reprice(self, name: str, node: NodeRecord | None) -> None:
         account = self._touch(name)
-        account.node = node
+        account.node, account.foreseen = node, None
         account.charges = {owner: charge_for(pod, node) for owner, (pod, _) in account.charges.items()}
 
     def _touch(self, name: str) -> Account:
@@ -137,6 +160,10 @@ class Books:
         account.version = next(self._versions)
         self._unsettled.add(name)
         return account
+
+
+def _alike(one: Charge, other: Charge) -> bool:
+    return one is other or (one.uses == other.uses and one.pod.charges_like(other.pod))
 
 
 def _shift_totals(totals: dict[str, GpuTotal], before: Tally, after: Tally) -> None:

@@ -89,7 +89,7 @@ class Overlay:
     def _weigh(self, node: str) -> tuple[Tally, Load]:
         change, version = self._changes[node], self._books.accounts[node].version
         if change.weighed is None or change.version != version:
-            change.weighed = self._books.weigh(self._books.nodes[node], self.charges(node))
+            change.weighed = self._books.foresee(self._books.nodes[node], self.charges(node))
             change.version = version
         return change.weighed
 

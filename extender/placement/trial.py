@@ -130,6 +130,8 @@ class Trial:
         It leaves `still_fits` little to check, however long the trial took.
         """
         for _ in range(_MENDINGS):
+            # The charge that follows finds these sums ready.
+            await self.statement.weigh(self._pacer)
             doubtful = self.statement.doubtful()
             numbers = {(_owner(at), each.pod.node): at for at, each in self._placed.items()}
             homeless = []
