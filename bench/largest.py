@@ -7,6 +7,7 @@ import msgspec
 
 from bench import clusters
 from extender.apps.manifests.reader import MAX_OBJECTS, MAX_PODS
+from extender.apps.render.renderer import MAX_SERVICES, MAX_VARIABLES
 from extender.model.width import MAX_CONTAINERS, MAX_ENTRIES, MAX_RULES
 from extender.server.limits import API_BYTES, MAX_KEYS, MAX_VALUES
 from tests.apps.support import apart, thing, workload
@@ -21,6 +22,7 @@ ADMIT = "POST /v1/apps/admit"
 SMALL = {"cpu": "10m", "memory": "16Mi"}
 # As many workloads as one object in etcd can record.
 STORED = 2000
+POOLED = {"pool": "large"}
 
 
 class Case(NamedTuple):
@@ -28,8 +30,8 @@ class Case(NamedTuple):
     title: str
     body: Callable[[], object] = lambda: None
     status: int = 200
-    # For the route's parameters.
-    name: str = "large"
+    # The requests that bring the app into the state that this one needs.
+    after: tuple["Case", ...] = ()
 
 
 def workloads(count, **fields):
@@ -107,27 +109,41 @@ def review(obj, group="", old=None):
 
 
 def as_text(objects):
-    """JSON documents are YAML too, but the first line keeps it from being read as JSON."""
-    return "# app\n" + "\n---\n".join(msgspec.json.encode(each).decode() for each in objects)
+    """YAML in flow style, with quotes that a JSON string need not escape."""
+    documents = (msgspec.json.encode(each).decode().replace('"', "'") for each in objects)
+    return "# app\n" + "\n---\n".join(documents)
 
 
 def claim(at, **fields):
     spec = {"pool": "large", "claim": {"requests.cpu": "1"}}
-    return thing("ResourcePoolClaim", f"c{at}", "fastfit.dev/v1alpha1", f"n{at % 500}", spec=spec) | fields
+    return (
+        thing(
+            "ResourcePoolClaim",
+            f"c{at}",
+            "fastfit.dev/v1alpha1",
+            clusters.NAMESPACES[at % len(clusters.NAMESPACES)],
+            spec=spec,
+        )
+        | fields
+    )
 
 
 def pool(**fields):
-    spec = {"selectors": [{"matchLabels": {"a": "b"}}], "quota": {"hard": {"requests.cpu": "50000"}}}
+    spec = {"selectors": [{"matchLabels": POOLED}], "quota": {"hard": {"requests.cpu": "50000"}}}
     return thing("ResourcePool", "large", "fastfit.dev/v1alpha1", "", spec=spec) | fields
 
 
-def service_group():
+def service_group(variables=MAX_VARIABLES):
     service = {
         "image": "app",
         "resources": {"cpu": "1", "memory": "1Gi"},
-        "env": {f"V{at}": "x" for at in range(1900)},
+        "env": {f"V{at}": "x" for at in range(variables // MAX_SERVICES)},
     }
-    return {"name": "large", "services": [service] * 500}
+    return {"name": "large", "services": [service] * MAX_SERVICES}
+
+
+def _many(count):
+    return Case(ADMIT, f"{count:,} workloads", lambda: question(workloads(count, gpumem=256)))
 
 
 def _filler(values):
@@ -141,35 +157,44 @@ def _config(data):
 _KEYS = MAX_KEYS - 1
 # A webhook's 8 MiB hold fewer values than the limit on those.
 _REVIEWED = 750_000
-# In order: the later ones work on the app that an earlier one stored.
+_SHARES = Case(ADMIT, "reserve 5,000 shares", lambda: reservation([workload("w", MAX_PODS, 1024, cpu="4")]))
+_RESERVE = Case(ADMIT, "reserve 2,000 workloads", lambda: reservation(workloads(STORED, replicas=2)))
+_STOP = Case(f"POST {APP}/stop", "2,000 workloads", dict, after=(_RESERVE,))
+FORGET = Case(f"DELETE {APP}", "2,000 workloads", after=(_RESERVE,))
 CASES = [
-    Case(ADMIT, "5,000 workloads", lambda: question(workloads(MAX_OBJECTS, gpumem=256))),
+    Case(ADMIT, "15 MB of YAML", lambda: question(as_text(workloads(1000, env=variables(525))))),
+    *map(_many, (500, 1000, 2000, MAX_OBJECTS)),
+    Case(ADMIT, "4,999 DaemonSets", lambda: question(workloads(4999, kind="DaemonSet")), 413),
+    Case("POST /v1/apps/copies", "two shared cards", lambda: app([workload("w", 50, 9000, gpus=2)])),
     Case(ADMIT, "1,000 workloads kept apart and spread", lambda: question([*map(ruled, range(1000))])),
-    Case(ADMIT, "15 MB of YAML", lambda: question(as_text(workloads(1000, env=variables(480))))),
+    Case(
+        ADMIT,
+        "one YAML scalar of 15 MiB",
+        lambda: question(as_text(_config({"text": "x" * (15 << 20)})["manifests"])),
+    ),
     Case(ADMIT, "a pod of 1,000,000 values", lambda: question([pod(long_spec())])),
     Case(ADMIT, "the widest pod", lambda: question([pod(wide_spec())])),
     Case(ADMIT, "9 maps of 100,000 keys", lambda: _config([dict.fromkeys(map(str, range(_KEYS)), "")] * 9)),
     Case(ADMIT, "5 DaemonSets", lambda: question(workloads(MAX_PODS // NODES, kind="DaemonSet"))),
     Case(ADMIT, "refused at the last pod", lambda: question([workload("w", MAX_PODS, 20_000)]), 400),
-    Case(ADMIT, "4,999 DaemonSets", lambda: question(workloads(4999, kind="DaemonSet")), 413),
+    Case(ADMIT, "too many bytes", lambda: _config({"text": "x" * API_BYTES}), 413),
     Case(ADMIT, "too many containers", lambda: question([pod(wide_spec(50_000))]), 413),
     Case(ADMIT, "too many values", lambda: _config(variables(MAX_VALUES // 3 + 1)), 413),
     Case(ADMIT, "16 MiB of text", lambda: _config({"text": "x" * (API_BYTES - 1000)})),
     Case(ADMIT, "too large for etcd", lambda: reservation(workloads(MAX_OBJECTS)), 413),
-    Case(ADMIT, "reserve 5,000 shares", lambda: reservation([workload("w", MAX_PODS, 1024, cpu="4")])),
-    Case(f"DELETE {APP}/reservation", "5,000 slots"),
-    Case(ADMIT, "reserve 2,000 workloads", lambda: reservation(workloads(STORED, replicas=2))),
-    Case(ADMIT, "the same again", lambda: reservation(workloads(STORED, replicas=2))),
-    Case(f"GET {APP}", "2,000 workloads"),
-    Case("GET /", "with that app"),
-    Case("GET /metrics", "with that app"),
-    Case("GET /v1/nodes", "with that app"),
-    Case("GET /v1/summary", "with that app"),
-    Case(f"POST {APP}/stop", "2,000 workloads", dict),
-    Case(f"POST {APP}/resume", "2,000 workloads", dict),
-    Case(f"DELETE {APP}", "2,000 workloads"),
-    Case("POST /v1/apps/copies", "two shared cards", lambda: app([workload("w", 50, 9000, gpus=2)])),
+    _SHARES,
+    Case(f"DELETE {APP}/reservation", "5,000 slots", after=(_SHARES,)),
+    _RESERVE,
+    _RESERVE._replace(title="the same 2,000 again", after=(_RESERVE,)),
+    *(
+        Case(f"GET {path}", "an app of 2,000 workloads", after=(_RESERVE,))
+        for path in (APP, "/", "/metrics", "/v1/nodes", "/v1/summary")
+    ),
+    _STOP,
+    Case(f"POST {APP}/resume", "2,000 workloads", dict, after=(_RESERVE, _STOP)),
+    FORGET,
     Case("POST /v1/workloads/render", "500 services", service_group),
+    Case("POST /v1/workloads/render", "too many variables", lambda: service_group(950_000), 413),
     Case("POST /v1/pods/explain", "1,000,000 values", lambda: {"pod": pod(long_spec())}),
     Case("POST /v1/pods/explain", "the widest pod", lambda: {"pod": pod(wide_spec() | {"nodeSelector": {}})}),
     Case("POST /v1/pods/admit", "1,000,000 values", lambda: {"pod": pod(long_spec()), "node": NAMES[0]}),
@@ -181,8 +206,6 @@ CASES = [
         "50,000 claims",
         lambda: {"pool": pool(), "claims": [*map(claim, range(50_000))]},
     ),
-    Case("GET /v1/pools", "a pool of 2,000 claims"),
-    Case("GET /v1/pools/{name}", "2,000 claims"),
     Case("POST /page/ask", "1 MiB", lambda: {"manifest": as_text(workloads(3000)), "namespace": HOME}),
     Case("POST /webhooks/pods", "8 MiB", lambda: review(pod(long_spec(_REVIEWED)))),
     Case(
@@ -204,4 +227,7 @@ CASES = [
         Case(f"GET {path}", "fixed")
         for path in ("/healthz", "/readyz", "/openapi.json", "/page/page.css", "/page/page.js")
     ),
+    # Last, because the server goes on writing the claims' statuses for long.
+    Case("GET /v1/pools", "a pool of 2,000 claims"),
+    Case("GET /v1/pools/{name}", "2,000 claims"),
 ]
