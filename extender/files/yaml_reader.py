@@ -53,6 +53,17 @@ class _Open:
     objects: int = 0
 
 
+class _Pieces:
+    """The parser calls back for each piece, so other threads get their turn even within a long scalar."""
+
+    def __init__(self, text: str) -> None:
+        self._text, self._at = text, 0
+
+    def read(self, size: int = 16_384) -> str:
+        start, self._at = self._at, self._at + size
+        return self._text[start : self._at]
+
+
 def read_yaml(text: str, source: str, dialect: Dialect, most_objects: float = math.inf) -> Iterator[Any]:
     """Yield each document, and None after each small step. An alias shares its anchor's data."""
     # To kubectl, `---#` separates documents, and the last line ends like any other.
@@ -63,7 +74,8 @@ def read_yaml(text: str, source: str, dialect: Dialect, most_objects: float = ma
         text += "\n"
     yield None
     try:
-        yield from map(_Reader(source, dialect, most_objects).take, yaml.parse(text, Loader=yaml.CSafeLoader))
+        events = yaml.parse(_Pieces(text), Loader=yaml.CSafeLoader)
+        yield from map(_Reader(source, dialect, most_objects).take, events)
     except yaml.MarkedYAMLError as error:
         # Newer versions of libyaml look ahead, and reach a limit of their own first.
         if "nesting depth" in (error.problem or ""):

@@ -11,6 +11,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from extender.cluster.leftovers import freeing_in_slices
 from extender.cluster.pacing import aside, is_large
 from extender.model.errors import InvalidInputError, UnavailableError
 from extender.runtime.runtime import Runtime
@@ -86,9 +87,13 @@ class Front:
         elif timer:
             await self._app(scope, _replay(body, receive), send)
             timer(perf_counter() - began)
+        elif is_large(body):
+            with heap.passing():
+                async with freeing_in_slices():
+                    await self._answer(scope, _replay(body, receive), send, began)
         else:
             # A short request may still ask for a trial of thousands of pods.
-            with heap.passing() if is_large(body) or path.startswith("/v1/apps/") else nullcontext():
+            with heap.passing() if path.startswith("/v1/apps/") else nullcontext():
                 await self._answer(scope, _replay(body, receive), send, began)
 
     async def _elsewhere(

@@ -5,6 +5,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from extender.cluster.leftovers import free_later
 from extender.model.errors import quoted
 from extender.pools.objects import Claim, Pool
 from extender.pools.report import ClaimReport, OrderRequest, PoolReport, order_claims
@@ -26,7 +27,7 @@ class PoolList(Struct):
 async def order(request: Request) -> Response:
     await authorize(request, "read")
     given = await read_body(request, OrderRequest)
-    return reply(await in_slices(order_claims(given, runtime_of(request).core.ledger)))
+    return reply(free_later(await in_slices(order_claims(given, runtime_of(request).core.ledger))))
 
 
 @documented("List the live pools, each with its queue.", replies={200: PoolList})

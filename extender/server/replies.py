@@ -10,6 +10,7 @@ from starlette.responses import Response
 
 from extender.apps.messages import NotStoppedError, UnknownAppError
 from extender.cluster.interface import ApiError
+from extender.cluster.leftovers import free_later
 from extender.cluster.pacing import aside
 from extender.model.decoding import convert, decode_in_pieces
 from extender.model.errors import InvalidInputError, TooLargeError, UnavailableError, quoted
@@ -43,7 +44,7 @@ def runtime_of(request: Request) -> Runtime:
 
 async def read_body(request: Request, into: type[T], what: str = "request") -> T:
     body = await request.body()
-    return await aside(body, lambda: decode_in_pieces(body, into, what))
+    return free_later(await aside(body, lambda: decode_in_pieces(body, into, what)))
 
 
 async def read_parsed(data: object, into: type[T], what: str) -> T:

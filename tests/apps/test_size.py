@@ -3,10 +3,13 @@
 import pytest
 
 from extender.apps.manifests.reader import MAX_OBJECTS
+from extender.apps.render.renderer import MAX_VARIABLES
 from extender.apps.resource import Member
 from extender.cluster.interface import ApiError
+from extender.ledger import books
 from extender.model.width import MAX_CONTAINERS, MAX_ENTRIES, MAX_RULES
 from extender.placement import topology
+from extender.placement.reservations import Reservations
 from extender.placement.statement import Statement
 from tests.apps.support import World, apart, thing, workload
 from tests.e2e import builders
@@ -122,3 +125,22 @@ def test_what_a_wide_pod_has_besides_its_shape_refuses_no_other():
     containers = [builders.container(f"c{at}", cpu="1m") for at in range(MAX_CONTAINERS)]
     world.add(builders.pod("first", containers=containers, volumes=volumes))
     assert world.place(builders.pod("second", containers=containers)) == "n"
+
+
+def test_reserving_does_not_add_up_again_what_its_trial_did(monkeypatch):
+    world = World(*(builders.node(f"n{at}", [8000]) for at in range(20)))
+    at_the_charge, sums, hold = [], counted(monkeypatch, books, "tally"), Reservations.add
+    monkeypatch.setattr(
+        Reservations, "add", lambda *args, **rest: at_the_charge.append(len(sums)) or hold(*args, **rest)
+    )
+    assert world.admit(workload("w", 40, 4000), reserve=True)["code"] == 200
+    world.ledger.refresh()
+    assert at_the_charge == [len(sums)]
+    assert world.place(builders.pod("late", 1)) is None
+
+
+def test_a_group_may_have_only_so_many_variables():
+    env = {f"V{at}": "x" for at in range(MAX_VARIABLES // 2 + 1)}
+    service = {"image": "app", "resources": {"cpu": "1", "memory": "1Gi"}, "env": env}
+    answer = World().call("POST", "/v1/workloads/render", {"name": "g", "services": [service] * 2})
+    assert (answer["code"], "100,000 variables" in answer["message"]) == (413, True)

@@ -41,6 +41,7 @@ from extender.apps.resource import (
     moment,
     pods_of,
 )
+from extender.cluster.leftovers import free_later
 from extender.cluster.pacing import Pacer, aside
 from extender.devices.cards import MAX_MEMORY_MIB
 from extender.ledger.records import PodRecord
@@ -98,7 +99,8 @@ async def read_application(request: AdmitApp, settings: AppSettings) -> Applicat
     manifests = await read_manifests(
         request.manifests or (), request.namespace, request.skip, Pacer(), settings.kinds
     )
-    check_size(manifests.workloads)
+    free_later([each.template for each in manifests.workloads])
+    check_size(free_later(manifests.workloads))
     encode = msgspec.json.Encoder(order="deterministic").encode
     try:
         # One at a time, since nothing else runs during a call to the encoder.

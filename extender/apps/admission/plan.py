@@ -14,6 +14,7 @@ from extender.apps.manifests.reader import MAX_PODS
 from extender.apps.manifests.workloads import GPU_INJECT, Workload
 from extender.apps.messages import AdmitApp, AppRequirement, Failure
 from extender.apps.resource import REQUIREMENT, Key, Member
+from extender.cluster.leftovers import free_later
 from extender.cluster.pacing import Pacer
 from extender.devices import selection
 from extender.devices.misspellings import misspelt_resources
@@ -151,6 +152,7 @@ class Planner:
                 await self.add(requirement_workload(key, card, self._settings.gpu), (), rolls=True)
         self._review_gangs()
         plan.doubts += self._lister.doubts
+        free_later(plan.groups)
         return plan
 
     def _review_gangs(self) -> None:
@@ -189,6 +191,7 @@ class Planner:
             member.kind,
             request.reserve,
         )
+        free_later(creation.template)
         read = await read_pod(creation.template)
         notes = {key: text for key, text in read.metadata.annotations.items() if key in selection.KEYS}
         pod = Pod(Metadata(namespace=member.namespace, labels=member.labels, annotations=notes), read.spec)

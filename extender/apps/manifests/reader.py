@@ -12,6 +12,7 @@ from extender.apps.manifests.runtimes import RUNTIME_KINDS, Runtimes
 from extender.apps.manifests.spelling import check_spelling, refuse_template
 from extender.apps.manifests.workloads import WORKLOAD_KINDS, Object, Workload, read_workload
 from extender.cluster import kinds
+from extender.cluster.leftovers import free_later
 from extender.cluster.pacing import Pacer
 from extender.devices.sources import vendor_domains
 from extender.files.documents import objects_in_steps
@@ -77,7 +78,7 @@ async def read_text(text: str, source: str, pacer: Pacer) -> list[Object]:
             objects.append(obj)
         if pacer.spent:
             await pacer.breathe()
-    return objects
+    return free_later(objects)
 
 
 async def read_manifests(

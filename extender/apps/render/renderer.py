@@ -21,6 +21,8 @@ from extender.settings import Settings
 from extender.settings.render import RenderSettings
 
 MAX_SERVICES = 500
+# Each becomes an entry of the one StatefulSet, and etcd stores no object with more.
+MAX_VARIABLES = 100_000
 
 _LEAST_MILLICORES = 100
 _PLACEHOLDER = re.compile(r"\{\{\s*\.(\w+)\s*\}\}")
@@ -38,6 +40,8 @@ class _Size(NamedTuple):
 def render(group: ServiceGroup, settings: Settings) -> Rendered:
     if len(group.services) > MAX_SERVICES:
         raise TooLargeError(f"services: a group has {MAX_SERVICES} at most")
+    if sum(len(each.env) for each in group.services) > MAX_VARIABLES:
+        raise TooLargeError(f"services: a group has {MAX_VARIABLES:,} variables in `env` at most")
     first, limit = group.services[0], _declared(group.services[0], 0)
     for index, other in enumerate(group.services):
         _check_alike(first, other, index, _declared(other, index) == limit)
