@@ -34,11 +34,15 @@ def decode_in_pieces(data: bytes, into: type[T], what: str) -> T:
     """As `decode`, in calls that are each short, so that other threads get their turn between them."""
     if len(data) <= _PIECE_BYTES:
         return decode(data, into, what)
-    parsed = _parse(data, what)
+    return from_parsed(_parse(data, what), into, what)
+
+
+def from_parsed(data: object, into: type[T], what: str) -> T:
+    """As `decode`, for parsed data. Unlike `convert`, it copies and tidies only data that needs it."""
     try:
-        return msgspec.convert(parsed, into)
-    except msgspec.ValidationError:
-        return convert(parsed, into, what)
+        return msgspec.convert(data, into)
+    except (msgspec.ValidationError, RecursionError):
+        return convert(data, into, what)
 
 
 def _parse(data: Json, what: str) -> Any:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, structs
 
-from extender.model.decoding import convert
+from extender.model.decoding import from_parsed
 from extender.model.errors import TooLargeError
 from extender.model.objects import Container, Pod, PodSpec
 
@@ -12,7 +12,7 @@ MAX_ENTRIES = 20_000
 
 
 def read_within_limits(manifest: object) -> Pod:
-    pod = convert(manifest, Pod, "pod")
+    pod = from_parsed(manifest, Pod, "pod")
     check_width(pod.spec, pod.spec.containers + pod.spec.init_containers)
     return pod
 

@@ -12,7 +12,7 @@ from extender.devices.selection import minimum_card_memory, read_selection
 from extender.devices.source import SharingSource
 from extender.devices.sources import Sources, device_sources
 from extender.model import quantity
-from extender.model.decoding import convert, tidy
+from extender.model.decoding import convert, from_parsed, tidy
 from extender.model.errors import InvalidInputError, quoted
 from extender.model.membership import GANG, SIZE, Format, read_membership
 from extender.model.objects import Metadata, Named, Pod, Present, Shaped
@@ -106,7 +106,7 @@ def mutate(
     A `claimed` pod goes to fastfit whatever it asks for and whichever scheduler it names. Members of a gang
     of an `unavailable` format are single pods.
     """
-    read = convert(pod, Pod, "pod")
+    read = from_parsed(pod, Pod, "pod")
     pod = tidy(pod)
     if opted_out(read.metadata, namespace):
         return Mutation(pod)
@@ -137,7 +137,7 @@ def mutate(
     warnings = read_selection(read.metadata.annotations, settings.gpu).warnings
     if problem := runtime_problem(read.metadata.annotations):
         warnings = (*warnings, problem)
-    return Mutation(pod, warnings, sources.read_asks(convert(pod, Pod, "pod").spec, minimum))
+    return Mutation(pod, warnings, sources.read_asks(from_parsed(pod, Pod, "pod").spec, minimum))
 
 
 def _strip_allocation(metadata: Object, sources: Sources) -> None:
@@ -164,7 +164,7 @@ def _mutate_spec(
     blocks = [*spec.get("initContainers", ()), *spec["containers"]]
     for position, container in enumerate(read.spec.init_containers + read.spec.containers):
         block = blocks[position]
-        extras = convert(block, _Extras, f"container {container.name!r}")
+        extras = from_parsed(block, _Extras, f"container {container.name!r}")
         if asks and extras.security_context.privileged:
             raise PodRefusedError(
                 "Privileged",

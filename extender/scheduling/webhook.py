@@ -15,7 +15,7 @@ from extender.devices.misspellings import misspelt_resources
 from extender.devices.sources import device_sources
 from extender.ledger.ledger import Ledger
 from extender.model.costs import pod_cost
-from extender.model.decoding import convert, decode
+from extender.model.decoding import convert, decode, from_parsed
 from extender.model.membership import Format
 from extender.model.objects import Metadata, Named, Pod
 from extender.model.requests import effective_request
@@ -68,7 +68,7 @@ class PodWebhook:
 
     async def _misspellings(self, pod: Object) -> Iterator[str]:
         """Only a warning, because a node that has the resource may be on its way."""
-        requests = await aside(pod, lambda: effective_request(convert(pod, Pod, "pod")))
+        requests = await aside(pod, lambda: effective_request(from_parsed(pod, Pod, "pod")))
         return misspelt_resources(requests, self._settings.gpu, self._ledger.nodes.values())
 
     def _mutation(self, pod: Object, namespace: Metadata, claimed: bool) -> Callable[[], Mutation]:
@@ -93,7 +93,7 @@ class PodWebhook:
         return self._known(namespace)
 
     async def _check_kept_quota(self, manifest: Object, namespace: str, dry_run: bool) -> None:
-        pod = await aside(manifest, lambda: convert(manifest, Pod, "pod"))
+        pod = await aside(manifest, lambda: from_parsed(manifest, Pod, "pod"))
         # Its name may be generated only after this webhook.
         name = pod.metadata.name or str(manifest.get("metadata", {}).get("generateName", ""))
         pod = replace(pod, metadata=replace(pod.metadata, name=name, namespace=namespace))

@@ -9,7 +9,7 @@ from msgspec import Meta, field
 from extender.apps.manifests.spelling import refuse_template
 from extender.apps.resource import JOB_LABEL, Member
 from extender.cluster import kinds
-from extender.model.decoding import convert, tidy
+from extender.model.decoding import convert, from_parsed, tidy
 from extender.model.errors import InvalidInputError, quoted
 from extender.model.labels import selects
 from extender.model.objects import LabelSelector, Metadata, Pod, Requirement, Resources, Shaped
@@ -116,7 +116,7 @@ class Workload:
 def read_workload(kind: str, obj: Object, namespace: str, where: str) -> Workload:
     """`namespace` is for an object that names none."""
     if kind == "Pod":
-        pod = convert(obj, Pod, where)
+        pod = from_parsed(obj, Pod, where)
         meta, spec, labels = pod.metadata, _Spec(), pod.metadata.labels
         selector, replicas, template = LabelSelector(labels), 1, tidy(obj)
     else:

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from extender.cluster.pacing import aside
 from extender.core.core import Core
-from extender.model.decoding import convert
+from extender.model.decoding import from_parsed
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Pod
 from extender.model.visibility import Sees
@@ -43,7 +43,7 @@ async def explain_pod(
     elif not pod.metadata.uid and pod.uid not in core.ledger.pods:
         try:
             created = await create()
-            record = core.ledger.read(await aside(created.pod, lambda: convert(created.pod, Pod, "pod")))
+            record = core.ledger.read(await aside(created.pod, lambda: from_parsed(created.pod, Pod, "pod")))
             causes += created.causes
             warnings += created.warnings
         except InvalidInputError as error:
