@@ -57,8 +57,9 @@ def site(tmp_path_factory):
         run("api", "bench.api_with_writes", ports["api"], NODES)
         with Client(urls["api"]) as api:
             populate(api)
-            options = "--kubeconfig", write_kubeconfig(folder, urls["api"])
-            run("fastfit", "bench.servers", "serve", *options, "--listen", f"127.0.0.1:{ports['fastfit']}")
+        options = "--kubeconfig", write_kubeconfig(folder, urls["api"])
+        run("fastfit", "bench.servers", "serve", *options, "--listen", f"127.0.0.1:{ports['fastfit']}")
+        with Client(urls["api"]) as api:
             api.call(f"/churn?rate={POD_EVENTS_A_SECOND}", b"")
         yield SimpleNamespace(api=urls["api"], url=urls["fastfit"], port=ports["fastfit"], done=())
     finally:

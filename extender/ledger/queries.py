@@ -22,6 +22,22 @@ _FIRST = {"pods": 0, "cpu": 1, "memory": 2, "ephemeral-storage": 3}
 NOWHERE = Query((), Rules(node_name="\0"))
 
 
+class _Latest:
+    """One pod is asked about on many nodes in a row, and its rules may be long."""
+
+    def __init__(self) -> None:
+        self._known: tuple[Shape, Rules] | None = None
+
+    def rules_of(self, shape: Shape) -> Rules:
+        known = self._known
+        if known is None or known[0].spec is not shape.spec or known[0].avoided != shape.avoided:
+            known = self._known = shape, _rules(shape.spec, shape.avoided)
+        return known[1]
+
+
+_latest = _Latest()
+
+
 def build_query(
     shape: Shape,
     settings: GpuSettings,
@@ -39,7 +55,7 @@ def build_query(
     )
     return Query(
         resources,
-        _rules(shape.spec, shape.avoided),
+        _latest.rules_of(shape),
         ports=shape.ports,
         asks=tuple(
             (a.resource, a.count, a.memory, a.percent, a.cores, a.minimum, a.lasting) for a in shape.asks
