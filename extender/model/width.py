@@ -24,16 +24,14 @@ def check_width(spec: PodSpec, containers: tuple[Container, ...]) -> None:
         )
     rules = [spec.affinity, spec.tolerations, spec.topology_spread_constraints]
     blocks, entries = _count(rules)
-    if blocks + len(spec.node_selector) > MAX_RULES:
-        raise TooLargeError(
-            f"the pod's selector, affinity, tolerations and spreading have over {MAX_RULES:,} parts"
-        )
-    entries += len(spec.volumes) + len(spec.overhead)
+    if blocks > MAX_RULES:
+        raise TooLargeError(f"the pod's affinity, tolerations and spreading have over {MAX_RULES:,} parts")
+    entries += len(spec.node_selector) + len(spec.volumes) + len(spec.overhead)
     for each in containers:
         entries += len(each.ports) + len(each.resources.requests) + len(each.resources.limits)
     if entries > MAX_ENTRIES:
         raise TooLargeError(
-            f"the pod has over {MAX_ENTRIES:,} volumes, ports, resources and values in its rules"
+            f"the pod has over {MAX_ENTRIES:,} volumes, ports, resources, labels and values in its rules"
         )
 
 
