@@ -92,7 +92,8 @@ class Gangs:
         if name := label(pod, GANG):
             self._all[name].chosen = time.time()
             self._all[name].nodes.add(node)
-            if not self._world.replicas.sound_term():
+            # A dead plugin shows only when it fails a pod, which may be in mid-start.
+            if not self._world.replicas.sound_term() or node in self._world.faults.without_plugin():
                 self._all[name].hit = time.time()
 
     def _node_changed(self, old: dict | None, new: dict | None) -> None:
