@@ -20,8 +20,8 @@ HOME = clusters.NAMESPACES[0]
 APP = "/v1/apps/{namespace}/{name}"
 ADMIT = "POST /v1/apps/admit"
 SMALL = {"cpu": "10m", "memory": "16Mi"}
-# As many workloads as one object in etcd can record.
-STORED = 1800
+# As many workloads as one object in etcd can record, even while they are resumed.
+STORED = 1500
 POOLED = {"pool": "large"}
 
 
@@ -158,9 +158,9 @@ _KEYS = MAX_KEYS - 1
 # A webhook's 8 MiB hold fewer values than the limit on those.
 _REVIEWED = 750_000
 _SHARES = Case(ADMIT, "reserve 5,000 shares", lambda: reservation([workload("w", MAX_PODS, 1024, cpu="4")]))
-_RESERVE = Case(ADMIT, "reserve 1,800 workloads", lambda: reservation(workloads(STORED, replicas=2)))
-_STOP = Case(f"POST {APP}/stop", "1,800 workloads", dict, after=(_RESERVE,))
-FORGET = Case(f"DELETE {APP}", "1,800 workloads", after=(_RESERVE,))
+_RESERVE = Case(ADMIT, "reserve 1,500 workloads", lambda: reservation(workloads(STORED, replicas=2)))
+_STOP = Case(f"POST {APP}/stop", "1,500 workloads", dict, after=(_RESERVE,))
+FORGET = Case(f"DELETE {APP}", "1,500 workloads", after=(_RESERVE,))
 CASES = [
     Case(ADMIT, "15 MB of YAML", lambda: question(as_text(workloads(1000, env=variables(525))))),
     *map(_many, (500, 1000, 2000, MAX_OBJECTS)),
@@ -185,14 +185,15 @@ CASES = [
     _SHARES,
     Case(f"DELETE {APP}/reservation", "5,000 slots", after=(_SHARES,)),
     _RESERVE,
-    _RESERVE._replace(title="the same 1,800 again", after=(_RESERVE,)),
+    _RESERVE._replace(title="the same 1,500 again", after=(_RESERVE,)),
     *(
-        Case(f"GET {path}", "an app of 1,800 workloads", after=(_RESERVE,))
+        Case(f"GET {path}", "an app of 1,500 workloads", after=(_RESERVE,))
         for path in (APP, "/", "/metrics", "/v1/nodes", "/v1/summary")
     ),
     _STOP,
-    Case(f"POST {APP}/resume", "1,800 workloads", dict, after=(_RESERVE, _STOP)),
+    Case(f"POST {APP}/resume", "1,500 workloads", dict, after=(_RESERVE, _STOP)),
     FORGET,
+    Case("POST /v1/apps/explain", "500 workloads", lambda: {"manifests": workloads(500), "namespace": HOME}),
     Case("POST /v1/workloads/render", "500 services", service_group),
     Case("POST /v1/workloads/render", "too many variables", lambda: service_group(950_000), 413),
     Case("POST /v1/pods/explain", "1,000,000 values", lambda: {"pod": pod(long_spec())}),
