@@ -24,7 +24,7 @@ from extender.apps.verdict import Verdict
 from extender.cluster.events import Subject
 from extender.cluster.interface import ApiError
 from extender.cluster.kinds import APP
-from extender.cluster.pacing import Pacer, aside, is_large, run_now
+from extender.cluster.pacing import Pacer, aside, run_now
 from extender.cluster.usage import Usage
 from extender.core.core import Core
 from extender.model.errors import InvalidInputError, UnavailableError
@@ -105,8 +105,9 @@ class Apps:
     ) -> Manifests:
         """The workloads of these objects, as admission would find them."""
         self._core.gate.check_ready()
-        reading = read_manifests(objects, namespace, skip, Pacer(), self._context.settings.apps.kinds)
-        manifests = await aside(objects, lambda: run_now(reading)) if is_large(objects) else await reading
+        pacer = Pacer(active=False)
+        reading = read_manifests(objects, namespace, skip, pacer, self._context.settings.apps.kinds)
+        manifests = await aside(objects, lambda: run_now(reading))
         return await OperatorLister(self._context, sees).with_stored_runtimes(manifests)
 
     async def preview(self, pod: Object, beside: Sequence[Object], sees: Sees) -> Creation:

@@ -144,3 +144,9 @@ def test_a_group_may_have_only_so_many_variables():
     service = {"image": "app", "resources": {"cpu": "1", "memory": "1Gi"}, "env": env}
     answer = World().call("POST", "/v1/workloads/render", {"name": "g", "services": [service] * 2})
     assert (answer["code"], "100,000 variables" in answer["message"]) == (413, True)
+
+
+def test_an_app_large_enough_for_a_thread_is_explained():
+    manifests = [workload(f"w{at}") for at in range(200)]
+    answer = World(builders.node("n")).call("POST", "/v1/apps/explain", {"manifests": manifests})
+    assert len(answer["items"]) == 200
