@@ -43,7 +43,9 @@ cdef class Rules:
         self.topology_keys = topology_keys
         self.has_preferences = bool(preferred or topology_keys)
         # A malformed term matches nothing, and spoils no other.
-        self.required = None if required is None else [indexed(term) for term in required if well_formed(term)]
+        self.required = (
+            None if required is None else [indexed(term) for term in required if well_formed(term)]
+        )
         self.preferred = [indexed(term) for term in preferred if well_formed(term)]
 
     cdef int breaches(self, Traits node) except -1:

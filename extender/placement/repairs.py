@@ -47,7 +47,7 @@ class Repairs:
         self._quota_in_doubt = False
         # Slots are giving their room to a pod, and must not take it back.
         self._yielding = False
-        keeper.mend = self.mend
+        keeper.before_grant.append(self.mend)
         keeper.on_unchecked.append(self._note_unchecked)
         self._ledger.on_less_room.append(self._note_less_room)
         self._ledger.on_room.append(self._note_room)

@@ -31,8 +31,8 @@ class Reservations:
         self.lost: dict[Slot, Reservation] = {}
         # Called with the nodes of slots that were charged without a check.
         self.on_unchecked: list[Callable[[set[str]], None]] = []
-        # Lets slots that have lost their room take what is free. Returns whether some have yet to try.
-        self.mend: Callable[[], bool] = lambda: False
+        # Each lets earlier promises take what is free, and returns whether some have yet to try.
+        self.before_grant: list[Callable[[], bool]] = []
         # Each reservation that has not ended, with the namespaces that it has slots in.
         self._active: dict[Reservation, set[str]] = {}
         self._by_namespace: dict[str, list[Reservation]] = {}
@@ -57,8 +57,8 @@ class Reservations:
         Without `seconds`, the reservation lasts until then, and a little longer. `slots` are those for the
         placed pods, where they have groups or ties.
         """
-        # A single pod need not wait for them, since it has mostly made its room itself.
-        if (self.mend() and owner is not None) or not statement.still_fits():
+        # A single pod need not wait for earlier promises, since it has mostly made its room itself.
+        if (self.serve_earlier() and owner is not None) or not statement.still_fits():
             return None
         patience = PATIENCE_SECONDS if seconds is None else None
         expires = self.ledger.clock() + (PATIENCE_SECONDS if seconds is None else seconds)
@@ -67,6 +67,10 @@ class Reservations:
         reservation = Reservation(slots, owner, expires, replaces, patience)
         self.add(reservation, checked=True)
         return reservation
+
+    def serve_earlier(self) -> bool:
+        """Call this before promising room. Return whether earlier promises are still waiting their turn."""
+        return any(serve() for serve in self.before_grant)
 
     def add(self, reservation: Reservation, checked: bool = False) -> None:
         """Charge the slots. Those that were not `checked`, as of a stored reservation, are soon."""

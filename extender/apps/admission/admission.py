@@ -253,7 +253,7 @@ class Admission:
     def _lost_slots_are_due(self) -> bool:
         """Earlier promises come first, so this moves some of their slots."""
         self._context.check()
-        return self._context.reservations.keeper.mend()
+        return self._context.reservations.keeper.serve_earlier()
 
     async def count_copies(self, most: int) -> int:
         if not self.plan.demands:
