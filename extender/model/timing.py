@@ -36,11 +36,16 @@ def read_timing(pod: Pod) -> Timing:
     if not (deadline or EXPECTED_RUNTIME in notes or ROOM_KEPT_ON in notes):
         return NO_TIMING
     expected = parse_duration(notes.get(EXPECTED_RUNTIME, ""))
-    declared = [each for each in (expected, deadline) if each and 0 < each <= _LONGEST_SECONDS]
+    declared = [each for each in (expected, deadline) if each and is_runtime(each)]
     runtime, problem = min(declared, default=0), runtime_problem(notes)
     if pod.spec.node_name:
         return Timing(runtime, _started(pod), "", problem)
     return Timing(runtime, None, notes.get(ROOM_KEPT_ON, ""), problem)
+
+
+def is_runtime(seconds: float) -> bool:
+    """A deadline centuries away is a way of saying never, and has no date."""
+    return 0 < seconds <= _LONGEST_SECONDS
 
 
 def runtime_problem(annotations: dict[str, str]) -> str:

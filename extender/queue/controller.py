@@ -26,10 +26,10 @@ from extender.queue.line.queue import Queue
 from extender.queue.line.survey import Survey
 from extender.queue.line.work import Work
 from extender.queue.new_room import NewRoom
-from extender.queue.preemption.gang_planner import GangPlanner
 from extender.queue.preemption.nominations import Nominations
 from extender.queue.preemption.planner import Budgets, Planner
 from extender.queue.preemption.preemptor import Preemptor
+from extender.queue.preemption.preview import Preview
 from extender.queue.waiters import Waiters
 
 log = logging.getLogger(__name__)
@@ -64,16 +64,19 @@ class Waiting:
         self.preemptor: Preemptor | None = None
         if core.settings.preemption.enabled:
             self.preemptor = Preemptor(core, self._wake, self.gangs.gangs, self._wake_members, self.queue)
+        self._preview = Preview(core, self.gangs.gangs, self._planner)
         self.queue_controller = QueueController(core, self.queue, self._wake)
         self.publisher = Publisher(core, self.survey, self._has_queue)
         core.tasks.append(self._retry_forever)
 
     async def glance(self) -> Survey:
         """For a caller that will ask about a few pods only."""
-        return await Survey(self._core, self.gangs.gangs, self.queue).take(_KINDS_IN_A_GLANCE)
+        return await Survey(self._core, self.gangs.gangs, self.queue, self._preview.advice).take(
+            _KINDS_IN_A_GLANCE
+        )
 
     async def survey(self) -> Survey:
-        return await Survey(self._core, self.gangs.gangs, self.queue).take()
+        return await Survey(self._core, self.gangs.gangs, self.queue, self._preview.advice).take()
 
     async def standing(self, pod: PodRecord, sees: Sees) -> Standing | None:
         if not (pod.shape.asks or pod.gang) or self._core.ledger.pods.get(pod.uid, pod).node:
@@ -100,9 +103,10 @@ class Waiting:
 
         It changes nothing and does not ask kube-scheduler. With preemption off, it knows no budgets.
         """
-        planner = self.preemptor.planner() if self.preemptor else Planner(self._core.ledger, Budgets(()))
-        plan = await GangPlanner(self._core, self.gangs.gangs, planner).for_gang(gang)
-        return None if plan is None else [each.pod for each in plan.victims]
+        return await self._preview.for_gang(gang, self._core.settings.preemption.evict_gangs)
+
+    def _planner(self) -> Planner:
+        return self.preemptor.planner() if self.preemptor else Planner(self._core.ledger, Budgets(()))
 
     async def _wake_members(self, pods: list[PodRecord]) -> None:
         """A write wakes those that fastfit turned away, and the end of a nomination wakes the others."""
@@ -122,9 +126,9 @@ class Waiting:
         return self.queue.patience is not None or bool(self.gangs.gangs.waiting)
 
     def _eviction_rule(self, work: Work) -> Callable[[PodRecord], bool]:
-        if self.preemptor is None or work.gang is not None:
+        if self.preemptor is None:
             return lambda _: False
-        return self.preemptor.eviction_rule(work.pods[0])
+        return self.preemptor.eviction_rule(work)
 
     def _was_turned_away(self, pod: PodRecord) -> bool:
         # Where fastfit extends the default scheduler, that one's GPU pods come here too.

@@ -128,7 +128,8 @@ class GangController:
                 gang.departed -= departed
             except (ApiError, InvalidInputError) as error:
                 log.warning("cannot count the finished members of gang %s: %s", gang.title, error)
-                gangs.uncounted.add(gang)
+                if gangs.all.get(gang.key) is gang:
+                    gangs.uncounted.add(gang)
             gangs.review(gang)
 
     def _has_free_slot(self, pod: PodRecord) -> bool:

@@ -84,13 +84,13 @@ async def forecast(
 
 
 def nodes_examined(work: Work) -> int:
-    return _NODES + _NODES_PER_POD * len(work.pods)
+    return _NODES + _NODES_PER_POD * len(work.demands)
 
 
 def curable_nodes(ledger: Ledger, work: Work) -> list[str]:
     """The nodes that have room for one of its GPU pods, or that may once other pods have gone."""
     found: set[str] = set()
-    for pod in {id(pod.shape): pod for pod in work.pods if pod.shape.asks}.values():
+    for pod in {id(pod.shape): pod for pod in work.demands if pod.shape.asks}.values():
         question = Question(ledger, pod)
         verdicts = question.scan(make_offer(ledger))
         passing = {verdict for verdict in verdicts.tally() if question.reason(verdict).passes}

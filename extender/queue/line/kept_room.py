@@ -34,7 +34,7 @@ class KeptRoom:
         if work.key == self.work.key or work.priority > self.work.priority:
             return True
         not_before = self.forecast.not_before
-        for pod in work.pods:
+        for pod in work.demands:
             end = runtimes.end(pod, now)
             if pod.shape.asks and (end is None or end > not_before) and not self.evictable(pod):
                 return False

@@ -5,9 +5,10 @@ from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterator
 
 from extender.core.core import Core
+from extender.devices.sources import device_sources
 from extender.ledger.records import PodRecord
 from extender.model.timing import parse_time
-from extender.queue.gangs.gang import Gang, GangKey
+from extender.queue.gangs.gang import Gang, GangKey, Needs
 from extender.queue.gangs.gangs import Gangs
 from extender.queue.line.offers import Offers
 from extender.queue.line.runtimes import Runtimes
@@ -27,6 +28,7 @@ class Line:
         self._gangs = gangs
         self._runtimes = runtimes
         self._offers = offers
+        self._card_counts = device_sources(core.ledger.settings).count_resources
         self._largest_card = 0
         # By UID, when a pod without a creation time was first seen. Only one in memory lacks that.
         self._seen: dict[str, float] = {}
@@ -80,7 +82,7 @@ class Line:
         return single(pod, self._runtimes, self._largest_card or 1, self.since)
 
     def of_gang(self, gang: Gang) -> Work:
-        return whole_gang(gang, self._runtimes, self._largest_card or 1, self.since)
+        return whole_gang(self._core.ledger, gang, self._runtimes, self._largest_card or 1, self.since)
 
     def everything(self) -> Iterator[Work]:
         """Also the work that could not start, and whether or not the queue is on."""
@@ -102,7 +104,12 @@ class Line:
     def orders(self, gang: Gang) -> bool:
         """A gang that is partly bound goes before all others, and one without cards waits for nobody."""
         waits = gang in self._gangs.waiting and gang not in self._gangs.starts and not gang.bound
-        return waits and any(pod.shape.asks for pod in gang.needs.pods)
+        return waits and self._needs_cards(gang.needs)
+
+    def _needs_cards(self, needs: Needs) -> bool:
+        """A driver without cards may stand for executors with them."""
+        for_late = any(name in self._card_counts for name, _ in needs.rest)
+        return for_late or any(pod.shape.asks for pod in needs.pods)
 
     def since(self, pod: PodRecord) -> float:
         return parse_time(pod.created) or self._seen.get(pod.uid, math.inf)

@@ -14,7 +14,7 @@ from extender.ledger.records import PodRecord
 from extender.model.standing import ROOM_KEPT_FOR_OTHER
 from extender.placement.slots import Reservation
 from extender.placement.statement import Statement
-from extender.queue.gangs.gang import Gang
+from extender.queue.gangs.gang import Gang, key_of
 from extender.queue.gangs.gangs import Gangs
 from extender.queue.line.endings import Endings
 from extender.queue.line.kept_room import EvictionRule, Keeping, KeptRoom
@@ -138,7 +138,7 @@ class Queue:
         return not (has_room or pod.uid in self.grants or self.offers.is_away(work))
 
     def keeps_room_for(self, pod: PodRecord) -> bool:
-        return self.kept is not None and self.kept.work.key == pod.uid
+        return self.kept is not None and self.kept.work.key in (pod.uid, key_of(pod))
 
     def has_cheated(self, waiting: PodRecord, other: PodRecord) -> bool:
         """Whether the other pod passed this one by declaring a run time, and has overrun it."""

@@ -6,7 +6,7 @@ from msgspec import field
 
 from extender.ledger.records import PodRecord
 from extender.model.objects import Metadata, Shaped
-from extender.model.timing import parse_time
+from extender.model.timing import is_runtime, parse_time
 
 # A pod takes a moment to start and to stop, which is no overrun.
 GRACE_SECONDS = 10
@@ -52,6 +52,8 @@ class Runtimes:
         return end is not None and now > end + GRACE_SECONDS
 
     def _job_of(self, pod: PodRecord) -> Job | None:
+        """None unless it has a deadline."""
         if pod.controller is None or pod.controller[0] != "Job":
             return None
-        return self._jobs.get((pod.namespace, pod.controller[1]))
+        job = self._jobs.get((pod.namespace, pod.controller[1]))
+        return job if job and is_runtime(job.spec.active_deadline_seconds or 0) else None

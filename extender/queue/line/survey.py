@@ -1,7 +1,7 @@
 """Says where each piece of waiting work stands, and why it waits. It reserves and writes nothing."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from itertools import islice
 from typing import NamedTuple
 
@@ -23,7 +23,6 @@ from extender.queue.line.queue import Queue
 from extender.queue.line.work import Key, Work, find_room
 
 _NAMED = 3
-_PREEMPTION = "preemption is off, and evicting pods of lower priority would make room"
 
 
 class _Finding(NamedTuple):
@@ -31,7 +30,8 @@ class _Finding(NamedTuple):
     message: str
     # It could not start even in its turn, so it stands behind all that could.
     aside: bool = False
-    preemption_would_help: bool = False
+    # Which settings of preemption would start it.
+    advice: str = ""
     start: float = UNKNOWN
 
 
@@ -41,12 +41,15 @@ _UNEXAMINED = _Finding(NO_ROOM_FOR_POD, "it waits for its turn")
 class Survey:
     """One look at the queue. The work is sliced, so the cluster may change meanwhile."""
 
-    def __init__(self, core: Core, gangs: Gangs, queue: Queue) -> None:
+    def __init__(
+        self, core: Core, gangs: Gangs, queue: Queue, advise: Callable[[Work], Awaitable[str]]
+    ) -> None:
         self.works: list[Work] = []
         self._core = core
         self._ledger = core.ledger
         self._gangs = gangs
         self._queue = queue
+        self._advise = advise
         self._pacer = Pacer()
         self._kept: KeptRoom | None = None
         self._lowest: float | None = None
@@ -131,9 +134,7 @@ class Survey:
         return self._standing(work, finding, index, list(islice(visible, _NAMED)))
 
     def _standing(self, work: Work, finding: _Finding, index: int, ahead: list[Work]) -> Standing:
-        notes = [finding.message, *filter(None, [work.pods[0].timing.problem])]
-        if finding.preemption_would_help:
-            notes.append(_PREEMPTION)
+        notes = [finding.message, *filter(None, [work.pods[0].timing.problem, finding.advice])]
         return Standing(
             namespace=work.namespace,
             name=work.name,
@@ -146,7 +147,7 @@ class Survey:
             expected_start=timestamp(finding.start) if math.isfinite(finding.start) else None,
             waiting_since=timestamp(work.since) if math.isfinite(work.since) else None,
             ahead=[each.full_name for each in ahead],
-            preemption_would_help=finding.preemption_would_help,
+            preemption_would_help=bool(finding.advice),
         )
 
     def _order(self, work: Work, finding: _Finding) -> tuple[bool, int, bool, tuple[object, ...]]:
@@ -216,7 +217,7 @@ class Survey:
                 message = "the free room is kept for the first in line, which this work could delay"
                 return _Finding(ROOM_KEPT_FOR_OTHER, message)
             return _Finding(STARTING, "there is room for it")
-        question = Question(self._ledger, max(work.pods, key=lambda pod: bool(pod.shape.asks)))
+        question = Question(self._ledger, max(work.demands, key=lambda pod: bool(pod.shape.asks)))
         reasons = question.reasons(question.scan(make_offer(self._ledger)))
         if any(reason.name == "ResourceQuotaNotFit" for reason in reasons) or self._exceeds_quota(work):
             return _Finding("ResourceQuotaNotFit", "it waits for its namespace's GPU quota", aside=True)
@@ -225,21 +226,21 @@ class Survey:
                 f" ({', '.join(f'{count} {reason.text}' for reason, count in reasons.most_common(_NAMED))})"
             )
         nodes = curable_nodes(self._ledger, work)
-        if len(nodes) <= nodes_examined(work) and not await self._fits_without(work, nodes, lambda _: True):
+        if len(nodes) <= nodes_examined(work) and not await self._fits_when_empty(work, nodes):
             return _Finding(
                 NEVER_FITS, f"it would not fit even if every other pod ended: {found}", aside=True
             )
-        helps = await self._would_preemption_help(work, nodes)
-        return _Finding(NO_ROOM.name if work.gang else NO_ROOM_FOR_POD, found, preemption_would_help=helps)
+        advice = await self._advise(work) if work.priority > await self._lowest_priority() else ""
+        return _Finding(NO_ROOM.name if work.gang else NO_ROOM_FOR_POD, found, advice=advice)
 
     def _exceeds_quota(self, work: Work) -> bool:
         """Whether its shares, on the smallest of cards, add up to more than the quota has left."""
-        if not any(map(self._ledger.under_quota, work.pods)):
+        if not any(map(self._ledger.under_quota, work.demands)):
             return False
         cards = (card for node in self._ledger.nodes.values() for card in node.cards[:1])
         if (card := min(cards, key=lambda each: each.memory, default=None)) is None:
             return False
-        asks = [ask for pod in work.pods for ask in pod.shape.asks if ask.lasting]
+        asks = [ask for pod in work.demands for ask in pod.shape.asks if ask.lasting]
         needs = (
             sum(ask.count * ask.memory_on(card) for ask in asks),
             sum(ask.count * ask.cores for ask in asks),
@@ -252,19 +253,6 @@ class Survey:
         )
         return any(most is not None and used + need > most for need, used, most in totals)
 
-    async def _would_preemption_help(self, work: Work, nodes: list[str]) -> bool:
-        if self._core.settings.preemption.enabled or work.pods[0].shape.spec.preemption_policy == "Never":
-            return False
-
-        if work.priority <= await self._lowest_priority():
-            return False
-
-        def evictable(pod: PodRecord) -> bool:
-            bound = pod.uid in self._ledger.pods and not self._ledger.holds.get(pod.uid)
-            return bound and pod.priority < work.priority and not (pod.static or pod.in_group)
-
-        return await self._fits_without(work, nodes, evictable)
-
     async def _lowest_priority(self) -> float:
         if self._lowest is None:
             self._lowest = math.inf
@@ -275,18 +263,14 @@ class Survey:
                     await self._pacer.breathe()
         return self._lowest
 
-    async def _fits_without(self, work: Work, nodes: list[str], leaves: Callable[[PodRecord], bool]) -> bool:
+    async def _fits_when_empty(self, work: Work, nodes: list[str]) -> bool:
         by_node = []
         for node in nodes:
             await self._pacer.breathe()
-            if keys := [
-                (owner, node) for owner, (pod, _) in self._ledger.charges(node).items() if leaves(pod)
-            ]:
+            if keys := [(owner, node) for owner in self._ledger.charges(node)]:
                 by_node.append(keys)
-                if len(by_node) == nodes_examined(work):
-                    break
         # Mostly the first few nodes settle it.
-        for count in dict.fromkeys((min(len(work.pods), len(by_node)), len(by_node))):
+        for count in dict.fromkeys((min(len(work.demands), len(by_node)), len(by_node))):
             gone = [key for keys in by_node[:count] for key in keys if key[1] in self._ledger.nodes]
             if gone and not isinstance(await self._room(work, gone), str):
                 return True

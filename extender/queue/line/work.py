@@ -1,15 +1,20 @@
 """One entry of the line: a single pod, or a gang's minimum."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from msgspec import structs
+
 from extender.cluster.pacing import Pacer
+from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
+from extender.model.errors import InvalidInputError
 from extender.placement.reservations import Reservations
 from extender.placement.statement import ChargeKey, Statement
 from extender.queue.gangs.gang import Gang, GangKey
 from extender.queue.gangs.planning import plan_gang
+from extender.queue.gangs.stand_ins import stand_ins
 from extender.queue.line.runtimes import Runtimes
 
 # A pod's UID, or a gang's key.
@@ -39,6 +44,13 @@ class Work:
     rank: Rank
     # Equal for work that fits wherever the other does.
     likeness: Hashable
+    # Stand-ins for the members that are yet to be created.
+    late: Sequence[PodRecord] = ()
+
+    @property
+    def demands(self) -> list[PodRecord]:
+        """All that it needs room for."""
+        return [*self.pods, *self.late]
 
     @property
     def namespace(self) -> str:
@@ -67,10 +79,11 @@ def single(pod: PodRecord, runtimes: Runtimes, card_mib: int, since: Since) -> W
     return Work(pod.uid, [pod], None, pod.name, rank, (id(pod.shape), pod.namespace))
 
 
-def whole_gang(gang: Gang, runtimes: Runtimes, card_mib: int, since: Since) -> Work:
+def whole_gang(ledger: Ledger, gang: Gang, runtimes: Runtimes, card_mib: int, since: Since) -> Work:
     pods = gang.needs.pods or list(gang.waiting.values())
-    rank = _rank(pods, f"{gang.key.namespace}/{gang.title}", runtimes, card_mib, since)
-    return Work(gang.key, pods, gang, gang.title, rank, gang.needs.likeness or gang)
+    late = _late(ledger, gang)
+    rank = _rank([*pods, *late], f"{gang.key.namespace}/{gang.title}", runtimes, card_mib, since)
+    return Work(gang.key, pods, gang, gang.title, rank, gang.needs.likeness or gang, late)
 
 
 async def find_room(
@@ -88,6 +101,20 @@ async def find_room(
     pod = keeper.kept_apart(work.pods[0])
     placed = Statement(keeper.ledger, gone).best(kept.ahead_of(pod) if kept else pod, nodes)
     return [placed] if placed else "no node has room for it"
+
+
+def _late(ledger: Ledger, gang: Gang) -> list[PodRecord]:
+    """They are taken to run as long as the member that they follow."""
+    try:
+        found = stand_ins(ledger, gang, gang.needs)
+    except InvalidInputError:
+        # `plan_gang` says why they are no possible pods.
+        return []
+    if found is None or not gang.needs.pods:
+        return []
+    pod, count = found
+    member = max(gang.needs.pods, key=lambda each: bool(each.shape.asks))
+    return [structs.replace(pod, timing=member.timing, controller=member.controller)] * count
 
 
 def _rank(pods: list[PodRecord], name: str, runtimes: Runtimes, card_mib: int, since: Since) -> Rank:

@@ -31,11 +31,11 @@ def may_preempt_as_gang(gang: Gang) -> bool:
 
 
 class GangPlanner:
-    def __init__(self, core: Core, gangs: Gangs, planner: Planner) -> None:
+    def __init__(self, core: Core, gangs: Gangs, planner: Planner, evict_gangs: bool) -> None:
         self._ledger = core.ledger
         self._keeper = core.reservations
         self._planner = planner
-        self._victim_gangs = gangs if core.settings.preemption.evict_gangs else None
+        self._victim_gangs = gangs if evict_gangs else None
         self._pacer = Pacer()
 
     async def for_gang(

@@ -43,7 +43,7 @@ class _Efforts:
 
 
 class GangPreemptor:
-    """`retry` has kube-scheduler try those pods again. `lowest` gives the lowest priority of any pod."""
+    """`retry` has kube-scheduler try those pods again. `outranks_any` spares hopeless searches."""
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class GangPreemptor:
         evictions: Evictions,
         planner: Callable[[], Planner],
         retry: Retry,
-        lowest: Callable[[], float],
+        outranks_any: Callable[[PodRecord], bool],
     ) -> None:
         self.clearings: dict[Gang, Clearing] = {}
         self._core = core
@@ -60,7 +60,7 @@ class GangPreemptor:
         self._evictions = evictions
         self._planner = planner
         self._retry = retry
-        self._lowest = lowest
+        self._outranks_any = outranks_any
         self._vouchers = Vouchers(core.clock)
         self._efforts: WeakKeyDictionary[Gang, _Efforts] = WeakKeyDictionary()
         # The gang for which evictions are being posted.
@@ -117,9 +117,6 @@ class GangPreemptor:
         resting = gang in self._efforts and self._core.clock() < self._efforts[gang].rests_until
         return not resting and self._outranks_any(gang.needs.pods[-1]) and may_preempt_as_gang(gang)
 
-    def _outranks_any(self, pod: PodRecord) -> bool:
-        return pod.priority > self._lowest()
-
     def _note_decision(self, decision: Decision) -> None:
         pod = decision.question.pod
         if decision.question.refusal and (gang := self._waiting_gang_of(pod)):
@@ -134,7 +131,8 @@ class GangPreemptor:
         return gang if gang in self._gangs.waiting and self._outranks_any(pod) else None
 
     async def _serve(self, gang: Gang, due: list[Gang]) -> None:
-        needs, planner = gang.needs, GangPlanner(self._core, self._gangs, self._planner())
+        needs, evict_gangs = gang.needs, self._core.settings.preemption.evict_gangs
+        planner = GangPlanner(self._core, self._gangs, self._planner(), evict_gangs)
         kinds = {id(pod.shape): pod for pod in needs.pods}
         vouched = {shape: self._vouchers.nodes(gang, pod) for shape, pod in kinds.items()}
         plan = None

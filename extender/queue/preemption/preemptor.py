@@ -20,8 +20,9 @@ from extender.placement.victims import Victim, cost, reserve_after
 from extender.queue.gangs.gangs import Gangs
 from extender.queue.gangs.minimums import leaves_a_part
 from extender.queue.line.queue import Queue
+from extender.queue.line.work import Work
 from extender.queue.preemption.evictions import PREEMPTING, Evictions
-from extender.queue.preemption.gang_planner import GangPlanner
+from extender.queue.preemption.gang_planner import GangPlanner, may_preempt_as_gang
 from extender.queue.preemption.gang_preemptor import GangPreemptor, Retry
 from extender.queue.preemption.planner import Budgets, DisruptionBudget, Plan, Planner, may_bar, may_preempt
 from extender.scheduling.scheduler import Decision
@@ -73,9 +74,7 @@ class Preemptor:
         self._underway: dict[str, _Underway] = {}
         # No pod was ever below this, which spares a cluster without priorities all searches.
         self._lowest = min((pod.priority for pod in core.ledger.pods.values()), default=math.inf)
-        self.for_gangs = GangPreemptor(
-            core, gangs, self._evictions, self.planner, retry, lambda: self._lowest
-        )
+        self.for_gangs = GangPreemptor(core, gangs, self._evictions, self.planner, retry, self._outranks_any)
         self._restored = not core.cluster.live
         core.gate.granting_when.append(self._why_not_restored)
         core.ledger.on_pod.append(self._note_pod)
@@ -93,11 +92,13 @@ class Preemptor:
             if self._is_eligible(pod):
                 self._requests.setdefault(pod.uid, _Request(pod, -math.inf))
 
-    def eviction_rule(self, pod: PodRecord) -> Callable[[PodRecord], bool]:
-        """The test of whether another pod could be evicted for this one, were it first in line."""
+    def eviction_rule(self, work: Work) -> Callable[[PodRecord], bool]:
+        """The test of whether a pod could be evicted for this work, were it first in line."""
         budgets = Budgets(self._budgets.objects.values())
         planner = Planner(self._ledger, budgets, *self._evictions.recent(), self._queue.has_cheated)
-        return lambda other: may_preempt(pod) and planner.may_evict(pod, Victim(other))
+        pod = min(work.pods, key=lambda each: each.priority)
+        preempts = may_preempt_as_gang(work.gang) if work.gang else may_preempt(pod)
+        return lambda other: preempts and planner.may_evict(pod, Victim(other))
 
     async def restore(self) -> None:
         """Hold room again for pods whose victims an earlier process evicted. This evicts nothing."""
@@ -166,8 +167,11 @@ class Preemptor:
             self._requests[pod.uid] = earlier._replace(proposed=victims)
 
     def _is_eligible(self, pod: PodRecord) -> bool:
-        outranks = pod.priority > self._lowest or self._queue.keeps_room_for(pod)
-        return outranks and pod.uid not in self._underway and may_preempt(pod)
+        return self._outranks_any(pod) and pod.uid not in self._underway and may_preempt(pod)
+
+    def _outranks_any(self, pod: PodRecord) -> bool:
+        """The first in line may also evict its equals, if they have overrun."""
+        return pod.priority > self._lowest or self._queue.keeps_room_for(pod)
 
     async def _keep_forever(self) -> None:
         while True:
@@ -213,8 +217,9 @@ class Preemptor:
         plans = [await planner.plan(pod, nodes)]
         # Where kube-scheduler proposed a member of a gang, another victim may do.
         proposed = any(pods[uid].gang for uids in nodes.values() for uid in uids if uid in pods)
-        if proposed or (self._core.settings.preemption.evict_gangs and self._gangs.all):
-            plans.append(await GangPlanner(self._core, self._gangs, planner).for_pod(pod, nodes))
+        evict_gangs = self._core.settings.preemption.evict_gangs
+        if proposed or (evict_gangs and self._gangs.all):
+            plans.append(await GangPlanner(self._core, self._gangs, planner, evict_gangs).for_pod(pod, nodes))
         return min(filter(None, plans), key=lambda plan: cost(plan.victims), default=None)
 
     async def _carry_out(self, pod: PodRecord, plan: Plan) -> bool:
