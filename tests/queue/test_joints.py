@@ -160,3 +160,16 @@ def test_a_gang_that_goes_while_its_members_are_counted_is_forgotten(monkeypatch
     monkeypatch.setattr(controller, "find_succeeded", overtaken)
     asyncio.run(world.controller.count_successes())
     assert not world.controller.gangs.uncounted
+
+
+@pytest.mark.parametrize("patience", [None, PATIENCE])
+def test_two_gangs_are_not_told_of_the_same_room(patience):
+    world = Cluster(*nodes(8), *members("a", 3), *members("b", 3), *members("c", 3), patience=patience)
+    assert world.reasons() == [("a", "Starting"), ("b", "Starting"), ("c", "GangDoesNotFit")]
+    assert (world.explain("b-0").fits, world.explain("c-0").fits) == (True, False)
+    assert world.held() == []
+    assert {name[0] for name in world.schedule()} == {"a", "b"}
+
+
+def test_explain_does_not_leave_fastfit_s_own_gangs_to_kube_scheduler():
+    assert Cluster(*nodes(2), *members("g", 2)).explain("g-0").left_to_kube_scheduler == []

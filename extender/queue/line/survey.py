@@ -23,6 +23,8 @@ from extender.queue.line.queue import Queue
 from extender.queue.line.work import Key, Work, find_room
 
 _NAMED = 3
+# The free room is shared out among this many pieces of work at most.
+_SHARED_OUT = 32
 
 
 class _Finding(NamedTuple):
@@ -35,6 +37,8 @@ class _Finding(NamedTuple):
     start: float = UNKNOWN
 
 
+_HAS_ROOM = _Finding(STARTING, "there is room for it")
+_ROOM_TAKEN = _Finding(NO_ROOM.name, "the free room goes to the work that is ahead of it")
 _UNEXAMINED = _Finding(NO_ROOM_FOR_POD, "it waits for its turn")
 
 
@@ -79,6 +83,7 @@ class Survey:
                 await self._pacer.breathe()
         self.works = sorted(found, key=lambda work: self._order(work, self._findings[work.key]))
         self._positions = {work.key: index for index, work in enumerate(self.works)}
+        await self._share_out_room()
         await self._date_the_first()
         return self
 
@@ -159,6 +164,21 @@ class Survey:
             work.seniority if self._queue.patience is None else work.rank,
         )
 
+    async def _share_out_room(self) -> None:
+        """Each was judged as if it were alone, and two gangs may have found the same room."""
+        fitting = [work for work in self.works if self._findings[work.key] is _HAS_ROOM][:_SHARED_OUT]
+        if len(fitting) < 2 or not any(work.gang for work in fitting):
+            return
+        taken = Statement(self._ledger)
+        for work in fitting:
+            await self._pacer.breathe()
+            found = await self._room(work, [], taken)
+            if not isinstance(found, str):
+                for index, pod in enumerate(each for each in found if each.node in self._ledger.nodes):
+                    taken.place(f"ahead {work.key} {index}", pod)
+            elif work.gang is not None:
+                self._findings[work.key] = _ROOM_TAKEN
+
     async def _date_the_first(self) -> None:
         """The start of any other depends on what those ahead of it will take."""
         waiting = (work for work in self.works if self._findings[work.key].reason != STARTING)
@@ -216,7 +236,7 @@ class Survey:
             if kept is not None and isinstance(await self._room(work, [], kept), str):
                 message = "the free room is kept for the first in line, which this work could delay"
                 return _Finding(ROOM_KEPT_FOR_OTHER, message)
-            return _Finding(STARTING, "there is room for it")
+            return _HAS_ROOM
         question = Question(self._ledger, max(work.demands, key=lambda pod: bool(pod.shape.asks)))
         reasons = question.reasons(question.scan(make_offer(self._ledger)))
         if any(reason.name == "ResourceQuotaNotFit" for reason in reasons) or self._exceeds_quota(work):

@@ -77,6 +77,7 @@ def left_to_kube_scheduler(pod: PodRecord) -> list[str]:
             c for c in spec.topology_spread_constraints if c.when_unsatisfiable == "DoNotSchedule"
         ],
         "resource claims": spec.resource_claims,
-        "pod group": pod.in_group,
+        # No other scheduler knows the gangs that fastfit's own annotations make.
+        "pod group": pod.in_group and not (pod.gang and pod.gang.format in ("label", "controller")),
     }
     return [name for name, there in present.items() if there]
