@@ -146,7 +146,7 @@ def write_cluster(folder: Path) -> None:
 def reasons() -> dict:
     """The codes in the manual's tables."""
     found = {}
-    for page in ("reasons", "apps", "pools", "routes", "moving-from-hami"):
+    for page in ("reasons", "apps", "reservations", "queue", "pools", "routes", "moving-from-hami"):
         rows = re.findall(r"^\|.*", (ROOT / f"docs/{page}.md").read_text().split("## Moving from O")[0], re.M)
         found[page] = sorted(set(re.findall(r"`([A-Z]\w+)[`:]", "\n".join(rows))) - {"Kind", "Ni_"})
     return found
