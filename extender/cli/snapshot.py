@@ -23,7 +23,12 @@ async def snapshot(source: Source, file: Path | None, output: Format | None) -> 
         raise InvalidInputError(f"{file} is not a file in a folder that exists")
     saved = await take(source)
     objects = [msgspec.json.decode(each) for each in saved.items]
-    head = {"apiVersion": saved.api_version, "kind": saved.kind, "omitted": saved.omitted}
+    head = {
+        "apiVersion": saved.api_version,
+        "kind": saved.kind,
+        "omitted": saved.omitted,
+        "keepsDisruption": saved.keeps_disruption,
+    }
     if output == "yaml" or (output is None and file and file.suffix.lower() in (".yaml", ".yml")):
         text = terminal.as_yaml([head | {"items": objects}])
     else:

@@ -9,7 +9,7 @@ from extender.cluster import kinds
 from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import Kind
 from extender.cluster.pacing import Pacer
-from extender.model import membership
+from extender.model import disruption, membership
 
 # By key: the fields to keep of its value, or None to keep all of it.
 _Fields: TypeAlias = dict[str, "_Fields | None"]
@@ -23,6 +23,7 @@ _ANNOTATIONS = (
     *("fastfit.dev/", "projectcapsule.dev/release"),
     *("kubernetes.io/config.mirror", "kubernetes.io/config.source"),
     *membership.ANNOTATIONS,
+    *disruption.ANNOTATIONS,
 )
 _METADATA = _keep(
     "name namespace uid generation creationTimestamp deletionTimestamp labels annotations finalizers",
@@ -39,7 +40,13 @@ _POD_SPEC = _keep(
     "resourceClaims runtimeClassName activeDeadlineSeconds",
     containers=_CONTAINER,
     initContainers=_CONTAINER,
-    volumes=_keep(persistentVolumeClaim=_keep("claimName"), ephemeral=_keep()),
+    volumes=_keep(
+        "name",
+        persistentVolumeClaim=_keep("claimName"),
+        ephemeral=_keep(),
+        emptyDir=_keep("medium"),
+        hostPath=_keep(),
+    ),
 )
 # A condition's message, like that of an ended container, can quote a command or its output.
 _CONDITIONS = _keep("type status reason lastTransitionTime")
@@ -96,6 +103,8 @@ class Export(msgspec.Struct, rename="camel", kw_only=True):
     kind: str = "List"
     # Each kind that could not be read, and why.
     omitted: dict[str, str]
+    # False from a server that still drops pods' opt-outs and local volumes.
+    keeps_disruption: bool = False
     items: list[msgspec.Raw]
 
 
@@ -109,7 +118,7 @@ async def export(cluster: Cluster, vendors: tuple[str, ...], withheld: Collectio
 
     Annotations that begin with one of `vendors` are kept too.
     """
-    result, pacer = Export(omitted={}, items=[]), Pacer()
+    result, pacer = Export(omitted={}, keeps_disruption=True, items=[]), Pacer()
     for kind, fields in _SAVED.items():
         try:
             if kind in withheld:

@@ -14,6 +14,7 @@ from extender.files.fields import check_text
 from extender.files.json_reader import is_json, read_json
 from extender.files.scalars import Dialect, kubectl_scalar
 from extender.files.yaml_reader import read_yaml, too_many
+from extender.model.disruption import FACTS_DROPPED
 from extender.model.errors import InvalidInputError, quoted
 
 _KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
@@ -152,9 +153,25 @@ def _items_of(holder: dict[str, Any], source: str) -> Iterator[Any]:
     items = holder.get("items") or []
     if not isinstance(items, list):
         raise InvalidInputError(f"{source}: `items` must be a list; start each object with '- '")
+    # Only `fastfit snapshot` writes `omitted`.
+    if "omitted" in holder and not holder.get("keepsDisruption"):
+        return map(_with_facts_dropped, items)
     # The API server leaves the kind off the items of a PodList.
     kind = str(holder.get("kind") or "").removesuffix("List")
     if not kind:
         return iter(items)
     implied = {key: holder[key] for key in ("kind", "apiVersion") if key in holder} | {"kind": kind}
     return (implied | item if isinstance(item, dict) else item for item in items)
+
+
+def _with_facts_dropped(item: Any) -> Any:
+    """Mark a pod of an older snapshot, which would otherwise seem to have nothing against being evicted."""
+    if (
+        isinstance(item, dict)
+        and item.get("kind") == "Pod"
+        and isinstance(meta := item.get("metadata"), dict)
+    ):
+        notes = meta.get("annotations") or {}
+        if isinstance(notes, dict):
+            return item | {"metadata": meta | {"annotations": notes | {FACTS_DROPPED: "true"}}}
+    return item

@@ -11,6 +11,7 @@ from extender.devices.cards import Assignment, Card
 from extender.devices.lock import BIND_PHASE, LOCK, Lock, read_lock
 from extender.devices.sources import device_sources
 from extender.ledger.shapes import Shape, Shapes
+from extender.model.disruption import NO_OBJECTION, Disruption, read_disruption
 from extender.model.errors import InvalidInputError
 from extender.model.membership import Membership, read_membership
 from extender.model.objects import Metadata, Node, Pod, Taint
@@ -67,6 +68,7 @@ class PodRecord(Struct, frozen=True, gc=False):
     # It is in a gang, and kube-scheduler has chosen it as a victim.
     preempted: bool = False
     timing: Timing = NO_TIMING
+    disruption: Disruption = NO_OBJECTION
     # While it is being placed: the room that it must leave for work that is ahead of it.
     kept_room: "Overlay | None" = None
 
@@ -166,6 +168,7 @@ def read_pod(pod: Pod, shapes: Shapes, placing: bool = False) -> PodRecord:
         static="kubernetes.io/config.mirror" in meta.annotations
         or meta.annotations.get("kubernetes.io/config.source", "api") != "api",
         timing=read_timing(pod),
+        disruption=read_disruption(pod),
         gang=gang,
         in_group=bool(gang or spec.scheduling_group.pod_group_name)
         or not meta.labels.keys().isdisjoint(_GROUP_LABELS),

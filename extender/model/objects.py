@@ -149,9 +149,16 @@ class Present(Shaped, frozen=True):
     name: str = ""
 
 
+class EmptyDir(Shaped, frozen=True):
+    medium: str = ""
+
+
 class Volume(Shaped, frozen=True):
     persistent_volume_claim: VolumeClaim | None = None
     ephemeral: Present | None = None
+    name: str = ""
+    empty_dir: EmptyDir | None = None
+    host_path: Present | None = None
 
 
 class SchedulingGroup(Shaped, frozen=True):

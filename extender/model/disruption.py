@@ -1,0 +1,93 @@
+"""What a pod itself says against being evicted or moved."""
+
+from msgspec import Struct
+
+from extender.model.objects import Metadata, Pod, Volume
+from extender.model.sharing import shared
+
+# With "false", it may be preempted but is never moved.
+MOVABLE = "fastfit.dev/movable"
+# Put on each pod that is read from a snapshot which dropped the annotations and volumes that are read here.
+FACTS_DROPPED = "fastfit.dev/disruption-unknown"
+
+_SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+_SAFE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
+_DESCHEDULER_EVICT = "descheduler.alpha.kubernetes.io/evict"
+
+# Each key opts out, as an annotation or a label, with any value but these. A misspelt value so protects its
+# pod, and so does a duration for Karpenter, however long ago it ran out.
+_OPT_OUTS: dict[str, tuple[str, ...]] = {
+    _SAFE_TO_EVICT: ("true",),
+    "karpenter.sh/do-not-disrupt": ("false",),
+    "karpenter.sh/do-not-evict": ("false",),
+    "descheduler.alpha.kubernetes.io/prefer-no-eviction": (),
+    "volcano.sh/preemptable": ("true",),
+    "kai.scheduler/preemptibility": ("preemptible",),
+}
+
+# Other projects' annotations that are read here.
+ANNOTATIONS = (*_OPT_OUTS, _SAFE_VOLUMES, _DESCHEDULER_EVICT)
+
+
+class Disruption(Struct, frozen=True, gc=False):
+    """Pods that are alike share one."""
+
+    # The annotation or label by which it has opted out of eviction.
+    opt_out: str = ""
+    # It has opted out of moves alone.
+    stays: bool = False
+    # It has a volume on its node's disk, and has not said that the content may be lost.
+    local_data: bool = False
+    # No controller would make it again.
+    bare: bool = False
+    # It belongs to its node, as a DaemonSet's or a static pod.
+    daemon: bool = False
+    # Its snapshot dropped opt-outs and local volumes, so it may have either. Whoever plans on it must say so.
+    unknown: bool = False
+
+
+NO_OBJECTION = Disruption()
+
+
+def read_disruption(pod: Pod) -> Disruption:
+    meta = pod.metadata
+    controller = next((each.kind for each in meta.owner_references if each.controller), "")
+    return shared(
+        Disruption(
+            opt_out=_opt_out(meta.annotations) or _opt_out(meta.labels),
+            stays=_stays(meta.annotations) or _stays(meta.labels),
+            local_data=_has_local_data(meta, pod.spec.volumes),
+            bare=not controller,
+            daemon=controller in ("DaemonSet", "Node"),
+            unknown=FACTS_DROPPED in meta.annotations,
+        )
+    )
+
+
+def _opt_out(notes: dict[str, str]) -> str:
+    if notes.keys().isdisjoint(_OPT_OUTS.keys()):
+        return ""
+    for key, harmless in _OPT_OUTS.items():
+        if key in notes and notes[key].lower() not in harmless:
+            return key
+    return ""
+
+
+def _stays(notes: dict[str, str]) -> bool:
+    return MOVABLE in notes and notes[MOVABLE].lower() != "true"
+
+
+def _has_local_data(meta: Metadata, volumes: tuple[Volume, ...]) -> bool:
+    local = [each.name for each in volumes if _is_local(each)]
+    notes = meta.annotations
+    if not local or notes.get(_SAFE_TO_EVICT) == "true" or _DESCHEDULER_EVICT in notes:
+        return False
+    disposable = {name.strip() for name in notes.get(_SAFE_VOLUMES, "").split(",")} - {""}
+    return not disposable.issuperset(local)
+
+
+def _is_local(volume: Volume) -> bool:
+    if volume.empty_dir is not None:
+        # Most GPU pods mount memory as /dev/shm, which holds no more than their processes do.
+        return volume.empty_dir.medium != "Memory"
+    return volume.host_path is not None or volume.ephemeral is not None
