@@ -154,6 +154,14 @@ class Ledger:
             listener(record.name)
         return changed
 
+    def copy_node(self, record: NodeRecord) -> None:
+        """Take a node as another ledger has it. It is not locked here."""
+        self._put_node(record, NodeLock(None, ""))
+
+    def copy_pod(self, record: PodRecord) -> None:
+        """Take a pod as another ledger has it, or as a trial placed it."""
+        self._replace(self.pods.get(record.uid), record)
+
     def remove_node(self, name: str) -> bool:
         if name not in self.nodes:
             return False

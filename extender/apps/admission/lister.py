@@ -8,7 +8,7 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from extender.apps.admission.defaults import LimitRange, PriorityClass, RuntimeClass
-from extender.apps.manifests.workloads import WORKLOAD_KINDS, Claim, Object, Workload, read_workload
+from extender.apps.manifests.workloads import WORKLOAD_KINDS, Object, Workload, read_workload
 from extender.apps.resource import Member
 from extender.cluster import kinds
 from extender.cluster.interface import ApiError, Cluster
@@ -20,24 +20,13 @@ from extender.model.decoding import convert, decode
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Metadata, Named, NodeSelector, Pod, ResourceQuota, Shaped
 from extender.model.visibility import Sees
+from extender.model.volumes import Claim, PersistentVolume
 
 T = TypeVar("T", LimitRange, ResourceQuota, Claim, RuntimeClass, PriorityClass)
 
 _MUTATING_WEBHOOKS = Kind(
     "admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", False
 )
-
-
-class _VolumeAffinity(Shaped, frozen=True):
-    required: NodeSelector | None = None
-
-
-class _VolumeSpec(Shaped, frozen=True):
-    node_affinity: _VolumeAffinity = _VolumeAffinity()
-
-
-class _Volume(Shaped, frozen=True):
-    spec: _VolumeSpec = _VolumeSpec()
 
 
 class _Service(Shaped, frozen=True):
@@ -158,7 +147,7 @@ class Lister:
         except ApiError as error:
             self._unless_fatal(error, f"the node of volume {name} was not checked")
             return None
-        return decode(raw, _Volume, f"volume {name}").spec.node_affinity.required
+        return decode(raw, PersistentVolume, f"volume {name}").spec.node_affinity.required
 
     async def live(self, member: Member) -> Workload | None:
         """The workload of that kind and name, as the cluster has it now."""

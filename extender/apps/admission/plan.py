@@ -25,6 +25,7 @@ from extender.model.errors import InvalidInputError, TooLargeError
 from extender.model.membership import Membership, read_membership
 from extender.model.objects import Metadata, NodeSelector, Pod
 from extender.placement.probes import nodes_allowing, nodes_matching
+from extender.placement.together import common_nodes
 from extender.placement.topology import hard_spreads, repelling_terms, repels_abroad
 from extender.placement.trial import Demand
 from extender.scheduling.routing import (
@@ -214,7 +215,7 @@ class Planner:
         reach = nodes_matching(self._ledger, group.record, shared)
         if member.kind == "DaemonSet":
             nodes = nodes_allowing(self._ledger, group.record, spec)
-            return [Demand(kind, _both(reach, frozenset([node]))) for node in nodes]
+            return [Demand(kind, common_nodes(reach, frozenset([node]))) for node in nodes]
         if not group.workload.spec.volume_claim_templates:
             return [Demand(kind, reach, "", shared)] * member.replicas
         demands, start = [], group.workload.spec.ordinals.start
@@ -228,7 +229,7 @@ class Planner:
                 else:
                     self.plan.claims[member.namespace, claim] = claim_cost(template)
                     self._unbound(group, template.metadata.name)
-            nodes_for_it = _both(reach, nodes_matching(self._ledger, group.record, own))
+            nodes_for_it = common_nodes(reach, nodes_matching(self._ledger, group.record, own))
             demands.append(Demand(kind, nodes_for_it, name if own else "", shared + own))
         return demands
 
@@ -314,10 +315,6 @@ def _unchecked(group: Group) -> Iterator[str]:
         yield "what lifts its schedulingGates"
     if group.record.in_group:
         yield "the rest of its pod group"
-
-
-def _both(left: frozenset[str] | None, right: frozenset[str] | None) -> frozenset[str] | None:
-    return right if left is None else left if right is None else left & right
 
 
 def _strike(wanted: list[Demand], pod: PodRecord) -> bool:

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from extender.apps.manifests.workloads import Claim
 from extender.model import quantity
 from extender.model.costs import Cost, covers, total_under
 from extender.model.objects import ResourceQuota
 from extender.model.quantity import UNIT
 from extender.model.requests import exact_amounts
+from extender.model.volumes import Claim
 
 _SCOPES = ("BestEffort", "NotBestEffort", "Terminating", "NotTerminating", "PriorityClass")
 

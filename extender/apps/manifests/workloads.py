@@ -12,7 +12,8 @@ from extender.cluster import kinds
 from extender.model.decoding import convert, from_parsed, tidy
 from extender.model.errors import InvalidInputError, quoted
 from extender.model.labels import selects
-from extender.model.objects import LabelSelector, Metadata, Pod, Requirement, Resources, Shaped
+from extender.model.objects import LabelSelector, Metadata, Pod, Requirement, Shaped
+from extender.model.volumes import Claim
 
 Object = dict[str, Any]
 _Count = Annotated[int, Meta(ge=0)]
@@ -31,17 +32,6 @@ WORKLOAD_KINDS = {
 # On a Deployment or a StatefulSet: "true", or the containers to which Olares's webhook adds a card.
 GPU_INJECT = "applications.app.bytetrade.io/gpu-inject"
 SCALED_KINDS = ("Deployment", "ReplicaSet", "StatefulSet")
-
-
-class ClaimSpec(Shaped, frozen=True):
-    volume_name: str = ""
-    storage_class_name: str = ""
-    resources: Resources = field(default_factory=Resources)
-
-
-class Claim(Shaped, frozen=True):
-    metadata: Metadata = field(default_factory=Metadata)
-    spec: ClaimSpec = field(default_factory=ClaimSpec)
 
 
 class _Rolling(Shaped, frozen=True):
