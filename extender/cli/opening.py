@@ -13,8 +13,9 @@ from extender.cluster.export import ESSENTIAL, resource_name
 from extender.cluster.interface import ApiError, Cluster, Handler, Informer
 from extender.cluster.kinds import Kind
 from extender.cluster.memory import MemoryCluster
+from extender.cluster.pacing import until
 from extender.cluster.snapshot import read_files
-from extender.core.core import Core, until
+from extender.core.core import Core
 from extender.files.configuration import load_settings
 from extender.files.documents import read_objects
 from extender.model.errors import InvalidInputError, naming

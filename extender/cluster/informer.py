@@ -6,15 +6,15 @@ import logging
 import math
 import random
 import time
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
 
 import msgspec
 
-from extender.cluster.interface import ApiError, Handler
+from extender.cluster.interface import ApiError, Handler, is_at_least
 from extender.cluster.kinds import Kind
-from extender.cluster.pacing import Pacer
-from extender.cluster.transport import Transport, backoff, collection_path, refusal
+from extender.cluster.pacing import Pacer, until
+from extender.cluster.transport import Page, Transport, backoff, collection_path, refusal
 from extender.model.errors import InvalidInputError
 
 log = logging.getLogger(__name__)
@@ -39,6 +39,10 @@ class Tuning:
     first_backoff: float = 0.25
     longest_backoff: float = 8.0
     absent_recheck: float = 2.0
+    # Up to this many pages, a list is the quickest way to catch up.
+    short_list: int = 8
+    # Otherwise, how long to wait for an event that shows the watch to be current.
+    next_event: float = 3.0
 
 
 class _Event(msgspec.Struct, gc=False):
@@ -73,7 +77,7 @@ class LiveInformer:
         self._handler = handler
         self._selector = selector
         self._tuning = tuning
-        self.version = ""  # empty while a list is needed
+        self._version = ""  # empty while a list is needed
         # While a watch runs beside a list: the objects that it has delivered.
         self._newer: set[tuple[str, str]] | None = None
         self._heard = -math.inf
@@ -85,6 +89,12 @@ class LiveInformer:
         self._relist_at = 0.0
         self._waiting: list[asyncio.Future[None]] = []
         self._interrupt: asyncio.Timeout | None = None
+        self._pages = 0
+
+    @property
+    def version(self) -> str:
+        # A watch beside a list is ahead of the pages that are still to come.
+        return self._version if self._newer is None else ""
 
     @property
     def synced(self) -> bool:
@@ -101,11 +111,27 @@ class LiveInformer:
             self._interrupt.reschedule(0)
         await delivered
 
+    async def catch_up(self) -> None:
+        if self._pages <= self._tuning.short_list or not await self._watch_passes_now():
+            await self.relist()
+
+    async def _watch_passes_now(self) -> bool:
+        before = self.version
+        try:
+            page = await self._transport.page(collection_path(self._kind), {"limit": "1"}, urgent=True)
+        except ApiError:
+            return False
+        now = page.metadata.resource_version
+        # Versions go backwards when etcd is restored, and then prove nothing.
+        if not is_at_least(now, before):
+            return False
+        return await until(lambda: is_at_least(self.version, now), self._tuning.next_event)
+
     async def run(self) -> None:
         self._pacer = Pacer(seconds=_SLICE_SECONDS)
         while True:
             try:
-                if not self.version or self._waiting or time.monotonic() >= self._relist_at:
+                if not self._version or self._waiting or time.monotonic() >= self._relist_at:
                     await self._list()
                 await self._follow()
             except ApiError as error:
@@ -114,23 +140,23 @@ class LiveInformer:
                 # The handler is in an unknown state, which only a whole list can repair.
                 if -1 not in self._reported:
                     log.exception("following %s failed", self._kind.plural)
-                self.version, self._heard = "", -math.inf
+                self._version, self._heard = "", -math.inf
                 await self._recover(ApiError(-1, f"{type(error).__name__}: {error}"))
 
     async def _list(self) -> None:
-        in_step = bool(self.version) and self.synced
-        self.version, answered = "", len(self._waiting)
+        in_step = bool(self._version) and self.synced
+        self._version, answered = "", len(self._waiting)
         self._handler.begin_list()
         try:
             version = await self._deliver_pages(in_step)
         except ApiError as error:
-            self.version = ""
+            self._version = ""
             # Every cluster serves the core kinds; a 404 for one means that this is no API server.
             if error.status != 404 or not self._kind.group:
                 raise
             version = None
         self._counting_drift(lambda _: self._handler.end_list(), b"")
-        self.version, self.absent = version or "", version is None
+        self._version, self.absent = version or "", version is None
         self._absences = self._absences + 1 if self.absent else 0
         self._relist_at = time.monotonic() + self._pause_between_lists()
         self._heard = time.monotonic()
@@ -154,19 +180,19 @@ class LiveInformer:
         A long list must not hide the pods that others bind meanwhile, since grants go on. So an informer
         that was in step watches from the list's version while the later pages come.
         """
-        query = {"limit": str(self._tuning.page_size), "fieldSelector": self._selector}
         watching: asyncio.Task[None] | None = None
+        self._pages = 0
         try:
-            while True:
-                page = await self._transport.page(collection_path(self._kind), query, urgent=True)
-                if in_step and page.metadata.next_page and watching is None:
-                    self.version, self._newer = page.metadata.resource_version, set()
-                    watching = asyncio.create_task(self._watch_beside_list())
-                for item in page.items or ():
-                    await self._deliver(self._apply_listed, bytes(item))
-                if not page.metadata.next_page:
-                    break
-                query["continue"] = page.metadata.next_page
+            async with contextlib.aclosing(self._read_pages()) as pages:
+                async for page in pages:
+                    self._pages += 1
+                    if in_step and page.metadata.next_page and watching is None:
+                        self._version, self._newer = page.metadata.resource_version, set()
+                        watching = asyncio.create_task(self._watch_beside_list())
+                    for item in page.items or ():
+                        self._deliver(self._apply_listed, bytes(item))
+                        if self._pacer.spent:
+                            await self._pacer.breathe()
         finally:
             self._newer = None
             if watching is not None:
@@ -174,7 +200,23 @@ class LiveInformer:
                 await asyncio.wait([watching])
         if watching is not None and not watching.cancelled():
             watching.result()
-        return self.version or page.metadata.resource_version
+        return self._version or page.metadata.resource_version
+
+    async def _read_pages(self) -> AsyncGenerator[Page]:
+        """The API server prepares each page while the one before it is being delivered."""
+        path = collection_path(self._kind)
+        query = {"limit": str(self._tuning.page_size), "fieldSelector": self._selector}
+        page = await self._transport.page(path, query, urgent=True)
+        while page.metadata.next_page:
+            after = query | {"continue": page.metadata.next_page}
+            coming = asyncio.create_task(self._transport.page(path, after, urgent=True))
+            try:
+                yield page
+                page = await coming
+            finally:
+                coming.cancel()
+                await asyncio.gather(coming, return_exceptions=True)
+        yield page
 
     async def _watch_beside_list(self) -> None:
         # After a failure, the watch that follows the list takes up from the same version.
@@ -213,11 +255,11 @@ class LiveInformer:
         query = {
             "watch": "true",
             "allowWatchBookmarks": "true",
-            "resourceVersion": self.version,
+            "resourceVersion": self._version,
             "timeoutSeconds": str(seconds),
             "fieldSelector": self._selector,
         }
-        began, version, partial = time.monotonic(), self.version, bytearray()
+        began, version, partial = time.monotonic(), self._version, bytearray()
         silence = seconds + self._tuning.watch_grace
         async with self._transport.stream(collection_path(self._kind), query, silence) as response:
             # aiohttp's own line reader has a length limit, and objects have none to speak of.
@@ -227,7 +269,7 @@ class LiveInformer:
                     *lines, partial = partial.split(b"\n")
                     for line in filter(None, lines):
                         await self._handle(line)
-        if partial or (self.version == version and time.monotonic() - began < seconds / 2):
+        if partial or (self._version == version and time.monotonic() - began < seconds / 2):
             raise ApiError(0, f"the API server at {self._transport.server} ended a watch early")
         self._recovered()
 
@@ -240,17 +282,17 @@ class LiveInformer:
         if event.type != "BOOKMARK":
             if self._newer is not None:
                 self._newer.add((metadata.namespace, metadata.name))
-            await self._deliver(self._handler.remove if event.type == "DELETED" else self._handler.apply, raw)
-        self.version = metadata.resource_version
+            self._deliver(self._handler.remove if event.type == "DELETED" else self._handler.apply, raw)
+        self._version = metadata.resource_version
         self._recovered()
+        # Buffered data never makes a read wait, so a burst would otherwise hold the event loop.
+        await self._pacer.breathe()
 
-    async def _deliver(self, receive: Callable[[bytes], None], raw: bytes) -> None:
+    def _deliver(self, receive: Callable[[bytes], None], raw: bytes) -> None:
         try:
             receive(raw)
         except InvalidInputError as error:
             self._complain(raw, error)
-        # Buffered data never makes a read wait, so a burst would otherwise hold the event loop.
-        await self._pacer.breathe()
 
     def _complain(self, raw: bytes, error: InvalidInputError) -> None:
         metadata = _decode_identity(raw).metadata
@@ -273,7 +315,7 @@ class LiveInformer:
         routine = error.status in (410, 504) or (error.status == 404 and bool(self._kind.group))
         self.forbidden |= error.status == 403
         if routine:
-            self.version = ""
+            self._version = ""
         if not routine or self._failures:
             self.problem = self._in_words(error)
             if error.status not in self._reported:

@@ -40,6 +40,11 @@ def ignore_not_found() -> Iterator[None]:
             raise
 
 
+def is_at_least(version: str, other: str) -> bool:
+    """For two resourceVersions of one kind. False if either is not a number."""
+    return version.isdecimal() and other.isdecimal() and int(version) >= int(other)
+
+
 class Handler(Protocol):
     """Receives one kind's objects. No method may wait, and none sees a half-read object."""
 
@@ -65,10 +70,12 @@ class Informer(Protocol):
     forbidden: bool
     # What is wrong right now, in words and with the fix; empty when nothing is.
     problem: str
-    # The resourceVersion that has been delivered, or empty.
-    version: str
     # Objects that later lists showed to differ from the handler, if the handler counts them.
     drift: int
+
+    @property
+    def version(self) -> str:
+        """The resourceVersion up to which all has been delivered, or empty."""
 
     @property
     def synced(self) -> bool:
@@ -83,6 +90,9 @@ class Informer(Protocol):
 
     async def relist(self) -> None:
         """Return once a list that began after this call has been delivered. Needs `run` running."""
+
+    async def catch_up(self) -> None:
+        """Return once every write made before this call has been delivered, by a list or otherwise."""
 
 
 class Cluster(Protocol):

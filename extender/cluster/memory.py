@@ -233,6 +233,8 @@ class _MemoryInformer:
     async def relist(self) -> None:
         self._deliver_list()
 
+    catch_up = relist
+
 
 def _kind_of(obj: Any) -> Kind | None:
     name = obj.get("kind") if isinstance(obj, dict) else None

@@ -1,6 +1,7 @@
 """Cuts long work into slices, so that filter calls never wait long."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from typing import Any, TypeVar
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _SLICE_SECONDS = 0.001
+_POLL_SECONDS = 0.02
 # Work on less than this is over in about a slice.
 _SMALL_BYTES = 64 << 10
 _SMALL_VALUES = 2000
@@ -38,6 +40,16 @@ class Pacer:
             if self.spent:
                 await self.breathe()
             yield item
+
+
+async def until(condition: Callable[[], bool], seconds: float = math.inf) -> bool:
+    """Return whether it came true in time. Polls, because no one event covers informers and clocks."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() >= deadline:
+            return False
+        await asyncio.sleep(_POLL_SECONDS)
+    return True
 
 
 def run_now(call: Coroutine[Any, Any, T]) -> T:

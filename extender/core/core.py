@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, TypeVar
@@ -11,9 +10,9 @@ from prometheus_client import CollectorRegistry
 
 from extender.cluster.cache import Cache, HasMetadata
 from extender.cluster.events import Events
-from extender.cluster.interface import ApiError, Cluster, Handler, Informer
+from extender.cluster.interface import ApiError, Cluster, Handler, Informer, is_at_least
 from extender.cluster.kinds import NAMESPACE, NODE, POD, RESOURCE_QUOTA, Kind
-from extender.cluster.pacing import Pacer
+from extender.cluster.pacing import Pacer, until
 from extender.core.gate import Gate
 from extender.core.handlers import LedgerHandler, NodeHandler, PodHandler, QuotaHandler
 from extender.ledger.ledger import Ledger
@@ -29,7 +28,6 @@ log = logging.getLogger(__name__)
 T = TypeVar("T", bound=HasMetadata)
 
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
-_POLL_SECONDS = 0.02
 _RETRY_SECONDS = 1
 _WATCH_SECONDS = 0.5
 _KEEP_SECONDS = 0.25
@@ -132,12 +130,12 @@ class Core:
         """Make sure that the ledger shows every bind of an earlier process. Call before the first grant.
 
         Without `relist`, the ledger's own first lists must have begun after that process stopped granting.
-        A process that saw all of its binds through hands on its `pods_version`, which spares the long lists.
+        A process that saw all of its binds through hands on its `pods_version`, which is soon reached.
         """
         await self.until_ready()
         spared = (POD, NODE) if await self._pods_reach(pods_version) else ()
         if relist and not spared:
-            await self._nodes.relist()
+            await self._nodes.catch_up()
         while True:
             try:
                 behind = await self.binder.fence_lock_owners()
@@ -150,13 +148,12 @@ class Core:
             for kind, informer in self._needed
             if (relist and kind not in (NODE, *spared)) or (behind and kind == POD)
         ]
-        await asyncio.gather(*(informer.relist() for informer in due))
+        await asyncio.gather(*(informer.catch_up() for informer in due))
 
     async def _pods_reach(self, version: str) -> bool:
-        def reached() -> bool:
-            return self._pods.version.isdecimal() and int(self._pods.version) >= int(version)
-
-        return version.isdecimal() and await until(reached, _WATCH_SECONDS)
+        return version.isdecimal() and await until(
+            lambda: is_at_least(self.pods_version, version), _WATCH_SECONDS
+        )
 
     def _why_not_whole(self) -> str:
         for kind, informer in self._needed:
@@ -175,16 +172,6 @@ class Core:
         while True:
             await asyncio.sleep(_KEEP_SECONDS)
             await self.keep_holds()
-
-
-async def until(condition: Callable[[], bool], seconds: float = math.inf) -> bool:
-    """Return whether it came true in time. Polls, because no one event covers informers and clocks."""
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() >= deadline:
-            return False
-        await asyncio.sleep(_POLL_SECONDS)
-    return True
 
 
 async def _keep_running(task: Callable[[], Awaitable[None]]) -> None:

@@ -6,7 +6,8 @@ import time
 from contextlib import suppress
 
 from extender.cluster.interface import ApiError
-from extender.core.core import Core, until
+from extender.cluster.pacing import until
+from extender.core.core import Core
 from extender.core.lease import Lease
 
 log = logging.getLogger(__name__)

@@ -144,7 +144,7 @@ class Controller:
         if not self._in_charge():
             await asyncio.sleep(_IDLE_SECONDS if absent else 0)
             return
-        lists = asyncio.gather(*(each.relist() for each in self.informers))
+        lists = asyncio.gather(*(each.catch_up() for each in self.informers))
         try:
             while not lists.done() and self._in_charge():
                 await asyncio.wait([lists], timeout=_TICK_SECONDS)

@@ -175,6 +175,8 @@ class Watch:
         self._handler.end_list()
         self.synced, self.version = True, self._api.version
 
+    catch_up = relist
+
     def _shows(self, obj: dict | None) -> bool:
         return obj is not None and not (self._unfinished_only and finished(obj))
 

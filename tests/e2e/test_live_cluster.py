@@ -16,6 +16,8 @@ from tests.cluster.support import binding, eventually, following, pod, status_of
 
 QUICK = {"first_backoff": 0.02, "longest_backoff": 0.2, "absent_recheck": 0.1}
 LIST = r"GET /api/v1/pods\?limit"
+NOW = r"GET /api/v1/pods\?limit=1$"
+WATCH = r"GET /api/v1/pods\?watch"
 
 
 @pytest.fixture
@@ -167,6 +169,39 @@ def test_relist_does_not_settle_for_a_list_under_way(proxy):
             assert handler.lists == 2
 
     run(proxy.kubeconfig, scenario)
+
+
+def test_catching_up_with_a_long_list_needs_only_the_watch(api, proxy):
+    api.create_all(pod(name) for name in "abc")
+
+    async def scenario(cluster):
+        async with following(cluster, POD) as (informer, handler):
+            await eventually(lambda: proxy.count(WATCH))
+            watches = proxy.hold(WATCH, times=math.inf)
+            await eventually(lambda: watches.hits)
+            api.create(pod("late"))
+            catching_up = asyncio.create_task(informer.catch_up())
+            await eventually(lambda: proxy.count(NOW))
+            api.create(pod("later"))
+            assert not catching_up.done() and "late" not in handler.objects
+            watches.release()
+            await catching_up
+            assert "late" in handler.objects and handler.lists == 1
+
+    run(proxy.kubeconfig, scenario, page_size=2, short_list=1, watch=1, next_event=60)
+
+
+def test_catching_up_lists_when_the_watch_shows_no_progress(api, proxy):
+    api.create_all(pod(name) for name in "abc")
+    proxy.hang_watches()
+
+    async def scenario(cluster):
+        async with following(cluster, POD) as (informer, handler):
+            api.create(pod("late"))
+            await informer.catch_up()
+            assert "late" in handler.objects and (proxy.count(NOW), handler.lists) == (1, 2)
+
+    run(proxy.kubeconfig, scenario, page_size=2, short_list=1, next_event=0.1)
 
 
 def test_a_kind_is_found_when_its_definition_arrives_and_missed_when_it_goes(api):

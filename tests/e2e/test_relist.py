@@ -31,6 +31,7 @@ def test_a_relist_neither_hides_nor_undoes_what_happens_meanwhile(api, start):
                 api.delete("Pod", "e")
                 api.create(pod("f", {"nodeName": "n2"}))
                 await eventually(lambda: nodes() == {"a": "", "b": "", "d": "n1", "f": "n2"})
+                assert informer.version == ""
                 later_pages.release()
                 await relist
                 assert nodes() == {"a": "", "b": "", "c": "", "d": "n1", "f": "n2"}
