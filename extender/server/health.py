@@ -1,5 +1,7 @@
 """Probes and metrics."""
 
+from starlette.middleware import Middleware
+from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
@@ -22,4 +24,7 @@ async def metrics(request: Request) -> Response:
     return StreamingResponse(text, media_type="text/plain; version=0.0.4")
 
 
-ROUTES = [Route("/healthz", alive), Route("/readyz", ready), Route("/metrics", metrics)]
+# Large pieces are compressed in a thread.
+_GZIP = Middleware(GZipMiddleware, compresslevel=2, thread_minimum_size=16 << 10)
+
+ROUTES = [Route("/healthz", alive), Route("/readyz", ready), Route("/metrics", metrics, middleware=[_GZIP])]

@@ -90,6 +90,17 @@ def test_prometheus_can_read_it_and_the_alerts_name_real_series():
         assert re.search(f"^{name}[ {{]", text, re.MULTILINE), name
 
 
+def test_a_scrape_is_compressed_only_for_a_client_that_asks():
+    server = serving()
+    plain, packed = (
+        server.call("GET", "/metrics", headers={"Accept-Encoding": each}) for each in ("identity", "gzip")
+    )
+    assert (plain.headers.get("Content-Encoding"), packed.headers["Content-Encoding"]) == (None, "gzip")
+    assert packed.num_bytes_downloaded < plain.num_bytes_downloaded
+    cards = [re.findall(r"^(?:hami|fastfit_card)_.*", each.text, re.MULTILINE) for each in (plain, packed)]
+    assert cards[0] == cards[1] != []
+
+
 def test_nodes_may_go_during_a_scrape():
     ledger = runtime_with(*(node(f"n{index}", [8192] * 8) for index in range(100))).core.ledger
 

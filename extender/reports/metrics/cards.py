@@ -1,133 +1,211 @@
 """Per-card and per-pod series, under fastfit's names and HAMi's.
 
-A large cluster has hundreds of thousands, so each node's lines are kept until its account changes.
+A large cluster has hundreds of thousands, whose text outweighs the ledger. So it is written as it is sent.
 """
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from extender.cluster.pacing import Pacer
+from extender.devices.cards import Card, Share
 from extender.ledger.ledger import Ledger
-from extender.model.exposition import gauge_chunks, label
+from extender.ledger.records import PodRecord
+from extender.model.exposition import CHUNK_BYTES, escaped, gauge_header
 from extender.model.quantity import MIB
 
 _SLICE_SECONDS = 0.0003
-_ZONE = 'zone="vGPU"'
 
-_OURS = {
-    "fastfit_card_memory_bytes": "A card's memory.",
-    "fastfit_card_allocated_memory_bytes": "Memory promised on a card, holds included.",
-    "fastfit_card_allocated_cores_ratio": "The share of a card's cores that is promised, from 0 to 1.",
+# A card's labels, by their place in this list: node, id, index, model, cores, memory.
+_OUR_LABELS = 'node="{0}",card="{1}",model="{3}"'
+_CARD_LABELS = {
+    "current": ("node", "device_uuid", "device_index", "device_type", "device_cores", "device_memory_limit"),
+    "legacy": ("nodeid", "deviceuuid", "deviceidx", "devicetype", "devicecores", "devicememorylimit"),
 }
-# HAMi's name for each family, its legacy name, and the description.
-_HAMI = (
-    ("hami_gpu_memory_limit_bytes", "GPUDeviceMemoryLimit", "A card's memory."),
-    ("hami_gpu_core_limit_ratio", "GPUDeviceCoreLimit", "A card's cores, in percent."),
-    ("hami_gpu_memory_allocated_bytes", "GPUDeviceMemoryAllocated", "Memory promised on a card."),
-    ("hami_gpu_core_allocated_ratio", "GPUDeviceCoreAllocated", "Cores promised on a card, in percent."),
-    ("hami_gpu_shared_count", "GPUDeviceSharedNum", "Slots in use on a card."),
-    ("hami_node_gpu_overview", "nodeGPUOverview", "Memory promised on a card, with its size in the labels."),
-    (
+_POD_LABELS = {
+    "current": ("namespace", "node", "pod", "container_index", "device_uuid"),
+    "legacy": ("podnamespace", "nodename", "podname", "containeridx", "deviceuuid"),
+}
+_DIALECTS = {"none": (), "current": ("current",), "both": ("current", "legacy")}
+_UNUSED = (0, 0, 0)
+
+# From a card and its use, which is MiB, cores and slots. None leaves the series out.
+_CardValue = Callable[[Card, tuple[int, ...]], float | None]
+
+_OURS: dict[str, tuple[str, _CardValue]] = {
+    "fastfit_card_memory_bytes": ("A card's memory.", lambda card, _: card.memory * MIB),
+    "fastfit_card_allocated_memory_bytes": (
+        "Memory promised on a card, holds included.",
+        lambda _, use: use[0] * MIB,
+    ),
+    "fastfit_card_allocated_cores_ratio": (
+        "The share of a card's cores that is promised, from 0 to 1.",
+        lambda card, use: use[1] / card.cores if card.cores else 0,
+    ),
+}
+
+
+class _HamiCardFamily(NamedTuple):
+    name: str
+    legacy_name: str
+    description: str
+    value: _CardValue
+    # How many of the card's labels it has, under each name.
+    labels: int = 4
+    legacy_labels: int = 4
+
+
+_HAMI_CARDS = (
+    _HamiCardFamily(
+        "hami_gpu_memory_limit_bytes",
+        "GPUDeviceMemoryLimit",
+        "A card's memory.",
+        lambda card, _: card.memory * MIB,
+    ),
+    _HamiCardFamily(
+        "hami_gpu_core_limit_ratio",
+        "GPUDeviceCoreLimit",
+        "A card's cores, in percent.",
+        lambda card, _: card.cores,
+    ),
+    _HamiCardFamily(
+        "hami_gpu_memory_allocated_bytes",
+        "GPUDeviceMemoryAllocated",
+        "Memory promised on a card.",
+        lambda _, use: use[0] * MIB,
+        labels=5,
+        legacy_labels=5,
+    ),
+    _HamiCardFamily(
+        "hami_gpu_core_allocated_ratio",
+        "GPUDeviceCoreAllocated",
+        "Cores promised on a card, in percent.",
+        lambda _, use: use[1],
+    ),
+    _HamiCardFamily(
+        "hami_gpu_shared_count", "GPUDeviceSharedNum", "Slots in use on a card.", lambda _, use: use[2]
+    ),
+    _HamiCardFamily(
+        "hami_node_gpu_overview",
+        "nodeGPUOverview",
+        "Memory promised on a card, with its size in the labels.",
+        lambda _, use: use[0] * MIB,
+        labels=6,
+        legacy_labels=6,
+    ),
+    _HamiCardFamily(
         "hami_node_gpu_memory_allocated_ratio",
         "nodeGPUMemoryPercentage",
         "The share of a card's memory that is promised.",
+        lambda card, use: use[0] / card.memory if card.memory else None,
+        legacy_labels=3,
     ),
-    ("hami_vgpu_memory_allocated_bytes", "vGPUMemoryAllocated", "A container's memory on a card."),
-    ("hami_vgpu_core_allocated_ratio", "vGPUCoreAllocated", "A container's cores on a card, in percent."),
+)
+# HAMi's name, its legacy name, the description and the value.
+_HAMI_SHARES: tuple[tuple[str, str, str, Callable[[Share], int]], ...] = (
+    (
+        "hami_vgpu_memory_allocated_bytes",
+        "vGPUMemoryAllocated",
+        "A container's memory on a card.",
+        lambda share: share.memory * MIB,
+    ),
+    (
+        "hami_vgpu_core_allocated_ratio",
+        "vGPUCoreAllocated",
+        "A container's cores on a card, in percent.",
+        lambda share: share.cores,
+    ),
 )
 
 
-class _Dialect(NamedTuple):
-    families: dict[str, str]
-    card_labels: tuple[str, ...]
-    pod_labels: tuple[str, ...]
+class _Node(NamedTuple):
+    """As the scrape first saw it, so that all of its series agree."""
+
+    name: str
+    cards: tuple[Card, ...]
+    used: dict[str, tuple[int, int, int, bool]]
+    pods: list[PodRecord]
 
 
-_CURRENT = _Dialect(
-    {name: text for name, _, text in _HAMI},
-    ("node", "device_uuid", "device_index", "device_type", "device_cores", "device_memory_limit"),
-    ("namespace", "node", "pod", "container_index", "device_uuid"),
-)
-_LEGACY = _Dialect(
-    {name: text for _, name, text in _HAMI},
-    ("nodeid", "deviceuuid", "deviceidx", "devicetype", "devicecores", "devicememorylimit"),
-    ("podnamespace", "nodename", "podname", "containeridx", "deviceuuid"),
-)
-
-# A family's name, a series' labels, and its value.
-Sample = tuple[str, str, float]
+class _Family(NamedTuple):
+    name: str
+    description: str
+    lines: Callable[[_Node], Iterator[str]]
 
 
 class CardMetrics:
     def __init__(self, ledger: Ledger, hami_names: str) -> None:
         self._ledger = ledger
-        self._dialects = {"none": (), "current": (_CURRENT,), "both": (_CURRENT, _LEGACY)}[hami_names]
-        self._families = _OURS | {
-            name: text for each in self._dialects for name, text in each.families.items()
-        }
-        # By node: the account's version, and its lines of each family.
-        self._cache: dict[str, tuple[int, tuple[bytes, ...]]] = {}
-        ledger.on_node.append(self._node_changed)
+        self._families = [
+            _Family(name, text, partial(_card_lines, _template(name, _OUR_LABELS), value))
+            for name, (text, value) in _OURS.items()
+        ]
+        for dialect in _DIALECTS[hami_names]:
+            self._families += _hami_families(dialect)
 
     async def chunks(self) -> AsyncIterator[bytes]:
         nodes, pacer = [], Pacer(seconds=_SLICE_SECONDS)
-        for name in list(self._ledger.nodes):
+        async for name in pacer.over(list(self._ledger.nodes)):
             if name in self._ledger.nodes:
-                nodes.append(self._lines_of(name))
-            await pacer.breathe()
+                nodes.append(self._look_at(name))
         # The format wants each family's lines together.
-        for index, (family, text) in enumerate(self._families.items()):
-            for chunk in gauge_chunks(family, text, (lines[index] for lines in nodes)):
-                yield chunk
+        for family in self._families:
+            chunk = bytearray(gauge_header(family.name, family.description))
+            for node in nodes:
+                chunk += "".join(family.lines(node)).encode(errors="replace")
+                if len(chunk) >= CHUNK_BYTES:
+                    yield bytes(chunk)
+                    chunk.clear()
+                if pacer.spent:
+                    await pacer.breathe()
+            yield bytes(chunk)
 
-    def _lines_of(self, node: str) -> tuple[bytes, ...]:
-        known = self._cache.get(node)
-        if known is None or known[0] != self._ledger.version(node):
-            lines: dict[str, list[str]] = {family: [] for family in self._families}
-            for family, labels, value in self._samples(node):
-                lines[family].append(f"{family}{{{labels}}} {value}\n")
-            encoded = tuple("".join(each).encode(errors="replace") for each in lines.values())
-            known = self._cache[node] = self._ledger.version(node), encoded
-        return known[1]
+    def _look_at(self, node: str) -> _Node:
+        ledger = self._ledger
+        used = ledger.tally(node).cards
+        pods = [
+            charge.pod
+            for owner, charge in ledger.charges(node).items()
+            if charge.pod.cards and not ledger.holds.get(owner)
+        ]
+        return _Node(escaped(node), ledger.nodes[node].cards, used, pods)
 
-    def _samples(self, node: str) -> Iterator[Sample]:
-        tally = self._ledger.tally(node)
-        size, allocated, busy = _OURS
-        for index, card in enumerate(self._ledger.nodes[node].cards):
-            memory, cores, slots, _ = tally.use(card)
-            labels = ",".join(map(label, ("node", "card", "model"), (node, card.id, card.model)))
-            yield size, labels, card.memory * MIB
-            yield allocated, labels, memory * MIB
-            yield busy, labels, cores / card.cores if card.cores else 0
-            for dialect in self._dialects:
-                values = node, card.id, index, card.model, card.cores, card.memory
-                pairs = [_ZONE, *map(label, dialect.card_labels, values)]
-                plain, family = ",".join(pairs[:5]), iter(dialect.families)
-                yield next(family), plain, card.memory * MIB
-                yield next(family), plain, card.cores
-                yield next(family), ",".join(pairs[:6]), memory * MIB
-                yield next(family), plain, cores
-                yield next(family), plain, slots
-                yield next(family), ",".join(pairs), memory * MIB
-                if card.memory:
-                    ratio_labels = ",".join(pairs[:4]) if dialect is _LEGACY else plain
-                    yield next(family), ratio_labels, memory / card.memory
-        for dialect in self._dialects:
-            yield from self._pod_samples(node, dialect)
 
-    def _pod_samples(self, node: str, dialect: _Dialect) -> Iterator[Sample]:
-        *_, memory_family, cores_family = dialect.families
-        for owner, (pod, _) in self._ledger.charges(node).items():
-            if not pod.cards or self._ledger.holds.get(owner):
-                continue
-            positions = [ask.position for ask in pod.shape.asks if ask.shareable]
-            for position, shares in zip(positions, pod.cards, strict=False):
-                for share in {share.card: share for share in shares}.values():
-                    values = pod.namespace, node, pod.name, position, share.card
-                    labels = ",".join([_ZONE, *map(label, dialect.pod_labels, values)])
-                    yield memory_family, labels, share.memory * MIB
-                    yield cores_family, labels, share.cores
+def _hami_families(dialect: str) -> Iterator[_Family]:
+    legacy = dialect == "legacy"
+    for each in _HAMI_CARDS:
+        name, labels = (each.legacy_name, each.legacy_labels) if legacy else (each.name, each.labels)
+        template = _template(name, _hami_labels(_CARD_LABELS[dialect][:labels]))
+        yield _Family(name, each.description, partial(_card_lines, template, each.value))
+    for current_name, legacy_name, description, value in _HAMI_SHARES:
+        name = legacy_name if legacy else current_name
+        template = _template(name, _hami_labels(_POD_LABELS[dialect]))
+        yield _Family(name, description, partial(_share_lines, template, value))
 
-    def _node_changed(self, name: str) -> None:
-        if name not in self._ledger.nodes:
-            self._cache.pop(name, None)
+
+def _hami_labels(names: tuple[str, ...]) -> str:
+    return ",".join(['zone="vGPU"', *(f'{name}="{{{place}}}"' for place, name in enumerate(names))])
+
+
+def _template(family: str, labels: str) -> str:
+    """A line, for `str.format`. The value is its seventh argument."""
+    return family + "{{" + labels + "}} {6}\n"
+
+
+def _card_lines(template: str, value_of: _CardValue, node: _Node) -> Iterator[str]:
+    for index, card in enumerate(node.cards):
+        value = value_of(card, node.used.get(card.id, _UNUSED))
+        if value is not None:
+            name, model = escaped(card.id), escaped(card.model)
+            yield template.format(node.name, name, index, model, card.cores, card.memory, value)
+
+
+def _share_lines(template: str, value_of: Callable[[Share], int], node: _Node) -> Iterator[str]:
+    for pod in node.pods:
+        namespace, name = escaped(pod.namespace), escaped(pod.name)
+        positions = [ask.position for ask in pod.shape.asks if ask.shareable]
+        for position, shares in zip(positions, pod.cards, strict=False):
+            for card, share in {share.card: share for share in shares}.items():
+                yield template.format(
+                    namespace, node.name, name, position, escaped(card), "", value_of(share)
+                )
