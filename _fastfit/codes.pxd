@@ -3,6 +3,7 @@
 cpdef enum Code:
     FITS = 0
     UNKNOWN_NODE
+    LEAVING
     CORDONED
     NODE_NAME
     TAINT

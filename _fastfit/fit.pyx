@@ -12,7 +12,15 @@ from _fastfit.memory cimport zeroed
 from _fastfit.names cimport Offer
 from _fastfit.query cimport Query
 from _fastfit.roomiest cimport UNDECIDED
-from _fastfit.rules cimport IS_CORDONED, JUDGED, UNSELECTED, UNTOLERATED, UNTOLERATED_EVICTION, WRONG_NAME
+from _fastfit.rules cimport (
+    IS_CORDONED,
+    IS_LEAVING,
+    JUDGED,
+    UNSELECTED,
+    UNTOLERATED,
+    UNTOLERATED_EVICTION,
+    WRONG_NAME,
+)
 from _fastfit.scoring cimport score
 from _fastfit.search cimport Search
 from _fastfit.table cimport Column, Entry, Mask, Table
@@ -116,6 +124,7 @@ def failures(Table table not None, Query query not None, str name, list overlay 
         found.append(Code.EVICTING_TAINT if breaches & UNTOLERATED_EVICTION else 0)
         found.append(Code.TAINT if breaches & UNTOLERATED else 0)
         found.append(Code.CORDONED if breaches & IS_CORDONED else 0)
+        found.append(Code.LEAVING if breaches & IS_LEAVING else 0)
         if query.asks:
             found.append(Search(table, query).judge(row, False))
     finally:
@@ -195,6 +204,8 @@ cdef inline int first_failure(Table table, Query query, Mask mask, int32_t row, 
     """Everything but cards, in kube-scheduler's order."""
     cdef int breaches = breaches_at(table, query, mask, row)
     if breaches != JUDGED:
+        if breaches & IS_LEAVING:
+            return Code.LEAVING
         if breaches & IS_CORDONED:
             return Code.CORDONED
         if breaches & WRONG_NAME:

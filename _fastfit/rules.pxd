@@ -7,6 +7,7 @@ cdef enum:
     UNSELECTED = 16
     AVOIDED = 32
     JUDGED = 64
+    IS_LEAVING = 128
 
 
 cdef class Traits:
@@ -14,6 +15,7 @@ cdef class Traits:
     cdef dict labels
     cdef tuple taints
     cdef bint cordoned
+    cdef bint leaving
     cdef bint discouraged
 
 

@@ -8,7 +8,12 @@ _Term: TypeAlias = tuple[tuple[_Requirement, ...], tuple[_Requirement, ...]]
 class Traits:
     name: str
     def __init__(
-        self, name: str, labels: dict[str, str], taints: tuple[tuple[str, str, str], ...], cordoned: bool
+        self,
+        name: str,
+        labels: dict[str, str],
+        taints: tuple[tuple[str, str, str], ...],
+        cordoned: bool,
+        leaving: bool = False,
     ) -> None: ...
 
 class Rules:

@@ -13,11 +13,19 @@ cdef tuple CORDON = ("node.kubernetes.io/unschedulable", "", "NoSchedule")
 cdef class Traits:
     """What rules can see of a node. A taint is (key, value, effect)."""
 
-    def __cinit__(self, str name not None, dict labels not None, tuple taints not None, bint cordoned):
+    def __cinit__(
+        self,
+        str name not None,
+        dict labels not None,
+        tuple taints not None,
+        bint cordoned,
+        bint leaving=False,
+    ):
         self.name = name
         self.labels = labels
         self.taints = taints
         self.cordoned = cordoned
+        self.leaving = leaving
         for _, _, effect in taints:
             self.discouraged |= effect == "PreferNoSchedule"
 
@@ -50,6 +58,8 @@ cdef class Rules:
 
     cdef int breaches(self, Traits node) except -1:
         cdef int found = JUDGED
+        if node.leaving:
+            found |= IS_LEAVING
         if node.cordoned and not self.tolerates(CORDON):
             found |= IS_CORDONED
         if self.node_name and self.node_name != node.name:

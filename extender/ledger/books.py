@@ -13,6 +13,7 @@ from extender.devices.cards import Card
 from extender.devices.usage import Use
 from extender.ledger.records import NodeRecord, PodRecord
 from extender.ledger.tally import NO_GPU, Charge, GpuTotal, Tally, charge_for, tally
+from extender.model.autoscalers import is_leaving
 
 MODE_MARK = "\0"
 _QUOTES_KEPT = 16_384
@@ -62,9 +63,8 @@ class Books:
         self._quotes: dict[object, tuple[NodeRecord, tuple[tuple[str, Use], ...]]] = {}
 
     def set_node(self, node: NodeRecord) -> None:
-        traits = Traits(
-            node.name, node.labels, tuple((t.key, t.value, t.effect) for t in node.taints), node.cordoned
-        )
+        taints = tuple((t.key, t.value, t.effect) for t in node.taints)
+        traits = Traits(node.name, node.labels, taints, node.cordoned, is_leaving(node.taints))
         cards = [_card_row(card) for card in node.cards]
         self.table.set_node(traits, node.allocatable, cards, bool(node.problem), node.unified)
         self.nodes[node.name] = node

@@ -45,6 +45,7 @@ def _cards(name: str, text: str) -> Reason:
 
 _FIXED = {
     Code.UNKNOWN_NODE: Reason("UnknownNode", "node(s) unknown to fastfit"),
+    Code.LEAVING: Reason("NodeLeaving", "node(s) are being removed by an autoscaler"),
     Code.CORDONED: Reason("NodeUnschedulable", "node(s) were unschedulable"),
     Code.NODE_NAME: Reason("NodeName", "node(s) didn't match the requested node name"),
     Code.TAINT: Reason("TaintToleration", "node(s) had untolerated taint(s)"),

@@ -9,6 +9,7 @@ from extender.cluster.pacing import Pacer
 from extender.devices.cards import Card
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import NodeRecord, PodRecord
+from extender.model.autoscalers import LEAVING_TAINTS
 from extender.placement.neighbours import Neighbourhood
 from extender.placement.probes import TROUBLE_TAINTS
 
@@ -19,9 +20,8 @@ _NAMING_LABELS = ("node", "nodename", "nodeid", "hostname")
 _PASSING_TAINTS = (
     TROUBLE_TAINTS,
     "node.cloudprovider.kubernetes.io/",
-    "ToBeDeletedByClusterAutoscaler",
+    *LEAVING_TAINTS,
     "DeletionCandidateOfClusterAutoscaler",
-    "karpenter.sh/disrupted",
     "karpenter.sh/unregistered",
 )
 _PASSING_STATES = ("unhealthy", "cordoned", "paused")

@@ -15,7 +15,7 @@ from extender.placement.statement import Statement
 
 _CRITICAL_PRIORITY = 2_000_000_000
 # kube-scheduler enforces these, and the kubelet does not.
-_NOT_THE_KUBELETS = ("NodeUnschedulable", "TaintToleration")
+_NOT_THE_KUBELETS = ("NodeUnschedulable", "TaintToleration", "NodeLeaving")
 _UNEXPECTED = "UnexpectedAdmissionError"
 
 

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import NodeRecord
 from extender.ledger.tally import card_users
+from extender.model.autoscalers import LEAVING_TAINTS, is_leaving
 from extender.model.quantity import spell_count
 from extender.placement.probes import TROUBLE_TAINTS
 
@@ -46,6 +47,8 @@ class NodeView(Struct, frozen=True, rename="camel"):
 def out_of_service(node: NodeRecord) -> list[str]:
     """Kubernetes marks each trouble with a taint, and those are what scheduling obeys."""
     words = ["cordoned"] if node.cordoned else []
+    if is_leaving(node.taints):
+        words.append("leaving")
     for taint in node.taints:
         if taint.key.startswith(TROUBLE_TAINTS) and taint.effect != "PreferNoSchedule":
             word = taint.key.removeprefix(TROUBLE_TAINTS)
@@ -58,6 +61,7 @@ def taints_to_tolerate(node: NodeRecord) -> list[str]:
         f"{taint.key}={taint.value}:{taint.effect}" if taint.value else f"{taint.key}:{taint.effect}"
         for taint in node.taints
         if not taint.key.startswith(TROUBLE_TAINTS) and taint.effect != "PreferNoSchedule"
+        if taint.key not in LEAVING_TAINTS
     ]
 
 
