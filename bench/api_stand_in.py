@@ -1,12 +1,15 @@
 """Lists and watches for a cluster of 150,000 pods, which a real API server on a small machine cannot hold.
 
-Usage: python -m bench.api_stand_in PORT NODES. `POST /churn?rate=N` sets the pod events a second.
+Usage: python -m bench.api_stand_in PORT NODES. `POST /churn?rate=N` sets the pod events a second, and
+`&nodes=1` makes the kubelets report too.
 """
 
 import asyncio
 import itertools
 import sys
 import time
+from collections import defaultdict
+from contextlib import suppress
 
 import msgspec
 import uvloop
@@ -17,6 +20,9 @@ from bench import clusters
 _BULK = bytes(clusters.MANAGED_FIELDS)
 # Stands for the bulk while a pod is stored.
 _MARK = b"\0"
+_FIRST_VERSION = b'"resourceVersion":"1"'
+# A kubelet with no news reports this often.
+_REPORT_SECONDS = 300
 
 
 class StandIn:
@@ -29,12 +35,17 @@ class StandIn:
                 for pod in clusters.pods_on(index)
             ],
         }
-        self.rate = 0
+        self.rates = {}
         self.sent = 0
-        self._events = self._pod_events()
+        self._events = {"pods": self._pod_events(), "nodes": self._node_events()}
+        self._watchers = defaultdict(list)
+        self._churning = None
 
     async def churn(self, request):
-        self.rate = int(request.query["rate"])
+        self.rates["pods"] = int(request.query["rate"])
+        if "nodes" in request.query:
+            self.rates["nodes"] = len(self.objects["nodes"]) / _REPORT_SECONDS
+        self._churning = self._churning or asyncio.create_task(self._churn())
         return web.json_response({"sent": self.sent})
 
     async def get(self, request):
@@ -46,20 +57,36 @@ class StandIn:
         end = start + int(request.query.get("limit", len(objects)))
         more = b',"continue":"%d"' % end if end < len(objects) else b""
         items = b",".join(objects[start:end]).replace(_MARK, _BULK)
-        return web.Response(body=b'{"metadata":{"resourceVersion":"1"%s},"items":[%s]}' % (more, items))
+        return web.Response(body=b'{"metadata":{%s%s},"items":[%s]}' % (self._version(), more, items))
+
+    def _version(self):
+        return b'"resourceVersion":"%d"' % (1 + self.sent)
 
     async def _watch(self, request, plural):
-        response = web.StreamResponse()
+        response, events = web.StreamResponse(), asyncio.Queue()
         await response.prepare(request)
-        last = time.monotonic()
-        end, due = last + int(request.query["timeoutSeconds"]), 0.0
-        while (now := time.monotonic()) < end and request.transport is not None:
-            due, last = due + (now - last) * self.rate * (plural == "pods"), now
-            while due >= 1:
-                await response.write(next(self._events))
-                due, self.sent = due - 1, self.sent + 1
-            await asyncio.sleep(0.002 if plural == "pods" and self.rate else 0.2)
+        self._watchers[plural].append(events)
+        with suppress(TimeoutError, ConnectionError):
+            async with asyncio.timeout(int(request.query["timeoutSeconds"])):
+                while True:
+                    await response.write(await events.get())
+        self._watchers[plural].remove(events)
         return response
+
+    async def _churn(self):
+        last, due = time.monotonic(), defaultdict(float)
+        while True:
+            await asyncio.sleep(0.002)
+            elapsed, last = time.monotonic() - last, time.monotonic()
+            for plural, rate in self.rates.items():
+                # No history is kept, so nothing happens while nobody watches.
+                due[plural] += elapsed * rate if self._watchers[plural] else 0
+                while due[plural] >= 1:
+                    due[plural] -= 1
+                    self.sent += 1
+                    event = next(self._events[plural]).replace(_FIRST_VERSION, self._version())
+                    for watcher in self._watchers[plural]:
+                        watcher.put_nowait(event)
 
     def _pod_events(self):
         """A pod goes and comes back, so that each event changes its node's row."""
@@ -68,6 +95,10 @@ class StandIn:
             pod = pods[number * 7919 % len(pods)].replace(_MARK, _BULK)
             yield b'{"type":"DELETED","object":%s}\n' % pod
             yield b'{"type":"ADDED","object":%s}\n' % pod
+
+    def _node_events(self):
+        for node in itertools.cycle(self.objects["nodes"]):
+            yield b'{"type":"MODIFIED","object":%s}\n' % node
 
 
 if __name__ == "__main__":

@@ -14,12 +14,13 @@ from aiohttp import web
 
 from bench.api_stand_in import StandIn
 from extender.cluster.interface import ApiError
-from extender.cluster.kinds import APP, NAMESPACE, POD, kind_named
+from extender.cluster.kinds import APP, LEASE, NAMESPACE, POD, Kind, kind_named
 from extender.cluster.memory import MemoryCluster
 
 ETCD_BYTES = 1536 << 10
-_WRITTEN = [APP, NAMESPACE, POD, *map(kind_named, ("Deployment", "ResourceQuota"))]
+_WRITTEN = [APP, LEASE, NAMESPACE, POD, *map(kind_named, ("Deployment", "ResourceQuota"))]
 _WRITTEN += map(kind_named, ("ResourcePool", "ResourcePoolClaim"))
+_WRITTEN.append(Kind("v1", "ConfigMap", "configmaps"))
 _KINDS = {kind.plural: kind for kind in _WRITTEN}
 
 

@@ -20,6 +20,7 @@ def pytest_addoption(parser):
     )
     group.addoption("--peer-command", help="starts a peer extender; {kubeconfig} and {port} are filled in")
     group.addoption("--peer-url", help="a peer extender that you start yourself, with the kubeconfig shown")
+    group.addoption("--baseline", help="a built checkout of another version, for the start-up benchmark")
     group.addoption("--job-traces", help="a folder of job traces for the queue benchmark")
     group.addoption("--traces", help="a folder of trace files for the packing benchmark")
 
@@ -63,6 +64,7 @@ def pytest_collection_modifyitems(config, items):
     """Leave out the benchmarks whose peer or trace files were not given."""
     given = {
         "peer": config.getoption("--peer-command") or config.getoption("--peer-url"),
+        "baseline": config.getoption("--baseline"),
         "job_traces": config.getoption("--job-traces"),
         "traces": config.getoption("--traces"),
         "volcano": os.environ.get("VOLCANO_SCHEDULER"),

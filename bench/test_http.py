@@ -23,7 +23,7 @@ from tests.e2e.processes import Process, free_port, wait_until
 NODES = 5000
 PODS = 500
 NEW_SIZES = "place, every size new"
-VERBS = {"filter": 3, "place": 4, "prioritize": 4}
+VERBS = {"filter": 2, "place": 2.5, "prioritize": 4}
 # kube-scheduler does its own work between two calls.
 PAUSE_SECONDS = 0.004
 # Calls in a row to one route. With single turns, the echo server would always be met idle and cold.
@@ -34,7 +34,7 @@ fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
 relist = threading.Thread(target=lambda: fetch(sys.argv[1] + "/relist").read())
 relist.start()
 while relist.is_alive():
-    fetch(sys.argv[1] + "/metrics").read()
+    fetch(urllib.request.Request(sys.argv[1] + "/metrics", headers={"Accept-Encoding": "gzip"})).read()
     relist.join(15)
 """
 
@@ -139,4 +139,4 @@ def test_under_events_a_scrape_and_a_relist(site, quiet, report):
     status = Path(f"/proc/{site.pid}/status")
     if status.exists():
         peak = int(re.search(r"VmHWM:\s*(\d+) kB", status.read_text())[1])
-        report("memory: peak resident, relist included", peak * 1024 / 1e6, "MB", at_most=400)
+        report("memory: peak resident, relist included", peak * 1024 / 1e6, "MB", at_most=250)
