@@ -37,6 +37,7 @@ _FEW = 5
 _ALL = sys.maxsize
 _MOST_NAME_BYTES = 16 << 20
 _MOST_WHOLE_NODES = 50_000
+_encode = msgspec.json.Encoder().encode
 
 
 def answer_filter(core: Core, args: wire.FilterRequest, placing: bool = False) -> wire.FilterReply:
@@ -111,15 +112,26 @@ class _Verb(Generic[T]):
         self._answer = answer
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope, receive)
-        body = await request.body()
+        message = await receive()
+        chunks = [message.get("body", b"")]
+        while message.get("more_body"):
+            message = await receive()
+            chunks.append(message.get("body", b""))
+        if message["type"] == "http.disconnect":
+            return
+        status, content = self._call(scope["app"].state.runtime.core, b"".join(chunks))
+        body = content if isinstance(content, bytes) else _encode(content)
+        headers = [(b"content-length", b"%d" % len(body)), (b"content-type", b"application/json")]
+        await send({"type": "http.response.start", "status": status, "headers": headers})
+        await send({"type": "http.response.body", "body": body})
+
+    def _call(self, core: Core, body: bytes) -> tuple[int, object]:
         try:
-            response = reply(self._answer(runtime_of(request).core, self._parse(body)))
+            return 200, self._answer(core, self._parse(body))
         except InvalidInputError as error:
-            response = reply(wire.ErrorReply(str(error)), 400)
+            return 400, wire.ErrorReply(str(error))
         except UnavailableError as error:
-            response = reply(wire.ErrorReply(str(error)), 503)
-        await response(scope, receive, send)
+            return 503, wire.ErrorReply(str(error))
 
 
 def _read_pod(core: Core, raw: Raw) -> PodRecord:
