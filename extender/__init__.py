@@ -7,17 +7,33 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from extender.apps.messages import Admitted, Refused
     from extender.model.errors import InvalidInputError
+    from extender.queue.what_if.answer import WhatIf
+    from extender.reports.explain.explanation import Explanation
     from extender.runtime.api import Fastfit, Result
     from extender.scheduling.bind.binding import BindError
 
-__all__ = ["BindError", "Fastfit", "InvalidInputError", "Result"]
+__all__ = [
+    "Admitted",
+    "BindError",
+    "Explanation",
+    "Fastfit",
+    "InvalidInputError",
+    "Refused",
+    "Result",
+    "WhatIf",
+]
 
 _HOMES = {
+    "Admitted": "extender.apps.messages",
     "BindError": "extender.scheduling.bind.binding",
+    "Explanation": "extender.reports.explain.explanation",
     "Fastfit": "extender.runtime.api",
     "InvalidInputError": "extender.model.errors",
+    "Refused": "extender.apps.messages",
     "Result": "extender.runtime.api",
+    "WhatIf": "extender.queue.what_if.answer",
 }
 
 

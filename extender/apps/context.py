@@ -12,6 +12,7 @@ from extender.cluster.interface import Cluster
 from extender.cluster.usage import Usage
 from extender.ledger.ledger import Ledger
 from extender.model.objects import Named
+from extender.placement.neighbours import Neighbourhood
 from extender.settings import Settings
 
 
@@ -19,6 +20,7 @@ from extender.settings import Settings
 class Context:
     cluster: Cluster
     ledger: Ledger
+    neighbourhood: Neighbourhood
     settings: Settings
     # By "" and name.
     namespaces: Mapping[Key, Named]

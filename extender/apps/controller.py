@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from extender.apps.admission.admission import Application
 from extender.apps.admission.creation import Creation
+from extender.apps.admission.imagined import try_imagined
 from extender.apps.admission.preview import preview
 from extender.apps.admission.webhook import Opinion, review_workload
 from extender.apps.context import Context
@@ -29,6 +30,7 @@ from extender.cluster.usage import Usage
 from extender.core.core import Core
 from extender.model.errors import InvalidInputError, UnavailableError
 from extender.model.visibility import Sees, sees_all
+from extender.placement.imagined import ImaginedCluster, Newcomers
 from extender.scheduling.webhook import PodWebhook
 
 log = logging.getLogger(__name__)
@@ -58,6 +60,7 @@ class Apps:
         self._context = Context(
             core.cluster,
             ledger,
+            core.reservations.neighbourhood,
             settings,
             core.namespaces.objects,
             usage,
@@ -93,6 +96,9 @@ class Apps:
         self._core.gate.check_ready()
         application = await self.read(request) if isinstance(request, AdmitApp) else request
         return await self._admissions.count_copies(application, most)
+
+    async def try_imagined(self, application: Application, imagined: ImaginedCluster) -> Newcomers:
+        return await try_imagined(self._context, application, imagined)
 
     async def admit(self, request: AdmitApp | Application, sees: Sees = sees_all) -> Admitted | Refused:
         """A yes records the app, and holds its room if that was asked."""

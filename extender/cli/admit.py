@@ -44,7 +44,7 @@ async def admit(
             "--reserve needs --server: only the running fastfit may promise room, so none is promised twice"
         )
     found, app = _read(paths, olares)
-    request = _request(source, found, app, given)
+    request = app_request(source, found, app, given)
     async with asking(source) as client:
         try:
             with terminal.progress("Trying the app"):
@@ -133,7 +133,7 @@ def _is_injected(found: Found) -> bool:
     return found.metadata.annotations.get(GPU_INJECT, "") not in ("", "false")
 
 
-def _request(source: Source, found: list[Found], app: OlaresApp | None, given: dict[str, Any]) -> AdmitApp:
+def app_request(source: Source, found: list[Found], app: OlaresApp | None, given: dict[str, Any]) -> AdmitApp:
     described = descriptions()
     workloads = [
         each.metadata

@@ -93,6 +93,29 @@ def admit(
 
 
 @with_source
+def what_if(
+    source: Source,
+    without: Annotated[
+        list[str] | None, Option(help="This node is drained or lost. Repeatable.", metavar="NODE")
+    ] = None,
+    add: Annotated[int, Option(help="Add this many nodes.", metavar="N", show_default=False)] = 0,
+    like: Annotated[str, Option(help="The node that they copy.", metavar="NODE", show_default=False)] = "",
+    files: Files = None,
+    namespace: Namespace = None,
+    skip: Annotated[
+        list[str] | None, Option(help="With -f, leave this out. Repeatable.", metavar="KIND or KIND/NAME")
+    ] = None,
+    output: Output = None,
+) -> None:
+    """Say where pods would go without some nodes, or with more. Exits 1 if any would have no place."""
+    from extender.cli.what_if import what_if
+    from extender.queue.what_if.scenario import Change
+
+    given = {"namespace": namespace, "skip": skip}
+    _finish(what_if(source, Change(without or (), add, like), files, given, output))
+
+
+@with_source
 def app_status(
     source: Source,
     app: AppName,

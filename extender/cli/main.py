@@ -57,6 +57,7 @@ def make_command(completion: bool = True) -> typer.Typer:
         commands.explain,
         commands.queue,
         commands.admit,
+        commands.what_if,
         commands.claims,
         commands.snapshot,
     ):

@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -61,6 +62,14 @@ def run_now(call: Coroutine[Any, Any, T]) -> T:
         return result
     call.close()
     raise RuntimeError("a call that may not wait tried to")
+
+
+def run_blocking(call: Coroutine[Any, Any, T]) -> T:
+    """The same, for a call that would give way if it saw an event loop, such as a notebook's."""
+    if not _on_loop():
+        return run_now(call)
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(run_now, call).result()
 
 
 async def aside(given: object, work: Callable[[], T]) -> T:

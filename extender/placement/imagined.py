@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from itertools import count
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,6 +13,7 @@ from extender.ledger.records import NodeRecord, PodRecord
 from extender.model.autoscalers import LEAVING_TAINTS
 from extender.placement.neighbours import Neighbourhood
 from extender.placement.probes import TROUBLE_TAINTS
+from extender.placement.together import Wanted
 
 HOSTNAME = "kubernetes.io/hostname"
 # Storage drivers tie a volume to one node with labels such as topology.topolvm.io/node.
@@ -25,6 +27,20 @@ _PASSING_TAINTS = (
     "karpenter.sh/unregistered",
 )
 _PASSING_STATES = ("unhealthy", "cordoned", "paused")
+
+
+class Newcomers(NamedTuple):
+    """How an app's pods fared in an imagined cluster."""
+
+    # Each with its namespace/name.
+    pods: list[tuple[str, Wanted]]
+    warnings: list[str]
+    # One for each pod if the app was admitted, and otherwise none.
+    places: list[PodRecord]
+    # It was refused only for want of room, and some of its pods could run without the others.
+    one_by_one: bool = False
+    reason: str = ""
+    message: str = ""
 
 
 class ImaginedCluster:
@@ -101,7 +117,7 @@ async def imagine(real: Ledger, pacer: Pacer, without: Collection[str] = ()) -> 
 
 def stays_with_node(pod: PodRecord) -> bool:
     """Whether it is one of the pods that come and go with a node: a DaemonSet's, or a static one."""
-    return pod.static or (pod.controller is not None and pod.controller[0] == "DaemonSet")
+    return pod.static or pod.disruption.daemon
 
 
 def _home_of(pod: PodRecord) -> Iterator[str]:

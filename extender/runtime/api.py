@@ -9,21 +9,28 @@ from typing import Any
 
 import msgspec
 
-from extender.cluster.kinds import POD_GROUP, VOLCANO_POD_GROUP, Kind, kind_named
+from extender.apps.messages import AdmitApp, Admitted, Refused
+from extender.cluster.interface import ApiError
+from extender.cluster.kinds import POD, POD_GROUP, VOLCANO_POD_GROUP, Kind, kind_named
 from extender.cluster.memory import MemoryCluster
-from extender.cluster.pacing import run_now
+from extender.cluster.pacing import run_blocking, run_now
 from extender.cluster.snapshot import read_snapshot
 from extender.ledger.question import Offer, make_offer
 from extender.ledger.records import PodRecord
 from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError, quoted
 from extender.model.objects import Pod
+from extender.queue.what_if.answer import WhatIf
+from extender.queue.what_if.scenario import Change
+from extender.reports.explain.explanation import Explanation
 from extender.reports.nodes import view_node
 from extender.runtime.runtime import Runtime
 from extender.scheduling.scheduler import Decision
 from extender.settings import Settings
 
 Object = Mapping[str, Any]
+# A file or a folder, one object, or several.
+Objects = str | PathLike[str] | Object | Iterable[Object]
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,16 +56,14 @@ class Fastfit:
     @classmethod
     def load(
         cls,
-        source: str | PathLike[str] | Object | Iterable[Object],
+        source: Objects,
         *,
         settings: Object | None = None,
         clock: Callable[[], float] = time.time,
     ) -> "Fastfit":
         """Start from a snapshot file or folder, or from objects or a List of them."""
         instance = cls(settings=settings, clock=clock)
-        if isinstance(source, Mapping):
-            source = [source]
-        for each in read_snapshot(Path(source)) if isinstance(source, str | PathLike) else source:
+        for each in _objects(source):
             instance.apply(each)
         return instance
 
@@ -112,6 +117,48 @@ class Fastfit:
         bound = self._core.ledger.pods.get(record.uid)
         return [share.card for shares in (bound.cards if bound else ()) for share in shares]
 
+    def admit(
+        self,
+        manifests: Objects,
+        *,
+        name: str = "app",
+        namespace: str = "default",
+        skip: Iterable[str] = (),
+        reserve: bool = False,
+    ) -> Admitted | Refused:
+        """Say whether all of an app would run, and where. Only with `reserve` is its room held."""
+        request = _app(manifests, namespace, skip, name=name, reserve=reserve, dryRun=not reserve)
+        return run_blocking(self._runtime.apps.admit(request))
+
+    def copies(self, manifests: Objects, *, namespace: str = "default", skip: Iterable[str] = ()) -> int:
+        """How many new copies of an app would be admitted together. Counting stops at 5,000 pods."""
+        return run_blocking(self._runtime.apps.count_copies(_app(manifests, namespace, skip)))
+
+    def explain(self, pod: Object | str) -> Explanation:
+        """Say why a pod does or does not fit. A string names one that was applied, as `namespace/name`."""
+        if isinstance(pod, str):
+            namespace, _, name = pod.rpartition("/")
+            try:
+                pod = msgspec.json.decode(run_now(self._cluster.get(POD, namespace, name)), type=dict)
+            except ApiError:
+                raise InvalidInputError(f"there is no pod {quoted(pod, 320)}") from None
+        return run_blocking(self._runtime.explain(convert(pod, dict[str, Any], "pod")))
+
+    def what_if(
+        self,
+        *,
+        without: Iterable[str] = (),
+        add: int = 0,
+        like: str = "",
+        manifests: Objects | None = None,
+        namespace: str = "default",
+        skip: Iterable[str] = (),
+    ) -> WhatIf:
+        """Say where pods would go without some nodes, or with `add` more that are `like` one."""
+        change = Change(_names(without, "without"), convert(add, int, "add"), convert(like, str, "like"))
+        app = None if manifests is None else _app(manifests, namespace, skip)
+        return run_blocking(self._runtime.what_if(change, app))
+
     def nodes(self) -> list[dict[str, Any]]:
         """Each node and its cards, as `GET /v1/nodes` gives them."""
         ledger = self._core.ledger
@@ -124,17 +171,35 @@ class Fastfit:
         return record
 
     def _offer(self, nodes: Iterable[str] | None) -> Offer:
-        if isinstance(nodes, str):
-            raise InvalidInputError("nodes: expected a list of names, not one name")
-        return make_offer(
-            self._core.ledger, None if nodes is None else convert(list(nodes), list[str], "nodes")
-        )
+        return make_offer(self._core.ledger, None if nodes is None else _names(nodes, "nodes"))
 
     @staticmethod
     def _kind(name: str) -> Kind:
         if (kind := kind_named(name)) is None:
             raise InvalidInputError(f"unknown kind {quoted(name)}; write it like Pod or Node")
         return kind
+
+
+def _objects(source: Objects) -> Iterable[Object]:
+    if isinstance(source, str | PathLike):
+        return read_snapshot(Path(source))
+    return [source] if isinstance(source, Mapping) else source
+
+
+def _names(given: Iterable[str], what: str) -> list[str]:
+    if isinstance(given, str):
+        raise InvalidInputError(f"{what}: expected a list of names, not one name")
+    return convert(list(given), list[str], what)
+
+
+def _app(manifests: Objects, namespace: str, skip: Iterable[str], **fields: object) -> AdmitApp:
+    objects = convert(list(_objects(manifests)), list[dict[str, Any]], "manifests")
+    if not objects:
+        raise InvalidInputError("manifests: there are no objects")
+    # As in `filter` and `place`, a pod need not say that it is one.
+    objects = [each if "kind" in each else {"apiVersion": "v1", "kind": "Pod"} | each for each in objects]
+    given = {"name": "app", "namespace": namespace, "skip": _names(skip, "skip")} | fields
+    return msgspec.structs.replace(convert(given, AdmitApp, "the app"), manifests=objects)
 
 
 def _result(decision: Decision) -> Result:

@@ -1,16 +1,21 @@
 """All of fastfit over one cluster. The server, the commands and the Python API each make one."""
 
+import asyncio
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from extender.apps.controller import Apps
+from extender.apps.messages import AdmitApp
 from extender.cluster.interface import Cluster
 from extender.core.core import Core
 from extender.core.leadership import Leadership
 from extender.model.visibility import Sees, sees_all
 from extender.pools.service import Pools
 from extender.queue.controller import Waiting
+from extender.queue.what_if.answer import WhatIf
+from extender.queue.what_if.scenario import Change, Scenario
 from extender.reports.explain.causes import Cause
 from extender.reports.explain.explanation import Explanation
 from extender.reports.explain.pods import Created, explain_pod
@@ -29,6 +34,8 @@ class Runtime:
         self.webhook.unavailable = self.waiting.gangs.groups.unavailable
         self.apps = Apps(self.core, self.webhook)
         self.pools = Pools(self.core)
+        # Each what-if copies the ledger, so they take turns.
+        self._imagining = asyncio.Lock()
 
     async def explain(
         self, pod: dict[str, Any], sees: Sees = sees_all, beside: Sequence[dict[str, Any]] = ()
@@ -40,3 +47,9 @@ class Runtime:
             return Created(made.template, [Cause(f.reason, f.message) for f in made.failures], made.doubts)
 
         return await explain_pod(self.core, create, pod, sees, self.waiting.standing)
+
+    async def what_if(self, change: Change, app: AdmitApp | None = None) -> WhatIf:
+        try_app = partial(self.apps.try_imagined, await self.apps.read(app)) if app else None
+        async with self._imagining:
+            self.core.gate.check_ready()
+            return await Scenario(self.core, self.waiting.gangs.gangs, change, try_app).run()

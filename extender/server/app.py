@@ -4,7 +4,19 @@ from starlette.applications import Starlette
 from starlette.types import Receive, Scope, Send
 
 from extender.runtime.runtime import Runtime
-from extender.server import apps, health, inquiries, manifests, nodes, openapi, pods, pools, queue, verbs
+from extender.server import (
+    apps,
+    health,
+    inquiries,
+    manifests,
+    nodes,
+    openapi,
+    pods,
+    pools,
+    queue,
+    verbs,
+    what_if,
+)
 from extender.server.page import routes as page
 from extender.server.replies import ERROR_HANDLERS
 
@@ -18,7 +30,7 @@ class _App(Starlette):
 
 def make_app(runtime: Runtime) -> Starlette:
     # Routes are tried in order, so /bind comes early.
-    parts = verbs, health, nodes, pods, queue, apps, pools, inquiries, manifests, openapi, page
+    parts = verbs, health, nodes, pods, queue, apps, pools, inquiries, manifests, what_if, openapi, page
     app = _App(routes=[route for part in parts for route in part.ROUTES], exception_handlers=ERROR_HANDLERS)
     app.state.runtime = runtime
     return app

@@ -93,7 +93,7 @@ class Front:
                     await self._answer(scope, _replay(body, receive), send, began)
         else:
             # A short request may still ask for a trial of thousands of pods.
-            with heap.passing() if path.startswith("/v1/apps/") else nullcontext():
+            with heap.passing() if path.startswith(("/v1/apps/", "/v1/what-if")) else nullcontext():
                 await self._answer(scope, _replay(body, receive), send, began)
 
     async def _elsewhere(

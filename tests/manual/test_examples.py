@@ -76,7 +76,10 @@ def test_the_readme_pod_is_placed():
     assert len(fit.bind(pod, fit.place(pod))) == 1
 
 
-@pytest.mark.parametrize("block", blocks("docs/commands.md", "console"), ids=lambda block: block.split()[2])
+SHOWN = blocks("docs/commands.md", "console") + blocks("docs/planning.md", "console")
+
+
+@pytest.mark.parametrize("block", SHOWN, ids=lambda block: block.split()[2])
 def test_a_command_prints_what_its_page_shows(block):
     command, _, shown = block.partition("\n")
     assert fastfit(*shlex.split(command)[2:]).out == shown.replace("█", "#").replace("░", ".")

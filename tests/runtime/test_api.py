@@ -2,9 +2,11 @@ import asyncio
 
 import pytest
 
-from extender import BindError, Fastfit, InvalidInputError
+from extender import Admitted, BindError, Fastfit, InvalidInputError, Refused
 from extender.runtime.sources import DEMO
+from tests.cli.support import deployment
 from tests.manifests import Clock, container, node, pod, used
+from tests.placement.support import host, term
 
 
 def test_the_demo_refuses_what_fits_only_in_total():
@@ -143,3 +145,54 @@ def test_lists_are_unpacked_and_not_skipped():
 def test_a_node_name_that_is_no_text_is_refused(name):
     with pytest.raises(InvalidInputError, match="node: Expected `str`"):
         Fastfit.load([node("n", [1000])]).bind(pod("p"), name)
+
+
+def replicas_by_place_and_bind(fit: Fastfit, template: dict) -> int:
+    count = 0
+    while True:
+        replica = template | {"metadata": template["metadata"] | {"name": f"replica-{count}"}}
+        if (chosen := fit.place(replica)) is None:
+            return count
+        fit.bind(replica, chosen)
+        count += 1
+
+
+@pytest.mark.parametrize("limit", ["anti-affinity", "quota"])
+def test_copies_knows_the_rules_that_place_and_bind_leave_to_kubernetes(limit):
+    cluster = [host(f"n{index}", [8000 if index else 6000]) for index in range(16)]
+    app = deployment("web", 1000)
+    template = app["spec"]["template"]
+    template["metadata"]["labels"]["app"] = "web"
+    if limit == "quota":
+        cluster.append({"kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": {"hard": {"pods": 16}}})
+    else:
+        template["spec"]["affinity"] = {"podAntiAffinity": term("web")}
+    fit = Fastfit.load(cluster)
+    assert fit.copies(app) == 16
+    for replicas, answer in ((16, Admitted), (17, Refused)):
+        assert isinstance(fit.admit(app | {"spec": app["spec"] | {"replicas": replicas}}), answer)
+    assert replicas_by_place_and_bind(fit, template) == 126
+
+
+def test_admit_holds_room_only_when_told_to():
+    fit, app = Fastfit.load([node("n", [1000])]), deployment("chat", 600)
+    assert (fit.admit(app).admitted, used(fit)) == (True, {"n-0": 0})
+    assert (fit.admit(app, reserve=True).admitted, used(fit)) == (True, {"n-0": 600})
+    assert fit.admit(deployment("other", 600), name="other").resource == "gpu"
+
+
+def test_explain_takes_a_manifest_or_a_name():
+    fit = Fastfit.load([node("n", [1000]), pod("big", container(2000), namespace="team")])
+    assert fit.explain("team/big").verdict == "NeverFits"
+    assert fit.explain({"metadata": {"name": "p"}, "spec": {"containers": [{"name": "c"}]}}).node == "n"
+    with pytest.raises(InvalidInputError, match="there is no pod 'big'"):
+        fit.explain("big")
+
+
+def test_planning_works_inside_a_running_event_loop():
+    fit, app = Fastfit.load([node(f"n{index}", [1000]) for index in range(200)]), deployment("web", 600)
+
+    async def plan():
+        return fit.copies(app), len(fit.what_if(add=200, like="n0", manifests=app).starts)
+
+    assert asyncio.run(plan()) == (200, 1)

@@ -145,6 +145,11 @@ class Admission:
             if group.member.kind != REQUIREMENT
         )
 
+    @property
+    def places(self) -> list[PodRecord]:
+        """After a yes, one for each of the plan's demands."""
+        return self._placed.pods if self._placed else []
+
     async def prepare(self, as_new: bool = False) -> None:
         """With `as_new`, no pod that exists is taken for one of the app's."""
         context, request = self._context, self._request

@@ -117,7 +117,7 @@ class Assessment:
     def trial(self, gone: Iterable[PodRecord], also: Iterable[ChargeKey] = ()) -> Trial:
         ledger, kinds = self.context.ledger, [group.record for group in self.plan.groups]
         freed = [*self.freed(gone), *also]
-        neighbours = self.context.reservations.keeper.neighbourhood.around(kinds, {o for o, _ in freed})
+        neighbours = self.context.neighbourhood.around(kinds, {o for o, _ in freed})
         return Trial(ledger, kinds, freed, neighbours, self.pacer)
 
     def freed(self, gone: Iterable[PodRecord]) -> list[ChargeKey]:

@@ -48,15 +48,17 @@ class Budgets:
         for each in budgets:
             self._by_namespace.setdefault(each.metadata.namespace, []).append(each)
 
-    def covers(self, pod: PodRecord) -> bool:
+    def covering(self, pod: PodRecord) -> list[DisruptionBudget]:
         budgets = self._by_namespace.get(pod.namespace, ())
-        return any(selects(each.spec.selector, pod.labels) for each in budgets)
+        return [each for each in budgets if selects(each.spec.selector, pod.labels)]
+
+    def covers(self, pod: PodRecord) -> bool:
+        return bool(self.covering(pod))
 
     def allow(self, victims: Sequence[Victim]) -> bool:
         taken: Counter[tuple[str, str]] = Counter()
         for pod, *_ in victims:
-            budgets = self._by_namespace.get(pod.namespace, ())
-            covering = [each for each in budgets if selects(each.spec.selector, pod.labels)]
+            covering = self.covering(pod)
             # The API server refuses to evict a pod that two budgets cover.
             if len(covering) > 1:
                 return False

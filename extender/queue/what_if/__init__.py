@@ -1,0 +1,1 @@
+"""What would happen without some nodes, or with more of them."""
