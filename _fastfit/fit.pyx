@@ -8,8 +8,10 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
 
 from _fastfit.card cimport Ask, Card, memory_taken, serves
 from _fastfit.codes cimport DETAIL_SHIFT, Code
+from _fastfit.instances cimport Instances, free_options
 from _fastfit.memory cimport zeroed
 from _fastfit.names cimport Offer
+from _fastfit.placement cimport count_bits
 from _fastfit.query cimport Query
 from _fastfit.roomiest cimport UNDECIDED
 from _fastfit.rules cimport (
@@ -43,6 +45,7 @@ def scan(
         raise ValueError("the offer was made before a node came or went")
     cdef Verdicts verdicts = Verdicts(offer)
     cdef Search search = Search(table, query) if query.asks else None
+    cdef Instances instances = instances_for(search)
     cdef Mask mask = table.mask(query.rules)
     cdef list covered = table.lay_over(overlay)
     cdef int32_t* lacking = NULL
@@ -72,14 +75,14 @@ def scan(
             verdict = first_failure(table, query, mask, row, lacking[row])
             verdict |= on_cards[row] & -<int32_t>(verdict == Code.FITS)
             if verdict == UNDECIDED:
-                verdict = search.judge(row, False)
+                verdict = judge(search, instances, row, False)
             verdicts.codes[places[row] - 1] = verdict
             verdicts.fitting += verdict == Code.FITS
             places[row] *= verdict == Code.FITS
         if last_resorts and search is not None:
             pass_over(table, last_resorts, places, verdicts)
         if scored:
-            score(table, query, search, mask, places, verdicts)
+            score(table, query, search, instances, mask, places, verdicts)
     finally:
         PyMem_Free(lacking)
         table.restore(covered)
@@ -92,6 +95,7 @@ def assign(Table table not None, Query query not None, str name, list overlay no
         return Code.UNKNOWN_NODE, ()
     cdef int32_t row = table.row_of[name], lacking = 0
     cdef Search search = Search(table, query) if query.asks else None
+    cdef Instances instances = instances_for(search)
     cdef list covered = table.lay_over(overlay)
     cdef int verdict
     try:
@@ -100,8 +104,12 @@ def assign(Table table not None, Query query not None, str name, list overlay no
         verdict = first_failure(table, query, table.mask(query.rules), row, lacking)
         if verdict or search is None:
             return verdict, ()
-        verdict = search.judge(row, True)
-        return verdict, () if verdict else search.chosen(row)
+        verdict = judge(search, instances, row, True)
+        if verdict:
+            return verdict, ()
+        if instances is not None and table.rows[row].partitioned:
+            return verdict, instances.chosen(row)
+        return verdict, search.chosen(row)
     finally:
         table.restore(covered)
 
@@ -112,6 +120,7 @@ def failures(Table table not None, Query query not None, str name, list overlay 
         return [Code.UNKNOWN_NODE]
     cdef int32_t row = table.row_of[name], lacking
     cdef int breaches = breaches_at(table, query, table.mask(query.rules), row)
+    cdef Search search = Search(table, query) if query.asks else None
     cdef list covered = table.lay_over(overlay), found = []
     try:
         for at in range(len(query.resources)):
@@ -125,8 +134,8 @@ def failures(Table table not None, Query query not None, str name, list overlay 
         found.append(Code.TAINT if breaches & UNTOLERATED else 0)
         found.append(Code.CORDONED if breaches & IS_CORDONED else 0)
         found.append(Code.LEAVING if breaches & IS_LEAVING else 0)
-        if query.asks:
-            found.append(Search(table, query).judge(row, False))
+        if search is not None:
+            found.append(judge(search, instances_for(search), row, False))
     finally:
         table.restore(covered)
     return [verdict for verdict in found if verdict]
@@ -135,13 +144,15 @@ def failures(Table table not None, Query query not None, str name, list overlay 
 def most_copies(Table table not None, Query query not None, Offer offer not None, list overlay not None):
     """For each offered node that fits the pod, return an upper bound on how many such pods it could take."""
     cdef Verdicts verdicts = scan(table, query, offer, overlay, False)
+    cdef Search search = Search(table, query)
+    cdef Instances instances = instances_for(search)
     cdef list covered = table.lay_over(overlay)
     cdef int64_t* most = NULL
     cdef int64_t amount
     cdef Column column
-    cdef Ask ask
+    cdef const Ask* ask
     cdef Py_ssize_t at
-    cdef int32_t row
+    cdef int32_t row, index
     try:
         most = <int64_t*>zeroed(table.size * sizeof(int64_t))
         for row in range(table.size):
@@ -151,12 +162,13 @@ def most_copies(Table table not None, Query query not None, Offer offer not None
             for row in range(table.size if amount and column is not None else 0):
                 if column.allocatable[row] >= 0:
                     most[row] = min(most[row], column.free[row] // amount)
-        for resource, ask.count, ask.memory, ask.percent, ask.cores, ask.minimum, ask.lasting in query.asks:
-            ask.vendor = table.vendors.get(resource, -1)
+        for index in range(search.ask_count):
+            ask = &search.asks[index]
             for at in range(offer.count if ask.lasting and ask.count else 0):
                 if not verdicts.codes[at]:
                     row = offer.spans[at].row
-                    most[row] = min(most[row], shares_left(table, row, &ask) // ask.count)
+                    amount = shares_left(table, row, ask) + instances_left(instances, row, index)
+                    most[row] = min(most[row], amount // ask.count)
         return {
             offer.name(at): max(most[offer.spans[at].row], 1)
             for at in range(offer.count)
@@ -176,13 +188,40 @@ cdef int64_t shares_left(Table table, int32_t row, const Ask* ask) noexcept:
         card = table.cards + table.rows[row].first_card + at
         if not serves(card, ask):
             continue
-        shares = card.free_slots
+        shares = 1 if ask.alone else card.free_slots
         if not card.whole:
             shares = min(shares, card.free_memory // memory_taken(card, ask))
             if ask.cores:
                 shares = min(shares, card.free_cores // ask.cores)
         total += shares
     return total
+
+
+cdef int64_t instances_left(Instances instances, int32_t row, int32_t index) noexcept:
+    cdef const Card* card
+    cdef int64_t total = 0
+    cdef int32_t at
+    for at in range(0 if instances is None else instances.table.rows[row].card_count):
+        card = instances.table.cards + instances.table.rows[row].first_card + at
+        if card.partitioned:
+            total += count_bits(free_options(instances, card, index))
+    return total
+
+
+cdef Instances instances_for(Search search):
+    """None unless the pod asks for a vendor of which some node has MIG cards."""
+    if search is None or not search.table.partitioned:
+        return None
+    for ask in search.query.asks:
+        if ask[0] == search.table.mig_vendor:
+            return Instances(search)
+    return None
+
+
+cdef inline int judge(Search search, Instances instances, int32_t row, bint choose) except -1:
+    if instances is not None and search.table.rows[row].partitioned:
+        return instances.judge(row, choose)
+    return search.judge(row, choose)
 
 
 cdef int pass_over(Table table, names, int32_t* places, Verdicts verdicts) except -1:

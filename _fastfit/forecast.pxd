@@ -4,6 +4,8 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
+from _fastfit.placement cimport SLICE_SETS
+
 cdef enum:
     # A card's free memory is looked up in this many steps, so whole percentages are exact.
     LEVELS = 400
@@ -37,6 +39,8 @@ cdef struct Outlook:
     float[MOST_IDLE + 1] odd_cards
     HostOutlook cpu
     HostOutlook memory
+    # For a MIG card, by the slices that are in use.
+    float[SLICE_SETS] slice_waste
 
 
 @cython.final

@@ -2,10 +2,13 @@
 
 from cpython.mem cimport PyMem_Free
 from libc.math cimport sqrt
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint64_t
 
+from _fastfit.card cimport Ask, instance_memory, wants_whole_card
+from _fastfit.geometry cimport Geometry
 from _fastfit.leftovers cimport expect_leftovers
 from _fastfit.memory cimport zeroed
+from _fastfit.placement cimport lowest_bit
 
 # Weights against a card's leftover and stranded GPU, which both weigh 1.
 cdef double BARRED_WEIGHT = 0.1
@@ -27,11 +30,14 @@ cdef struct Taker:
     double cores
     double cpu
     double memory
+    uint64_t options  # on a MIG card, the placements that serve it
 
 
 cdef class Forecast:
-    def __cinit__(self, list kinds not None, list supply not None, list shapes not None):
-        """A kind is (vendor, model, MiB, slots, whole), and `supply` counts its cards.
+    def __cinit__(
+        self, list kinds not None, list supply not None, list geometries not None, list shapes not None
+    ):
+        """A kind is (vendor, model, MiB, slots, whole, placements), and `supply` counts its cards.
 
         See `Table.expect` for a shape.
         """
@@ -40,18 +46,32 @@ cdef class Forecast:
         cdef double mean_size = sum([kind[2] * count for kind, count in zip(kinds, supply)]) / cards
         cdef Taker* takers = <Taker*>zeroed(width * len(shapes) * sizeof(Taker))
         cdef Taker* taker
+        cdef Geometry geometry
+        cdef Ask ask
+        cdef uint64_t options
         try:
             self.outlooks = <Outlook*>zeroed(width * sizeof(Outlook))
             for nth, shape in enumerate(shapes):
                 vendor, count, memory, percent, cores, minimum, cpu, host, allows, pods = shape
-                places = 0
-                for at, (own_vendor, model, size, slots, whole) in enumerate(kinds):
+                places, ask.memory, ask.percent, ask.cores = 0, memory, percent, cores
+                for at, (own_vendor, model, size, slots, whole, _) in enumerate(kinds):
                     if vendor != own_vendor or minimum > size or (memory > size and not whole):
                         continue
-                    if supply[at] and (allows is None or allows(model)):
-                        part = 1 / max(slots, 1) if whole else memory / size if memory else percent / 100
-                        takers[at * len(shapes) + nth] = Taker(pods / part, part, count, cores, cpu, host)
-                        places += supply[at] / part
+                    if not supply[at] or (allows is not None and not allows(model)):
+                        continue
+                    geometry, options = geometries[at], 0
+                    if geometry is not None:
+                        options = geometry.options(instance_memory(size, &ask), wants_whole_card(&ask))
+                        if not options:
+                            continue
+                        part = <double>geometry.placements[lowest_bit(options)].memory / size
+                    elif whole:
+                        part = 1 / max(slots, 1)
+                    else:
+                        part = memory / size if memory else percent / 100
+                    taker = &takers[at * len(shapes) + nth]
+                    taker[0] = Taker(pods / part, part, count, cores, cpu, host, options)
+                    places += supply[at] / part
                 # A shape's pods spread over the places that it has, so the fewer those, the more each sees.
                 for at in range(width if places else 0):
                     taker = &takers[at * len(shapes) + nth]
@@ -60,6 +80,8 @@ cdef class Forecast:
             for at in range(width):
                 describe(&self.outlooks[at], takers + at * len(shapes), len(shapes), kinds[at][2], demand)
                 self.outlooks[at].worth = kinds[at][2] / mean_size if kinds[at][2] and mean_size else 1
+                if geometries[at] is not None:
+                    weigh_slices(&self.outlooks[at], geometries[at], takers + at * len(shapes), len(shapes))
         finally:
             PyMem_Free(takers)
 
@@ -105,6 +127,18 @@ cdef void describe(
         add_need(&outlook.memory, taker.memory, taker.share * taker.count, vote)
         for idle in range(MOST_IDLE + 1 if taker.count > 1 and taker.share > 0.5 else 0):
             outlook.odd_cards[idle] += ODD_CARD_WEIGHT * vote * (idle % taker.count)
+
+
+cdef int weigh_slices(Outlook* outlook, Geometry geometry, const Taker* takers, Py_ssize_t count) except -1:
+    """Each size of instance counts by the GPU that its pods ask for."""
+    cdef dict demands = {}
+    cdef Taker taker
+    for taker in takers[:count]:
+        if taker.pods:
+            demands[taker.options] = demands.get(taker.options, 0) + taker.pods * taker.share * taker.count
+    for options, demand in demands.items():
+        geometry.expect_waste(outlook.slice_waste, options, demand / sum(demands.values()))
+    return 0
 
 
 cdef inline double vote_of(const Taker* taker) noexcept:

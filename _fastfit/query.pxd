@@ -18,7 +18,11 @@ cdef class Query:
     cdef bint same_numa
     cdef int node_policy
     cdef int card_policy
+    cdef bint by_links
+    cdef bint mutex
+    cdef bint names_mig
     cdef bint promised
+    cdef tuple instances
     cdef int64_t memory_quota
     cdef int64_t cores_quota
     cdef tuple outside_quota

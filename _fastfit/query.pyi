@@ -26,8 +26,16 @@ class Query:
         same_numa: bool = False,
         node_policy: Policy = ...,
         card_policy: Policy = ...,
-        # The pod holds these cards already, so neighbours that came later and took all cores do not bar it.
+        # The links between cards count for more than the two policies.
+        by_links: bool = False,
+        # Each container takes only cards that nobody uses.
+        mutex: bool = False,
+        # The pod asks for MIG cards by their mode.
+        names_mig: bool = False,
+        # The pod holds these cards already, so neighbours that came later do not bar it by being there.
         promised: bool = False,
+        # For each ask, the MIG instances that it must get: each a card and a placement's name.
+        instances: tuple[tuple[tuple[str, str], ...], ...] = (),
         memory_quota: int | None = None,
         cores_quota: int | None = None,
         # The vendors whose cards those two do not count.

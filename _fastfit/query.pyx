@@ -24,7 +24,11 @@ cdef class Query:
         bint same_numa=False,
         int node_policy=Policy.BINPACK,
         int card_policy=Policy.SPREAD,
+        bint by_links=False,
+        bint mutex=False,
+        bint names_mig=False,
         bint promised=False,
+        tuple instances not None = (),
         memory_quota=None,
         cores_quota=None,
         tuple outside_quota not None = (),
@@ -41,7 +45,13 @@ cdef class Query:
         self.same_numa = same_numa
         self.node_policy = node_policy
         self.card_policy = card_policy
+        self.by_links = by_links
+        self.mutex = mutex
+        self.names_mig = names_mig
         self.promised = promised
+        if instances and len(instances) != len(asks):
+            raise ValueError("the promised instances do not match the asks")
+        self.instances = instances
         self.memory_quota = INT64_MAX if memory_quota is None else max(memory_quota, 0)
         self.cores_quota = INT64_MAX if cores_quota is None else max(cores_quota, 0)
         self.outside_quota = outside_quota

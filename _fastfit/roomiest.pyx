@@ -27,7 +27,7 @@ cdef class Roomiest:
 
     cdef void write(self, int32_t at, const Card* card, bint plain_node) noexcept:
         cdef bint plain = plain_node and card.memory > 0 and card.free_slots > 0
-        plain = plain and not (card.whole or card.owned or card.saturated)
+        plain = plain and not (card.whole or card.owned or card.saturated or card.partitioned)
         self.vendor[at] = card.vendor if plain else NOT_PLAIN
         self.memory[at] = card.memory
         self.free_memory[at] = card.free_memory

@@ -4,9 +4,14 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from _fastfit.card cimport Ask, Card
 from _fastfit.containers cimport Kin, Peak
 from _fastfit.forecast cimport Outlook
+from _fastfit.links cimport Linker
 from _fastfit.query cimport Query
 from _fastfit.slices cimport Surplus
 from _fastfit.table cimport Column, Table
+
+cdef enum:
+    # A search recurses once for each card that it picks.
+    DEEPEST = 4096
 
 
 @cython.final
@@ -26,6 +31,7 @@ cdef class Search:
     cdef bint limited
     cdef bint several  # some ask is for more than one card
     cdef int64_t steps_left_in_all
+    cdef Linker linker  # None if no node has links
 
     # The rest describes the node in hand. Each array has room for the table's widest node.
     cdef int32_t width
@@ -41,18 +47,23 @@ cdef class Search:
     cdef Surplus surplus
     cdef int64_t steps_left
     cdef int obstacle
+    cdef bint linking  # the choice heeds its links
     cdef bint inheriting  # only choices in which each heir has its init container's cards count
 
     cdef void glance(self, int32_t* verdicts) noexcept
     cdef int judge(self, int32_t row, bint choose) except -1
+    cdef void measure_host(self, int32_t row) noexcept
+    cdef void link(self, int32_t row, bint wanted) noexcept
+    cdef int64_t allowance(self) noexcept
     cdef int lay_out(self, bint inheriting) noexcept
     cdef int judge_replicas(self, int32_t row, bint choose) except -1
     cdef tuple chosen(self, int32_t row)
     cdef int refusal(self, const Card* card, const Ask* ask, int32_t row, int32_t at) except -1
     cdef int shortage(self, const Ask* ask, int32_t row) except -1
-    cdef int gather(self, int32_t row) except -1
+    cdef int gather(self, int32_t row, bint partitioned) except -1
     cdef inline bint over_quota(self, int64_t memory, int64_t cores) noexcept
     cdef bint pick(self, int32_t index, const Card* cards) noexcept
+    cdef bint pick_by_keys(self, const Card* cards, int32_t* picks, int32_t wanted) noexcept
     cdef bint choose_greedily(self) noexcept
     cdef bint explore(self, int32_t depth, int32_t taken, int32_t first) noexcept
     cdef bint finish(self) noexcept

@@ -8,7 +8,9 @@ from _fastfit.card cimport ALL_CORES, TIME_SLICED, Ask, Card
 from _fastfit.card cimport cores_taken, lack_of_room, memory_taken, serves, take
 from _fastfit.codes cimport DETAIL_SHIFT, Code, Policy
 from _fastfit.containers cimport all_inherit, could_hold_all, keep_in_family, raise_peak, repeats
+from _fastfit.links cimport Linker
 from _fastfit.memory cimport zeroed
+from _fastfit.picking cimport pick_lowest
 from _fastfit.preference cimport preference
 from _fastfit.query cimport Query
 from _fastfit.roomiest cimport UNDECIDED
@@ -21,34 +23,34 @@ cdef enum:
     STEPS_PER_NODE = 200000
     STEPS_PER_REQUEST = 4000000
     STEPS_WHEN_SPENT = 500
-    # `explore` recurses once for each card that it picks.
-    DEEPEST = 4096
     MIB_SHIFT = 20
 
 
 cdef class Search:
     """Scratch space for one query. The table's nodes must not change while it is in use."""
 
-    def __cinit__(self, Table table not None, Query query not None):
+    def __cinit__(self, Table table not None, Query query not None, tuple only=None):
         cdef int32_t at, heir
+        cdef tuple asks = only or query.asks
         self.table, self.query = table, query
         self.host_memory = table.columns.get("memory")
         self.by_id = query.allowed_ids is not None or query.denied_ids is not None
         self.limited = query.memory_quota != INT64_MAX or query.cores_quota != INT64_MAX
         self.steps_left_in_all = STEPS_PER_REQUEST
-        self.ask_count = len(query.asks)
+        self.ask_count = len(asks)
         self.asks = <Ask*>zeroed(2 * self.ask_count * sizeof(Ask))
-        for at, (vendor, count, memory, percent, cores, minimum, lasting) in enumerate(query.asks):
+        for at, (vendor, count, memory, percent, cores, minimum, lasting) in enumerate(asks):
             under_quota, vendor = vendor not in query.outside_quota, table.vendors.get(vendor, -1)
-            self.asks[at] = Ask(vendor, count, memory, percent, cores, minimum, lasting, under_quota)
+            self.asks[at] = Ask(vendor, count, memory, percent, cores, minimum, lasting, under_quota, 0)
+            self.asks[at].alone = query.mutex
             self.several |= count > 1
         self.lasting = <int32_t*>zeroed(self.ask_count * sizeof(int32_t))
         # Large asks first fail soonest, and sorting puts equal asks side by side.
-        for _, at in sorted([(ask[2:5] + ask[:2], at) for at, ask in enumerate(query.asks)], reverse=True):
+        for _, at in sorted([(ask[2:5] + ask[:2], at) for at, ask in enumerate(asks)], reverse=True):
             if self.asks[at].lasting:
                 self.lasting[self.lasting_count] = at
                 self.lasting_count += 1
-        if query.heirs:
+        if query.heirs and only is None:
             self.kin, self.can_inherit = <Kin*>zeroed(self.ask_count * sizeof(Kin)), True
             for at in range(self.ask_count):
                 self.kin[at] = Kin(-1, -1)
@@ -61,6 +63,7 @@ cdef class Search:
                 self.model_allowed[at] = query.allows_model(model)
         if query.card_policy == Policy.FRAGMENTATION:
             self.outlooks = table.outlooks()
+        self.linker = Linker(query.by_links) if table.linked else None
         self.width = table.widest
         self.start = <Card*>zeroed(3 * self.width * sizeof(Card))
         self.now, self.early = self.start + self.width, self.start + 2 * self.width
@@ -83,7 +86,7 @@ cdef class Search:
     cdef void glance(self, int32_t* verdicts) noexcept:
         """Give every row the verdict that its roomiest card settles, or UNDECIDED if it needs `judge`."""
         cdef Ask ask = self.asks[0]
-        cdef bint simple = self.ask_count == 1 and ask.count == 1 and ask.cores < ALL_CORES
+        cdef bint simple = self.ask_count == 1 and ask.count == 1 and ask.cores < ALL_CORES and not ask.alone
         cdef Py_ssize_t row
         if simple and not (self.by_id or self.limited) and self.model_allowed == NULL:
             self.table.roomiest.judge(self.table.size, ask, verdicts)
@@ -100,11 +103,7 @@ cdef class Search:
             return Code.CARDS_UNREADABLE | row << DETAIL_SHIFT
         if self.several and node.replicated:
             return self.judge_replicas(row, choose)
-        self.host_room = INT64_MAX
-        if node.unified:
-            self.host_room = 0 if self.host_memory is None else max(self.host_memory.free[row], 0)
-            self.host_room = max(self.host_room - self.query.host_memory, 0) >> MIB_SHIFT
-            self.host_room -= self.surplus.on_host
+        self.measure_host(row)
         for at in range(self.ask_count):
             verdict = self.shortage(&self.asks[at], row)
             if verdict:
@@ -112,7 +111,8 @@ cdef class Search:
         if self.ask_count == 1 and not choose:
             if self.asks[0].count == 1 or not (self.limited or node.unified or self.query.same_numa):
                 return Code.FITS
-        self.gather(row)
+        self.gather(row, False)
+        self.link(row, choose and (self.query.by_links or self.query.card_policy == Policy.FRAGMENTATION))
         verdict = self.lay_out(False)
         if verdict or self.kin == NULL or not (choose or self.query.must_inherit):
             return verdict
@@ -126,9 +126,24 @@ cdef class Search:
         at = self.query.heirs[0][0]
         return Code.FITS if self.start[self.picks[at * self.width]].whole else Code.INIT_CARDS
 
+    cdef void measure_host(self, int32_t row) noexcept:
+        self.host_room = INT64_MAX
+        if self.table.rows[row].unified:
+            self.host_room = 0 if self.host_memory is None else max(self.host_memory.free[row], 0)
+            self.host_room = max(self.host_room - self.query.host_memory, 0) >> MIB_SHIFT
+            self.host_room -= self.surplus.on_host
+
+    cdef void link(self, int32_t row, bint wanted) noexcept:
+        self.linking = wanted and self.table.rows[row].linked
+        if self.linking:
+            self.linker.links, self.linker.origin = (<Entry>self.table.entries[row]).links, self.origin
+
+    cdef int64_t allowance(self) noexcept:
+        return max(min(<int64_t>STEPS_PER_NODE, self.steps_left_in_all), <int64_t>STEPS_WHEN_SPENT)
+
     cdef int lay_out(self, bint inheriting) noexcept:
         """Find cards for all asks among those gathered, and return the verdict."""
-        cdef int64_t allowance
+        cdef int64_t allowance = self.allowance()
         cdef bint found
         self.inheriting = inheriting
         self.obstacle = Code.CONTAINERS_TOGETHER
@@ -140,7 +155,6 @@ cdef class Search:
             return self.obstacle
         if <int64_t>self.ask_count * self.count > DEEPEST:
             return Code.SEARCH_LIMIT
-        allowance = max(min(<int64_t>STEPS_PER_NODE, self.steps_left_in_all), <int64_t>STEPS_WHEN_SPENT)
         self.steps_left = allowance
         memcpy(self.now, self.start, self.count * sizeof(Card))
         found = self.explore(0, 0, 0)
@@ -154,6 +168,7 @@ cdef class Search:
         cdef const Row* node = &self.table.rows[row]
         cdef const Card* cards = self.table.cards + node.first_card
         cdef bint same_numa = self.query.same_numa
+        cdef Surplus surplus = self.surplus
         cdef int32_t index
         cdef int verdict
         memcpy(self.asks + self.ask_count, self.asks, self.ask_count * sizeof(Ask))
@@ -168,7 +183,7 @@ cdef class Search:
             return self.judge(row, choose)
         finally:
             memcpy(self.asks, self.asks + self.ask_count, self.ask_count * sizeof(Ask))
-            self.several, self.surplus = True, Surplus(0, 0, 0)
+            self.several, self.surplus = True, surplus
 
     cdef tuple chosen(self, int32_t row):
         """For each ask, its cards as (id, MiB, cores), in the node's order."""
@@ -202,7 +217,7 @@ cdef class Search:
             return Code.FITS
         if self.query.promised:
             unsaturated = card[0]
-            unsaturated.saturated = False
+            unsaturated.saturated = unsaturated.busy = False
             card = &unsaturated
         code = lack_of_room(card, ask)
         if code or not (self.limited or self.host_room != INT64_MAX):
@@ -252,43 +267,34 @@ cdef class Search:
             nearest -= 1
         return nearest
 
-    cdef int gather(self, int32_t row) except -1:
+    cdef int gather(self, int32_t row, bint partitioned) except -1:
         cdef const Row* node = &self.table.rows[row]
         cdef const Card* cards = self.table.cards + node.first_card
         cdef int32_t at
         self.count = 0
         for at in range(node.card_count):
-            if not self.refusal(&cards[at], NULL, row, at):
+            if cards[at].partitioned == partitioned and not self.refusal(&cards[at], NULL, row, at):
                 self.start[self.count], self.origin[self.count] = cards[at], at
                 self.start[self.count].saturated &= not self.query.promised
+                self.start[self.count].busy &= not self.query.promised
                 self.start[self.count].waste = 0  # `repeats` compares whole cards.
                 self.count += 1
         return 0
 
     cdef bint pick(self, int32_t index, const Card* cards) noexcept:
         """Give one ask the cards with the lowest keys among those that can serve it."""
-        cdef const Ask* ask = &self.asks[index]
-        cdef int32_t* picks = self.picks + index * self.width
-        cdef bint together = self.query.same_numa and ask.count > 1
-        cdef int32_t at, best, taken = 0
+        cdef int32_t at
         for at in range(self.count):
-            if not serves(&cards[at], ask) or (together and cards[at].numa < 0):
+            if not serves(&cards[at], &self.asks[index]):
                 self.keys[at] = INT64_MAX
-        while taken < ask.count:
-            best = -1
-            for at in range(self.count):
-                if together and taken and cards[at].numa != cards[picks[0]].numa:
-                    continue
-                if self.keys[at] < (INT64_MAX if best < 0 else self.keys[best]):
-                    best = at
-            if best >= 0:
-                picks[taken], self.keys[best] = best, INT64_MAX
-                taken += 1
-            elif together and taken:
-                taken = 0  # That NUMA node is too small, and its cards are now struck out.
-            else:
-                return False
-        return True
+        return self.pick_by_keys(cards, self.picks + index * self.width, self.asks[index].count)
+
+    cdef bint pick_by_keys(self, const Card* cards, int32_t* picks, int32_t wanted) noexcept:
+        cdef bint together = self.query.same_numa and wanted > 1
+        # An init container's keys already say which cards it must stay on.
+        if self.linking and (cards == self.now or self.ask_count == 1):
+            return self.linker.pick(cards, self.count, self.keys, picks, wanted, together)
+        return pick_lowest(cards, self.count, self.keys, picks, wanted, together)
 
     cdef bint choose_greedily(self) noexcept:
         cdef int32_t depth, index, at, policy = self.query.card_policy

@@ -3,6 +3,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from _fastfit.card cimport Card
 from _fastfit.forecast cimport Forecast, Outlook
+from _fastfit.links cimport Links
 from _fastfit.names cimport NameIndex
 from _fastfit.roomiest cimport Roomiest
 from _fastfit.rules cimport Rules, Traits
@@ -21,6 +22,8 @@ cdef struct Row:
     uint8_t locked
     uint8_t uniform  # its cards are all ready, and of one kind
     uint8_t replicated  # some card is under MPS or time-sliced
+    uint8_t partitioned  # some card is given out as MIG instances
+    uint8_t linked  # its entry has links
     int32_t kind  # of its largest card
     int32_t idle_cards
     float waste
@@ -28,6 +31,7 @@ cdef struct Row:
     Card roomiest  # among the cards with a free slot, the one with the most free memory
     int64_t fullness  # used shares of slots, cores and memory, each out of SCALE, summed
     int64_t free_gpu  # in cards, out of SCALE
+    uint64_t free_placements  # on a uniform node of MIG cards, those that are free on any
 
 
 @cython.final
@@ -54,6 +58,7 @@ cdef class Entry:
     cdef list columns
     cdef dict allocatable
     cdef list card_ids
+    cdef Links links
     cdef Load load
 
 
@@ -67,6 +72,7 @@ cdef class Load:
     cdef int64_t free_gpu
     cdef int32_t idle_cards
     cdef int32_t roomiest
+    cdef uint64_t free_placements
     cdef uint64_t numbering
 
 
@@ -88,6 +94,10 @@ cdef class Table:
     cdef dict models
     cdef dict kinds
     cdef list supply
+    cdef list geometries  # beside the kinds; None for a card that is not in MIG mode
+    cdef str mig_vendor
+    cdef Py_ssize_t partitioned  # rows
+    cdef Py_ssize_t linked  # rows
     cdef uint64_t numbering  # changes when kinds, models and vendors get new numbers
     cdef list shapes
     cdef Forecast forecast

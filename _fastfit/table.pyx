@@ -6,6 +6,8 @@ from libc.string cimport memcpy
 
 from _fastfit.card cimport MPS, Card, is_idle
 from _fastfit.forecast cimport Forecast, Outlook
+from _fastfit.geometry cimport Geometry
+from _fastfit.links cimport Links
 from _fastfit.memory cimport grown, zeroed
 from _fastfit.names cimport NameIndex
 from _fastfit.rules cimport Rules, Traits
@@ -66,6 +68,7 @@ cdef class Table:
         self.models = {}
         self.kinds = {}
         self.supply = []
+        self.geometries = []
         self.shapes = []
         self.masks = {}
         self.takings = {}
@@ -86,16 +89,20 @@ cdef class Table:
         return (<Entry>self.entries[row]).traits.name
 
     def set_node(
-        self, Traits traits not None, dict allocatable not None, cards, bint unreadable, bint unified
+        self, Traits traits not None, dict allocatable not None, cards, bint unreadable, bint unified,
+        links=(),
     ):
         """Add or replace a node. It is empty until it is given a load."""
+        if links and len(links) != len(cards):
+            raise ValueError("the links do not match the cards")
+        cdef Links scores = Links(links) if links else None
         cdef int32_t at = self.claim_row(traits.name)
         cdef Row* row = &self.rows[at]
         cdef Entry entry = Entry.__new__(Entry)
         cdef Column column
         cdef Card* card
         entry.traits, entry.row, entry.allocatable = traits, at, allocatable
-        entry.columns, entry.card_ids = [], []
+        entry.columns, entry.card_ids, entry.links = [], [], scores
         self.entries[at] = entry
         self.discouraged += traits.discouraged
         for resource, amount in allocatable.items():
@@ -109,17 +116,22 @@ cdef class Table:
         self.make_room_for_cards(row, len(cards))
         row.kind = 0
         row.unreadable, row.unified, row.uniform = unreadable, unified, len(cards) > 0
-        largest, row.replicated = -1, False
+        largest, row.replicated, row.partitioned, row.linked = -1, False, False, scores is not None
         card = self.cards + row.first_card
-        for card_id, vendor, model, memory, cores, slots, numa, state, whole in cards:
+        for card_id, vendor, model, memory, cores, slots, numa, state, whole, placements in cards:
             card.vendor = self.vendors.setdefault(vendor, len(self.vendors))
             card.model = self.models.setdefault(model, len(self.models))
             card.memory, card.cores, card.slots, card.numa = memory, cores, slots, numa
             card.state, card.whole = state, whole
             row.replicated |= card.whole >= MPS
-            card.kind = self.kinds.setdefault((vendor, model, memory, slots, whole), len(self.kinds))
+            card.partitioned = len(placements) > 0
+            if card.partitioned:
+                row.partitioned, self.mig_vendor = True, vendor
+            kind = vendor, model, memory, slots, whole, placements
+            card.kind = self.kinds.setdefault(kind, len(self.kinds))
             if card.kind == len(self.supply):
                 self.supply.append(0)
+                self.geometries.append(Geometry(placements) if placements else None)
                 self.forecast = None
             self.supply[card.kind] += 1
             row.uniform &= not state and card.kind == self.cards[row.first_card].kind
@@ -128,6 +140,8 @@ cdef class Table:
             entry.card_ids.append(card_id)
             row.card_count += 1
             card += 1
+        self.partitioned += row.partitioned
+        self.linked += row.linked
         self.set_load(self.make_load(traits.name, {}, (), {}))
         self.forget_unused_kinds()
 
@@ -153,7 +167,7 @@ cdef class Table:
         self.rows[<int32_t>self.row_of[name]].locked = locked
 
     def make_load(self, str name, dict used not None, tuple ports not None, dict card_use not None):
-        """`card_use` maps a card's id to its used MiB, cores and slots, and whether it is owned."""
+        """`card_use` maps a card's id to its used MiB, cores and slots, and what is `owned` of it."""
         cdef Entry entry = self.entries[self.row_of[name]]
         cdef Row* row = &self.rows[entry.row]
         cdef Load load = Load.__new__(Load)
@@ -172,8 +186,10 @@ cdef class Table:
             card.free_memory = card.memory - <int32_t>min(memory, INT32_MAX)
             card.free_cores = card.cores - <int32_t>min(cores, INT32_MAX)
             card.free_slots = card.slots - <int32_t>min(slots, INT32_MAX)
-            card.owned = owned
-            card.saturated = card.cores > 0 and card.free_cores <= 0
+            card.owned, card.busy = owned, card.free_slots < card.slots
+            card.saturated = card.cores > 0 and card.free_cores <= 0 and not card.partitioned
+            if card.partitioned and card.free_slots > 0:
+                load.free_placements |= (<Geometry>self.geometries[card.kind]).free[card.owned]
         summarize(load, row.card_count)
         return load
 
@@ -220,13 +236,13 @@ cdef class Table:
             row.roomiest = load.cards[load.roomiest]
         self.roomiest.write(entry.row, &row.roomiest, row.uniform and not (row.unreadable or row.unified))
         row.fullness, row.free_gpu, row.idle_cards = load.fullness, load.free_gpu, load.idle_cards
-        row.appraisal = 0
+        row.free_placements, row.appraisal = load.free_placements, 0
         entry.load = load
 
     cdef const Outlook* outlooks(self) except NULL:
         cdef Py_ssize_t row
         if self.forecast is None:
-            self.forecast = Forecast(list(self.kinds), self.supply, self.shapes)
+            self.forecast = Forecast(list(self.kinds), self.supply, self.geometries, self.shapes)
             for row in range(self.size):
                 self.rows[row].appraisal = 0
         return self.forecast.outlooks
@@ -274,6 +290,8 @@ cdef class Table:
         for mask in self.masks.values():
             mask.breaches[row] = mask.groups[row] = 0
         self.discouraged -= entry.traits.discouraged
+        self.partitioned -= self.rows[row].partitioned
+        self.linked -= self.rows[row].linked
         for at in range(self.rows[row].card_count):
             self.supply[self.cards[self.rows[row].first_card + at].kind] -= 1
         self.rows[row].card_count = 0
@@ -292,6 +310,7 @@ cdef class Table:
             return 0
         cdef list old = list(self.kinds)
         self.kinds = {kind: at for at, kind in enumerate([k for k, n in zip(old, self.supply) if n])}
+        self.geometries = [geometry for geometry, cards in zip(self.geometries, self.supply) if cards]
         self.supply = [cards for cards in self.supply if cards]
         self.vendors, self.models, self.forecast = {}, {}, None
         self.takings.clear()

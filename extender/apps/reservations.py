@@ -109,7 +109,7 @@ class Held:
             slots = []
             for at, stored in enumerate(group.slots):
                 if (slot := self.slots.get((index, at))) in left:
-                    slots.append(replace(stored, node=slot.pod.node, cards=slot.pod.cards))
+                    slots.append(replace(stored, node=slot.pod.node, written=slot.pod.cards))
                 else:
                     slots.append(replace(stored, taken=True))
             groups.append(replace(group, slots=tuple(slots)))

@@ -10,7 +10,7 @@ from msgspec import field
 
 from extender.apps.messages import INSTANCE_LABEL, AppRequirement, SharedServer
 from extender.cluster.pacing import Pacer
-from extender.devices.cards import Assignment
+from extender.devices.cards import Assignment, share_of
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.model.labels import selects
@@ -110,12 +110,23 @@ def _is_generated_from(pattern: str, value: str) -> bool:
 
 class StoredSlot(Shaped, frozen=True):
     node: str
-    cards: Assignment = ()
+    # Read them through `cards`. A decoder cannot tell the two kinds of share apart.
+    written: tuple[tuple[tuple[str | int, ...], ...], ...] = field(default=(), name="cards")
     # Set when only the pod of this name can use it.
     pod: str = ""
     taken: bool = False
     # For a pod with volumes: their node affinities. Without this field, such a slot stays on its node.
     ties: tuple[NodeSelector, ...] | None = None
+
+    def __post_init__(self) -> None:
+        for shares in self.written:
+            for share in shares:
+                if tuple(map(type, share)) not in ((str, int, int), (str, int, int, str)):
+                    raise ValueError("a share is not [card, MiB, cores]")
+
+    @property
+    def cards(self) -> Assignment:
+        return tuple(tuple(map(share_of, shares)) for shares in self.written)
 
 
 class SlotGroup(Shaped, frozen=True):

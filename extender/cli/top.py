@@ -76,6 +76,8 @@ def _holders(card: CardView, node: NodeView) -> Line:
     names = [f"{pod} (held)" if pod in card.held_by else pod for pod in card.pods]
     who = some(names, _MOST_HOLDERS) or ("other namespaces" if card.used_slots else "")
     cores = f"  {card.used_cores}% cores" if card.shared and card.used_cores else ""
+    if card.mig:
+        cores = f"  {card.mig.in_words}"
     troubles = [] if card.state == "ready" else [card.state]
     troubles += [f"node {word}" for word in node.out_of_service[:1]]
     return [*((f"{each}  ", "red") for each in troubles), who, (cores, FAINT)]

@@ -1,6 +1,7 @@
 """A card, whatever its vendor and wherever it was read from."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -10,8 +11,22 @@ State = Literal["ready", "unhealthy", "cordoned", "paused", "partitioned"]
 MAX_MEMORY_MIB = 4_000_000
 MAX_CARDS = 100_000
 ALL_CORES = 100
+# On a node with more, the links between cards are not heeded.
+MAX_LINKED_CARDS = 64
 # The modes in which NVIDIA's own plugin advertises each card several times.
 MPS, TIME_SLICING = "mps", "time-slicing"
+MIG = "mig"
+
+
+class Placement(NamedTuple):
+    """A place on a MIG card where an instance of one profile may be made."""
+
+    # That of its `Instance`.
+    name: str
+    memory: int
+    cores: int
+    # A bit for each memory slice that it covers.
+    slices: int
 
 
 class Card(Struct, frozen=True, gc=False):
@@ -29,6 +44,10 @@ class Card(Struct, frozen=True, gc=False):
     mode: str = ""
     # The node's plugin picks the card itself and limits nothing, so only counting works.
     whole: bool = False
+    # For a card that is given out as MIG instances. Smaller profiles come first.
+    placements: tuple[Placement, ...] = ()
+    # How well it is connected to each of the node's cards that have links, itself included.
+    links: tuple[int, ...] = ()
 
     @property
     def time_sliced(self) -> bool:
@@ -41,6 +60,8 @@ class Card(Struct, frozen=True, gc=False):
     @property
     def container_limit(self) -> int:
         """The most MiB that one container can use."""
+        if self.placements:
+            return self.placements[-1].memory
         return self.memory // self.slots if self.under_mps else self.memory
 
 
@@ -51,10 +72,31 @@ class Share(NamedTuple):
     memory: int
     cores: int
 
+    @property
+    def instance(self) -> str:
+        return ""
+
+
+class InstanceShare(NamedTuple):
+    """One container's MIG instance."""
+
+    card: str
+    memory: int
+    cores: int
+    # The name of an `Instance`.
+    instance: str
+
+
+AnyShare = Share | InstanceShare
+
 
 # The shares of each container that has any, in start order. A pod that mixes vendors has an entry for each
 # shareable ask, which is empty where that vendor's cards are only counted or are not known.
-Assignment = tuple[tuple[Share, ...], ...]
+Assignment = tuple[tuple[AnyShare, ...], ...]
+
+
+def share_of(fields: Sequence[Any]) -> AnyShare:
+    return Share(*fields) if len(fields) == len(Share._fields) else InstanceShare(*fields)
 
 
 def short_model(model: str) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from extender.devices.asks import Ask, Asker, Terms, number, shared_ask
-from extender.devices.cards import ALL_CORES, MAX_CARDS, MAX_MEMORY_MIB, MPS, TIME_SLICING, Card
+from extender.devices.cards import ALL_CORES, MAX_CARDS, MAX_MEMORY_MIB, MIG, MPS, TIME_SLICING, Card
 from extender.model import quantity
 from extender.model.errors import InvalidInputError, quoted
 from extender.model.objects import Metadata
@@ -18,6 +18,8 @@ MEMORY_LABEL = "fastfit.dev/card-memory"
 RENAMED = "nvidia.com/gpu.shared"
 
 _AMD_SIZE_LABEL = re.compile(r"(?:beta\.)?amd\.com/gpu\.vram\.([0-9]{1,6})G")
+# In a MIG instance's model or resource: its compute slices.
+_MIG_PROFILE = re.compile(r"(?:-MIG|/mig)-([1-8])g\.")
 
 
 class Labels(NamedTuple):
@@ -46,7 +48,8 @@ class Counted(NamedTuple):
         if not advertised:
             return []
         model = node.labels.get(self.labels.model, self.resource)
-        replicas, mode = self._replicas(node, allocatable), ""
+        instance = _MIG_PROFILE.search(model)
+        replicas, mode = self._replicas(node, allocatable), MIG if instance else ""
         if replicas > 1:
             mode = MPS if node.labels.get(self.labels.strategy) == MPS else TIME_SLICING
         if advertised > MAX_CARDS:
@@ -69,9 +72,10 @@ class Counted(NamedTuple):
                     model=model,
                     # MPS gives the part of a missing replica to no other.
                     memory=memory * slots // replicas if mode == MPS else memory,
-                    cores=ALL_CORES,
+                    cores=_instance_cores(int(instance[1]), model) if instance else ALL_CORES,
                     slots=slots,
-                    state="partitioned" if "-MIG-" in model else "ready",
+                    # NVIDIA's label for a node whose instances are not all of one profile.
+                    state="unhealthy" if model.endswith("-MIG-INVALID") else "ready",
                     mode=mode,
                     whole=True,
                 )
@@ -80,7 +84,9 @@ class Counted(NamedTuple):
 
     def _replicas(self, node: Metadata, allocatable: Mapping[str, int]) -> int:
         # Where replicas have a name of their own, what keeps the plain name is not shared.
-        if self.resource != RENAMED and allocatable.get(RENAMED):
+        if self.resource != RENAMED and (
+            allocatable.get(RENAMED) or allocatable.get(f"{self.resource}.shared")
+        ):
             return 1
         return max(_number(node.labels, self.labels.replicas), 1)
 
@@ -95,6 +101,12 @@ class Counted(NamedTuple):
         if count := min(number(named, self.resource), MAX_CARDS):
             return Ask(name, position, self.resource, count, minimum=minimum, role=role, shareable=False)
         return None
+
+
+def _instance_cores(slices: int, model: str) -> int:
+    """Its part of the card in percent, rounded up as HAMi's plugin does."""
+    of = 4 if "A30" in model or "RTX" in model else 7
+    return min(-(-ALL_CORES * slices // of), ALL_CORES)
 
 
 def _number(labels: Mapping[str, str], key: str) -> int:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from extender.devices.cards import MAX_MEMORY_MIB
 from extender.model import quantity
 from extender.model.errors import InvalidInputError, quoted
-from extender.settings.gpu import GpuSettings, PolicyName
+from extender.settings.gpu import CardPolicyName, GpuSettings, PolicyName
 
 USE_MODELS = "nvidia.com/use-gputype"
 AVOID_MODELS = "nvidia.com/nouse-gputype"
@@ -45,6 +45,9 @@ class Selection(Struct, frozen=True, gc=False):
     same_numa: bool = False
     # What fastfit does not grant, and what it does instead.
     warnings: tuple[str, ...] = ()
+    # The card policies `topology-aware` and `mutex`, which combine with any other.
+    by_links: bool = False
+    mutex: bool = False
 
     @property
     def picky(self) -> bool:
@@ -66,18 +69,22 @@ def read_selection(annotations: Mapping[str, str], settings: GpuSettings) -> Sel
     def listed(key: str) -> tuple[str, ...]:
         return tuple(item for part in annotations.get(key, "").split(",") if (item := part.strip()))
 
-    def policy(key: str, default: PolicyName) -> PolicyName:
-        known = [cast(PolicyName, each) for each in listed(key) if each in get_args(PolicyName)]
-        chosen = known[0] if known else default
-        if unknown := [each for each in listed(key) if each not in known]:
-            warnings.append(f"{key}: {quoted(','.join(unknown))} is not supported; using {chosen}")
+    def policies(key: str, supported: tuple[str, ...], default: str) -> list[str]:
+        chosen = [each for each in listed(key) if each in supported] or [default]
+        if unknown := [each for each in listed(key) if each not in supported]:
+            warnings.append(f"{key}: {quoted(','.join(unknown))} is not supported; using {chosen[0]}")
         return chosen
 
+    for_node = policies(NODE_POLICY, get_args(PolicyName), settings.node_policy)
+    for_cards = policies(CARD_POLICY, get_args(CardPolicyName), settings.card_policy)
+    orders = [
+        each for each in (*for_cards, settings.card_policy, "fragmentation") if each in get_args(PolicyName)
+    ]
     if WEIGHTS in annotations:
         warnings.append(f"{WEIGHTS} is not supported, and is ignored")
     return Selection(
-        node_policy=policy(NODE_POLICY, settings.node_policy),
-        card_policy=policy(CARD_POLICY, settings.card_policy),
+        node_policy=cast(PolicyName, for_node[0]),
+        card_policy=cast(PolicyName, orders[0]),
         use_models=tuple(map(_plain, listed(USE_MODELS))),
         avoid_models=tuple(map(_plain, listed(AVOID_MODELS))),
         use_ids=frozenset(listed(USE_IDS)),
@@ -85,6 +92,8 @@ def read_selection(annotations: Mapping[str, str], settings: GpuSettings) -> Sel
         modes=listed(MODE),
         same_numa=annotations.get(NUMA_BIND) in ("1", "t", "T", "true", "True", "TRUE"),
         warnings=tuple(warnings),
+        by_links="topology-aware" in for_cards,
+        mutex="mutex" in for_cards,
     )
 
 

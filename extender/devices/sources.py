@@ -7,10 +7,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from extender.devices.asks import Ask, askers, fractions, out_of_range, split
-from extender.devices.cards import Assignment, Card, Share
+from extender.devices.cards import AnyShare, Assignment, Card
 from extender.devices.counted import COUNTED, RENAMED
 from extender.devices.hami.nvidia import HamiNvidia
 from extender.devices.source import DeviceSource, SharingSource
+from extender.devices.static_mig import static_asks, static_cards
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Metadata, PodSpec
 from extender.model.quantity import MIB
@@ -44,7 +45,6 @@ class Sources:
             self.quota_resources += (RENAMED,)
         self._all: list[DeviceSource] = [*sharing, *self.counted.values()]
         self.count_resources = (*self.sharing, *self.counted)
-        self.outside_quota = tuple(name for name in self.count_resources if name not in self.quota_resources)
         # These describe a share of a card. Nodes do not usually advertise them.
         self.share_resources = tuple(name for source in sharing for name in source.terms.share_resources)
         self.locking_resources = frozenset(source.resource for source in sharing if source.locks)
@@ -65,7 +65,10 @@ class Sources:
         return Inventory(tuple(cards), unified)
 
     def read_asks(self, spec: PodSpec, minimum: int = 0) -> tuple[Ask, ...]:
-        asks = (source.ask(asker) for asker in askers(spec, minimum) for source in self._all)
+        asks: list[Ask | None] = []
+        for asker in askers(spec, minimum):
+            asks += [source.ask(asker) for source in self._all]
+            asks += static_asks(asker)
         return tuple(filter(None, asks))
 
     def under_quota(self, asks: Sequence[Ask]) -> bool:
@@ -85,7 +88,7 @@ class Sources:
         parts = split(asks, ())
         if len(parts) == 1:
             return self.sharing[parts[0][0]].read_assignment(annotations, node)
-        found: dict[Ask, tuple[Share, ...]] = {}
+        found: dict[Ask, tuple[AnyShare, ...]] = {}
         for resource, own, _ in parts:
             written = self.sharing[resource].read_assignment(annotations, node)
             if len(written) == len(own):
@@ -100,6 +103,7 @@ class Sources:
 
     def _cards(self, node: Metadata, allocatable: Mapping[str, int], host_mib: int) -> list[Card]:
         cards = [card for source in self._all for card in source.cards(node, allocatable, host_mib)]
+        cards += static_cards(node, allocatable)
         if len({card.id for card in cards}) < len(cards):
             raise InvalidInputError("two device plugins list cards with the same id")
         return cards

@@ -4,14 +4,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from extender.devices.asks import Ask
-from extender.devices.cards import ALL_CORES, Assignment, Card, Share
+from extender.devices.cards import ALL_CORES, AnyShare, Assignment, Card
 
 
 class Use(NamedTuple):
     memory: int = 0
     cores: int = 0
     slots: int = 0
-    exclusive: bool = False
+    # What nobody else may have: 1 for a whole card, and of a MIG card a bit for each slice.
+    exclusive: int = 0
 
 
 UNUSED = Use()
@@ -37,7 +38,7 @@ def shared_use(
     return _peak(containers, inits_done)
 
 
-def _pair(asks: Sequence[Ask], assignment: Assignment) -> list[tuple[Ask, tuple[Share, ...]]] | None:
+def _pair(asks: Sequence[Ask], assignment: Assignment) -> list[tuple[Ask, tuple[AnyShare, ...]]] | None:
     """Match segments to containers. HAMi up to 2.8 wrote none for init containers."""
     skipped = len(asks) - len(assignment)
     if skipped < 0 or any(ask.role == "app" for ask in asks[:skipped]):
@@ -65,12 +66,15 @@ def _unpaired_use(
     return {card: _larger(written.get(card, UNUSED), possible.get(card, UNUSED)) for card in cards}
 
 
-def _on_cards(ask: Ask, shares: Iterable[Share], cards: Mapping[str, Card]) -> list[tuple[str, Use]]:
+def _on_cards(ask: Ask, shares: Iterable[AnyShare], cards: Mapping[str, Card]) -> list[tuple[str, Use]]:
     # To the plugin, 0 MiB means no limit.
     return [
-        (card.id, _use(card, max(memory or card.memory, ask.memory_on(card)), max(cores, ask.cores)))
-        for card_id, memory, cores in shares
-        if (card := cards.get(card_id))
+        (
+            card.id,
+            _use(card, max(each.memory or card.memory, ask.memory_on(card)), max(each.cores, ask.cores)),
+        )
+        for each in shares
+        if (card := cards.get(each.card))
     ]
 
 

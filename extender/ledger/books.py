@@ -9,7 +9,7 @@ from typing import NamedTuple
 from _fastfit.codes import Code
 from _fastfit.rules import Traits
 from _fastfit.table import Load, Table
-from extender.devices.cards import Card
+from extender.devices.cards import MAX_LINKED_CARDS, Card, Placement
 from extender.devices.usage import Use
 from extender.ledger.records import NodeRecord, PodRecord
 from extender.ledger.tally import NO_GPU, Charge, GpuTotal, Tally, charge_for, tally
@@ -66,7 +66,7 @@ class Books:
         taints = tuple((t.key, t.value, t.effect) for t in node.taints)
         traits = Traits(node.name, node.labels, taints, node.cordoned, is_leaving(node.taints))
         cards = [_card_row(card) for card in node.cards]
-        self.table.set_node(traits, node.allocatable, cards, bool(node.problem), node.unified)
+        self.table.set_node(traits, node.allocatable, cards, bool(node.problem), node.unified, _links(node))
         self.nodes[node.name] = node
         self._reprice(node.name, node)
 
@@ -175,7 +175,7 @@ def _shift_totals(totals: dict[str, GpuTotal], before: Tally, after: Tally) -> N
             totals[namespace] = total
 
 
-def _card_row(card: Card) -> tuple[str, str, str, int, int, int, int, int, int]:
+def _card_row(card: Card) -> tuple[str, str, str, int, int, int, int, int, int, tuple[Placement, ...]]:
     # Pods filter on model and mode, so the kernel numbers each pair as one model.
     model = f"{card.model}{MODE_MARK}{card.mode}"
     state = _STATE_CODES[card.state]
@@ -189,7 +189,17 @@ def _card_row(card: Card) -> tuple[str, str, str, int, int, int, int, int, int]:
         card.numa,
         state,
         _handing(card),
+        card.placements,
     )
+
+
+def _links(node: NodeRecord) -> list[list[int]]:
+    """A square over all of the node's cards, or nothing if none has links."""
+    linked = [at for at, card in enumerate(node.cards) if card.links]
+    if not linked or len(node.cards) > MAX_LINKED_CARDS:
+        return []
+    rows = [dict(zip(linked, card.links, strict=False)) for card in node.cards]
+    return [[row.get(at, 0) for at in range(len(rows))] for row in rows]
 
 
 def _handing(card: Card) -> int:

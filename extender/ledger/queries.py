@@ -5,7 +5,7 @@ from collections.abc import Callable
 from _fastfit.codes import Policy
 from _fastfit.query import Query
 from _fastfit.rules import Rules
-from extender.devices.cards import Assignment
+from extender.devices.cards import MIG, Assignment
 from extender.devices.reuse import heirs
 from extender.devices.selection import Selection
 from extender.devices.sources import device_sources
@@ -68,10 +68,16 @@ def build_query(
         same_numa=selection.same_numa,
         node_policy=Policy[selection.node_policy.upper()],
         card_policy=Policy[selection.card_policy.upper()],
+        by_links=selection.by_links,
+        mutex=selection.mutex,
+        names_mig=MIG in selection.modes,
         promised=bool(promised),
+        instances=_instances(shape, promised) if promised else (),
         memory_quota=room.memory,
         cores_quota=room.cores,
-        outside_quota=sources.outside_quota,
+        outside_quota=tuple(
+            ask.resource for ask in shape.asks if ask.resource not in sources.quota_resources
+        ),
     )
 
 
@@ -84,6 +90,13 @@ def _allowed_ids(selection: Selection, promised: Assignment) -> frozenset[str] |
         return selection.use_ids or None
     held = frozenset(share.card for shares in promised for share in shares)
     return held & selection.use_ids if selection.use_ids else held
+
+
+def _instances(shape: Shape, promised: Assignment) -> tuple[tuple[tuple[str, str], ...], ...]:
+    if not any(share.instance for shares in promised for share in shares):
+        return ()
+    given = dict(zip([ask for ask in shape.asks if ask.shareable], promised, strict=False))
+    return tuple(tuple((share.card, share.instance) for share in given.get(ask, ())) for ask in shape.asks)
 
 
 def _rules(spec: PodSpec, avoided: frozenset[tuple[str, str]]) -> Rules:

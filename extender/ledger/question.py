@@ -10,7 +10,7 @@ from _fastfit.names import Offer as Offer
 from _fastfit.query import Query
 from _fastfit.table import Load
 from _fastfit.verdicts import Verdicts as Verdicts
-from extender.devices.cards import Assignment, Share
+from extender.devices.cards import Assignment, share_of
 from extender.ledger.ledger import Ledger
 from extender.ledger.overlay import Overlay
 from extender.ledger.queries import NOWHERE, build_query
@@ -84,7 +84,7 @@ class Question:
         obeyed = {card.resource for card in self._ledger.nodes[node].cards if not card.whole}
         asks = zip(self.pod.shape.asks, cards, strict=True)
         shareable = [shares if ask.resource in obeyed else () for ask, shares in asks if ask.shareable]
-        chosen = tuple(tuple(Share(*share) for share in shares) for shares in shareable)
+        chosen = tuple(tuple(map(share_of, shares)) for shares in shareable)
         return self.pod.placed(node, chosen if any(chosen) else ())
 
     def failures(self, node: str) -> list[Reason]:

@@ -16,6 +16,7 @@ PASSING = (
     "SearchLimitReached",
     "UnifiedMemoryInsufficient",
     "ExclusiveDeviceAllocateConflict",
+    "CardMigTopologyInfeasible",
     "CardInsufficientCore",
     "CardInsufficientMemory",
     "CardTimeSlicingExhausted",
@@ -55,7 +56,11 @@ _FIXED = {
         "ReservedAntiAffinity", "node(s) are reserved for a pod that anti-affinity keeps apart from this one"
     ),
     Code.PORTS: Reason("NodePorts", "node(s) didn't have free ports for the requested pod ports", True),
-    Code.CARD_PARTITIONED: _cards("CardInMigMode", "fastfit does not place pods on MIG cards"),
+    Code.CARD_PARTITIONED: _cards(
+        "CardInMigMode", "the MIG card lists no profiles; that needs HAMi's device plugin 2.10 or later"
+    ),
+    Code.MIG_NOT_WHOLE: _cards("CardInMigMode", "the pod asks for whole cards, and these are in MIG mode"),
+    Code.MIG_PLACEMENT: _cards("CardMigTopologyInfeasible", "no free MIG placement is large enough"),
     Code.CARD_UNHEALTHY: _cards("CardNotHealth", "GPU is unhealthy"),
     Code.CARD_CORDONED: _cards("CardCordoned", "GPU is cordoned"),
     Code.CARD_PAUSED: _cards("DevicePluginDown", "the device plugin did not answer for the last pod"),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from extender.devices.asks import peak_count, split
 from extender.devices.cards import Card
+from extender.devices.instances import use_with_instances
 from extender.devices.usage import Use, shared_use
 from extender.ledger.records import NodeRecord, PodRecord
 from extender.model.quantity import MIB
@@ -29,8 +30,8 @@ class Charge(NamedTuple):
 class Tally(NamedTuple):
     requested: dict[str, int]
     ports: tuple[HostPort, ...]
-    # By card id: MiB, cores, slots, and whether someone has it exclusively.
-    cards: dict[str, tuple[int, int, int, bool]]
+    # By card id: MiB, cores, slots, and what is held exclusively, as in a Use.
+    cards: dict[str, tuple[int, int, int, int]]
     # What counts against each namespace's GPU quota.
     namespaces: dict[str, GpuTotal]
 
@@ -44,7 +45,8 @@ def charge_for(pod: PodRecord, node: NodeRecord | None) -> Charge:
     uses: dict[str, Use] = {}
     for resource, asks, assignment in split(pod.shape.asks, pod.cards):
         if cards := {card.id: card for card in node.cards if card.resource == resource and not card.whole}:
-            uses |= shared_use(asks, assignment, pod.inits_done, cards)
+            use = use_with_instances if any(card.placements for card in cards.values()) else shared_use
+            uses |= use(asks, assignment, pod.inits_done, cards)
     return Charge(pod, tuple(uses.items()))
 
 
@@ -65,12 +67,12 @@ def tally(node: NodeRecord, charges: Mapping[str, Charge], quota_resources: tupl
         ports += shape.ports
         for resource, amount in shape.requests.items():
             requested[resource] = requested.get(resource, 0) + amount
-    cards: dict[str, tuple[int, int, int, bool]] = {}
+    cards: dict[str, tuple[int, int, int, int]] = {}
     by_owner: dict[str, list[Use]] = {}
     under_quota = {card.id for card in node.cards if card.resource in quota_resources}
     for owner, card, use in card_users(node, charges):
         was = cards.get(card)
-        cards[card] = (was[0] + use[0], was[1] + use[1], was[2] + use[2], was[3] or use[3]) if was else use
+        cards[card] = (was[0] + use[0], was[1] + use[1], was[2] + use[2], was[3] | use[3]) if was else use
         if card in under_quota:
             by_owner.setdefault(owner, []).append(use)
     namespaces: dict[str, GpuTotal] = {}

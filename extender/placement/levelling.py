@@ -23,6 +23,8 @@ def assign_level(statement: Statement, pod: PodRecord, node: str) -> PodRecord |
     usual = statement.assign(pod, node)
     if not isinstance(usual, PodRecord) or not usual.cards:
         return usual
+    if usual.cards[0][0].instance:
+        return usual  # A container may repeat a MIG card, so there is nothing to level.
     [ask], allowed = pod.shape.asks, pod.shape.selection.use_ids
     one = structs.replace(pod, shape=replace(pod.shape, asks=(structs.replace(ask, count=1),)))
     used, chosen = statement.tally(node), list[str]()

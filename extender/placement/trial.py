@@ -8,6 +8,7 @@ from itertools import chain, combinations, islice
 from typing import NamedTuple
 
 from extender.cluster.pacing import Pacer
+from extender.devices.cards import Placement
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import make_offer
 from extender.ledger.quotas import NO_LIMIT
@@ -60,6 +61,7 @@ class _CardSize(NamedTuple):
     # Into how many equal parts a card that is only counted is divided.
     parts: int
     whole: bool
+    placements: tuple[Placement, ...]
 
 
 class _Placement(NamedTuple):
@@ -193,14 +195,16 @@ class Trial:
         """Whether the quota that it uses depends on the card that it gets."""
         for ask in pod.shape.asks:
             sizes = [each for each in self._card_sizes if each.resource == ask.resource]
-            if len(sizes) > 1 and (not ask.memory or any(each.whole for each in sizes)):
+            if len(sizes) > 1 and (not ask.memory or any(each.whole or each.placements for each in sizes)):
                 return True
         return False
 
     @cached_property
     def _card_sizes(self) -> set[_CardSize]:
         return {
-            _CardSize(card.resource, card.memory, card.slots if card.whole else 0, card.whole)
+            _CardSize(
+                card.resource, card.memory, card.slots if card.whole else 0, card.whole, card.placements
+            )
             for node in self._ledger.nodes.values()
             for card in node.cards
         }

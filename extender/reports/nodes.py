@@ -1,17 +1,40 @@
 """Nodes and cards as users see them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
+from extender.devices.cards import Card
+from extender.devices.instances import instance_named
+from extender.devices.usage import Use
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import NodeRecord
-from extender.ledger.tally import card_users
+from extender.ledger.tally import Charge, card_users
 from extender.model.autoscalers import LEAVING_TAINTS, is_leaving
 from extender.model.quantity import spell_count
 from extender.placement.probes import TROUBLE_TAINTS
 
 _UUID_LENGTH, _ID_START = 40, 12
+
+
+class InstanceView(Struct, frozen=True, rename="camel"):
+    """A MIG instance, on `size` of its card's memory slices."""
+
+    profile: str
+    start: int
+    size: int
+
+
+class MigView(Struct, frozen=True, rename="camel"):
+    # Holds included, by their first slice.
+    instances: list[InstanceView]
+    # Those of which one more instance would fit, smallest first.
+    free_profiles: list[str]
+
+    @property
+    def in_words(self) -> str:
+        made = " ".join(each.profile for each in self.instances) or "no instances"
+        return f"MIG: {made}; " + (f"room for {self.free_profiles[-1]}" if self.free_profiles else "full")
 
 
 class CardView(Struct, frozen=True, rename="camel"):
@@ -29,6 +52,8 @@ class CardView(Struct, frozen=True, rename="camel"):
     state: str
     # False where the node only counts its cards. Which pod has which is then a guess.
     shared: bool
+    # For a card that is divided into MIG instances on demand.
+    mig: MigView | UnsetType = UNSET
 
 
 class NodeView(Struct, frozen=True, rename="camel"):
@@ -72,6 +97,16 @@ def short_ids(ids: Sequence[str]) -> list[str]:
     return [f"{each[:_ID_START]}..." if len(each) >= _UUID_LENGTH else each for each in ids]
 
 
+def view_mig(card: Card, use: Use, charges: Mapping[str, Charge]) -> MigView:
+    shares = (share for charge in charges.values() for each in charge.pod.cards for share in each)
+    made = filter(None, {instance_named(share.instance) for share in shares if share.card == card.id})
+    free = (instance_named(each.name) for each in card.placements if not each.slices & use.exclusive)
+    return MigView(
+        [InstanceView(*each) for each in sorted(made, key=lambda each: (each.start, each))],
+        list(dict.fromkeys(each.profile for each in free if each)),
+    )
+
+
 def view_node(ledger: Ledger, name: str) -> NodeView:
     """Used figures include holds."""
     node, tally = ledger.nodes[name], ledger.tally(name)
@@ -95,6 +130,7 @@ def view_node(ledger: Ledger, name: str) -> NodeView:
                 used_slots=use.slots,
                 state=card.state,
                 shared=not card.whole,
+                mig=view_mig(card, use, charges) if card.placements else UNSET,
             )
         )
     requested = {resource: tally.requested.get(resource, 0) for resource in node.allocatable}

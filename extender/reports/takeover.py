@@ -9,6 +9,7 @@ from extender.cluster import kinds
 from extender.cluster.kinds import Kind
 from extender.devices.asks import split
 from extender.devices.hami import unsupported
+from extender.devices.hami.links import read_links
 from extender.ledger.dra import DRA_LABEL, unadvertised_cards
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord, read_pod
@@ -170,7 +171,12 @@ class _Survey:
         if record.problem:
             yield Finding(subject, "CardsUnreadable", f"it will take no GPU pods: {record.problem}", True)
         if count := [card.state for card in record.cards].count("partitioned"):
-            yield Finding(subject, "MIG", f"{count} of its cards are in MIG mode, and will be left out", True)
+            message = f"{count} of its cards are in MIG mode under a plugin before 2.10, and will be left out"
+            yield Finding(subject, "MIG", message, True)
+        try:
+            read_links(node.metadata.annotations, [card.id for card in record.cards])
+        except InvalidInputError as error:
+            yield Finding(subject, "LinksUnreadable", f"its cards will count as unconnected: {error}", False)
         for resource, source in self._sources.sharing.items():
             whole = any(card.whole and card.resource == resource for card in record.cards)
             if whole and source.registration in node.metadata.annotations:
@@ -199,7 +205,9 @@ class _Survey:
         given = {share.card for shares in record.cards for share in shares}
         usable = [card for card in node.cards if card.id in given] or node.cards
         if usable and all(card.state == "partitioned" for card in usable):
-            message = "it runs on MIG cards, and its next pods will go to other cards or wait"
+            message = (
+                "it runs on an older plugin's MIG cards, and its next pods will go to other cards or wait"
+            )
             yield Finding(subject, "MIG", message, True)
             return
         shared = {card.resource for card in node.cards if not card.whole}
@@ -221,10 +229,7 @@ class _Survey:
         shape = record.shape
         known = (*self._sources.count_resources, *self._sources.share_resources)
         for resource, amount in shape.requests.items():
-            if amount and unsupported.MIG_RESOURCE.match(resource):
-                message = f"it asks for {resource}, and fastfit assigns no MIG devices"
-                yield Finding(subject, "MIG", message, True)
-            elif amount and resource not in known and unsupported.SHARED_RESOURCE.match(resource):
+            if amount and resource not in known and unsupported.SHARED_RESOURCE.match(resource):
                 message = f"it asks for {resource}, which fastfit does not share"
                 yield Finding(subject, "OtherVendor", message, True)
         if pod.spec.resource_claims:
@@ -232,8 +237,6 @@ class _Survey:
             yield Finding(subject, "DRA", message, True)
         if not shape.asks:
             return
-        if set(shape.selection.modes) == {"mig"}:
-            yield Finding(subject, "MIG", "it accepts only cards in MIG mode, so it will stay Pending", True)
         for warning in shape.selection.warnings:
             yield Finding(subject, "UnsupportedPolicy", warning, False)
         if record.scheduler not in self._routed:

@@ -14,6 +14,8 @@ ResourceName = Annotated[
     ),
 ]
 PolicyName = Literal["fragmentation", "binpack", "spread", "bestfit"]
+# The last two narrow the choice of cards, and leave the rest to one of the others.
+CardPolicyName = Literal[PolicyName, "topology-aware", "mutex"]
 
 
 class ResourceNames(Section, frozen=True):
@@ -36,4 +38,4 @@ class GpuSettings(Section, frozen=True):
     # The plugin's enablegetpreferredallocation is on, so the kubelet decides some containers' cards.
     preferred_allocation: bool = False
     node_policy: PolicyName = "fragmentation"
-    card_policy: PolicyName = "fragmentation"
+    card_policy: CardPolicyName = "fragmentation"

@@ -124,7 +124,7 @@ spec:
                                   items: {type: object, x-kubernetes-preserve-unknown-fields: true}
                                 cards:
                                   type: array
-                                  description: For each container, its shares as [card, MiB, cores].
+                                  description: For each container, its shares as [card, MiB, cores], and then any MIG instance.
                                   items:
                                     type: array
                                     items:

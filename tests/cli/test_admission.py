@@ -51,7 +51,8 @@ def test_a_snapshot_without_classes_gives_no_guarantee():
 
 
 def test_a_policy_that_is_not_supported_gets_its_warning():
-    assert any("is not supported" in each for each in admit("idle-card-only.yaml")["warnings"])
+    assert any("is not supported" in each for each in admit("numa-policy.yaml")["warnings"])
+    assert not any("is not supported" in each for each in admit("idle-card-only.yaml")["warnings"])
 
 
 def test_no_pods_are_no_copies():

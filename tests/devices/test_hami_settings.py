@@ -52,10 +52,10 @@ def test_hamis_default_policies_are_written_out(source):
 
 
 def test_what_does_not_carry_over_is_noted():
-    scheduler = deployment("--node-scheduler-policy=binpack", "--gpu-scheduler-policy=topology-aware")
+    scheduler = deployment("--node-scheduler-policy=binpack", "--gpu-scheduler-policy=numa")
     count, policy = import_settings([{"nvidia": NVIDIA | {"defaultGPUNum": 0}}, scheduler]).notes
     assert "defaultGPUNum is 0" in count
-    assert "'topology-aware' is not supported, so gpu.cardPolicy is spread" in policy
+    assert "'numa' is not supported, so gpu.cardPolicy is spread" in policy
 
 
 @pytest.mark.parametrize(

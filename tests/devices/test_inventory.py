@@ -54,7 +54,10 @@ def test_a_corrupt_node_takes_no_gpu_pods_and_stops_no_other(text):
         (node("n", [card("a")], annotations={"hami.io/device-cordon": "x, a"}), "CardCordoned"),
         (node("n", [card("a", mode="mig")]), "MIG"),
         (node("n", [card("a")], allocatable={GPU: "0"}), "Insufficient nvidia.com/gpu"),
-        (node("n", labels={"nvidia.com/gpu.product": "A100-MIG-1g.5gb"}, allocatable={GPU: "7"}), "MIG"),
+        (
+            node("n", labels={"nvidia.com/gpu.product": "A100-MIG-INVALID"}, allocatable={GPU: "7"}),
+            "unhealthy",
+        ),
         (node("n", annotations={"hami.io/node-handshake": "Reported"}, allocatable={GPU: "10"}), "but no"),
     ],
 )

@@ -131,10 +131,10 @@ def test_explain_names_the_cap_of_a_replica(command, resource):
     assert "set nvidia.com/gpumem to 10240" in out
 
 
-def test_admit_names_mig_on_an_idle_node(command):
+def test_admit_counts_static_mig_instances(command):
     mig = replicated("none", 1, 4864, cards=7, product="NVIDIA-A100-PCIE-40GB-MIG-1g.5gb")
     code, out = command("admit", mig, workload("plain", gpus=1))
-    assert (code, "CardInMigMode" in out, "Pressure" in out) == (1, True, False), out
+    assert (code, "6 more copies would fit" in out) == (0, True), out
 
 
 def test_top_shows_renamed_replicas_as_one_card(command):

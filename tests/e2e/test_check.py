@@ -8,7 +8,7 @@ import pytest
 from extender.cli.main import main
 from tests.e2e.builders import node, pod
 
-SLICED = pod("sliced", limits={"nvidia.com/mig-1g.10gb": 1})
+SLICED = pod("sliced", limits={"aliyun.com/gpu-mem": 1})
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def test_a_live_cluster_is_only_read(api, start, check):
     spec = {"schedule": "0 0 * * *", "jobTemplate": {"spec": nightly}}
     api.create({"kind": "CronJob", "metadata": {"name": "nightly"}, "spec": spec})
     code, out, _ = check("--kubeconfig", proxy.kubeconfig)
-    assert (code, "CronJob default/nightly: MIG" in out) == (1, True)
+    assert (code, "CronJob default/nightly: OtherVendor" in out) == (1, True)
     assert all(line.startswith("GET ") for line in proxy.requests)
     proxy.fail("/pods", 403)
     assert check("--kubeconfig", proxy.kubeconfig) == (

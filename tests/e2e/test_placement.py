@@ -208,10 +208,10 @@ def test_the_tightest_gpu_quota_holds_in_a_burst(stack, plugin):
 
 def test_an_unsupported_policy_gets_a_warning_and_the_default(stack, plugin):
     stack.add(node("n1", [16384]))
-    run(stack, plugin, pod("p", 1024, annotations={"hami.io/gpu-scheduler-policy": "topology-aware"}))
+    run(stack, plugin, pod("p", 1024, annotations={"hami.io/gpu-scheduler-policy": "numa"}))
     (event,) = wait_until(lambda: events(stack, "UnsupportedPolicy"), "the warning")
     assert (event["type"], event["involvedObject"]["name"]) == ("Warning", "p")
-    assert f"'topology-aware' is not supported; using {Settings().gpu.card_policy}" in event["message"]
+    assert f"'numa' is not supported; using {Settings().gpu.card_policy}" in event["message"]
 
 
 def test_time_sliced_cards_come_with_a_warning_and_no_annotations(stack, plugin):

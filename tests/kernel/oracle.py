@@ -19,11 +19,12 @@ SHARE_RESOURCES = {f"nvidia.com/{name}" for name in ("gpumem", "gpumem-percentag
 
 class Wanted:
     def __init__(self, manifest, quota=(None, None)):
-        """`quota` is the MiB and cores that its namespace has left. Only counted cards heed it here."""
+        """`quota` is the MiB and cores that its namespace has left. Shares do not heed it here."""
         self.quota = quota
         pod = convert(manifest, Pod, "pod")
         self.spec = manifest["spec"]
         self.annotations = manifest["metadata"].get("annotations", {})
+        self.mutex = "mutex" in self.annotations.get("hami.io/gpu-scheduler-policy", "")
         self.requests = effective_request(pod) | {"pods": 1}
         self.ports = host_ports(pod.spec)
         self.asks = device_sources(GpuSettings()).read_asks(pod.spec)
@@ -39,6 +40,8 @@ class Machine:
         self.ports = []
         # By card id, the (MiB, cores) of each container on it.
         self.users = {card["id"]: [] for card in self.cards}
+        # By card id, the memory slices that MIG instances cover.
+        self.slices = {card["id"]: set() for card in self.cards}
 
     def run(self, manifest):
         """Its annotation must be truthful, and it must have no init containers with cards."""
@@ -48,6 +51,8 @@ class Machine:
         written = wanted.annotations.get("hami.io/vgpu-devices-allocated", "")
         for card, memory, cores in re.findall(r"([^,:;]+),NVIDIA,(\d+),(\d+)", written):
             self.users[card].append((int(memory), int(cores)))
+        for entry in json.loads(wanted.annotations.get("hami.io/vgpu-mig-allocations", "[]")):
+            self.slices[entry["gpuUUID"]] |= slices_of(entry["placement"])
 
 
 def build(nodes, pods):
@@ -82,6 +87,8 @@ def why_not(machine, wanted):
             return "resources"
     if wanted.asks and not machine.cards:
         return None if counted_cards_serve(machine, wanted) else "cards"
+    if wanted.asks and any(instances_are_sound(machine, wanted, each) for each in layouts(machine, wanted)):
+        return None
     if wanted.asks and not any(is_sound(machine, wanted, choice) for choice in choices(machine, wanted)):
         return "cards"
     return None
@@ -144,7 +151,9 @@ def counted_cards_serve(machine, wanted):
 
 def choices(machine, wanted):
     """Every way to give each container its number of distinct cards, among those that the pod may use."""
-    cards = [card for card in machine.cards if is_allowed(card, wanted.annotations)]
+    cards = [
+        card for card in machine.cards if is_allowed(card, wanted.annotations) and card.get("mode") != "mig"
+    ]
     return itertools.product(*(itertools.combinations(cards, ask.count) for ask in wanted.asks))
 
 
@@ -152,7 +161,7 @@ def is_allowed(card, annotations):
     use, avoid = annotations.get("nvidia.com/use-gputype"), annotations.get("nvidia.com/nouse-gpuuuid", "")
     return (
         card.get("health", False)
-        and card.get("mode") != "mig"
+        and card.get("mode", "hami-core") in annotations.get("nvidia.com/vgpu-mode", "hami-core,mig")
         and (not use or use.upper() in card["type"].upper())
         and card["id"] not in avoid.split(",")
     )
@@ -170,7 +179,7 @@ def is_sound(machine, wanted, choice):
         for card in cards:
             share = ask.memory or max(card["devmem"] * ask.percent // 100, 1), ask.cores
             others, own = machine.users[card["id"]], running.setdefault(card["id"], [])
-            if not has_room(card, others, [*own, share]):
+            if not has_room(card, others, [*own, share]) or (wanted.mutex and (others or own)):
                 return False
             if ask.lasting:
                 own.append(share)
@@ -186,3 +195,62 @@ def has_room(card, others, own):
         and sum(cores for _, cores in everyone) <= card["devcore"]
         and sum(cores for _, cores in others) < card["devcore"]
     )
+
+
+def slices_of(placement):
+    return set(range(placement["start"], placement["start"] + placement["size"]))
+
+
+def layouts(machine, wanted):
+    """Every way to give each container its number of MIG instances, each a card, profile and placement."""
+    return itertools.product(
+        *(itertools.combinations(instances_for(machine, wanted, ask), ask.count) for ask in wanted.asks)
+    )
+
+
+def instances_for(machine, wanted, ask):
+    if (
+        ask.percent == 100
+        and ask.count > 1
+        and "mig" not in wanted.annotations.get("nvidia.com/vgpu-mode", "")
+    ):
+        return []
+    return [
+        (card, profile, placement)
+        for card in machine.cards
+        if card.get("mode") == "mig" and is_allowed(card, wanted.annotations)
+        for profile in card.get("migProfiles", [])
+        if profile["core"] == 100 or 100 not in (ask.percent, ask.cores)
+        if ask.percent == 100 or profile["memoryMB"] >= (ask.memory or card["devmem"] * ask.percent // 100)
+        for placement in profile["placements"]
+        if not slices_of(placement) & machine.slices[card["id"]]
+    ]
+
+
+def instances_are_sound(machine, wanted, layout):
+    """All of a pod's instances exist at once, those of init containers too."""
+    taken = {card: set(slices) for card, slices in machine.slices.items()}
+    users = Counter({card: len(each) for card, each in machine.users.items()})
+    for instances in layout:
+        cards = [card for card, _, _ in instances]
+        if (
+            wanted.annotations.get("nvidia.com/numa-bind")
+            and len({card.get("numa", 0) for card in cards}) > 1
+        ):
+            return False
+        if wanted.mutex and any(taken[card["id"]] for card in cards):
+            return False
+        for card, _, placement in instances:
+            users[card["id"]] += 1
+            if slices_of(placement) & taken[card["id"]] or users[card["id"]] > card["count"]:
+                return False
+            taken[card["id"]] |= slices_of(placement)
+    profiles = [profile for instances in layout for _, profile, _ in instances]
+    totals = sum(each["memoryMB"] for each in profiles), sum(each["core"] for each in profiles)
+    return all(most is None or total <= most for total, most in zip(totals, wanted.quota, strict=True))
+
+
+def link_score(scores, cards):
+    """`scores` is the node's annotation, decoded."""
+    by_card = {each["uuid"]: each["score"] for each in scores}
+    return sum(by_card[one].get(other, 0) for one, other in itertools.combinations(cards, 2))

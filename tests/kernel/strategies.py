@@ -2,6 +2,7 @@
 
 from hypothesis import strategies as st
 
+from tests import mig
 from tests.manifests import card, container, node, pod
 
 NAMES = ["n0", "n1", "n2"]
@@ -106,7 +107,9 @@ def gpu_clusters(draw, names=NAMES[:2]):
     nodes, pods = [], []
     for name in names:
         own = [card(f"{name}-{n}", index=n, **each) for n, each in enumerate(draw(few(cards, 4, 1)))]
-        nodes.append(node(name, own, allocatable={"nvidia.com/gpu": "100"}))
+        scores = draw(st.none() | st.lists(some([10, 40, 240]), min_size=6, max_size=6))
+        links = mig.links([each["id"] for each in own], scores) if scores else {}
+        nodes.append(node(name, own, annotations=links, allocatable={"nvidia.com/gpu": "100"}))
         for n in range(draw(st.integers(0, 3))):
             held, mib, cores = draw(some(own))["id"], draw(st.integers(1, 6)), draw(some([0, 0, 50, 100]))
             written = f"{held},NVIDIA,{mib},{cores}:;"
@@ -119,7 +122,7 @@ selection = st.just({}) | optional(
         "nvidia.com/use-gputype": st.just("a10"),
         "nvidia.com/nouse-gpuuuid": some(["n0-0", "n0-1,n1-0"]),
         "nvidia.com/numa-bind": st.just("true"),
-        "hami.io/gpu-scheduler-policy": some(["binpack", "spread", "bestfit"]),
+        "hami.io/gpu-scheduler-policy": some(["binpack", "spread", "bestfit", "mutex", "topology-aware"]),
     }
 )
 gpu_pods = st.builds(
@@ -128,3 +131,43 @@ gpu_pods = st.builds(
     st.just([]) | few(gpu_containers(sidecar=st.booleans())),
     selection,
 )
+
+allowlists = some([mig.A100, mig.A100, mig.A100_ALL, mig.A30, mig.A100[1:3]])
+
+
+@st.composite
+def mig_clusters(draw):
+    """Instances lie anywhere, as departures leave them. Now and then a card is not in MIG mode."""
+    nodes, pods = [], []
+    for name in NAMES[:2]:
+        own = []
+        for n in range(draw(st.integers(1, 2))):
+            more = {"index": n, "numa": draw(some([0, 1])), "health": draw(some([True] * 7 + [False]))}
+            own.append(mig.mig_card(f"{name}-{n}", draw(allowlists), **more))
+            own[-1]["count"] = draw(some([7, 7, 7, 2]))
+            places = [(each, at) for each in own[-1]["migProfiles"] for at in each["placements"]]
+            taken = set()
+            for profile, at in draw(few(some(places), 3)):
+                slices = set(range(at["start"], at["start"] + at["size"]))
+                if not slices & taken:
+                    taken |= slices
+                    pods.append(mig.running(f"p{len(pods)}", name, own[-1], profile["name"], at["start"]))
+        own += draw(some([[], [], [], [card(f"{name}-plain", 10240, index=9)]]))
+        nodes.append(node(name, own, allocatable={"nvidia.com/gpu": "100"}))
+    return nodes, pods
+
+
+def mig_containers(counts, **more):
+    size = st.fixed_dictionaries({"mib": some([1000, 4864, 4865, 9000, 12000, 19968, 20000, 40960])})
+    size |= some([{"mib": 4000}, {"mib": 9000}, {}, {"percent": 25}, {"mib": 4000, "cores": 100}])
+    return st.builds(lambda size, **rest: container(**size, **rest), size, gpu=some(counts), **more)
+
+
+mig_pods = st.builds(
+    lambda apps, inits, annotations, mode: pod("new", *apps, inits=inits, annotations=annotations | mode),
+    few(mig_containers([1, 1, 2]), 2, 1),
+    st.just([]) | few(mig_containers([1], sidecar=st.booleans()), 1),
+    selection,
+    optional(**{"nvidia.com/vgpu-mode": some(["mig", "mig", "hami-core"])}),
+)
+mig_quotas = st.just((None, None)) | st.tuples(some([None, 9728, 15000, 30000]), some([None, 30, 60]))

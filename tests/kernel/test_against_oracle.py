@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from extender import Fastfit
 from extender.ledger.question import Question, make_offer
 from extender.ledger.records import PodRecord
+from tests import mig
 from tests.kernel import oracle, strategies
 from tests.manifests import GPU, card, container, node, pod, quota, record, runtime_with
 
@@ -20,11 +21,12 @@ KINDS = {
 }
 
 
-def compare(nodes, pods, new):
+def compare(nodes, pods, new, limits=(None, None)):
     """The scan, the single-node check and the model agree, and what is assigned is sound."""
-    ledger = runtime_with(*nodes, *pods).core.ledger
+    hard = {key: most for key, most in zip(("gpumem", "gpucores"), limits, strict=True) if most}
+    ledger = runtime_with(*nodes, *pods, quota("q", **hard)).core.ledger
     question = Question(ledger, record(ledger, new))
-    machines, wanted = oracle.build(nodes, pods), oracle.Wanted(new)
+    machines, wanted = oracle.build(nodes, pods), oracle.Wanted(new, limits)
     failed = question.scan(make_offer(ledger)).failed()
     assert question.scan(make_offer(ledger), scored=True).failed() == failed
     for name, machine in machines.items():
@@ -35,6 +37,10 @@ def compare(nodes, pods, new):
                 None,
                 [],
             )
+            if assigned.cards and assigned.cards[0][0].instance:
+                assert oracle.instances_are_sound(machine, wanted, layout_of(machine, wanted, assigned))
+                assert question.assign(name, assigned.cards) == assigned
+                continue
             by_id = {each["id"]: each for each in machine.cards}
             choice = tuple(tuple(by_id[share.card] for share in shares) for shares in assigned.cards)
             assert not wanted.asks or choice in oracle.choices(machine, wanted)
@@ -44,6 +50,23 @@ def compare(nodes, pods, new):
             assert KINDS.get(assigned.name, "cards") == oracle.why_not(machine, wanted)
             assert assigned.name != "SearchLimitReached"
     return len(machines) - len(failed)
+
+
+def layout_of(machine, wanted, assigned):
+    """Raise KeyError for an instance that the model does not allow its container."""
+    layout = []
+    for ask, shares in zip(wanted.asks, assigned.cards, strict=True):
+        allowed = {
+            (card["id"], each["memoryMB"], each["core"], f"{each['name']}@{at['start']}+{at['size']}"): (
+                card,
+                each,
+                at,
+            )
+            for card, each, at in oracle.instances_for(machine, wanted, ask)
+        }
+        assert len(shares) == ask.count
+        layout.append([allowed[share] for share in shares])
+    return layout
 
 
 @settings(max_examples=250)
@@ -56,6 +79,28 @@ def test_node_predicates_agree(cluster, new):
 @given(strategies.gpu_clusters(), strategies.gpu_pods)
 def test_cards_agree(cluster, new):
     compare(*cluster, new)
+
+
+@settings(max_examples=250)
+@given(strategies.mig_clusters(), strategies.mig_pods, strategies.mig_quotas)
+def test_mig_cards_agree(cluster, new, limits):
+    nodes, pods = cluster
+    plain = any("-plain" in str(each) for each in nodes)
+    # The model has no quota on shares.
+    compare(nodes, pods, new, (None, None) if plain else limits)
+
+
+def test_tight_mig_layouts_agree():
+    """The instances nearly fill the free slices, so HAMi's order of placements often fails."""
+    rng, fitting, rounds = random.Random(4), 0, 150
+    for _ in range(rounds):
+        cards = [mig.mig_card(f"g{n}", index=n, numa=rng.randrange(2)) for n in range(2)]
+        pods = [mig.running(f"p{n}", "n", each, "1g.5gb", rng.randrange(7)) for n, each in enumerate(cards)]
+        apps = [container(rng.choice([9000, 9000, 19000]), gpu=rng.choice([1, 1, 2])) for _ in range(3)]
+        selection = {"hami.io/gpu-scheduler-policy": rng.choice(["binpack", "spread", "topology-aware", ""])}
+        selection |= {"nvidia.com/numa-bind": "true"} if rng.random() < 0.3 else {}
+        fitting += compare([node("n", cards)], pods, pod("new", *apps, annotations=selection))
+    assert rounds / 4 < fitting < rounds * 3 / 4
 
 
 def test_tight_packings_agree():

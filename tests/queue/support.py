@@ -46,6 +46,9 @@ class World:
         record = self.record(name, namespace)
         return self.core.scheduler.place(record, make_offer(self.ledger, nodes)).nodes()
 
+    def bind(self, name, node, namespace="default"):
+        asyncio.run(self.core.binder.bind(namespace, name, self.record(name, namespace).uid, node))
+
     def turn_away(self, *pods, nodes=None):
         for each in pods:
             self.put(each | {"status": TURNED_AWAY})

@@ -37,15 +37,15 @@ def test_a_plain_hami_cluster_has_nothing_to_report():
 @pytest.mark.parametrize(
     ("options", "reason", "blocking"),
     [
-        ({"limits": {"nvidia.com/mig-1g.10gb": 1}}, "MIG", True),
-        ({"gpus": 1, "annotations": {"nvidia.com/vgpu-mode": "mig"}}, "MIG", True),
+        ({"limits": {"nvidia.com/mig-1g.10gb": 1}}, "NeverFits", True),
+        ({"gpus": 1, "annotations": {"nvidia.com/vgpu-mode": "mig"}}, "NeverFits", True),
         ({"resourceClaims": [{"name": "gpu"}]}, "DRA", True),
         ({"limits": {"huawei.com/Ascend910B": 1}}, "OtherVendor", True),
         ({"limits": {"amd.com/gpu": 1, "amd.com/gpumem": 1024}}, "OtherVendor", True),
         ({"initContainers": [container("load", limits={"cambricon.com/vmlu": 1})]}, "OtherVendor", True),
         ({"limits": {GPU: 1, GPU_MEMORY: "16Gi"}}, "InvalidRequest", True),
         ({"cpu": "lots"}, "Unreadable", True),
-        ({"gpus": 1, "annotations": {"hami.io/gpu-scheduler-policy": "mutex"}}, "UnsupportedPolicy", False),
+        ({"gpus": 1, "annotations": {"hami.io/gpu-scheduler-policy": "numa"}}, "UnsupportedPolicy", False),
         ({"gpus": 1, "schedulerName": "volcano"}, "OtherScheduler", False),
     ],
 )

@@ -53,13 +53,13 @@ def test_explain_refuses_what_makes_no_sense(body, named):
 
 
 def test_the_webhook_patches_only_what_changes_and_warns():
-    annotations = {TO_ALLOCATE: ";", "hami.io/gpu-scheduler-policy": "topology-aware"}
+    annotations = {TO_ALLOCATE: ";", "hami.io/gpu-scheduler-policy": "numa"}
     answer = review(World(), pod("p", 100, schedulerName="default-scheduler", annotations=annotations))
     assert answer["patch"] == [
         {"op": "remove", "path": "/metadata/annotations/hami.io~1vgpu-devices-to-allocate"},
         {"op": "replace", "path": "/spec/schedulerName", "value": "fastfit"},
     ]
-    assert "topology-aware" in answer["warnings"][0]
+    assert "numa" in answer["warnings"][0]
 
 
 def test_a_claimant_routes_a_pod_without_gpus():

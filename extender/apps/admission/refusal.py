@@ -11,6 +11,7 @@ from extender.apps.admission.checks import Shortage, show, use_of
 from extender.apps.admission.holders import Holder, advise, find_holders
 from extender.apps.messages import Failure
 from extender.devices.asks import Ask
+from extender.devices.instances import most_free
 from extender.devices.selection import read_selection
 from extender.ledger.records import PodRecord
 from extender.model.objects import PodSpec
@@ -136,7 +137,7 @@ class Refusal:
             if record := self._ledger.nodes.get(name):
                 cards = [card for card in record.cards if card.resource == resource and card.state == "ready"]
                 tally = statement.tally(name)
-                most = max([most, *(min(c.container_limit, c.memory - tally.use(c).memory) for c in cards)])
+                most = max([most, *(most_free(card, tally.use(card)) for card in cards)])
                 if any(card.container_limit >= need for card in cards):
                     large.append(name)
         return most, large

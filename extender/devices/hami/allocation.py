@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 
 from extender.devices.asks import Ask
-from extender.devices.cards import Assignment, Share
+from extender.devices.cards import AnyShare, Assignment, Share
+from extender.devices.hami import mig
 from extender.devices.lock import BIND_PHASE
 from extender.model.sharing import shared
 
@@ -16,7 +17,7 @@ BIND_TIME = "hami.io/bind-time"
 KEYS = (TO_ALLOCATE, ALLOCATED, NODE, TIME, BIND_PHASE, BIND_TIME)
 
 _MAX_LABEL = 63
-# A MIG slice is written as its card's id and a part in brackets.
+# Up to HAMi 2.9, a MIG slice is written as its card's id and a part in brackets.
 _SHARE = re.compile(r"([^,\[]*)(?:\[[^,]*\])?,[^,]*,([0-9]{1,10}),([0-9]{1,10})(?:,.*)?")
 
 
@@ -34,6 +35,8 @@ def read_assignment(annotations: Mapping[str, str], node: str) -> Assignment:
                 shares.append(Share(shared(match[1]), int(match[2]), int(match[3])))
         if shares:
             containers.append(tuple(shares))
+    if containers and annotations.get(mig.ALLOCATIONS):
+        return mig.with_instances(tuple(containers), annotations[mig.ALLOCATIONS])
     return tuple(containers)
 
 
@@ -52,6 +55,7 @@ def write_assignment(
         TIME: seconds,
         BIND_PHASE: "allocating",
         BIND_TIME: seconds,
+        **mig.write_instances(pairs),
     }
 
 
@@ -60,8 +64,8 @@ def monitor_label(node: str) -> dict[str, str]:
     return {NODE: node} if len(node) <= _MAX_LABEL else {}
 
 
-def _device_string(pairs: list[tuple[Ask, tuple[Share, ...]]], containers: int) -> str:
+def _device_string(pairs: list[tuple[Ask, tuple[AnyShare, ...]]], containers: int) -> str:
     segments = [""] * containers
     for ask, shares in pairs:
-        segments[ask.position] = "".join(f"{card},NVIDIA,{memory},{cores}:" for card, memory, cores in shares)
+        segments[ask.position] = "".join(f"{s.card},NVIDIA,{s.memory},{s.cores}:" for s in shares)
     return "".join(f"{segment};" for segment in segments)

@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 from extender.devices.asks import Ask, Asker, Terms, named_amounts, number
 from extender.devices.cards import Card
 from extender.devices.counted import NVIDIA_LABELS, RENAMED, counted_as
-from extender.devices.hami import allocation
+from extender.devices.hami import allocation, mig
 from extender.devices.hami.registration import (
     HANDSHAKE,
     REGISTER,
@@ -26,7 +26,7 @@ from extender.settings.webhook import WebhookSettings
 class HamiNvidia(SharingSource):
     registration = REGISTER
     allocated = allocation.ALLOCATED
-    bind_keys = (*allocation.KEYS, "hami.io/vgpu-mig-allocations")
+    bind_keys = (*allocation.KEYS, mig.ALLOCATIONS)
     bind_labels = (allocation.NODE,)
     locks = True
     read_assignment = staticmethod(allocation.read_assignment)

@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
-from extender.devices.cards import MAX_MEMORY_MIB, Card, State
+from extender.devices.cards import MAX_MEMORY_MIB, MIG, Card, Placement, State
 from extender.devices.counted import NVIDIA_LABELS
+from extender.devices.hami.links import read_links
+from extender.devices.hami.mig import Profile, placements_of
 from extender.model.errors import InvalidInputError, quoted
 from extender.model.sharing import shared
 
@@ -32,6 +34,11 @@ class _Registered(Struct, gc=False):
     numa: Annotated[int, Meta(ge=-1, le=1_000_000)] = 0
     mode: str = ""
     health: bool = False
+    profiles: tuple[Profile, ...] | None = field(default=None, name="migProfiles")
+
+    @property
+    def placements(self) -> tuple[Placement, ...]:
+        return placements_of(self.profiles) if self.profiles and self.mode == MIG else ()
 
 
 _decode_json = msgspec.json.Decoder(list[_Registered]).decode
@@ -47,6 +54,11 @@ def registered_cards(annotations: Mapping[str, str], resource: str, plugin_runni
     if len({entry.id for entry in entries}) < len(entries):
         raise InvalidInputError(f"annotation {REGISTER}: a card is listed twice")
     cordoned = {each.strip() for each in annotations.get(CORDON, "").split(",")}
+    entries.sort(key=lambda entry: (entry.index, entry.id))
+    try:
+        links = read_links(annotations, [entry.id for entry in entries])
+    except InvalidInputError:
+        links = {}  # They only rank cards, so the node stays in use. `fastfit check` reports them.
     return [
         Card(
             id=shared(entry.id),
@@ -58,8 +70,10 @@ def registered_cards(annotations: Mapping[str, str], resource: str, plugin_runni
             numa=entry.numa,
             state=_state(entry, plugin_running, entry.id in cordoned),
             mode=shared(entry.mode or "hami-core"),
+            placements=entry.placements,
+            links=links.get(entry.id, ()),
         )
-        for entry in sorted(entries, key=lambda entry: (entry.index, entry.id))
+        for entry in entries
     ]
 
 
@@ -81,7 +95,8 @@ def is_left_over(cards: Sequence[Card], advertised: int, labels: Mapping[str, st
 
 
 def _state(entry: _Registered, plugin_running: bool, cordoned: bool) -> State:
-    if entry.mode == "mig":
+    if entry.mode == MIG and not entry.placements:
+        # Plugins up to 2.9 register no profiles, and cut whole cards to layouts that they do not publish.
         return "partitioned"
     if not (entry.health and plugin_running):
         return "unhealthy"

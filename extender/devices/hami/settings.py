@@ -8,7 +8,7 @@ from extender.model.decoding import convert, decode
 from extender.model.errors import InvalidInputError, quoted
 from extender.model.objects import Shaped
 from extender.settings import Settings
-from extender.settings.gpu import PolicyName
+from extender.settings.gpu import CardPolicyName, PolicyName
 
 _FILE = "device-config.yaml"
 _PLUGIN_FILE = "config.json"
@@ -29,8 +29,8 @@ _PLACES = {
 }
 # The policies are flags of HAMi's scheduler, with these defaults.
 _POLICIES = {
-    "nodePolicy": ("--node-scheduler-policy", "binpack"),
-    "cardPolicy": ("--gpu-scheduler-policy", "spread"),
+    "nodePolicy": ("--node-scheduler-policy", "binpack", get_args(PolicyName)),
+    "cardPolicy": ("--gpu-scheduler-policy", "spread", get_args(CardPolicyName)),
 }
 
 
@@ -90,8 +90,8 @@ def import_settings(documents: Sequence[Any]) -> Imported:
     if any(node.enablegetpreferredallocation for node in _node_settings(objects)):
         settings["gpu"]["preferredAllocation"] = True
     flags = _flags(objects)
-    for name, (flag, default) in _POLICIES.items():
-        known = [each for each in flags.get(flag, "").split(",") if each in get_args(PolicyName)]
+    for name, (flag, default, supported) in _POLICIES.items():
+        known = [each for each in flags.get(flag, "").split(",") if each in supported]
         chosen = settings["gpu"][name] = known[0] if known else default
         if flag not in flags:
             notes.append(f"no Deployment with {flag} was given, so gpu.{name} is HAMi's default, {chosen}")

@@ -2,7 +2,6 @@
 
 import re
 
-MIG_RESOURCE = re.compile(r"nvidia\.com/mig-")
 SHARED_RESOURCE = re.compile(
     r"(cambricon\.com|hygon\.com|metax-tech\.com|enflame\.com|kunlunxin\.com|vastaitech\.com|birentech\.com"
     r"|mthreads\.com|iluvatar\.ai)/|huawei\.com/Ascend|aws\.amazon\.com/neuron|amd\.com/gpu(mem|cores)"

@@ -213,7 +213,7 @@ def _build(node: NodeRecord, pod: PodRecord) -> Hashable:
     """Empty nodes that are alike in this give the same answer, given that their labels and taints pass."""
     use, avoid = pod.shape.selection.use_ids, pod.shape.selection.avoid_ids
     cards = [
-        (c.resource, c.model, c.memory, c.cores, c.slots, c.numa, c.state, c.mode, c.whole)
+        (c.resource, c.model, c.memory, c.cores, c.slots, c.numa, c.state, c.mode, c.whole, c.placements)
         for c in node.cards
         if c.id not in avoid and (not use or c.id in use)
     ]

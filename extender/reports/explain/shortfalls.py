@@ -11,6 +11,8 @@ from msgspec import Struct, structs
 from extender.cluster.pacing import Pacer
 from extender.devices.asks import Ask
 from extender.devices.cards import Card
+from extender.devices.instances import most_free, places_left
+from extender.devices.usage import Use
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
 from extender.ledger.tally import card_users
@@ -65,6 +67,27 @@ def holders(statement: Statement, node: str, card: str) -> list[PodRecord]:
         if at == card
     ]
     return [charges[owner].pod for owner in dict.fromkeys(owner for _, owner in sorted(users))]
+
+
+def _size(card: Card, ask: Ask) -> tuple[int, int, str]:
+    if card.placements and ask.minimum <= card.memory:
+        return card.container_limit, ask.memory_on(card), card.id
+    return card.memory, ask.minimum, card.id
+
+
+def _instance_reading(node: str, asks: Sequence[Ask], uses: list[tuple[Card, Use]]) -> _Reading | None:
+    """The largest free placement if that is too small, and else how many the largest instance could have."""
+    if not uses:
+        return None
+    ask = max(asks, key=lambda each: (each.percent, each.memory))
+    card, use = max(uses, key=lambda each: most_free(*each))
+    need = min(ask.memory_on(card), card.container_limit)
+    if most_free(card, use) < need:
+        return _Reading(most_free(card, use), need, node, card.id)
+    places = sum(places_left(card, use, need) for card, use in uses)
+    wanted = sum(each.count for each in asks)
+    # Smaller instances may be what has no room, and then this count says nothing.
+    return _Reading(places, wanted, node) if places < wanted else None
 
 
 class Shortfalls:
@@ -132,7 +155,9 @@ class Shortfalls:
             free = sum(max(card.memory - use.memory, 0) for card, use in uses)
             return _Reading(free, sum(a.count * a.memory_on(cards[0]) for a in asks if a.lasting), name)
         if reason.name == "CardTooSmall":
-            rows = [(card.memory, ask.minimum, card.id) for card in cards]
+            rows = [_size(card, ask) for card in cards]
+        elif reason.name == "CardMigTopologyInfeasible":
+            return _instance_reading(name, asks, [(card, use) for card, use in uses if card.placements])
         elif reason.name == "MpsReplicaTooSmall" and ask.minimum > cards[0].container_limit:
             rows = [(card.container_limit, ask.minimum, card.id) for card in cards]
         elif reason.name in ("CardInsufficientMemory", "NumaNotFit"):
@@ -197,6 +222,10 @@ class Shortfalls:
             have, wants, found = str(-available), f"needs {cards} to itself", "containers in the way:"
         elif reason.name == "CardInsufficientMemory":
             wants = f"needs {need} MiB on {cards}"
+        elif reason.name == "CardMigTopologyInfeasible" and card:
+            wants, found = f"needs a MIG instance of {need} MiB", "the largest free placement has"
+        elif reason.name == "CardMigTopologyInfeasible":
+            wants, found = f"needs {counted(needed, 'MIG instance')}", "the free placements that fit are"
         elif reason.name == "NumaNotFit":
             wants = f"needs {need} MiB on {cards} of one NUMA node"
         else:

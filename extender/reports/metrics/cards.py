@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from extender.cluster.pacing import Pacer
-from extender.devices.cards import Card, Share
+from extender.devices.cards import AnyShare, Card
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.model.exposition import CHUNK_BYTES, escaped, gauge_header
@@ -40,9 +40,15 @@ _OURS: dict[str, tuple[str, _CardValue]] = {
     ),
     "fastfit_card_allocated_cores_ratio": (
         "The share of a card's cores that is promised, from 0 to 1.",
-        lambda card, use: use[1] / card.cores if card.cores else 0,
+        lambda card, use: _cores_ratio(card, use[1]),
     ),
 }
+
+
+def _cores_ratio(card: Card, cores: int) -> float:
+    ratio = cores / card.cores if card.cores else 0
+    # Each MIG profile's cores are rounded up, so a full card would show 105%.
+    return min(ratio, 1) if card.placements else ratio
 
 
 class _HamiCardFamily(NamedTuple):
@@ -102,7 +108,7 @@ _HAMI_CARDS = (
     ),
 )
 # HAMi's name, its legacy name, the description and the value.
-_HAMI_SHARES: tuple[tuple[str, str, str, Callable[[Share], int]], ...] = (
+_HAMI_SHARES: tuple[tuple[str, str, str, Callable[[AnyShare], int]], ...] = (
     (
         "hami_vgpu_memory_allocated_bytes",
         "vGPUMemoryAllocated",
@@ -123,7 +129,7 @@ class _Node(NamedTuple):
 
     name: str
     cards: tuple[Card, ...]
-    used: dict[str, tuple[int, int, int, bool]]
+    used: dict[str, tuple[int, int, int, int]]
     pods: list[PodRecord]
 
 
@@ -200,7 +206,7 @@ def _card_lines(template: str, value_of: _CardValue, node: _Node) -> Iterator[st
             yield template.format(node.name, name, index, model, card.cores, card.memory, value)
 
 
-def _share_lines(template: str, value_of: Callable[[Share], int], node: _Node) -> Iterator[str]:
+def _share_lines(template: str, value_of: Callable[[AnyShare], int], node: _Node) -> Iterator[str]:
     for pod in node.pods:
         namespace, name = escaped(pod.namespace), escaped(pod.name)
         positions = [ask.position for ask in pod.shape.asks if ask.shareable]

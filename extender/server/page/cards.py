@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,8 +11,8 @@ from extender.devices.cards import Card
 from extender.devices.usage import Use
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import NodeRecord
-from extender.ledger.tally import card_users
-from extender.reports.nodes import out_of_service, short_ids, taints_to_tolerate
+from extender.ledger.tally import Charge, card_users
+from extender.reports.nodes import MigView, out_of_service, short_ids, taints_to_tolerate, view_mig
 from extender.server.page.view import Paged, View
 
 NODES_PER_PAGE = 24
@@ -43,6 +43,7 @@ class CardRow(NamedTuple):
     used: Use
     shares: list[Share]
     more_shares: int
+    mig: MigView | None
 
 
 class NodeRow(NamedTuple):
@@ -105,14 +106,19 @@ def _node_row(ledger: Ledger, name: str, view: View) -> NodeRow:
         users.setdefault(card_id, []).append((hold.kind if hold else "", *names, use))
     drawn = node.cards[:_CARDS_DRAWN]
     cards = [
-        _card_row(card, short_id, tally.use(card), sorted(users.get(card.id, ())), view.needle)
+        _card_row(card, short_id, tally.use(card), sorted(users.get(card.id, ())), view.needle, charges)
         for card, short_id in zip(drawn, short_ids([card.id for card in drawn]), strict=True)
     ]
     return NodeRow(node, tally.requested, cards, out_of_service(node), taints_to_tolerate(node))
 
 
 def _card_row(
-    card: Card, short_id: str, used: Use, users: Sequence[tuple[str, str, str, Use]], needle: str
+    card: Card,
+    short_id: str,
+    used: Use,
+    users: Sequence[tuple[str, str, str, Use]],
+    needle: str,
+    charges: Mapping[str, Charge],
 ) -> CardRow:
     # A card of unknown size is divided by its slots. One that is charged past its size fills the bar.
     whole = max(card.memory, used.memory) if card.memory else max(card.slots, used.slots, 1)
@@ -122,7 +128,8 @@ def _card_row(
         found = bool(needle and namespace) and needle in f"{namespace}/{name}".lower()
         shares.append(Share(namespace, name, use, hold, round(start, 2), round(width, 2), found))
         start += width
-    return CardRow(card, short_id, used, shares, len(users) - len(shares))
+    mig = view_mig(card, used, charges) if card.placements else None
+    return CardRow(card, short_id, used, shares, len(users) - len(shares), mig)
 
 
 def _colours(namespaces: list[str], everyone: list[str]) -> dict[str, int]:
