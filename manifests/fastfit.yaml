@@ -133,7 +133,7 @@ spec:
                                   items: {type: object, x-kubernetes-preserve-unknown-fields: true}
                                 cards:
                                   type: array
-                                  description: For each container, its shares as [card, MiB, cores].
+                                  description: For each container, its shares as [card, MiB, cores], and then any MIG instance.
                                   items:
                                     type: array
                                     items:
@@ -660,8 +660,12 @@ metadata:
 rules:
   # A create cannot be limited by name.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  # The marker that tells a first install from a deleted Lease.
+  # The marker that tells a first install from a deleted Lease, and the record of usage, one for each day.
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [fastfit-usage-0, fastfit-usage-1, fastfit-usage-2, fastfit-usage-3, fastfit-usage-4, fastfit-usage-5, fastfit-usage-6, fastfit-usage-7, fastfit-usage-8, fastfit-usage-9, fastfit-usage-10, fastfit-usage-11, fastfit-usage-12, fastfit-usage-13, fastfit-usage-14, fastfit-usage-15, fastfit-usage-16, fastfit-usage-17, fastfit-usage-18, fastfit-usage-19, fastfit-usage-20, fastfit-usage-21, fastfit-usage-22, fastfit-usage-23, fastfit-usage-24, fastfit-usage-25, fastfit-usage-26, fastfit-usage-27, fastfit-usage-28, fastfit-usage-29, fastfit-usage-30, fastfit-usage-31, fastfit-usage-32, fastfit-usage-33, fastfit-usage-34, fastfit-usage-35, fastfit-usage-36]
+    verbs: [get, update]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [fastfit, fastfit-scheduler]

@@ -33,6 +33,11 @@ class Client:
     async def get(self, path: str, into: type[T]) -> T:
         return self._read(*await self._exchange("GET", path, b""), into)
 
+    async def get_if_served(self, path: str, into: type[T]) -> T | None:
+        """For a route that an older server lacks."""
+        status, content = await self._exchange("GET", path, b"")
+        return None if status == 404 else self._read(status, content, into)
+
     async def post(self, path: str, body: object, into: type[T]) -> T:
         return self._read(*await self._exchange("POST", path, msgspec.json.encode(body)), into)
 

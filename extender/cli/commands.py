@@ -198,6 +198,22 @@ def queue(source: Source, namespace: OnlyNamespace = None, output: Output = None
 
 
 @with_source
+def usage(
+    source: Source,
+    since: Annotated[str, Option(help="So long ago, or a date in UTC.", metavar="TIME")] = "7d",
+    until: Annotated[str | None, Option(help="The same. Default: now.", metavar="TIME")] = None,
+    namespace: OnlyNamespace = None,
+    output: Annotated[
+        Literal["json", "yaml", "csv"] | None, Option("--output", "-o", help="Print data instead of text.")
+    ] = None,
+) -> None:
+    """Show the GPU-hours of each namespace, pool and card model."""
+    from extender.cli.usage import usage
+
+    _finish(usage(source, {"since": since, "until": until, "namespace": namespace}, output))
+
+
+@with_source
 def snapshot(
     source: Source,
     file: Annotated[Path | None, Argument(help="Default: standard output.", show_default=False)] = None,

@@ -59,6 +59,7 @@ def make_command(completion: bool = True) -> typer.Typer:
         commands.admit,
         commands.what_if,
         commands.claims,
+        commands.usage,
         commands.snapshot,
     ):
         app.command(cls=Command, rich_help_panel=_ASK)(command)

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from extender.cli import terminal
 from extender.cli.opening import asking
 from extender.cli.options import Format, Source
-from extender.cli.terminal import BAD, FAINT, STRONG, UNSURE, Line, Piece, bar, say, say_table
+from extender.cli.terminal import BAD, FAINT, STRONG, UNSURE, Line, Piece, bar, heads, say, say_table
 from extender.devices.cards import short_model
 from extender.model import quantity
 from extender.model.errors import InvalidInputError, quoted
 from extender.model.wording import counted, mebibytes, some
 from extender.reports.nodes import CardView, NodeView, short_ids
 from extender.reports.summary import Room, Summary
+from extender.reports.usage.holders import Holder, Holders
 from extender.server.nodes import Nodes
 from extender.settings.gpu import ResourceNames
 
@@ -26,6 +27,7 @@ async def top(
         with terminal.progress("Adding up the cluster"):
             summary = await client.get("/v1/summary", Summary)
             nodes = (await client.get("/v1/nodes", Nodes)).nodes
+            measured = await client.get_if_served("/v1/holders", Holders) or Holders()
     if unknown := set(names) - {node.name for node in nodes}:
         raise InvalidInputError(f"there is no node {quoted(min(unknown), 260)}")
     nodes = [
@@ -36,8 +38,15 @@ async def top(
             not namespace or any(pod.startswith(f"{namespace}/") for card in node.cards for pod in card.pods)
         )
     ]
+    holders = [
+        each
+        for each in measured.holders
+        if (not names or each.node in names) and (not namespace or each.pod.startswith(f"{namespace}/"))
+    ]
+    if measured.problem:
+        terminal.note(f"{measured.problem}, so no use is shown", "warning")
     if output:
-        terminal.say_data({"summary": summary, "nodes": nodes}, output)
+        terminal.say_data({"summary": summary, "nodes": nodes, "holders": holders}, output)
         return True
     say_table(list(_summary_rows(summary)))
     say("")
@@ -48,7 +57,24 @@ async def top(
         say(f"and {len(nodes) - len(shown):,} more nodes; --all shows them")
     if namespace and not nodes:
         say(f"No pod of namespace {namespace} holds a card.")
+    if holders:
+        _show_holders(holders, every)
     return True
+
+
+def _show_holders(holders: list[Holder], every: bool) -> None:
+    idle = [each for each in holders if each.state == "idle"]
+    gpus = f", with {sum(each.gpus for each in idle):,.2f} GPUs" if idle else ""
+    say("", [("Measured use", STRONG), f"  {len(idle):,} of {counted(len(holders), 'holder')} idle{gpus}"])
+    shown = holders if every else holders[:_MOST_NODES]
+    rows: list[list[Line]] = [heads("POD", "STATE", "AGE", "GPUS", "USE", "PEAK MEMORY", "SUGGESTED GPUMEM")]
+    for each in shown:
+        state = (each.state, UNSURE if each.state == "idle" else "")
+        suggested = str(each.suggested_gpumem or "")
+        rows.append([each.pod, state, each.age, f"{each.gpus:.2f}", each.use, each.memory, suggested])
+    say_table(rows, indent=2)
+    if len(shown) < len(holders):
+        say(f"  and {len(holders) - len(shown):,} more holders; --all shows them")
 
 
 def _node_rows(node: NodeView) -> Iterator[list[Line]]:

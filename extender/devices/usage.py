@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from extender.devices.asks import Ask
 from extender.devices.cards import ALL_CORES, AnyShare, Assignment, Card
+from extender.model.quantity import UNIT
 
 
 class Use(NamedTuple):
@@ -19,6 +20,14 @@ UNUSED = Use()
 
 # Whether a container keeps running, and its use of each card.
 _Container = tuple[bool, list[tuple[str, Use]]]
+
+
+def part_of(card: Card, use: Use) -> int:
+    """The larger of its parts of the memory and the cores, where `UNIT` is the whole card."""
+    if card.whole:
+        return use.slots * UNIT // card.slots
+    sizes = (use.memory, card.memory), (use.cores, card.cores)
+    return min(max((taken * UNIT // size for taken, size in sizes if size), default=UNIT), UNIT)
 
 
 def shared_use(

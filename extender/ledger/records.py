@@ -17,7 +17,7 @@ from extender.model.membership import Membership, read_membership
 from extender.model.objects import Metadata, Node, Pod, Taint
 from extender.model.requests import counts
 from extender.model.sharing import shared
-from extender.model.timing import NO_TIMING, Timing, read_timing
+from extender.model.timing import NO_TIMING, Timing, parse_time, read_timing
 from extender.settings.gpu import GpuSettings
 
 if TYPE_CHECKING:
@@ -88,6 +88,11 @@ class PodRecord(Struct, frozen=True, gc=False):
     @property
     def terminating(self) -> bool:
         return self.deleted is not None
+
+    @property
+    def started(self) -> float:
+        """When a bound pod with cards began to run, or 0 if it bears no time."""
+        return self.timing.started or (parse_time(self.created) or 0) + self.timing.waited
 
     def age(self, now: float) -> float:
         return _seconds_since(self.created, now)
@@ -167,7 +172,7 @@ def read_pod(pod: Pod, shapes: Shapes, placing: bool = False) -> PodRecord:
         turned_away=bool(false) and any(each.type == "PodScheduled" for each in false),
         static="kubernetes.io/config.mirror" in meta.annotations
         or meta.annotations.get("kubernetes.io/config.source", "api") != "api",
-        timing=read_timing(pod),
+        timing=read_timing(pod, has_cards),
         disruption=read_disruption(pod),
         gang=gang,
         in_group=bool(gang or spec.scheduling_group.pod_group_name)

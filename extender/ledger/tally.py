@@ -59,6 +59,19 @@ def card_users(node: NodeRecord, charges: Mapping[str, Charge]) -> Iterator[tupl
         yield from _whole_card_users([card for card in node.cards if card.resource == resource], charges)
 
 
+def cards_held(node: NodeRecord, charges: Mapping[str, Charge]) -> Iterator[tuple[str, Card, Use]]:
+    """As `card_users`, but a pod that is charged on every card has only as many as it asked for."""
+    cards = {card.id: card for card in node.cards}
+    uses: dict[tuple[str, str], list[tuple[Use, str]]] = {}
+    for owner, card, use in card_users(node, charges):
+        uses.setdefault((owner, cards[card].resource), []).append((use, card))
+    for (owner, resource), found in uses.items():
+        for use, card in sorted(found, reverse=True)[
+            : peak_count(charges[owner].pod.shape.asks, resource) or None
+        ]:
+            yield owner, cards[card], use
+
+
 def tally(node: NodeRecord, charges: Mapping[str, Charge], quota_resources: tuple[str, ...]) -> Tally:
     requested: dict[str, int] = {}
     ports: list[HostPort] = []

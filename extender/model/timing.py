@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from extender.model.errors import quoted
 from extender.model.objects import Pod
+from extender.model.sharing import shared
 
 EXPECTED_RUNTIME = "fastfit.dev/expected-runtime"
 ROOM_KEPT_ON = "fastfit.dev/room-kept-on"
@@ -26,15 +27,17 @@ class Timing(Struct, frozen=True, gc=False):
     kept_on: str = ""
     # Why its annotation does not count.
     problem: str = ""
+    # For a bound pod with cards, the seconds from its creation to its start. Many pods share one value.
+    waited: float = 0
 
 
 NO_TIMING = Timing()
 
 
-def read_timing(pod: Pod) -> Timing:
+def read_timing(pod: Pod, has_cards: bool = False) -> Timing:
     notes, deadline = pod.metadata.annotations, pod.spec.active_deadline_seconds
     if not (deadline or EXPECTED_RUNTIME in notes or ROOM_KEPT_ON in notes):
-        return NO_TIMING
+        return _after_waiting(pod) if has_cards else NO_TIMING
     expected = parse_duration(notes.get(EXPECTED_RUNTIME, ""))
     declared = [each for each in (expected, deadline) if each and is_runtime(each)]
     runtime, problem = min(declared, default=0), runtime_problem(notes)
@@ -70,6 +73,11 @@ def parse_time(stamp: str | None) -> float | None:
         return datetime.fromisoformat(stamp or "").timestamp()
     except ValueError:
         return None
+
+
+def _after_waiting(pod: Pod) -> Timing:
+    waited = (_started(pod) or 0) - (parse_time(pod.metadata.creation_timestamp) or 0)
+    return shared(Timing(waited=waited)) if waited else NO_TIMING
 
 
 def _started(pod: Pod) -> float | None:

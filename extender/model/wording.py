@@ -20,3 +20,11 @@ def some(names: Sequence[str], most: int, total: int | None = None) -> str:
 
 def timestamp(seconds: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
+def duration(seconds: int) -> str:
+    """In the largest unit of which there are two."""
+    for size, unit in ((86400, "d"), (3600, "h"), (60, "m")):
+        if seconds >= 2 * size:
+            return f"{seconds // size}{unit}"
+    return f"{seconds}s"

@@ -10,6 +10,7 @@ from extender.model.objects import ResourceQuota
 from extender.model.visibility import Sees, sees_all
 from extender.model.wording import timestamp
 from extender.pools import guards, statuses, usage
+from extender.pools.billing import Billing
 from extender.pools.controller import Controller
 from extender.pools.metrics import PoolMetrics
 from extender.pools.objects import Claim, Pool
@@ -25,6 +26,7 @@ class Pools:
     def __init__(self, core: Core) -> None:
         self._core = core
         self.store = store = Store(core.reservations, core.namespaces.objects, core.cluster.live)
+        self.billing = Billing(store)
         self.controller = Controller(
             core.cluster, store, core.events, self._version_of, core.gate.why_not_granting, core.clock
         )

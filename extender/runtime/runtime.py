@@ -8,6 +8,7 @@ from typing import Any
 
 from extender.apps.controller import Apps
 from extender.apps.messages import AdmitApp
+from extender.cluster.activity import ActivitySource
 from extender.cluster.interface import Cluster
 from extender.core.core import Core
 from extender.core.leadership import Leadership
@@ -20,6 +21,8 @@ from extender.reports.explain.causes import Cause
 from extender.reports.explain.explanation import Explanation
 from extender.reports.explain.pods import Created, explain_pod
 from extender.reports.metrics.monitoring import Monitoring
+from extender.reports.usage.holders import Holders, list_holders
+from extender.reports.usage.recorder import Recorder
 from extender.scheduling.webhook import PodWebhook
 from extender.settings import Settings
 
@@ -34,6 +37,11 @@ class Runtime:
         self.webhook.unavailable = self.waiting.gangs.groups.unavailable
         self.apps = Apps(self.core, self.webhook)
         self.pools = Pools(self.core)
+        self.usage = Recorder(self.core, self.pools.billing.pool_of)
+        self.core.tasks.append(self.usage.run)
+        self.core.sliced_metrics.append(self.usage.chunks)
+        prometheus = settings.apps.prometheus
+        self._activity = ActivitySource(prometheus, clock) if prometheus else None
         # Each what-if copies the ledger, so they take turns.
         self._imagining = asyncio.Lock()
 
@@ -53,3 +61,8 @@ class Runtime:
         async with self._imagining:
             self.core.gate.check_ready()
             return await Scenario(self.core, self.waiting.gangs.gangs, change, try_app).run()
+
+    async def holders(self, sees: Sees) -> Holders:
+        if self._activity is None:
+            return Holders()
+        return await list_holders(self.core.ledger, await self._activity.current(), sees)

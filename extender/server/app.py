@@ -14,6 +14,7 @@ from extender.server import (
     pods,
     pools,
     queue,
+    usage,
     verbs,
     what_if,
 )
@@ -30,7 +31,21 @@ class _App(Starlette):
 
 def make_app(runtime: Runtime) -> Starlette:
     # Routes are tried in order, so /bind comes early.
-    parts = verbs, health, nodes, pods, queue, apps, pools, inquiries, manifests, what_if, openapi, page
+    parts = (
+        verbs,
+        health,
+        nodes,
+        pods,
+        queue,
+        apps,
+        pools,
+        inquiries,
+        manifests,
+        what_if,
+        usage,
+        openapi,
+        page,
+    )
     app = _App(routes=[route for part in parts for route in part.ROUTES], exception_handlers=ERROR_HANDLERS)
     app.state.runtime = runtime
     return app

@@ -73,8 +73,12 @@ metadata:
 rules:
   # A create cannot be limited by name.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  # The marker that tells a first install from a deleted Lease.
+  # The marker that tells a first install from a deleted Lease, and the record of usage, one for each day.
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ range $day := until 37 }}{{ if $day }}, {{ end }}fastfit-usage-{{ $day }}{{ end }}]
+    verbs: [get, update]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [fastfit, {{ $names.own }}-scheduler]

@@ -17,7 +17,7 @@ from extender.server.page.view import Paged, View
 
 NODES_PER_PAGE = 24
 # As many as page.css has.
-_COLOURS = 10
+COLOURS = 10
 # A node may advertise thousands of devices, and a card as many slots.
 _CARDS_DRAWN = 32
 _SHARES_DRAWN = 32
@@ -79,7 +79,7 @@ async def draw_map(ledger: Ledger, view: View, pacer: Pacer) -> CardMap:
             for share in (share for card in rows[-1].cards for share in card.shares):
                 sizes[share.namespace] += share.use.memory
         await pacer.breathe()
-    largest = [name for name, _ in sizes.most_common() if name][:_COLOURS]
+    largest = [name for name, _ in sizes.most_common() if name][:COLOURS]
     colours = _colours(largest, sorted(filter(view.sees, ledger.gpu_namespaces())))
     return CardMap(nodes, rows, colours, len(sizes) > len(colours))
 
@@ -137,6 +137,6 @@ def _colours(namespaces: list[str], everyone: list[str]) -> dict[str, int]:
     colours: dict[str, int] = {}
     for name in sorted(namespaces):
         first = bisect_left(everyone, name)
-        choices = ((first + step) % _COLOURS for step in range(_COLOURS))
+        choices = ((first + step) % COLOURS for step in range(COLOURS))
         colours[name] = next(each for each in choices if each not in colours.values())
     return colours

@@ -1,0 +1,1 @@
+"""Who had how many cards for how long, and what they do with them."""
