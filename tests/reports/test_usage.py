@@ -155,6 +155,17 @@ def test_a_failover_loses_only_the_last_moments_of_pods_that_ended_in_it():
     assert site.ask()["warnings"] == []
 
 
+def test_a_pod_that_began_during_a_quick_handover_counts_from_its_start():
+    site = Site()
+    site.start("lasting", 500)
+    site.wait(SAVE_SECONDS)
+    site.clock.now += 8
+    site.start("new", 100)
+    site.leader = site.replica()
+    site.wait(0)
+    assert site.seconds() == (SAVE_SECONDS + 8) * 0.5
+
+
 @pytest.mark.parametrize("skew", [0, 90, -90])
 def test_two_that_both_think_they_lead_count_nothing_twice(skew):
     site = Site()

@@ -71,12 +71,14 @@ class Meter:
             known = self._counted.get(name)
             if known is None or name not in ledger.nodes or known[0] != ledger.version(name):
                 self._recount(name)
-        self._totals = +self._totals
         return dict(self._totals)
 
     def _recount(self, node: str) -> None:
         ledger = self._ledger
-        self._totals.subtract(dict(self._counted.pop(node, (None, ()))[1]))
+        for source, size in self._counted.pop(node, (None, ()))[1]:
+            self._totals[source] -= size
+            if not self._totals[source]:
+                del self._totals[source]
         if node not in ledger.nodes:
             return
         own: Counter[Source] = Counter()

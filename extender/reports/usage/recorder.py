@@ -22,9 +22,10 @@ from extender.reports.usage.store import DAYS_KEPT, DayStore, Loaded
 log = logging.getLogger(__name__)
 
 SAVE_SECONDS = 20
-_TICK_SECONDS = 2
+# A tick's work grows with the rows, so with thousands of them ticks come less often.
+_TICK_SECONDS, _SLOWEST_TICK_SECONDS, _ROWS_PER_SECOND = 2, 10, 1000
 # After a longer pause, the present pods cannot be taken to have run all through it.
-_LONGEST_TICK_SECONDS = 10
+PAUSE_SECONDS = 15
 # A failover is shorter than this, and so is not worth a warning.
 GAP_SECONDS = 120
 _COUNTER = "fastfit_gpu_seconds_total"
@@ -61,7 +62,9 @@ class Recorder:
     async def run(self) -> None:
         while True:
             await self.step()
-            await asyncio.sleep(_TICK_SECONDS)
+            await asyncio.sleep(
+                min(_TICK_SECONDS + len(self._totals) / _ROWS_PER_SECOND, _SLOWEST_TICK_SECONDS)
+            )
 
     async def step(self) -> None:
         if self._core.gate.why_not_granting():
@@ -114,7 +117,7 @@ class Recorder:
         seconds = 0 if before is None else min(max(now - before, 0), GAP_SECONDS)
         async for key, size in pacer.over(sizes.items()):
             self._totals[key] = self._totals.get(key, (0, 0))[0] + seconds * size / UNIT, now
-        async for key in pacer.over(list(self._totals.keys() - sizes.keys())):
+        async for key in pacer.over(list(self._totals)):
             if now - self._totals[key][1] > DAY:
                 del self._totals[key]
 
@@ -126,12 +129,13 @@ class Recorder:
         self._unsaved = {number for number in self._unsaved if number > today - DAYS_KEPT}
         for number in self._open.keys() - self._unsaved - {today}:
             del self._open[number], self._versions[number]
+        resuming = self.until is None
         if self.until is None:
             self.until = await self._resume(now, pacer)
         start, survivors = max(self.until, oldest_kept(now)), None
         if now <= start:
             return
-        if now - start > _LONGEST_TICK_SECONDS:
+        if resuming or now - start > PAUSE_SECONDS:
             survivors = await self.survivors(pacer)
             beginnings = (began for each in survivors.values() for began in each if 0 < began < now)
             start = max(start, min(beginnings, default=now))

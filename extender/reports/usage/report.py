@@ -17,13 +17,11 @@ from extender.model.timing import parse_duration
 from extender.model.visibility import Sees
 from extender.model.wording import some, timestamp
 from extender.reports.usage.days import DAY, HOUR, OTHERS, Day, Key
-from extender.reports.usage.recorder import GAP_SECONDS, Recorder, oldest_kept
+from extender.reports.usage.recorder import GAP_SECONDS, PAUSE_SECONDS, Recorder, oldest_kept
 from extender.reports.usage.store import DAYS_KEPT
 
 T = TypeVar("T")
 
-# The leader's own count is no older than this, and then needs no estimate of the rest.
-_CURRENT_SECONDS = 5
 _DIGITS = 6
 
 
@@ -111,7 +109,8 @@ async def add_up(recorder: Recorder, since: float, until: float, now: float, see
     async with recorder.reading:
         counted = await _add_recorded(recorder, totals, sees, pacer)
     start = totals.since if counted is None else max(counted, totals.since)
-    current = recorder.until is not None and now - recorder.until < _CURRENT_SECONDS
+    # The leader's own count needs no estimate of the last few seconds.
+    current = recorder.until is not None and now - recorder.until < PAUSE_SECONDS
     if start < totals.until and not current:
         await _add_unrecorded(recorder, totals, start, sees, pacer)
     if counted is not None:
