@@ -120,7 +120,7 @@ async def _narrowed(cluster: Cluster, needs: Collection[Kind], settings: Setting
         )
     for kind in refused:
         terminal.note(f"this account may not list {resource_name(kind)}, so {dispensable[kind]}", "warning")
-    followed = {*ESSENTIAL, *needs, *dispensable} - {*refused}
+    followed = {*ESSENTIAL, *kinds.DRA, *needs, *dispensable} - {*refused}
     narrowed: Cluster = _Narrowed(cluster, followed)  # type: ignore[assignment]
     return narrowed
 

@@ -56,7 +56,8 @@ _POD_STATUS = _keep(
     conditions=_CONDITIONS,
     containerStatuses=_CONTAINER_STATUS,
     initContainerStatuses=_CONTAINER_STATUS,
-    extendedResourceClaimStatus=_keep(requestMappings=_keep("resourceName")),
+    extendedResourceClaimStatus=_keep("resourceClaimName", requestMappings=_keep("resourceName")),
+    resourceClaimStatuses=_keep("name resourceClaimName"),
 )
 _CLAIM_SPEC = _keep("volumeName storageClassName resources")
 _WORKLOAD_SPEC = _keep(
@@ -65,6 +66,8 @@ _WORKLOAD_SPEC = _keep(
     template=_keep(metadata=_METADATA, spec=_POD_SPEC),
     volumeClaimTemplates=_keep(metadata=_METADATA, spec=_CLAIM_SPEC),
 )
+# A driver's `config` is left out, since it may hold anything.
+_DEVICE_CLAIM = _keep(devices=_keep("requests constraints"))
 _POD_GROUP = _keep("spec", status=_keep("phase running succeeded failed"))
 _WORKLOAD = _keep(
     spec=_WORKLOAD_SPEC, status=_keep("desiredNumberScheduled startTime", conditions=_CONDITIONS)
@@ -88,6 +91,12 @@ _SAVED: dict[Kind, _Fields] = {
     kinds.DISRUPTION_BUDGET: _keep("spec", status=_keep("disruptionsAllowed")),
     kinds.NODE_METRICS: _keep("timestamp usage"),
     kinds.POD_METRICS: _keep("timestamp", containers=_keep("name usage")),
+    kinds.RESOURCE_SLICE: _keep("spec"),
+    kinds.DEVICE_CLASS: _keep(spec=_keep("selectors extendedResourceName")),
+    kinds.CLAIM_TEMPLATE: _keep(spec=_keep(spec=_DEVICE_CLAIM)),
+    kinds.RESOURCE_CLAIM: _keep(
+        spec=_DEVICE_CLAIM, status=_keep("reservedFor", allocation=_keep(devices=_keep("results")))
+    ),
     kinds.APP: _keep("spec"),
     kinds.POOL: _keep("spec status"),
     kinds.CLAIM: _keep("spec status"),

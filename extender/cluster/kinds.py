@@ -42,6 +42,12 @@ SERVING_RUNTIME = Kind("serving.kserve.io/v1alpha1", "ServingRuntime", "servingr
 CLUSTER_SERVING_RUNTIME = Kind(
     "serving.kserve.io/v1alpha1", "ClusterServingRuntime", "clusterservingruntimes", namespaced=False
 )
+RESOURCE_SLICE = Kind("resource.k8s.io/v1", "ResourceSlice", "resourceslices", namespaced=False)
+DEVICE_CLASS = Kind("resource.k8s.io/v1", "DeviceClass", "deviceclasses", namespaced=False)
+RESOURCE_CLAIM = Kind("resource.k8s.io/v1", "ResourceClaim", "resourceclaims")
+CLAIM_TEMPLATE = Kind("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates")
+DRA = (RESOURCE_SLICE, DEVICE_CLASS, RESOURCE_CLAIM, CLAIM_TEMPLATE)
+
 APP = Kind("fastfit.dev/v1alpha1", "App", "apps")
 POOL = Kind("fastfit.dev/v1alpha1", "ResourcePool", "resourcepools", namespaced=False)
 CLAIM = Kind("fastfit.dev/v1alpha1", "ResourcePoolClaim", "resourcepoolclaims")

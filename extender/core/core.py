@@ -13,6 +13,7 @@ from extender.cluster.events import Events
 from extender.cluster.interface import ApiError, Cluster, Handler, Informer, is_at_least
 from extender.cluster.kinds import NAMESPACE, NODE, POD, RESOURCE_QUOTA, Kind
 from extender.cluster.pacing import Pacer, until
+from extender.core.dra import DraInformers
 from extender.core.gate import Gate
 from extender.core.handlers import LedgerHandler, NodeHandler, PodHandler, QuotaHandler
 from extender.ledger.ledger import Ledger
@@ -46,6 +47,7 @@ class Core:
         self.sliced_metrics: list[Callable[[], AsyncIterator[bytes]]] = []
         self.events = Events(cluster, clock)
         self.ledger = Ledger(settings.gpu, clock)
+        self.ledger.dra.profile = settings.dra_profile
         self.reservations = Reservations(self.ledger)
         self.repairs = Repairs(self.reservations)
         self.scheduler = Scheduler(self.ledger, self.reservations, self.repairs)
@@ -71,8 +73,14 @@ class Core:
         self._nodes = self.follow(NODE, self.handlers[NODE], needed=True)
         self._pods = self.follow(POD, self.handlers[POD], _UNFINISHED, needed=True)
         self.follow(RESOURCE_QUOTA, self.handlers[RESOURCE_QUOTA], needed=True)
+        self._dra = DraInformers(cluster, self.ledger, allocating=settings.dra.allocate)
+        self.informers += self._dra.all.items()
+        if settings.dra.allocate:
+            self._needed += self._dra.all.items()
+        else:
+            self.optional.update(self._dra.all)
         self._namespaces: Cache[Named] | None = None
-        self.gate.ready_when.append(self._why_not_whole)
+        self.gate.ready_when += [self._why_not_whole, self._dra.why_not_listed]
 
     @property
     def namespaces(self) -> Cache[Named]:
@@ -84,7 +92,9 @@ class Core:
     def expected_informers(self) -> list[tuple[Kind, Informer]]:
         """Those that should be in step."""
         return [
-            (kind, each) for kind, each in self.informers if not (each.forbidden and kind in self.optional)
+            (kind, each)
+            for kind, each in self.informers
+            if not (each.forbidden and kind in self.optional) and not self._dra.is_dormant(kind)
         ]
 
     def follow(
@@ -105,8 +115,8 @@ class Core:
     async def run(self, with_tasks: bool = True) -> None:
         """Until cancelled. Without tasks, the cluster is followed and never written to."""
         async with asyncio.TaskGroup() as group:
-            for _, informer in self.informers:
-                group.create_task(_keep_running(informer.run))
+            for kind, informer in self.informers:
+                group.create_task(self._follow_forever(kind, informer))
             group.create_task(self._warm_up())
             for task in self.tasks if with_tasks else ():
                 group.create_task(_keep_running(task))
@@ -114,6 +124,7 @@ class Core:
     async def keep_holds(self) -> None:
         """One round: end the holds and reservations that are over, and move the slots that must."""
         self.ledger.holds.expire()
+        self.ledger.dra.review_stale()
         self.reservations.keep()
         pacer = Pacer()
         while not self.gate.why_not_granting() and self.repairs.mend():
@@ -149,6 +160,14 @@ class Core:
             if (relist and kind not in (NODE, *spared)) or (behind and kind == POD)
         ]
         await asyncio.gather(*(informer.catch_up() for informer in due))
+        while self.settings.dra.allocate:
+            try:
+                if await self.binder.settle_earlier_allocations():
+                    await self._pods.catch_up()
+                break
+            except ApiError as error:
+                log.warning("cannot settle the allocations of an earlier process yet: %s", error)
+                await asyncio.sleep(_RETRY_SECONDS)
 
     async def _pods_reach(self, version: str) -> bool:
         return version.isdecimal() and await until(
@@ -160,6 +179,10 @@ class Core:
             if not informer.synced:
                 return f"fastfit is not ready: {informer.problem or f'still listing {kind.plural}'}"
         return "" if self._warm else "fastfit is not ready: still adding up its nodes"
+
+    async def _follow_forever(self, kind: Kind, informer: Informer) -> None:
+        await self._dra.until_wanted(kind)
+        await _keep_running(informer.run)
 
     async def _warm_up(self) -> None:
         await until(lambda: all(informer.synced for _, informer in self._needed))

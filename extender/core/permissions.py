@@ -20,6 +20,12 @@ _BINDING = [
     ("patch", "", "nodes", "take node locks"),
     ("create", "", "events", "record events"),
 ]
+_ALLOCATING = [
+    ("get", "resource.k8s.io", "resourceclaims", "allocate devices"),
+    ("patch", "resource.k8s.io", "resourceclaims", "allocate devices"),
+    ("patch", "resource.k8s.io", "resourceclaims/status", "allocate devices"),
+    ("patch", "resource.k8s.io", "resourceclaims/binding", "allocate devices from Kubernetes 1.36"),
+]
 _CHECKING_CALLERS = [
     ("create", "authentication.k8s.io", "tokenreviews", "check callers"),
     ("create", "authorization.k8s.io", "subjectaccessreviews", "check callers"),
@@ -29,6 +35,8 @@ _CHECKING_CALLERS = [
 async def report_missing(core: Core) -> None:
     await core.until_ready()
     needed = _BINDING + _CHECKING_CALLERS if core.settings.server.tls_listen else _BINDING
+    if core.settings.dra.allocate:
+        needed = needed + _ALLOCATING
     for verb, group, path, purpose in needed:
         resource, _, subresource = path.partition("/")
         attributes = {"verb": verb, "group": group, "resource": resource, "subresource": subresource}

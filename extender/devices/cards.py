@@ -48,6 +48,12 @@ class Card(Struct, frozen=True, gc=False):
     placements: tuple[Placement, ...] = ()
     # How well it is connected to each of the node's cards that have links, itself included.
     links: tuple[int, ...] = ()
+    # It is given only through a ResourceClaim, which names it. Such cards come last on their node.
+    dra: bool = False
+
+    @property
+    def shared_by_plugin(self) -> bool:
+        return not (self.whole or self.dra)
 
     @property
     def time_sliced(self) -> bool:

@@ -47,6 +47,22 @@ def shared_use(
     return _peak(containers, inits_done)
 
 
+def claimed_use(assignment: Assignment, cards: Iterable[Card]) -> dict[str, Use]:
+    """A claim has just what its allocation says, for as long as it is allocated."""
+    listed = {card.id: card for card in cards}
+    uses: dict[str, Use] = {}
+    for share in (share for shares in assignment for share in shares):
+        if (card := listed.get(share.card)) is None:
+            continue
+        if card.whole or card.placements:
+            uses[card.id] = Use(card.memory, card.cores, card.slots)
+        elif card.dra:
+            uses[card.id] = _sum(uses.get(card.id, UNUSED), Use(share.memory, share.cores, 1))
+        else:
+            uses[card.id] = _sum(uses.get(card.id, UNUSED), _use(card, share.memory, share.cores))
+    return uses
+
+
 def _pair(asks: Sequence[Ask], assignment: Assignment) -> list[tuple[Ask, tuple[AnyShare, ...]]] | None:
     """Match segments to containers. HAMi up to 2.8 wrote none for init containers."""
     skipped = len(asks) - len(assignment)

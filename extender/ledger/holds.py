@@ -36,6 +36,8 @@ class Holds:
         self._freed = freed
         self._holds: dict[str, Hold] = {}
         self._next_expiry = math.inf
+        # Called with the owner of a hold that came or went, in a cluster that has claims.
+        self.on_change: Callable[[str], None] | None = None
 
     def __iter__(self) -> Iterator[Hold]:
         return iter(list(self._holds.values()))
@@ -61,6 +63,8 @@ class Holds:
             slot.lent_to = owner
             self._books.refund(slot.owner, slot.pod.node)
         self._books.charge(owner, pod)
+        if self.on_change:
+            self.on_change(owner)
         hold.checked = self._books.accounts[pod.node].version
         if old is not None and not old.pod.charges_like(pod):
             self._freed(old.pod.node)
@@ -70,6 +74,8 @@ class Holds:
         """End a hold whose pod was not bound. A slot that it used is held again."""
         if hold := self._end(owner, keep_slot=True):
             self._freed(hold.pod.node)
+            if self.on_change:
+                self.on_change(owner)
 
     def redeem(self, pod: PodRecord) -> None:
         """End the hold of a pod that is now charged as bound, and the slot that it used."""

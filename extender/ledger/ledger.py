@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from extender.devices.sources import device_sources
 from extender.ledger.books import Books
+from extender.ledger.claims import Dra
 from extender.ledger.dra import DRA_LABEL, served_by_dra, with_dra_cards
 from extender.ledger.holds import Holds
 from extender.ledger.mix import Mix
@@ -58,6 +59,9 @@ class Ledger:
         self._shapes = Shapes(settings)
         # Nodes on which a pod has been seen to get its cards from a DeviceClass.
         self.dra_nodes: set[str] = set()
+        self.dra = Dra(self)
+        # The nodes that have cards from DRA, as they are without them.
+        self._as_read: dict[str, NodeRecord] = {}
 
     @property
     def nodes(self) -> Mapping[str, NodeRecord]:
@@ -85,6 +89,10 @@ class Ledger:
         """The node on which the pod is held or bound, or ""."""
         own = hold.pod if (hold := self.holds.get(uid)) else self.pods.get(uid)
         return own.node if own else ""
+
+    def occupant(self, uid: str) -> PodRecord | None:
+        """The pod, also if it has gone and its claims are still to be freed."""
+        return self.pods.get(uid) or self.dra.claim_books.apart().get(uid)
 
     def is_guest(self, node: str) -> bool:
         return node in self.books.guests
@@ -122,7 +130,8 @@ class Ledger:
 
     def read_any(self, pod: Pod) -> PodRecord:
         """As `read`, even if fastfit could never place it. Another scheduler may."""
-        return read_pod(pod, self._shapes, placing=True)
+        record = read_pod(pod, self._shapes, placing=True)
+        return self.dra.read(pod, record) if pod.spec.resource_claims else record
 
     def apply_node(self, node: Node) -> bool:
         return self._put_node(read_node(node, self.settings), read_node_lock(node))
@@ -134,13 +143,30 @@ class Ledger:
         else:
             self._paused.discard(name)
         if name in self.nodes:
-            self._put_node(with_pause(self.nodes[name], paused), self.locks[name])
+            self._put_node(with_pause(self._as_read.get(name, self.nodes[name]), paused), self.locks[name])
+
+    def review_node(self, name: str) -> None:
+        """Its cards from DRA may have changed."""
+        if name in self.nodes:
+            self._put_node(self._as_read.get(name, self.nodes[name]), self.locks[name])
+
+    def recharge(self, owner: str, old: PodRecord | None, new: PodRecord | None) -> None:
+        """Replace a charge that is no pod's and no hold's."""
+        if old is not None:
+            self.books.refund(owner, old.node)
+            self._freed(old.node)
+        if new is not None:
+            self.books.charge(owner, new)
+            self._taken(new.node)
+
+    def note_room(self) -> None:
+        """A waiting pod may fit now, on any node."""
+        self._freed("")
 
     def _put_node(self, record: NodeRecord, lock: NodeLock) -> bool:
-        if record.name in self.dra_nodes or record.labels.get(DRA_LABEL) == "true":
-            record = with_dra_cards(record, self.settings)
         if record.name in self._paused:
             record = with_pause(record, True)
+        record = self._with_dra(record)
         changed = record != self.nodes.get(record.name)
         if changed:
             if record.name not in self.nodes:
@@ -162,6 +188,15 @@ class Ledger:
         """Take a pod as another ledger has it, or as a trial placed it."""
         self._replace(self.pods.get(record.uid), record)
 
+    def _with_dra(self, read: NodeRecord) -> NodeRecord:
+        record = self.dra.with_devices(read)
+        if record is read and (read.name in self.dra_nodes or read.labels.get(DRA_LABEL) == "true"):
+            record = with_dra_cards(read, self.settings)
+        self._as_read.pop(read.name, None)
+        if record is not read:
+            self._as_read[read.name] = read
+        return record
+
     def remove_node(self, name: str) -> bool:
         if name not in self.nodes:
             return False
@@ -169,6 +204,8 @@ class Ledger:
         self.books.remove_node(name)
         del self.locks[name]
         self.dra_nodes.discard(name)
+        self._as_read.pop(name, None)
+        self.dra.forget_node(name)
         self._taken(name)
         for listener in self.on_node:
             listener(name)
@@ -186,11 +223,14 @@ class Ledger:
         namesake = self.pods_in(new.namespace).get(new.name)
         if namesake is not None and namesake.uid != new.uid:
             self.remove_pod(namesake.uid)
+        if pod.spec.resource_claims or pod.status.extended_resource_claim_status:
+            new = self.dra.admit(pod, new)
         self._replace(old, new)
+        if self.dra.counting:
+            self.dra.pod_applied(new.uid)
         if new.node and served_by_dra(pod, self.settings):
             self.dra_nodes.add(new.node)
-            if new.node in self.nodes:
-                self._put_node(self.nodes[new.node], self.locks[new.node])
+            self.review_node(new.node)
         return old is None or not old.charges_like(new)
 
     def remove_pod(self, uid: str) -> bool:
@@ -198,6 +238,8 @@ class Ledger:
         old = self.pods.get(uid)
         if old is not None:
             self._replace(old, None)
+            if uid in self.dra.claim_books.users:
+                self.dra.pod_removed(uid)
         return old is not None
 
     def apply_quota(self, quota: ResourceQuota) -> bool:

@@ -11,6 +11,7 @@ from _fastfit.query import Query
 from _fastfit.table import Load
 from _fastfit.verdicts import Verdicts as Verdicts
 from extender.devices.cards import Assignment, share_of
+from extender.ledger.claim_shapes import reworded
 from extender.ledger.ledger import Ledger
 from extender.ledger.overlay import Overlay
 from extender.ledger.queries import NOWHERE, build_query
@@ -54,8 +55,14 @@ class Question:
         if node := ledger.charged_on(pod.uid):
             self._overlay = self._overlay.copy()
             self._overlay.remove(pod.uid, node)
+        # As the kernel is asked about it, and why its claims cannot be met.
+        self._shape, self._unmet = pod.shape, None
+        if pod.shape.claims or ledger.dra.bars_cards:
+            self._shape, self._unmet = ledger.dra.narrowed(pod.shape)
+        if ledger.dra.claim_books.claims:
+            self._leave_out_own_claims()
         self._room = NO_LIMIT if as_kubelet else self._quota_room()
-        self._query = NOWHERE if refusal else self._build()
+        self._query = NOWHERE if refusal or self._unmet else self._build()
 
     @property
     def has_preferences(self) -> bool:
@@ -75,15 +82,23 @@ class Question:
 
         Cards that it was `promised` there are kept if they still serve.
         """
+        if self._unmet:
+            return self._unmet
         table, loads = self._ledger.books.table, self._loads(node)
         verdict, cards = fit.assign(table, self._build(promised) if promised else self._query, node, loads)
         if verdict and promised:
             verdict, cards = fit.assign(table, self._query, node, loads)
         if verdict:
             return self.reason(verdict)
-        obeyed = {card.resource for card in self._ledger.nodes[node].cards if not card.whole}
-        asks = zip(self.pod.shape.asks, cards, strict=True)
+        record = self._ledger.nodes[node]
+        obeyed = {card.resource for card in record.cards if card.shared_by_plugin}
+        if record.has_dra_cards and not any(card.whole and not card.dra for card in record.cards):
+            # For a plain request these cards are a guess, until kube-scheduler's claim is seen.
+            obeyed.add(record.cards[-1].resource)
+        asks = zip(self._shape.asks, cards, strict=True)
         shareable = [shares if ask.resource in obeyed else () for ask, shares in asks if ask.shareable]
+        if self._shape.asks_by_claim:
+            shareable = list(cards)
         chosen = tuple(tuple(map(share_of, shares)) for shares in shareable)
         return self.pod.placed(node, chosen if any(chosen) else ())
 
@@ -100,19 +115,28 @@ class Question:
         return counts
 
     def reason(self, verdict: int) -> Reason:
-        if self.refusal:
-            return self.refusal
+        if refusal := self.refusal or self._unmet:
+            return refusal
         books = self._ledger.books
-        return describe(
-            verdict, self.pod.shape, self._query, lambda row: books.nodes[books.table.name_at(row)].problem
+        reason = describe(
+            verdict, self._shape, self._query, lambda row: books.nodes[books.table.name_at(row)].problem
         )
+        return reason if self._shape is self.pod.shape else reworded(reason, self.pod.shape)
+
+    def _leave_out_own_claims(self) -> None:
+        """kube-scheduler allocates them before it asks for the bind, and the pod still asks for them then."""
+        claims = self.pod.shape.claims
+        if self._shape.asks and not (claims and (claims.chosen or claims.node)):
+            for owner, node in self._ledger.dra.claim_books.charged_apart(self.pod.uid):
+                self._overlay = self._overlay.copy()
+                self._overlay.remove(owner, node)
 
     def _loads(self, only: str | None = None) -> list[Load]:
         kept = self.pod.kept_room
         return self._overlay.loads(only) if kept is None else self._overlay.loads_beside(kept, only)
 
     def _build(self, promised: Assignment = ()) -> Query:
-        return build_query(self.pod.shape, self._ledger.settings, self._room, promised, self._as_kubelet)
+        return build_query(self._shape, self._ledger.settings, self._room, promised, self._as_kubelet)
 
     def _quota_room(self) -> GpuLimit:
         if not self._ledger.under_quota(self.pod):

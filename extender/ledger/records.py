@@ -127,6 +127,16 @@ class NodeRecord(Struct, frozen=True, gc=False):
     # Why its cards could not be read.
     problem: str
 
+    @property
+    def has_dra_cards(self) -> bool:
+        return bool(self.cards) and self.cards[-1].dra
+
+    def has_by_claim(self, pod: PodRecord) -> bool:
+        """Whether the cards that the pod has here come through claims, and not from a device plugin."""
+        if pod.shape.asks_by_claim:
+            return True
+        return self.has_dra_cards and any(card.dra and card.id in pod.card_ids for card in self.cards)
+
 
 class NodeLock(Struct, frozen=True, gc=False):
     lock: Lock | None

@@ -6,6 +6,7 @@ import msgspec
 
 from extender.devices import selection
 from extender.devices.asks import Ask
+from extender.devices.dra.wants import Claims
 from extender.devices.selection import Selection
 from extender.devices.sources import device_sources
 from extender.model.errors import InvalidInputError, TooLargeError
@@ -37,6 +38,21 @@ class Shape:
     problem: str = field(compare=False)
     # Node labels, as key and value, that mark where it would keep a reserved pod out.
     avoided: frozenset[tuple[str, str]] = field(default=frozenset(), compare=False)
+    # For a pod with `resourceClaims`, in a cluster that has devices.
+    claims: Claims | None = field(default=None, compare=False)
+
+    @property
+    def asks_by_claim(self) -> bool:
+        return self.claims is not None and bool(self.claims.wants)
+
+    @property
+    def devices_chosen(self) -> bool:
+        """Whether it has claims, and fastfit is to allocate them."""
+        return self.claims is not None and self.claims.chosen
+
+    @property
+    def claims_left_to_kube_scheduler(self) -> bool:
+        return bool(self.spec.resource_claims) and not self.devices_chosen
 
 
 class Shapes:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from extender.devices.asks import peak_count, split
 from extender.devices.cards import Card
 from extender.devices.instances import use_with_instances
-from extender.devices.usage import Use, shared_use
+from extender.devices.usage import Use, claimed_use, shared_use
 from extender.ledger.records import NodeRecord, PodRecord
 from extender.model.quantity import MIB
 from extender.model.requests import HostPort
@@ -42,9 +42,13 @@ class Tally(NamedTuple):
 def charge_for(pod: PodRecord, node: NodeRecord | None) -> Charge:
     if node is None or not pod.shape.asks:
         return Charge(pod)
+    if node.has_by_claim(pod):
+        return Charge(pod, tuple(claimed_use(pod.cards, node.cards).items()))
     uses: dict[str, Use] = {}
     for resource, asks, assignment in split(pod.shape.asks, pod.cards):
-        if cards := {card.id: card for card in node.cards if card.resource == resource and not card.whole}:
+        if cards := {
+            card.id: card for card in node.cards if card.resource == resource and card.shared_by_plugin
+        }:
             use = use_with_instances if any(card.placements for card in cards.values()) else shared_use
             uses |= use(asks, assignment, pod.inits_done, cards)
     return Charge(pod, tuple(uses.items()))
@@ -55,8 +59,9 @@ def card_users(node: NodeRecord, charges: Mapping[str, Charge]) -> Iterator[tupl
     for owner, charge in charges.items():
         for card, use in charge.uses:
             yield owner, card, use
-    for resource in {card.resource: None for card in node.cards if card.whole}:
-        yield from _whole_card_users([card for card in node.cards if card.resource == resource], charges)
+    for resource in {card.resource: None for card in node.cards if card.whole and not card.dra}:
+        cards = [card for card in node.cards if card.resource == resource and not card.dra]
+        yield from _whole_card_users(cards, charges)
 
 
 def cards_held(node: NodeRecord, charges: Mapping[str, Charge]) -> Iterator[tuple[str, Card, Use]]:
@@ -113,9 +118,13 @@ def _least_named(pod: PodRecord, resources: Collection[str]) -> int:
 def _whole_card_users(cards: list[Card], charges: Mapping[str, Charge]) -> Iterator[tuple[str, str, Use]]:
     """Nobody knows which card the plugin gave whom, so deal the slots out in a fixed order."""
     resource = cards[0].resource
-    slots = (card for turn in range(cards[0].slots) for card in cards if turn < card.slots)
+    claimed = {card for charge in charges.values() for card, _ in charge.uses}
+    free = [card for card in cards if card.id not in claimed]
+    slots = (card for turn in range(cards[0].slots) for card in free if turn < card.slots)
     for owner in sorted(owner for owner, charge in charges.items() if charge.pod.shape.asks):
         pod = charges[owner].pod
+        if pod.shape.asks_by_claim:
+            continue
         parts = split(pod.shape.asks, pod.cards) if pod.cards else ()
         if any(name == resource and given for name, _, given in parts):
             # It has shares, so the node has lost its registration, and counts each card many times over.

@@ -153,6 +153,14 @@ class EmptyDir(Shaped, frozen=True):
     medium: str = ""
 
 
+class PodClaim(Shaped, frozen=True):
+    """In a pod's spec it has a claim or a template. In its status, the claim made from the template."""
+
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class Volume(Shaped, frozen=True):
     persistent_volume_claim: VolumeClaim | None = None
     ephemeral: Present | None = None
@@ -183,7 +191,7 @@ class PodSpec(Shaped, frozen=True):
     scheduler_name: str = ""
     scheduling_gates: tuple[Present, ...] = ()
     scheduling_group: SchedulingGroup = SchedulingGroup()
-    resource_claims: tuple[Present, ...] = ()
+    resource_claims: tuple[PodClaim, ...] = ()
     volumes: tuple[Volume, ...] = ()
 
 
@@ -216,6 +224,7 @@ class RequestMapping(Shaped, frozen=True):
 
 class ExtendedResourceClaim(Shaped, frozen=True):
     request_mappings: tuple[RequestMapping, ...] = ()
+    resource_claim_name: str = ""
 
 
 class PodStatus(Shaped, frozen=True):
@@ -227,6 +236,7 @@ class PodStatus(Shaped, frozen=True):
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     nominated_node_name: str = ""
     extended_resource_claim_status: ExtendedResourceClaim | None = None
+    resource_claim_statuses: tuple[PodClaim, ...] = ()
     # What the kubelet has applied to the whole pod, and what it has admitted.
     resources: Resources | None = None
     allocated_resources: dict[str, Quantity] = field(default_factory=dict)

@@ -61,7 +61,11 @@ class ImaginedCluster:
         """Add a healthy copy of a real node, with only its DaemonSet and static pods. Return its name."""
         names = (f"{template}-new-{number}" for number in self._serial)
         name = next(each for each in names if each not in self._real_nodes and not self.ledger.charges(each))
-        self.ledger.copy_node(_fresh_node(self._real_nodes[template], name))
+        real = self._real_nodes[template]
+        fresh = _fresh_node(real, name)
+        self.ledger.copy_node(fresh)
+        pairs = zip(fresh.cards, real.cards, strict=True)
+        self.ledger.dra.likenesses |= {copy.id: card.id for copy, card in pairs if card.dra}
         for pod in self._daemons.get(template, ()):
             self.ledger.copy_pod(_fresh_pod(pod, name))
         self.added.append(name)
@@ -110,6 +114,7 @@ async def imagine(real: Ledger, pacer: Pacer, without: Collection[str] = ()) -> 
     async for hold in pacer.over(holds):
         if hold.pod.node not in gone:
             ledger.holds.put(hold.owner, hold.pod, hold.kind)
+    ledger.dra.imitate(real.dra, gone)
     while not ledger.settle(1):
         await pacer.breathe()
     return imagined

@@ -69,7 +69,8 @@ class Probe:
         amounts = {"pods": 1, "cpu": self.cpu, "memory": self.memory}
         asks: tuple[Ask, ...] = ()
         if self.resource:
-            amounts[self.resource] = self.cards
+            # A node whose cards are only for claims advertises none.
+            amounts[self.resource] = 0 if ledger.dra.catalogue.devices else self.cards
             size = self.gpu_memory
             asks = (Ask("probe", 0, self.resource, self.cards, size, self.percent, self.cores, size),)
         shape = Shape(

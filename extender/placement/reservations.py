@@ -281,7 +281,7 @@ class Reservations:
         return any(self._leaving(reservation.replaces))
 
     def _leaving(self, uids: Iterable[str]) -> Iterator[ChargeKey]:
-        pods, now = filter(None, map(self.ledger.pods.get, uids)), self.ledger.clock()
+        pods, now = filter(None, map(self.ledger.occupant, uids)), self.ledger.clock()
         return ((pod.uid, pod.node) for pod in pods if not pod.stuck(now))
 
     def _note_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:

@@ -91,7 +91,7 @@ class Waiters:
             await pacer.breathe()
             if len(woken) == most:
                 return woken
-            pod = waiter.pod = self._reservations.kept_apart(waiter.pod)
+            pod = waiter.pod = self._reservations.kept_apart(self._ledger.dra.current(waiter.pod))
             kind = id(pod.shape), pod.namespace
             # Under a quota, a pod that leaves one node makes room on all.
             capped = self._ledger.quotas.limit(pod.namespace) != NO_LIMIT

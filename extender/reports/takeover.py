@@ -233,7 +233,7 @@ class _Survey:
                 message = f"it asks for {resource}, which fastfit does not share"
                 yield Finding(subject, "OtherVendor", message, True)
         if pod.spec.resource_claims:
-            message = "it has resourceClaims, and fastfit neither counts nor reserves the devices behind them"
+            message = "it has resourceClaims, and fastfit reserves their devices only with dra.allocate"
             yield Finding(subject, "DRA", message, True)
         if not shape.asks:
             return

@@ -89,7 +89,7 @@ def check_node_name(pod: Pod, asks: Sequence[Ask]) -> None:
 def check_gang(mutated: Object, settings: Settings) -> None:
     """Only for a pod. A template has no controller yet."""
     gang = read_membership(convert({"metadata": mutated.get("metadata")}, Named, "pod").metadata)
-    ours = mutated.get("spec", {}).get("schedulerName") == settings.scheduler_name
+    ours = mutated.get("spec", {}).get("schedulerName") in (settings.scheduler_name, settings.dra_profile)
     if ours and gang is not None and not gang.name and gang.size > 1:
         raise InvalidInputError(f"the pod has {SIZE} but no controller; name its gang in the label {GANG}")
 
@@ -100,11 +100,12 @@ def mutate(
     settings: Settings,
     claimed: bool = False,
     unavailable: Container[Format] = (),
+    by_claim: bool = False,
 ) -> Mutation:
     """Return a changed copy, or raise InvalidInputError with the fix.
 
     A `claimed` pod goes to fastfit whatever it asks for and whichever scheduler it names. Members of a gang
-    of an `unavailable` format are single pods.
+    of an `unavailable` format are single pods. `by_claim` says that its `resourceClaims` are for cards.
     """
     read = from_parsed(pod, Pod, "pod")
     pod = tidy(pod)
@@ -129,8 +130,10 @@ def mutate(
         gang = None
     if gang is not None and gang.problem:
         raise InvalidInputError(gang.problem)
-    if (asks or claimed or gang or scheduler in settings.scheduler_names) and not read.spec.node_name:
-        pod["spec"]["schedulerName"] = settings.scheduler_name
+    ours = asks or claimed or by_claim or gang or scheduler in settings.scheduler_names
+    if ours and not read.spec.node_name:
+        allocating = settings.dra.allocate and (by_claim or scheduler == settings.dra_profile)
+        pod["spec"]["schedulerName"] = settings.dra_profile if allocating else settings.scheduler_name
     if not asks:
         return Mutation(pod)
     minimum = minimum_card_memory(read.metadata.annotations)

@@ -77,6 +77,11 @@ def overwritten_resources(config: Config) -> list[str]:
 def merged_config(theirs: object, url: str, settings: Settings, kubeconfig: str | None = None) -> Config:
     """Add fastfit to a user's configuration. Merging again changes nothing."""
     config = _checked(theirs)
+    if settings.dra.allocate:
+        raise InvalidInputError(
+            "dra.allocate needs a kube-scheduler of fastfit's own: a merged configuration sends it only pods "
+            "with GPU limits, so pods with claims would be bound without their devices"
+        )
     if kubeconfig:
         config["clientConnection"] = config.get("clientConnection", {}) | {"kubeconfig": kubeconfig}
     # An extender applies to every profile, so without this list all pods would stop when fastfit does.
@@ -115,7 +120,10 @@ def merged_config(theirs: object, url: str, settings: Settings, kubeconfig: str 
 
 def _profile(name: str, settings: Settings) -> Config:
     ignored = {"ignoredResources": list(device_sources(settings.gpu).share_resources)}
-    return {"schedulerName": name, "pluginConfig": [{"name": "NodeResourcesFit", "args": ignored}]}
+    profile: Config = {"schedulerName": name, "pluginConfig": [{"name": "NodeResourcesFit", "args": ignored}]}
+    if name == settings.dra_profile:
+        profile["plugins"] = {"multiPoint": {"disabled": [{"name": "DynamicResources"}]}}
+    return profile
 
 
 def checked_url(url: str) -> str:

@@ -39,7 +39,7 @@ def foreign_shares(annotations: Mapping[str, str], settings: Settings) -> Iterat
 
 
 def shares(node: NodeRecord, resource: str) -> bool:
-    return any(card.resource == resource and not card.whole for card in node.cards)
+    return any(card.resource == resource and card.shared_by_plugin for card in node.cards)
 
 
 def _meets_shared_cards(ledger: Ledger, pod: PodRecord) -> bool:

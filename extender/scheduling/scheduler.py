@@ -108,6 +108,8 @@ class Scheduler:
         if own and own.pod.node == node and self._needs_no_check(own, pod):
             return holds.put(pod.uid, pod.placed(node, promised), "binding")
         placed = self._question(pod).assign(node, promised)
+        if isinstance(placed, Reason) and placed.about_cards and promised and self._is_guess(pod, own):
+            placed = pod.placed(node, promised)
         return placed if isinstance(placed, Reason) else holds.put(pod.uid, placed, "binding")
 
     def _decide(self, verb: Callable[[PodRecord, Offer], Decision], pod: PodRecord, offer: Offer) -> Decision:
@@ -167,6 +169,11 @@ class Scheduler:
         assert isinstance(chosen, PodRecord), "the scan and the assignment apply the same rules"
         alone = bool(pod.shape.asks) and not (question.has_preferences or verdicts.divided)
         return Decision(question, verdicts, best if alone else None, self._hold(chosen))
+
+    def _is_guess(self, pod: PodRecord, own: Hold | None) -> bool:
+        """kube-scheduler has allocated its devices by now, and other pods' guesses must not undo that."""
+        node = own and self._ledger.nodes.get(own.pod.node)
+        return bool(own and node and node.has_by_claim(own.pod)) and not pod.shape.devices_chosen
 
     def _needs_no_check(self, own: Hold, pod: PodRecord) -> bool:
         # A hold for a preemptor, or in a slot, was checked with other charges set aside.

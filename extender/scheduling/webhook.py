@@ -76,7 +76,24 @@ class PodWebhook:
         if self.claimants and not claimed:
             labels = convert({"metadata": pod.get("metadata")}, Named, "pod").metadata.labels
             claimed = any(claims(namespace.name, labels) for claims in self.claimants)
-        return partial(mutate, pod, namespace, self._settings, claimed, self.unavailable())
+        return partial(
+            mutate,
+            pod,
+            namespace,
+            self._settings,
+            claimed,
+            self.unavailable(),
+            self._by_claim(pod, namespace),
+        )
+
+    def _by_claim(self, pod: Object, namespace: Metadata) -> bool:
+        spec = pod.get("spec")
+        if not (isinstance(spec, dict) and spec.get("resourceClaims")):
+            return False
+        read = convert({"spec": {"resourceClaims": spec["resourceClaims"]}}, Pod, "pod")
+        answer = self._ledger.dra.are_for_cards(read, namespace.name)
+        # A chart may create a pod before its template, and no other scheduler could give it these cards.
+        return self._settings.dra.allocate if answer is None else answer
 
     def _known(self, namespace: str) -> Metadata:
         known = self._namespaces.get("", namespace)

@@ -5,6 +5,7 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from extender.settings.apps import AppSettings
+from extender.settings.dra import DraSettings
 from extender.settings.gangs import GangSettings
 from extender.settings.gpu import GpuSettings
 from extender.settings.preemption import PreemptionSettings
@@ -25,6 +26,7 @@ class Settings(Section, frozen=True):
         ),
     ] = "fastfit"
     gpu: GpuSettings = GpuSettings()
+    dra: DraSettings = DraSettings()
     scheduling: SchedulingSettings = SchedulingSettings()
     preemption: PreemptionSettings = field(default_factory=PreemptionSettings)
     gangs: GangSettings = field(default_factory=GangSettings)
@@ -39,4 +41,9 @@ class Settings(Section, frozen=True):
     @property
     def scheduler_names(self) -> tuple[str, ...]:
         """Every `spec.schedulerName` whose pods pass through fastfit. Manifests for HAMi name the second."""
-        return tuple(dict.fromkeys((self.scheduler_name, "hami-scheduler")))
+        return tuple(dict.fromkeys(filter(None, (self.scheduler_name, "hami-scheduler", self.dra_profile))))
+
+    @property
+    def dra_profile(self) -> str:
+        """The scheduler for pods whose devices fastfit chooses, or "" if it chooses none."""
+        return f"{self.scheduler_name}-dra" if self.dra.allocate else ""

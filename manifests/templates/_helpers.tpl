@@ -106,7 +106,9 @@ securityContext: {{- include "fastfit.podSecurity" . | nindent 2 }}
 {{- $settings := .Values.settings -}}
 {{- $own := $settings.schedulerName | default "fastfit" -}}
 own: {{ $own | quote }}
-schedulers: {{ list $own "hami-scheduler" | uniq | toJson }}
+{{- $dra := dig "dra" "allocate" false $settings | ternary (print $own "-dra") "" }}
+dra: {{ $dra | quote }}
+schedulers: {{ list $own "hami-scheduler" $dra | compact | uniq | toJson }}
 {{- range $key, $usual := dict "count" "gpu" "memory" "gpumem" "memoryPercentage" "gpumem-percentage" "cores" "gpucores" "priority" "priority" }}
 {{ $key }}: {{ dig "gpu" "resources" $key (print "nvidia.com/" $usual) $settings | quote }}
 {{- end }}
@@ -136,6 +138,9 @@ profiles:
       - name: NodeResourcesFit
         args:
           ignoredResources: {{ list $names.memory $names.memoryPercentage $names.cores $names.priority | toJson }}
+    {{- if eq . $names.dra }}
+    plugins: {multiPoint: {disabled: [{name: DynamicResources}]}}
+    {{- end }}
 {{- end }}
 extenders:
   - urlPrefix: http://127.0.0.1:8888

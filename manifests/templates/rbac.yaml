@@ -39,6 +39,14 @@ rules:
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [list]}
   - {apiGroups: [metrics.k8s.io], resources: [nodes, pods], verbs: [list]}
+  # Cards that DRA offers.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices, deviceclasses, resourceclaims, resourceclaimtemplates]
+    verbs: [list, watch]
+  {{- if dig "dra" "allocate" false .Values.settings }}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, patch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [patch]}
+  {{- end }}
   # Gangs.
   - {apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh], resources: [podgroups], verbs: [list, watch]}
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status], verbs: [patch]}

@@ -10,6 +10,9 @@
   "[object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(list, "
   "list.exists(c, c.?resources.?limits.orValue({}).exists(name, "
   "name in " (toJson $resources | replace "," ", ") " && string(c.resources.limits[name]) != '0')))" }}
+{{- if $names.dra }}
+{{- $asksForGpu = print "(" $asksForGpu ") || (object.spec.schedulerName in " (toJson $schedulers | replace "," ", ") " && has(object.spec.resourceClaims))" }}
+{{- end }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata: {{- include "fastfit.webhookMetadata" . | nindent 2 }}

@@ -10,6 +10,7 @@ from functools import partial
 import msgspec
 
 from extender.apps.admission.assessment import Assessment, Placed
+from extender.apps.admission.devices import guessed_devices
 from extender.apps.admission.guarantee import placement_doubts, routing_doubts
 from extender.apps.admission.lister import Lister
 from extender.apps.admission.plan import Plan, Planner
@@ -302,6 +303,7 @@ class Admission:
         assert self._placed is not None, "only a yes has placements"
         pairs = zip(self.plan.demands, self._placed.pods, strict=True)
         pods = [(self.plan.groups[demand.kind].member, pod) for demand, pod in pairs]
+        self.plan.doubts += guessed_devices(self._context.ledger, self._placed.pods)
         if reserved:
             nodes = {pod.node for pod in self._placed.pods}
             self.plan.doubts += placement_doubts(self._context, nodes, self._placed.replaces)
@@ -313,6 +315,7 @@ class Admission:
         pods = [(group.workload, slot.pod) for group, slots in held.open_groups() for slot in slots]
         replaces = [ledger.pods[uid] for uid in stored.replaces if uid in ledger.pods]
         self.plan.doubts += placement_doubts(self._context, {pod.node for _, pod in pods}, replaces)
+        self.plan.doubts += guessed_devices(ledger, (pod for _, pod in pods))
         self._source = stored.usage_source
         awaited, before = Counter(member.key for member, _ in pods), set(stored.present)
         for group in self.plan.groups:

@@ -19,7 +19,8 @@ async def routing_doubts(context: Context, plan: Plan, lister: Lister) -> list[s
     ours, doubts = context.settings.scheduler_names, []
     for group in plan.groups:
         title, spec = group.member.title, group.pod.spec
-        named = group.workload.template["spec"].get("schedulerName") in ours
+        needed = (spec.scheduler_name,) if group.record.shape.devices_chosen else ours
+        named = group.workload.template["spec"].get("schedulerName") in needed
         if not (group.demands or group.staying) or spec.node_name or named:
             continue
         if group.member.kind != REQUIREMENT and spec.scheduler_name not in ours:
@@ -27,7 +28,7 @@ async def routing_doubts(context: Context, plan: Plan, lister: Lister) -> list[s
         elif not await lister.webhook_installed():
             doubts.append(
                 f"fastfit's pod webhook was not found, so the pods of {title} reach their slots only with "
-                f"schedulerName: {ours[0]}"
+                f"schedulerName: {needed[0]}"
             )
     return doubts
 

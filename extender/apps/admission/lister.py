@@ -14,15 +14,19 @@ from extender.cluster import kinds
 from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import Kind
 from extender.cluster.pacing import Pacer
+from extender.devices.dra.claims import Reference
 from extender.model import quantity
 from extender.model.costs import Cost, pod_cost
 from extender.model.decoding import convert, decode
+from extender.model.dra import ClaimSpec, ResourceClaim, ResourceClaimTemplate
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Metadata, Named, NodeSelector, Pod, ResourceQuota, Shaped
 from extender.model.visibility import Sees
 from extender.model.volumes import Claim, PersistentVolume
 
-T = TypeVar("T", LimitRange, ResourceQuota, Claim, RuntimeClass, PriorityClass)
+T = TypeVar(
+    "T", LimitRange, ResourceQuota, Claim, RuntimeClass, PriorityClass, ResourceClaim, ResourceClaimTemplate
+)
 
 _MUTATING_WEBHOOKS = Kind(
     "admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", False
@@ -138,6 +142,15 @@ class Lister:
 
     def own_claims(self, namespace: str) -> dict[str, Claim]:
         return self._given(kinds.VOLUME_CLAIM, namespace, Claim)
+
+    def own_claim_spec(self, namespace: str, reference: Reference) -> ClaimSpec | None:
+        if reference.template:
+            template = self._given(kinds.CLAIM_TEMPLATE, namespace, ResourceClaimTemplate).get(
+                reference.template
+            )
+            return template.spec.spec if template else None
+        claim = self._given(kinds.RESOURCE_CLAIM, namespace, ResourceClaim).get(reference.claim)
+        return claim.spec if claim else None
 
     async def volume_nodes(self, name: str) -> NodeSelector | None:
         """Where a PersistentVolume can be reached; None is everywhere."""

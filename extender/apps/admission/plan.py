@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from extender.apps.admission.creation import Creation, Mutate, create, read_pod
+from extender.apps.admission.devices import claim_notes, unchecked_claims
 from extender.apps.admission.lister import Lister
 from extender.apps.admission.quota import claim_cost
 from extender.apps.admission.requirement import requirement_workload, with_injected_card
@@ -195,6 +196,7 @@ class Planner:
         free_later(creation.template)
         read = await read_pod(creation.template)
         notes = {key: text for key, text in read.metadata.annotations.items() if key in selection.KEYS}
+        notes |= claim_notes(self._ledger, self._lister, read, member.namespace)
         pod = Pod(Metadata(namespace=member.namespace, labels=member.labels, annotations=notes), read.spec)
         cost = pod_cost(pod)
         if member.kind == REQUIREMENT:
@@ -276,6 +278,8 @@ class Planner:
         if any(volume.ephemeral for volume in spec.volumes):
             self.plan.warnings.append(f"{title}: where its ephemeral volumes can go was not checked")
         self.plan.doubts += [f"{title}: {what} was not checked" for what in _unchecked(group)]
+        for what in unchecked_claims(self._ledger, group.record) if group.record.shape.devices_chosen else ():
+            self.plan.doubts.append(f"{title}: {what} was not checked")
 
     def _review_cards(self, group: Group) -> None:
         """Whether fastfit sees all that the pods want of cards, and will be the one to assign them."""
@@ -309,7 +313,7 @@ def _unchecked(group: Group) -> Iterator[str]:
     rules.append(written["affinity"].get("podAntiAffinity") if terms else None)
     text = msgspec.json.encode(rules).decode()
     yield from (option for option in (*_SPREAD_OPTIONS, "mismatchLabelKeys") if f'"{option}"' in text)
-    if spec.resource_claims:
+    if group.record.shape.claims_left_to_kube_scheduler:
         yield "resourceClaims"
     if spec.scheduling_gates:
         yield "what lifts its schedulingGates"

@@ -34,6 +34,8 @@ CONTEXT_KINDS = {
         kinds.RUNTIME_CLASS,
         kinds.PRIORITY_CLASS,
         kinds.NAMESPACE,
+        kinds.RESOURCE_CLAIM,
+        kinds.CLAIM_TEMPLATE,
     )
 }
 _KNOWN = {name.lower(): kind for name, kind in (WORKLOAD_KINDS | CONTEXT_KINDS).items()}

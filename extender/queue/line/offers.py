@@ -95,7 +95,7 @@ def has_unchecked_rules(pod: PodRecord) -> bool:
     spec = pod.shape.spec
     return bool(
         spec.volumes
-        or spec.resource_claims
+        or pod.shape.claims_left_to_kube_scheduler
         or spec.topology_spread_constraints
         or spec.affinity.pod_affinity.required
         or spec.affinity.pod_anti_affinity.required

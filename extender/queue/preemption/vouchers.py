@@ -67,4 +67,4 @@ class Vouchers:
 
 def required_of(pod: PodRecord, proposed: Sequence[str]) -> Sequence[str]:
     """Other victims will do, unless kube-scheduler may have chosen these for their volumes or claims."""
-    return proposed if pod.shape.spec.volumes or pod.shape.spec.resource_claims else ()
+    return proposed if pod.shape.spec.volumes or pod.shape.claims_left_to_kube_scheduler else ()

@@ -35,7 +35,7 @@ def before_scheduling(ledger: Ledger, pod: PodRecord, settings: Settings) -> Ite
         return
     for mistake in misspelt_resources(pod.shape.requests, settings.gpu, ledger.nodes.values()):
         yield Cause("MisspeltResource", mistake)
-    for resource in dict.fromkeys(ask.resource for ask in pod.shape.asks):
+    for resource in dict.fromkeys(ask.resource for ask in pod.shape.asks if not pod.shape.asks_by_claim):
         if not any(node.allocatable.get(resource) for node in ledger.nodes.values()):
             yield Cause("NoDevicePlugin", f"no node advertises {resource}; check that its device plugin runs")
 
@@ -76,7 +76,7 @@ def left_to_kube_scheduler(pod: PodRecord) -> list[str]:
         "topology spread": [
             c for c in spec.topology_spread_constraints if c.when_unsatisfiable == "DoNotSchedule"
         ],
-        "resource claims": spec.resource_claims,
+        "resource claims": pod.shape.claims_left_to_kube_scheduler,
         # No other scheduler knows the gangs that fastfit's own annotations make.
         "pod group": pod.in_group and not (pod.gang and pod.gang.format in ("label", "controller")),
     }

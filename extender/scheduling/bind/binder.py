@@ -21,6 +21,7 @@ from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
 from extender.model.errors import InvalidInputError, UnavailableError
 from extender.model.objects import Pod
+from extender.scheduling.bind.allocator import Allocator
 from extender.scheduling.bind.assumed import Assumed
 from extender.scheduling.bind.binding import BindError, BindingWriter, Caller, HangUp
 from extender.scheduling.bind.fence import fence, fetch_pod
@@ -64,7 +65,8 @@ class Binder:
         self._handover = Handover(cluster, ledger, self._pauses, check_gate)
         self._locks = NodeLocks(cluster, ledger, self._handover, settings.node_lock_seconds, check_gate)
         self._assumed = Assumed(ledger)
-        self._writer = BindingWriter(cluster, ledger, self._locks)
+        self._allocator = Allocator(cluster, ledger, check_gate)
+        self._writer = BindingWriter(cluster, ledger, self._locks, self._allocator)
         # By namespace and name; each is set when that pod's bind ends.
         self._under_way: dict[tuple[str, str], asyncio.Event] = {}
         self._known_stuck: dict[str, Lock | None] = {}
@@ -110,6 +112,14 @@ class Binder:
                 behind |= owner is not None and bool(owner.spec.node_name) and not owner.finished
         return behind
 
+    async def settle_earlier_allocations(self) -> bool:
+        """Undo the allocations that an earlier process left without a Binding, and shut out those in flight.
+
+        Return whether a Binding had landed that the ledger does not show yet.
+        """
+        with self._allocator.taking_over():
+            return await self._settle_allocations()
+
     async def settle_forever(self) -> None:
         """Keep trying to learn the outcome of binds that ended without one, and clear the locks they left."""
         while True:
@@ -124,11 +134,28 @@ class Binder:
                         break
                     except (ApiError, InvalidInputError) as error:
                         log.warning("the bind of %s is still unsettled: %s", hold.pod.full_name, error)
+            if self._ledger.dra.profile:
+                try:
+                    await self._settle_allocations()
+                except UnavailableError:
+                    pass
+                except (ApiError, InvalidInputError) as error:
+                    log.warning("an allocation is still unsettled: %s", error)
             if self._cluster.live:
                 self._pauses.end_due()
                 await self._handover.review()
                 await self._locks.sweep(self._under_way)
                 await self._leave_stuck_nodes()
+
+    async def _settle_allocations(self) -> bool:
+        self._allocator.check_undoing()
+        await self._allocator.shut_out_unfinished()
+        behind = False
+        for pod in self._allocator.strays():
+            if (pod.namespace, pod.name) not in self._under_way:
+                async with self._alone(pod.namespace, pod.name):
+                    behind |= await self._allocator.settle_stray(pod)
+        return behind
 
     async def _leave_stuck_nodes(self) -> None:
         """As a lock becomes stuck, end the waits of the pods that fit elsewhere.
@@ -153,6 +180,8 @@ class Binder:
             if bound_to != node:
                 raise BindError(f"pod {pod.full_name} is already bound to node {bound_to}", "AlreadyBound")
             return
+        if pod.shape.claims:
+            pod = await self._allocator.prepare(pod)
         hold = self._commit(pod, node)
         if unsaved is not None and isinstance(self._cluster, MemoryCluster):
             self._cluster.put(_manifest(unsaved))
@@ -218,7 +247,15 @@ class Binder:
 
     def _recheck(self, pod: PodRecord, hold: Hold) -> Hold:
         self._check_gate()
-        return hold if self._assumed.still_valid(hold.pod) else self._commit(pod, hold.pod.node)
+        if self._assumed.still_valid(hold.pod):
+            return hold
+        if not (pod.shape.devices_chosen and self._ledger.dra.claim_books.reserved_for(pod.uid)):
+            return self._commit(pod, hold.pod.node)
+        # Its devices are written, so no others will do.
+        again = Question(self._ledger, pod).assign(hold.pod.node, hold.pod.cards)
+        if isinstance(again, Reason) or again.cards != hold.pod.cards:
+            raise BindError(f"the devices of pod {pod.full_name} were lost during its bind", "ClaimChanged")
+        return hold
 
     def _announce(self, outcome: str) -> None:
         for listener in self.on_outcome:

@@ -8,13 +8,18 @@ from typing import NamedTuple
 
 from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import POD
+from extender.devices.asks import Ask
+from extender.devices.cards import Assignment
 from extender.devices.lock import BIND_PHASE, LOCK
+from extender.devices.source import SharingSource
 from extender.devices.sources import device_sources
 from extender.ledger.holds import Hold
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.model.decoding import decode
 from extender.model.objects import Metadata, Named, Pod
+from extender.scheduling.bind.allocator import Allocator
+from extender.scheduling.bind.errors import BindError as BindError
 from extender.scheduling.bind.fence import FENCE, fence, fetch_pod
 from extender.scheduling.bind.node_locks import NodeLocks
 
@@ -22,15 +27,6 @@ from extender.scheduling.bind.node_locks import NodeLocks
 HangUp = Callable[[], Awaitable[object]]
 
 _CONFLICT_RETRIES = 5
-
-
-class BindError(Exception):
-    """The pod is not known to be bound to that node. The message says why."""
-
-    def __init__(self, message: str, reason: str) -> None:
-        super().__init__(message)
-        # One word, for metrics.
-        self.reason = reason
 
 
 class Caller(NamedTuple):
@@ -42,7 +38,8 @@ class Caller(NamedTuple):
 
 
 class BindingWriter:
-    def __init__(self, cluster: Cluster, ledger: Ledger, locks: NodeLocks) -> None:
+    def __init__(self, cluster: Cluster, ledger: Ledger, locks: NodeLocks, allocator: Allocator) -> None:
+        self._allocator = allocator
         self._cluster = cluster
         self._ledger = ledger
         self._locks = locks
@@ -57,6 +54,10 @@ class BindingWriter:
             locking = False
             try:
                 seen = await self._label(pod)
+                if pod.shape.devices_chosen:
+                    self._check_held(hold)
+                    hold = recheck(hold)
+                    await self._allocator.allocate(hold)
                 if self._needs_lock(pod):
                     async with self._patience(hold, caller):
                         await turn.enter_async_context(self._locks.turn(pod.node))
@@ -118,6 +119,8 @@ class BindingWriter:
         node = seen.spec.node_name
         if node and not seen.finished and self._ledger.holds.get(pod.uid) is hold:
             cards = self._sources.read_assignment(pod.shape.asks, seen.metadata.annotations, node)
+            if node == pod.node and self._has_by_claim(pod):
+                cards = pod.cards
             landed = self._ledger.holds.put(pod.uid, pod.placed(node, cards), "binding", slot=hold.slot)
             landed.confirmed = True
         served = seen.finished or seen.metadata.annotations.get(BIND_PHASE) == "success"
@@ -130,6 +133,8 @@ class BindingWriter:
             raise BindError(message, "AlreadyBound" if hold.owner in self._ledger.pods else "NotFound")
 
     async def _abandon(self, hold: Hold, unlock: bool) -> None:
+        if hold.pod.shape.devices_chosen and self._ledger.holds.get(hold.owner) is hold:
+            await self._allocator.try_take_back(hold.pod)
         if self._ledger.holds.get(hold.owner) is hold:
             self._ledger.holds.release(hold.owner)
         if unlock:
@@ -138,7 +143,7 @@ class BindingWriter:
     async def _label(self, pod: PodRecord) -> Metadata:
         """Write the label, which a Binding cannot carry. The Binding must name the version returned."""
         label: dict[str, str] = {}
-        for source, _, _ in self._sources.assigned(pod.shape.asks, pod.cards):
+        for source, _, _ in self._for_plugins(pod):
             label |= source.pod_labels(pod.node)
         if label.items() - pod.labels.items():
             patch = {"metadata": {"uid": pod.uid, "labels": label}}
@@ -152,7 +157,7 @@ class BindingWriter:
     def _body(self, pod: PodRecord, version: str) -> dict[str, object]:
         metadata: dict[str, object] = {"name": pod.name, "uid": pod.uid, "resourceVersion": version}
         annotations: dict[str, str] = {}
-        for source, asks, cards in self._sources.assigned(pod.shape.asks, pod.cards):
+        for source, asks, cards in self._for_plugins(pod):
             annotations |= source.write_assignment(
                 asks, cards, pod.shape.containers, pod.node, self._ledger.clock()
             )
@@ -161,11 +166,18 @@ class BindingWriter:
         target = {"apiVersion": "v1", "kind": "Node", "name": pod.node}
         return {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": target}
 
+    def _has_by_claim(self, pod: PodRecord) -> bool:
+        node = self._ledger.nodes.get(pod.node)
+        return node is not None and node.has_by_claim(pod)
+
+    def _for_plugins(self, pod: PodRecord) -> list[tuple[SharingSource, list[Ask], Assignment]]:
+        """No device plugin is told of the cards that come through a claim."""
+        return [] if self._has_by_claim(pod) else self._sources.assigned(pod.shape.asks, pod.cards)
+
     def _needs_lock(self, pod: PodRecord) -> bool:
         """Only the plugin unlocks, and the kubelet calls it only for a container that counts cards."""
         return self._cluster.live and any(
-            source.locks and any(ask.counted for ask in asks)
-            for source, asks, _ in self._sources.assigned(pod.shape.asks, pod.cards)
+            source.locks and any(ask.counted for ask in asks) for source, asks, _ in self._for_plugins(pod)
         )
 
     @asynccontextmanager

@@ -168,7 +168,7 @@ class Handover:
         node = self._ledger.nodes.get(pod.node)
         if node is None or not node.cards:
             return bool(asked)
-        return any(card.resource in asked and not card.whole for card in node.cards)
+        return any(card.resource in asked and card.shared_by_plugin for card in node.cards)
 
     def _seen(self, state: _Node, pod: PodRecord, arrived: bool) -> None:
         if arrived and pod.uid != state.owner:

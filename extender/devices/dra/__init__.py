@@ -1,0 +1,1 @@
+"""Cards that Dynamic Resource Allocation offers: slices, classes, and what claims ask of them."""
