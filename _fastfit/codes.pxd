@@ -40,6 +40,7 @@ cpdef enum Code:
     CONTAINERS_TOGETHER
     SEARCH_LIMIT
     INIT_CARDS
+    VENDOR_RULE
     # The node fits, but is a last resort, and another fits too.
     PASSED_OVER
 

@@ -10,7 +10,13 @@ from _fastfit.verdicts import Verdicts
 _Share: TypeAlias = tuple[str, int, int] | tuple[str, int, int, str]
 
 def scan(
-    table: Table, query: Query, offer: Offer, overlay: list[Load], scored: bool, last_resorts: Set[str] = ...
+    table: Table,
+    query: Query,
+    offer: Offer,
+    overlay: list[Load],
+    scored: bool,
+    last_resorts: Set[str] = ...,
+    refused: dict[str, int] | None = None,
 ) -> Verdicts: ...
 def assign(
     table: Table, query: Query, name: str, overlay: list[Load]

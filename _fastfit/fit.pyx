@@ -36,10 +36,12 @@ def scan(
     list overlay not None,
     bint scored,
     last_resorts=(),
+    dict refused=None,
 ):
     """Give each offered node its first failure, and with `scored`, each that fits its cost.
 
     A pod with cards is kept from the nodes named in `last_resorts` while any other fits.
+    `refused` has, by name, the verdicts on nodes that fit here but that the caller has found wanting.
     """
     if offer.index is not table.name_index:
         raise ValueError("the offer was made before a node came or went")
@@ -79,6 +81,8 @@ def scan(
             verdicts.codes[places[row] - 1] = verdict
             verdicts.fitting += verdict == Code.FITS
             places[row] *= verdict == Code.FITS
+        if refused:
+            refuse(table, refused, places, verdicts)
         if last_resorts and search is not None:
             pass_over(table, last_resorts, places, verdicts)
         if scored:
@@ -222,6 +226,17 @@ cdef inline int judge(Search search, Instances instances, int32_t row, bint choo
     if instances is not None and search.table.rows[row].partitioned:
         return instances.judge(row, choose)
     return search.judge(row, choose)
+
+
+cdef int refuse(Table table, dict refused, int32_t* places, Verdicts verdicts) except -1:
+    cdef int32_t row
+    for name, verdict in refused.items():
+        row = table.row_of[name]
+        if places[row]:
+            verdicts.codes[places[row] - 1] = verdict
+            verdicts.fitting -= 1
+            places[row] = 0
+    return 0
 
 
 cdef int pass_over(Table table, names, int32_t* places, Verdicts verdicts) except -1:

@@ -504,12 +504,12 @@ data:
         pluginConfig:
           - name: NodeResourcesFit
             args:
-              ignoredResources: ["nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","nvidia.com/priority"]
+              ignoredResources: ["nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","nvidia.com/priority","hygon.com/dcumem","hygon.com/dcucores","amd.com/gpumem","amd.com/gpucores","iluvatar.ai/MR-V100.vMem","iluvatar.ai/MR-V100.vCore","iluvatar.ai/MR-V50.vMem","iluvatar.ai/MR-V50.vCore","iluvatar.ai/BI-V150.vMem","iluvatar.ai/BI-V150.vCore","iluvatar.ai/BI-V100.vMem","iluvatar.ai/BI-V100.vCore","huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","cambricon.com/mlu.smlu.vmemory","cambricon.com/mlu.smlu.vcore","metax-tech.com/vmemory","metax-tech.com/vcore","mthreads.com/sgpu-memory","mthreads.com/sgpu-core","kunlunxin.com/vxpu-memory","iluvatar.ai/MR-V100-vgpu","iluvatar.ai/MR-V50-vgpu","iluvatar.ai/BI-V150-vgpu","iluvatar.ai/BI-V100-vgpu","cambricon.com/vmlu","mthreads.com/vgpu"]
       - schedulerName: "hami-scheduler"
         pluginConfig:
           - name: NodeResourcesFit
             args:
-              ignoredResources: ["nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","nvidia.com/priority"]
+              ignoredResources: ["nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","nvidia.com/priority","hygon.com/dcumem","hygon.com/dcucores","amd.com/gpumem","amd.com/gpucores","iluvatar.ai/MR-V100.vMem","iluvatar.ai/MR-V100.vCore","iluvatar.ai/MR-V50.vMem","iluvatar.ai/MR-V50.vCore","iluvatar.ai/BI-V150.vMem","iluvatar.ai/BI-V150.vCore","iluvatar.ai/BI-V100.vMem","iluvatar.ai/BI-V100.vCore","huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","cambricon.com/mlu.smlu.vmemory","cambricon.com/mlu.smlu.vcore","metax-tech.com/vmemory","metax-tech.com/vcore","mthreads.com/sgpu-memory","mthreads.com/sgpu-core","kunlunxin.com/vxpu-memory","iluvatar.ai/MR-V100-vgpu","iluvatar.ai/MR-V50-vgpu","iluvatar.ai/BI-V150-vgpu","iluvatar.ai/BI-V100-vgpu","cambricon.com/vmlu","mthreads.com/vgpu"]
     extenders:
       - urlPrefix: http://127.0.0.1:8888
         nodeCacheCapable: true
@@ -730,7 +730,7 @@ spec:
         fastfit.dev/webhook: ignore
       annotations:
         kubectl.kubernetes.io/default-container: fastfit
-        checksum/settings: "c199fbd44767152a2bdb714ed76d1e5207c4b8284f93169795fd6b5e2538ae07"
+        checksum/settings: "3bc27d8c7e0826d3fd7f825e18b8a2de277c661fc5fb4ec19335e3a09b7bd746"
     spec:
       serviceAccountName: fastfit
       enableServiceLinks: false
@@ -827,7 +827,7 @@ webhooks:
     reinvocationPolicy: IfNeeded
     matchConditions:
       - name: gpu-pods
-        expression: "object.spec.schedulerName in [\"default-scheduler\", \"fastfit\", \"hami-scheduler\"] && [object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(list, list.exists(c, c.?resources.?limits.orValue({}).exists(name, name in [\"nvidia.com/gpu\", \"nvidia.com/gpumem\", \"nvidia.com/gpumem-percentage\", \"nvidia.com/gpucores\", \"amd.com/gpu\", \"amd.com/apu\", \"nvidia.com/gb10\", \"nvidia.com/gpu.shared\"] && string(c.resources.limits[name]) != '0')))"
+        expression: "object.spec.schedulerName in [\"default-scheduler\", \"fastfit\", \"hami-scheduler\"] && [object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(list, list.exists(c, c.?resources.?limits.orValue({}).exists(name, name in [\"nvidia.com/gpu\", \"nvidia.com/gpumem\", \"nvidia.com/gpumem-percentage\", \"nvidia.com/gpucores\", \"amd.com/apu\", \"nvidia.com/gb10\", \"nvidia.com/gpu.shared\", \"metax-tech.com/gpu\", \"enflame.com/gcu\", \"hygon.com/dcunum\", \"hygon.com/dcumem\", \"hygon.com/dcucores\", \"amd.com/gpu\", \"amd.com/gpumem\", \"amd.com/gpucores\", \"birentech.com/gpu\", \"vastaitech.com/va\", \"iluvatar.ai/MR-V100-vgpu\", \"iluvatar.ai/MR-V100.vMem\", \"iluvatar.ai/MR-V100.vCore\", \"iluvatar.ai/MR-V50-vgpu\", \"iluvatar.ai/MR-V50.vMem\", \"iluvatar.ai/MR-V50.vCore\", \"iluvatar.ai/BI-V150-vgpu\", \"iluvatar.ai/BI-V150.vMem\", \"iluvatar.ai/BI-V150.vCore\", \"iluvatar.ai/BI-V100-vgpu\", \"iluvatar.ai/BI-V100.vMem\", \"iluvatar.ai/BI-V100.vCore\", \"huawei.com/Ascend910A\", \"huawei.com/Ascend910A-memory\", \"huawei.com/Ascend910A-core\", \"huawei.com/Ascend910B2\", \"huawei.com/Ascend910B2-memory\", \"huawei.com/Ascend910B2-core\", \"huawei.com/Ascend910B3\", \"huawei.com/Ascend910B3-memory\", \"huawei.com/Ascend910B3-core\", \"huawei.com/Ascend910B4-1\", \"huawei.com/Ascend910B4-1-memory\", \"huawei.com/Ascend910B4-1-core\", \"huawei.com/Ascend910B4\", \"huawei.com/Ascend910B4-memory\", \"huawei.com/Ascend910B4-core\", \"huawei.com/Ascend310P\", \"huawei.com/Ascend310P-memory\", \"huawei.com/Ascend310P-core\", \"huawei.com/Ascend910C\", \"huawei.com/Ascend910C-memory\", \"huawei.com/Ascend910C-core\", \"cambricon.com/vmlu\", \"cambricon.com/mlu.smlu.vmemory\", \"cambricon.com/mlu.smlu.vcore\", \"metax-tech.com/sgpu\", \"metax-tech.com/vmemory\", \"metax-tech.com/vcore\", \"mthreads.com/vgpu\", \"mthreads.com/sgpu-memory\", \"mthreads.com/sgpu-core\", \"kunlunxin.com/vxpu\", \"kunlunxin.com/vxpu-memory\", \"kunlunxin.com/xpu\", \"aws.amazon.com/neuron\", \"aws.amazon.com/neuroncore\"] && string(c.resources.limits[name]) != '0')))"
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
     admissionReviewVersions: [v1]
@@ -851,7 +851,7 @@ webhooks:
     reinvocationPolicy: IfNeeded
     matchConditions:
       - name: other-pods
-        expression: "!(object.spec.schedulerName in [\"default-scheduler\", \"fastfit\", \"hami-scheduler\"] && [object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(list, list.exists(c, c.?resources.?limits.orValue({}).exists(name, name in [\"nvidia.com/gpu\", \"nvidia.com/gpumem\", \"nvidia.com/gpumem-percentage\", \"nvidia.com/gpucores\", \"amd.com/gpu\", \"amd.com/apu\", \"nvidia.com/gb10\", \"nvidia.com/gpu.shared\"] && string(c.resources.limits[name]) != '0'))))"
+        expression: "!(object.spec.schedulerName in [\"default-scheduler\", \"fastfit\", \"hami-scheduler\"] && [object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(list, list.exists(c, c.?resources.?limits.orValue({}).exists(name, name in [\"nvidia.com/gpu\", \"nvidia.com/gpumem\", \"nvidia.com/gpumem-percentage\", \"nvidia.com/gpucores\", \"amd.com/apu\", \"nvidia.com/gb10\", \"nvidia.com/gpu.shared\", \"metax-tech.com/gpu\", \"enflame.com/gcu\", \"hygon.com/dcunum\", \"hygon.com/dcumem\", \"hygon.com/dcucores\", \"amd.com/gpu\", \"amd.com/gpumem\", \"amd.com/gpucores\", \"birentech.com/gpu\", \"vastaitech.com/va\", \"iluvatar.ai/MR-V100-vgpu\", \"iluvatar.ai/MR-V100.vMem\", \"iluvatar.ai/MR-V100.vCore\", \"iluvatar.ai/MR-V50-vgpu\", \"iluvatar.ai/MR-V50.vMem\", \"iluvatar.ai/MR-V50.vCore\", \"iluvatar.ai/BI-V150-vgpu\", \"iluvatar.ai/BI-V150.vMem\", \"iluvatar.ai/BI-V150.vCore\", \"iluvatar.ai/BI-V100-vgpu\", \"iluvatar.ai/BI-V100.vMem\", \"iluvatar.ai/BI-V100.vCore\", \"huawei.com/Ascend910A\", \"huawei.com/Ascend910A-memory\", \"huawei.com/Ascend910A-core\", \"huawei.com/Ascend910B2\", \"huawei.com/Ascend910B2-memory\", \"huawei.com/Ascend910B2-core\", \"huawei.com/Ascend910B3\", \"huawei.com/Ascend910B3-memory\", \"huawei.com/Ascend910B3-core\", \"huawei.com/Ascend910B4-1\", \"huawei.com/Ascend910B4-1-memory\", \"huawei.com/Ascend910B4-1-core\", \"huawei.com/Ascend910B4\", \"huawei.com/Ascend910B4-memory\", \"huawei.com/Ascend910B4-core\", \"huawei.com/Ascend310P\", \"huawei.com/Ascend310P-memory\", \"huawei.com/Ascend310P-core\", \"huawei.com/Ascend910C\", \"huawei.com/Ascend910C-memory\", \"huawei.com/Ascend910C-core\", \"cambricon.com/vmlu\", \"cambricon.com/mlu.smlu.vmemory\", \"cambricon.com/mlu.smlu.vcore\", \"metax-tech.com/sgpu\", \"metax-tech.com/vmemory\", \"metax-tech.com/vcore\", \"mthreads.com/vgpu\", \"mthreads.com/sgpu-memory\", \"mthreads.com/sgpu-core\", \"kunlunxin.com/vxpu\", \"kunlunxin.com/vxpu-memory\", \"kunlunxin.com/xpu\", \"aws.amazon.com/neuron\", \"aws.amazon.com/neuroncore\"] && string(c.resources.limits[name]) != '0'))))"
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
     admissionReviewVersions: [v1]
@@ -948,13 +948,29 @@ spec:
       expression: object.metadata.?annotations.orValue({})
     - name: oldAnnotations
       expression: "oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})"
+    - name: keys
+      expression: variables.annotations.map(key, key) + variables.oldAnnotations.map(key, key)
+    - name: deviceStrings
+      expression: variables.keys.filter(key, key.matches('^hami[.]io/.+-(allocated|devices-to-allocate)$'))
+    - name: otherVendor
+      expression: variables.deviceStrings.exists(key, !key.startsWith('hami.io/vgpu-') && key in variables.oldAnnotations)
+    # The vendors' own schedulers write these too, so they are guarded only on a pod that has a device string.
+    - name: vendorsKeys
+      expression: >-
+        !variables.otherVendor ? [] : variables.keys.filter(key, key.startsWith('huawei.com/Ascend') || key in [
+        'CAMBRICON_DSMLU_PROFILE', 'metax-tech.com/gpu-devices-allocated', 'mthreads.com/gpu-index',
+        'BAIDU_COM_DEVICE_IDX', 'AWS_NEURON_IDS'])
     - name: changed
       expression: >-
-        ['hami.io/vgpu-devices-allocated', 'hami.io/vgpu-devices-to-allocate', 'hami.io/vgpu-mig-allocations',
-         'hami.io/vgpu-node', 'hami.io/vgpu-time', 'hami.io/bind-phase', 'hami.io/bind-time'
-        ].filter(key, variables.annotations[?key] != variables.oldAnnotations[?key])
+        (variables.deviceStrings + variables.vendorsKeys + [
+        'hami.io/vgpu-mig-allocations', 'hami.io/vgpu-node', 'hami.io/vgpu-time', 'hami.io/bind-phase',
+        'hami.io/bind-time']).filter(key, variables.annotations[?key] != variables.oldAnnotations[?key])
   validations:
-    - expression: size(variables.changed) == 0
+    # Another vendor's plugin runs under an account of any name. It may write to nodes, which no tenant may.
+    - expression: >-
+        size(variables.changed) == 0 || (variables.otherVendor &&
+        request.userInfo.username.startsWith('system:serviceaccount:') &&
+        ['patch', 'update'].exists(verb, authorizer.group('').resource('nodes').check(verb).allowed()))
       reason: Forbidden
       messageExpression: >-
         'only fastfit and the device plugin may set, change or remove the annotation ' + variables.changed[0]
@@ -990,11 +1006,16 @@ spec:
   variables:
     - name: resources
       expression: "['nvidia.com/gpu', 'nvidia.com/gpumem', 'nvidia.com/gpumem-percentage', 'nvidia.com/gpucores']"
+    - name: otherVendors
+      expression: >-
+        ['hygon.com/dcumem', 'hygon.com/dcucores', 'amd.com/gpumem', 'amd.com/gpucores', 'iluvatar.ai/MR-V100.vMem', 'iluvatar.ai/MR-V100.vCore', 'iluvatar.ai/MR-V50.vMem', 'iluvatar.ai/MR-V50.vCore', 'iluvatar.ai/BI-V150.vMem', 'iluvatar.ai/BI-V150.vCore', 'iluvatar.ai/BI-V100.vMem', 'iluvatar.ai/BI-V100.vCore', 'huawei.com/Ascend910A-memory', 'huawei.com/Ascend910A-core', 'huawei.com/Ascend910B2-memory', 'huawei.com/Ascend910B2-core', 'huawei.com/Ascend910B3-memory', 'huawei.com/Ascend910B3-core', 'huawei.com/Ascend910B4-1-memory', 'huawei.com/Ascend910B4-1-core', 'huawei.com/Ascend910B4-memory', 'huawei.com/Ascend910B4-core', 'huawei.com/Ascend310P-memory', 'huawei.com/Ascend310P-core', 'huawei.com/Ascend910C-memory', 'huawei.com/Ascend910C-core', 'cambricon.com/mlu.smlu.vmemory', 'cambricon.com/mlu.smlu.vcore', 'metax-tech.com/vmemory', 'metax-tech.com/vcore', 'mthreads.com/sgpu-memory', 'mthreads.com/sgpu-core', 'kunlunxin.com/vxpu-memory', 'hygon.com/dcunum', 'iluvatar.ai/MR-V100-vgpu', 'iluvatar.ai/MR-V50-vgpu', 'iluvatar.ai/BI-V150-vgpu', 'iluvatar.ai/BI-V100-vgpu', 'cambricon.com/vmlu', 'metax-tech.com/sgpu', 'mthreads.com/vgpu', 'kunlunxin.com/vxpu']
   validations:
     # The API server requires a limit for each extended resource, so requests need no look.
     - expression: >-
         (object.spec.?containers.orValue([]) + object.spec.?initContainers.orValue([])).all(c,
-          variables.resources.all(name, string(dyn(c).?resources.?limits[?name].orValue('0')) == '0'))
+          dyn(c).?resources.?limits.orValue({}).all(name,
+            !(name in variables.resources || name in variables.otherVendors) ||
+            string(dyn(c).resources.limits[name]) == '0'))
       reason: Forbidden
       message: >-
         a pod that asks for a GPU may not set spec.nodeName, since no card would be chosen for it;

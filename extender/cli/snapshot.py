@@ -13,6 +13,7 @@ from extender.cli.opening import opened
 from extender.cli.options import Format, Source
 from extender.cluster.export import Export, export
 from extender.devices.sources import vendor_domains
+from extender.files.configuration import load_settings
 from extender.model.errors import InvalidInputError
 from extender.model.wording import counted
 
@@ -52,7 +53,7 @@ async def take(source: Source) -> Export:
             saved = await (
                 origin.get("/v1/snapshot", Export)
                 if isinstance(origin, Client)
-                else export(origin, vendor_domains())
+                else export(origin, vendor_domains(load_settings(source.config).gpu))
             )
     for resource, why in saved.omitted.items():
         terminal.note(f"{resource} were left out: {why}", "warning")

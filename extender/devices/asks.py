@@ -31,6 +31,10 @@ class Ask(Struct, frozen=True, gc=False):
     counted: bool = True
     # Its source shares cards, so the pod's assignment has a place for it.
     shareable: bool = True
+    # A stock plugin could serve it too, so the pod may do without a choice of card.
+    stock: bool = False
+    # What else its vendor needs to know, such as the QoS policy.
+    variant: str = ""
 
     @property
     def lasting(self) -> bool:
@@ -69,18 +73,20 @@ class Asker(NamedTuple):
     named: Mapping[str, Quantity]
     # The least MiB that its pod accepts of a card.
     minimum: int
+    # Its pod's.
+    annotations: Mapping[str, str]
 
 
-def askers(spec: PodSpec, minimum: int = 0) -> Iterator[Asker]:
+def askers(spec: PodSpec, minimum: int, annotations: Mapping[str, str]) -> Iterator[Asker]:
     for position, container in enumerate(spec.init_containers + spec.containers):
         role: Role = "app"
         if position < len(spec.init_containers):
             role = "sidecar" if container.is_sidecar else "init"
-        yield Asker(container.name, position, role, named_amounts(container), minimum)
+        yield Asker(container.name, position, role, named_amounts(container), minimum, annotations)
 
 
 def shared_ask(asker: Asker, terms: Terms) -> Ask | None:
-    name, position, role, named, minimum = asker
+    name, position, role, named, minimum, _ = asker
     memory = min(number(named, terms.memory) * terms.memory_factor, MAX_MEMORY_MIB)
     percent = min(number(named, terms.memory_percentage), 100)
     cores = min(number(named, terms.cores), ALL_CORES)
@@ -135,6 +141,9 @@ def split(asks: Sequence[Ask], assignment: Assignment) -> list[tuple[str, list[A
     if len(own) == 1:
         return [(*own.popitem(), assignment)]
     shareable = [ask for ask in asks if ask.shareable]
+    if len(assignment) < len(shareable):
+        # Reservations that were stored before these cards could be shared have no entry for them.
+        shareable = [ask for ask in shareable if not ask.stock]
     given = [(ask.resource, shares) for ask, shares in zip(shareable, assignment, strict=False) if shares]
     return [(name, own[name], tuple(shares for of, shares in given if of == name)) for name in own]
 

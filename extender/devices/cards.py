@@ -64,6 +64,11 @@ class Card(Struct, frozen=True, gc=False):
         return self.whole and self.mode == MPS
 
     @property
+    def least_cores(self) -> int:
+        """What a share of any size takes of the cores."""
+        return 0
+
+    @property
     def container_limit(self) -> int:
         """The most MiB that one container can use."""
         if self.placements:

@@ -94,7 +94,7 @@ class Counted(NamedTuple):
         return self.unified and bool(allocatable.get(self.resource))
 
     def ask(self, asker: Asker) -> Ask | None:
-        name, position, role, named, minimum = asker
+        name, position, role, named, minimum, _ = asker
         if self.terms and self.resource in named:
             ask = shared_ask(asker, self.terms)
             return ask and replace(ask, shareable=False)
@@ -147,6 +147,8 @@ COUNTED = [
     Counted("amd.com/apu", Labels("amd.com/gpu.product-name"), unified=True),
     Counted("nvidia.com/gb10", NVIDIA_LABELS, unified=True),
     Counted(RENAMED, NVIDIA_LABELS),
+    Counted("metax-tech.com/gpu"),
+    Counted("enflame.com/gcu"),
 ]
 
 

@@ -1,9 +1,10 @@
 """What a pod's annotations say about which cards it takes, and how they are chosen."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import cast, get_args
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from extender.devices.cards import MAX_MEMORY_MIB
 from extender.model import quantity
@@ -48,14 +49,33 @@ class Selection(Struct, frozen=True, gc=False):
     # The card policies `topology-aware` and `mutex`, which combine with any other.
     by_links: bool = False
     mutex: bool = False
+    # For another vendor's cards, the fields that its annotations have set, each with its annotation.
+    named: tuple[tuple[str, str], ...] | None = None
+    # For a pod that chooses differently among each vendor's cards, its choice for each count resource.
+    parts: tuple[tuple[str, "Selection"], ...] = ()
 
     @property
     def picky(self) -> bool:
         return bool(self.use_models or self.avoid_models or self.modes)
 
+    def without_filters(self) -> "Selection":
+        none = frozenset[str]()
+        return structs.replace(
+            self, use_models=(), avoid_models=(), use_ids=none, avoid_ids=none, modes=(), same_numa=False
+        )
+
+    def of(self, resource: str) -> "Selection":
+        """The choice among one vendor's cards."""
+        part = dict(self.parts).get(resource, self)
+        return part.narrowed(self.use_ids) if self.use_ids else part
+
+    def narrowed(self, ids: frozenset[str]) -> "Selection":
+        # No card has an empty id, whereas no ids at all would allow every card.
+        return structs.replace(self, use_ids=ids & (self.use_ids or ids) or frozenset([""]))
+
     def allows(self, model: str, mode: str) -> bool:
         """Models match as substrings in any case, so A10 matches A100 too."""
-        model = _plain(model)
+        model = plain_model(model)
         return (
             (not self.use_models or any(each in model for each in self.use_models))
             and not any(each in model for each in self.avoid_models)
@@ -66,8 +86,7 @@ class Selection(Struct, frozen=True, gc=False):
 def read_selection(annotations: Mapping[str, str], settings: GpuSettings) -> Selection:
     warnings: list[str] = []
 
-    def listed(key: str) -> tuple[str, ...]:
-        return tuple(item for part in annotations.get(key, "").split(",") if (item := part.strip()))
+    listed = partial(listed_in, annotations)
 
     def policies(key: str, supported: tuple[str, ...], default: str) -> list[str]:
         chosen = [each for each in listed(key) if each in supported] or [default]
@@ -85,8 +104,8 @@ def read_selection(annotations: Mapping[str, str], settings: GpuSettings) -> Sel
     return Selection(
         node_policy=cast(PolicyName, for_node[0]),
         card_policy=cast(PolicyName, orders[0]),
-        use_models=tuple(map(_plain, listed(USE_MODELS))),
-        avoid_models=tuple(map(_plain, listed(AVOID_MODELS))),
+        use_models=tuple(map(plain_model, listed(USE_MODELS))),
+        avoid_models=tuple(map(plain_model, listed(AVOID_MODELS))),
         use_ids=frozenset(listed(USE_IDS)),
         avoid_ids=frozenset(listed(AVOID_IDS)),
         modes=listed(MODE),
@@ -95,6 +114,10 @@ def read_selection(annotations: Mapping[str, str], settings: GpuSettings) -> Sel
         by_links="topology-aware" in for_cards,
         mutex="mutex" in for_cards,
     )
+
+
+def listed_in(annotations: Mapping[str, str], key: str) -> tuple[str, ...]:
+    return tuple(item for part in annotations.get(key, "").split(",") if (item := part.strip()))
 
 
 def minimum_card_memory(annotations: Mapping[str, str]) -> int:
@@ -108,6 +131,6 @@ def minimum_card_memory(annotations: Mapping[str, str]) -> int:
     return min(-(-size // quantity.MIB), MAX_MEMORY_MIB)
 
 
-def _plain(model: str) -> str:
+def plain_model(model: str) -> str:
     """Node labels spell a model with hyphens or underscores where HAMi has spaces."""
     return model.upper().replace("-", " ").replace("_", " ")

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from extender.devices.asks import Ask, Asker, Terms, shared_ask
 from extender.devices.cards import Assignment, Card
+from extender.devices.lock import LOCK
 from extender.model.objects import Container, Metadata
 from extender.settings.webhook import WebhookSettings
 
@@ -39,6 +40,11 @@ class SharingSource(DeviceSource, ABC):
     bind_labels: tuple[str, ...] = ()
     # The plugin learns which pod it is serving from the node lock, and releases it.
     locks = False
+    lock_key = LOCK
+    # It writes amounts in other units than pods ask in, so what is read back goes through `as_asked`.
+    rescales = False
+    # A container that names no memory gets the default share of its pod or namespace.
+    takes_default_share = True
 
     @property
     def resource(self) -> str:
@@ -46,6 +52,13 @@ class SharingSource(DeviceSource, ABC):
 
     def ask(self, asker: Asker) -> Ask | None:
         return shared_ask(asker, self.terms)
+
+    def rounded(self, ask: Ask) -> Ask:
+        """The least that the plugin can give to serve the ask."""
+        return ask
+
+    def as_asked(self, asks: Sequence[Ask], written: Assignment) -> Assignment:
+        return written
 
     @abstractmethod
     def read_assignment(self, annotations: Mapping[str, str], node: str) -> Assignment:
@@ -56,6 +69,16 @@ class SharingSource(DeviceSource, ABC):
         self, asks: Sequence[Ask], assignment: Assignment, containers: int, node: str, now: float
     ) -> dict[str, str]:
         """Return the annotations for a Binding. `asks` and `assignment` are this source's alone."""
+
+    def describe_cards(
+        self, asks: Sequence[Ask], assignment: Assignment, containers: int, cards: Sequence[Card]
+    ) -> dict[str, str]:
+        """Further annotations for a Binding, which say more of the node's `cards` than their ids."""
+        return {}
+
+    def limits(self, asker: Asker, ask: Ask) -> dict[str, int]:
+        """The amounts that the webhook sets on a new container."""
+        return {}
 
     def pod_labels(self, node: str) -> dict[str, str]:
         """What a pod is labelled with before it is bound."""
@@ -68,6 +91,9 @@ class SharingSource(DeviceSource, ABC):
     def variables(self, container: Container, webhook: WebhookSettings) -> dict[str, str]:
         """For the environment of a new container that asks for these cards."""
         return {}
+
+    def hides(self, webhook: WebhookSettings) -> bool:
+        return webhook.hide_cards
 
     def hiding_variables(self, container: Container) -> dict[str, str]:
         """The environment that hides these cards from a container that asks for none."""

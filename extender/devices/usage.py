@@ -96,7 +96,11 @@ def _on_cards(ask: Ask, shares: Iterable[AnyShare], cards: Mapping[str, Card]) -
     return [
         (
             card.id,
-            _use(card, max(each.memory or card.memory, ask.memory_on(card)), max(each.cores, ask.cores)),
+            _use(
+                card,
+                max(each.memory or card.memory, ask.memory_on(card)),
+                max(each.cores, ask.cores, card.least_cores),
+            ),
         )
         for each in shares
         if (card := cards.get(each.card))

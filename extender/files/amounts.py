@@ -63,8 +63,12 @@ def check_sizes(document: object, source: str, text: str = "") -> None:
     """For fastfit's own formats: settings and service groups."""
     for field in walk(document, _FREE_FORM):
         is_size = field.key in _SIZES or field.key == "cpu"
-        # Under gpu.resources are the names of resources.
-        if is_size and not field.path.startswith("gpu.resources.") and (bad := _bad_amount(field)):
+        # Under gpu.resources and gpu.vendors are the names of resources.
+        if (
+            is_size
+            and not field.path.startswith(("gpu.resources.", "gpu.vendors"))
+            and (bad := _bad_amount(field))
+        ):
             raise bad.error(source, text)
 
 

@@ -10,6 +10,7 @@ from _fastfit.codes import Code
 from _fastfit.rules import Traits
 from _fastfit.table import Load, Table
 from extender.devices.cards import MAX_LINKED_CARDS, Card, Placement
+from extender.devices.sources import Sources
 from extender.devices.usage import Use
 from extender.ledger.records import NodeRecord, PodRecord
 from extender.ledger.tally import NO_GPU, Charge, GpuTotal, Tally, charge_for, tally
@@ -51,13 +52,13 @@ class _Foreseen(NamedTuple):
 class Books:
     """A change only marks its node. `settle` recomputes the marked rows from their charges."""
 
-    def __init__(self, quota_resources: tuple[str, ...]) -> None:
+    def __init__(self, sources: Sources) -> None:
         self.table = Table()
         self.accounts: dict[str, Account] = {}
         self.nodes: dict[str, NodeRecord] = {}
         self.namespaces: dict[str, GpuTotal] = {}
         self.guests: frozenset[str] = frozenset()
-        self._quota_resources = quota_resources
+        self._sources = sources
         self._unsettled: set[str] = set()
         self._versions = count(1)
         self._quotes: dict[object, tuple[NodeRecord, tuple[tuple[str, Use], ...]]] = {}
@@ -147,7 +148,7 @@ class Books:
         return (seen.tally, seen.load) if all(map(_alike, seen.charges, account.charges.values())) else None
 
     def _weigh(self, node: NodeRecord, charges: Mapping[str, Charge]) -> tuple[Tally, Load]:
-        total = tally(node, {} if node.name in self.guests else charges, self._quota_resources)
+        total = tally(node, {} if node.name in self.guests else charges, self._sources)
         return total, self.table.make_load(node.name, total.requested, total.ports, total.cards)
 
     def _reprice(self, name: str, node: NodeRecord | None) -> None:

@@ -4,14 +4,14 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from extender.devices.sources import device_sources
+from extender.devices.sources import NVIDIA_METER, device_sources
 from extender.ledger.books import Books
 from extender.ledger.claims import Dra
 from extender.ledger.dra import DRA_LABEL, served_by_dra, with_dra_cards
 from extender.ledger.holds import Holds
 from extender.ledger.mix import Mix
 from extender.ledger.overlay import Overlay
-from extender.ledger.quotas import NO_LIMIT, Quotas
+from extender.ledger.quotas import GpuLimit, Quotas
 from extender.ledger.records import (
     NodeLock,
     NodeRecord,
@@ -22,7 +22,7 @@ from extender.ledger.records import (
     with_pause,
 )
 from extender.ledger.shapes import Shapes
-from extender.ledger.tally import NO_GPU, Charge, GpuTotal, Tally
+from extender.ledger.tally import NO_GPU, Charge, GpuTotal, Tally, metered
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Node, Pod, ResourceQuota
 from extender.settings.gpu import GpuSettings
@@ -37,7 +37,10 @@ class Ledger:
     def __init__(self, settings: GpuSettings, clock: Callable[[], float] = time.time) -> None:
         self.settings = settings
         self.clock = clock
-        self.books = Books(device_sources(settings).quota_resources)
+        self.sources = device_sources(settings)
+        self.books = Books(self.sources)
+        # What the Arranger has found: by kind of pod, each node's version and verdict.
+        self.arranged: dict[object, dict[str, tuple[int, int]]] = {}
         self.holds = Holds(self.books, clock, self._freed)
         self.quotas = Quotas(settings)
         self.mix = Mix(self.books.table, settings)
@@ -94,24 +97,45 @@ class Ledger:
         """The pod, also if it has gone and its claims are still to be freed."""
         return self.pods.get(uid) or self.dra.claim_books.apart().get(uid)
 
+    def allocation(self, pod: PodRecord) -> dict[str, str]:
+        """The annotations that tell the plugins which cards a placed pod has. Claims need none."""
+        shape, node = pod.shape, self.nodes.get(pod.node)
+        if node is not None and node.has_by_claim(pod):
+            return {}
+        cards = node.cards if node else ()
+        return self.sources.write_assignment(
+            shape.asks, pod.cards, shape.containers, pod.node, cards, self.clock()
+        )
+
     def is_guest(self, node: str) -> bool:
         return node in self.books.guests
 
     def under_quota(self, pod: PodRecord) -> bool:
-        limited = self.quotas.limit(pod.namespace) != NO_LIMIT
-        return limited and device_sources(self.settings).under_quota(pod.shape.asks)
+        return bool(self.limits_on(pod))
+
+    def limits_on(self, pod: PodRecord) -> Mapping[str, GpuLimit]:
+        """By meter, the limits of its namespace that count the pod's cards."""
+        limits = self.quotas.limits(pod.namespace)
+        if not limits:
+            return limits
+        meters = (self.meter_of(ask.resource) for ask in pod.shape.asks)
+        return {meter: limits[meter] for meter in meters if meter in limits}
+
+    def meter_of(self, resource: str) -> str:
+        """Cards that no quota counts are a meter of their own, which has no limit."""
+        return self.sources.meter_of.get(resource, resource)
 
     def gpu_namespaces(self) -> Collection[str]:
-        return self.books.namespaces.keys()
+        return {key.partition("/")[0] for key in self.books.namespaces}
 
     def settle(self, most: int) -> bool:
         """Recompute up to `most` changed nodes ahead of the next question. Return whether that was all."""
         return self.books.settle(most)
 
-    def gpu_used(self, namespace: str) -> GpuTotal:
+    def gpu_used(self, namespace: str, meter: str = NVIDIA_METER) -> GpuTotal:
         """At real size, holds included."""
         self.refresh()
-        return self.books.namespaces.get(namespace, NO_GPU)
+        return self.books.namespaces.get(metered(namespace, meter), NO_GPU)
 
     def overlay(self) -> Overlay:
         return Overlay(self.books)

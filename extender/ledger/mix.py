@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from _fastfit.table import Table
 from extender.devices.selection import Selection
+from extender.devices.sources import device_sources
 from extender.ledger.queries import model_test
 from extender.ledger.shapes import Shape
 from extender.model.quantity import MIB
@@ -72,10 +73,13 @@ class Mix:
         return model_test(Selection("binpack", "binpack", use, avoid, modes=modes))
 
     def _prior(self) -> list[tuple[_Kind, int]]:
-        resource = self._settings.resources.count
+        asked, meters = {kind.resource for kind in self._pods}, device_sources(self._settings).meters
+        resources = [self._settings.resources.count, *sorted(asked & meters.keys())]
         cpu, memory = _PRIOR_MILLICORES_PER_CARD, _PRIOR_BYTES_PER_CARD
         return [
-            (_Kind(resource, 1, 0, p, 0, 0, cpu * p // 100, memory * p // 100), 1) for p in _PRIOR_PERCENTAGES
+            (_Kind(resource, 1, 0, p, 0, 0, cpu * p // 100, memory * p // 100), 1)
+            for resource in resources
+            for p in _PRIOR_PERCENTAGES
         ]
 
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 
 from _fastfit.table import Load
+from extender.devices.sources import NVIDIA_METER
 from extender.ledger.books import Books
 from extender.ledger.records import PodRecord
-from extender.ledger.tally import NO_GPU, Charge, GpuTotal, Tally
+from extender.ledger.tally import NO_GPU, Charge, GpuTotal, Tally, metered
 
 
 @dataclass(slots=True)
@@ -54,16 +55,28 @@ class Overlay:
                 charges[owner] = self._books.quote(pod)
         return charges
 
+    def charges_beside(self, other: "Overlay", node: str) -> dict[str, Charge]:
+        """The same, with the changes of both."""
+        both, none = Overlay(self._books), _Change()
+        both._changes[node] = _Change(
+            self._changes.get(node, none).pods | other._changes.get(node, none).pods
+        )
+        return both.charges(node)
+
+    def changes(self, node: str) -> bool:
+        return node in self._changes
+
     def tally(self, node: str) -> Tally:
         self._books.settle()
         return self._weigh(node)[0] if node in self._changes else self._books.accounts[node].tally
 
-    def gpu_used(self, namespace: str) -> GpuTotal:
+    def gpu_used(self, namespace: str, meter: str = NVIDIA_METER) -> GpuTotal:
         self._books.settle()
-        memory, cores = self._books.namespaces.get(namespace, NO_GPU)
+        key = metered(namespace, meter)
+        memory, cores = self._books.namespaces.get(key, NO_GPU)
         for node in self._changes.keys() & self._books.nodes.keys():
-            old = self._books.accounts[node].tally.namespaces.get(namespace, NO_GPU)
-            new = self._weigh(node)[0].namespaces.get(namespace, NO_GPU)
+            old = self._books.accounts[node].tally.namespaces.get(key, NO_GPU)
+            new = self._weigh(node)[0].namespaces.get(key, NO_GPU)
             memory, cores = memory + new.memory - old.memory, cores + new.cores - old.cores
         return GpuTotal(memory, cores)
 

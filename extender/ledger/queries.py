@@ -44,11 +44,14 @@ def build_query(
     room: GpuLimit = NO_LIMIT,
     promised: Assignment = (),
     as_kubelet: bool = False,
+    uncounted: tuple[str, ...] = (),
 ) -> Query:
-    """`room` is what is left of the quota. With `promised`, only those cards are tried."""
+    """`room` is what is left of a quota, which counts all but the `uncounted` kinds of card.
+
+    With `promised`, only those cards are tried.
+    """
     selection = shape.selection
-    sources = device_sources(settings)
-    optional = sources.share_resources
+    optional = device_sources(settings).optional
     resources = tuple(
         (name, shape.requests[name], name in optional or (as_kubelet and is_extended(name)))
         for name in sorted(shape.requests, key=lambda name: (_FIRST.get(name, len(_FIRST)), name))
@@ -75,9 +78,7 @@ def build_query(
         instances=_instances(shape, promised) if promised else (),
         memory_quota=room.memory,
         cores_quota=room.cores,
-        outside_quota=tuple(
-            ask.resource for ask in shape.asks if ask.resource not in sources.quota_resources
-        ),
+        outside_quota=uncounted,
     )
 
 

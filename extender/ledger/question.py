@@ -11,6 +11,7 @@ from _fastfit.query import Query
 from _fastfit.table import Load
 from _fastfit.verdicts import Verdicts as Verdicts
 from extender.devices.cards import Assignment, share_of
+from extender.ledger.arranging import Arranger
 from extender.ledger.claim_shapes import reworded
 from extender.ledger.ledger import Ledger
 from extender.ledger.overlay import Overlay
@@ -61,7 +62,11 @@ class Question:
             self._shape, self._unmet = ledger.dra.narrowed(pod.shape)
         if ledger.dra.claim_books.claims:
             self._leave_out_own_claims()
-        self._room = NO_LIMIT if as_kubelet else self._quota_room()
+        rooms = {} if as_kubelet else self._quota_rooms()
+        # The kernel holds a pod to one quota. The arranger sees to any others.
+        self._meter, self._room = next(iter(rooms.items())) if rooms else ("", NO_LIMIT)
+        arranged = self._shape.vendors and not self._shape.asks_by_claim and not as_kubelet
+        self._arranger = Arranger(ledger, pod, self._shape, self._overlay, rooms) if arranged else None
         self._query = NOWHERE if refusal or self._unmet else self._build()
 
     @property
@@ -71,11 +76,16 @@ class Question:
     def scan(self, offer: Offer, scored: bool = False, last_resorts: Set[str] = frozenset()) -> Verdicts:
         """A pod with cards is kept from `last_resorts` while any other node fits."""
         table = self._ledger.books.table
-        return fit.scan(table, self._query, offer, self._loads(), scored, last_resorts)
+        refused = None if self._arranger is None else self._refused(self._arranger, offer)
+        return fit.scan(table, self._query, offer, self._loads(), scored, last_resorts, refused)
 
     def most_copies(self, offer: Offer) -> dict[str, int]:
         """For each node that fits the pod, an upper bound on how many such pods it could take."""
-        return fit.most_copies(self._ledger.books.table, self._query, offer, self._overlay.loads())
+        copies = fit.most_copies(self._ledger.books.table, self._query, offer, self._overlay.loads())
+        if self._arranger is not None and self._arranger.may_refuse:
+            for node in self._arranger.refusals(copies):
+                del copies[node]
+        return copies
 
     def assign(self, node: str, promised: Assignment = ()) -> PodRecord | Reason:
         """Return the pod as placed on that node, or why it does not fit.
@@ -88,6 +98,11 @@ class Question:
         verdict, cards = fit.assign(table, self._build(promised) if promised else self._query, node, loads)
         if verdict and promised:
             verdict, cards = fit.assign(table, self._query, node, loads)
+        if self._arranger is not None and not verdict:
+            verdict, arranged = self._arranger.arrange(node, promised)
+            if verdict and promised:
+                verdict, arranged = self._arranger.arrange(node)
+            cards = tuple(arranged.get(ask, ()) for ask in self._shape.asks)
         if verdict:
             return self.reason(verdict)
         record = self._ledger.nodes[node]
@@ -105,6 +120,8 @@ class Question:
     def failures(self, node: str) -> list[Reason]:
         """Every reason, in the kubelet's order."""
         verdicts = fit.failures(self._ledger.books.table, self._query, node, self._overlay.loads(node))
+        if self._arranger is not None and not verdicts:
+            verdicts = list(self._arranger.refusals([node]).values())
         return [self.reason(verdict) for verdict in verdicts]
 
     def reasons(self, verdicts: Verdicts) -> Counter[Reason]:
@@ -135,15 +152,25 @@ class Question:
         kept = self.pod.kept_room
         return self._overlay.loads(only) if kept is None else self._overlay.loads_beside(kept, only)
 
-    def _build(self, promised: Assignment = ()) -> Query:
-        return build_query(self._shape, self._ledger.settings, self._room, promised, self._as_kubelet)
+    def _refused(self, arranger: Arranger, offer: Offer) -> dict[str, int]:
+        if not arranger.may_refuse:
+            return {}
+        roomy = fit.scan(self._ledger.books.table, self._query, offer, self._loads(), False)
+        return arranger.refusals(roomy.passed())
 
-    def _quota_room(self) -> GpuLimit:
-        if not self._ledger.under_quota(self.pod):
-            return NO_LIMIT
-        limit = self._ledger.quotas.limit(self.pod.namespace)
-        used = self._overlay.gpu_used(self.pod.namespace)
-        return GpuLimit(
-            None if limit.memory is None else limit.memory - used.memory,
-            None if limit.cores is None else limit.cores - used.cores,
-        )
+    def _build(self, promised: Assignment = ()) -> Query:
+        ledger, shape = self._ledger, self._shape
+        uncounted: tuple[str, ...] = ()
+        if self._room is not NO_LIMIT:
+            uncounted = tuple(a.resource for a in shape.asks if ledger.meter_of(a.resource) != self._meter)
+        return build_query(shape, ledger.settings, self._room, promised, self._as_kubelet, uncounted)
+
+    def _quota_rooms(self) -> dict[str, GpuLimit]:
+        rooms = {}
+        for meter, limit in self._ledger.limits_on(self.pod).items():
+            used = self._overlay.gpu_used(self.pod.namespace, meter)
+            rooms[meter] = GpuLimit(
+                None if limit.memory is None else max(limit.memory - used.memory, 0),
+                None if limit.cores is None else max(limit.cores - used.cores, 0),
+            )
+        return rooms

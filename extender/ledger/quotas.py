@@ -1,7 +1,9 @@
 """GPU memory and core limits from ResourceQuotas. Kubernetes neither counts nor enforces these keys."""
 
+from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
+from extender.devices.sources import NVIDIA_METER, device_sources
 from extender.model import quantity
 from extender.model.objects import ResourceQuota
 from extender.settings.gpu import GpuSettings
@@ -14,14 +16,20 @@ class GpuLimit(NamedTuple):
     memory: int | None = None
     cores: int | None = None
 
+    def exceeded_by(self, used: tuple[int, int]) -> bool:
+        return any(most is not None and amount > most for amount, most in zip(used, self, strict=True))
+
 
 NO_LIMIT = GpuLimit()
+_NO_LIMITS: Mapping[str, GpuLimit] = {}
 
 
 class Quotas:
     def __init__(self, settings: GpuSettings) -> None:
-        self._settings = settings
-        self._limits: dict[str, dict[str, GpuLimit]] = {}
+        self._meters = device_sources(settings).meters
+        # By namespace, quota and meter; and by namespace and meter, the tightest of them.
+        self._limits: dict[str, dict[str, dict[str, GpuLimit]]] = {}
+        self._tightest: dict[str, dict[str, GpuLimit]] = {}
         self._objects: dict[str, dict[str, ResourceQuota]] = {}
 
     def objects(self, namespace: str) -> list[ResourceQuota]:
@@ -36,33 +44,49 @@ class Quotas:
 
         def hard(resource: str, factor: int) -> int | None:
             key = f"limits.{resource}"
-            if key not in quota.spec.hard:
+            if not resource or key not in quota.spec.hard:
                 return None
             size = quantity.amount(quota.spec.hard[key], f"quota {namespace}/{name}: {key}", key)
             return min(quantity.to_units(size) * factor, quantity.INT64_MAX)
 
-        names = self._settings.resources
-        limit = GpuLimit(hard(names.memory, self._settings.memory_factor), hard(names.cores, 1))
+        every = {
+            meter: GpuLimit(hard(terms.memory, terms.memory_factor), hard(terms.cores, 1))
+            for meter, terms in self._meters.items()
+        }
+        own = {meter: limit for meter, limit in every.items() if limit != NO_LIMIT}
         self._objects.setdefault(namespace, {})[name] = quota
-        if limit == NO_LIMIT:
-            return _forget(self._limits, namespace, name)
-        limits = self._limits.setdefault(namespace, {})
-        before, limits[name] = limits.get(name), limit
-        return before != limit
+        before = self._limits.get(namespace, {}).get(name, {})
+        if own:
+            self._limits.setdefault(namespace, {})[name] = own
+        else:
+            _forget(self._limits, namespace, name)
+        self._tighten(namespace)
+        return before != own
 
     def remove(self, namespace: str, name: str) -> bool:
         _forget(self._objects, namespace, name)
-        return _forget(self._limits, namespace, name)
+        known = _forget(self._limits, namespace, name)
+        self._tighten(namespace)
+        return known
 
-    def limit(self, namespace: str) -> GpuLimit:
+    def limit(self, namespace: str, meter: str = NVIDIA_METER) -> GpuLimit:
+        return self.limits(namespace).get(meter, NO_LIMIT)
+
+    def limits(self, namespace: str) -> Mapping[str, GpuLimit]:
+        """By meter, for those that have a limit."""
+        return self._tightest.get(namespace, _NO_LIMITS)
+
+    def _tighten(self, namespace: str) -> None:
         """The tightest quota wins, for memory and for cores apart."""
-        if namespace not in self._limits:
-            return NO_LIMIT
-        limits = self._limits[namespace].values()
-        return GpuLimit(
-            min((each.memory for each in limits if each.memory is not None), default=None),
-            min((each.cores for each in limits if each.cores is not None), default=None),
-        )
+        self._tightest.pop(namespace, None)
+        for own in self._limits.get(namespace, {}).values():
+            tightest = self._tightest.setdefault(namespace, {})
+            for meter, limit in own.items():
+                tightest[meter] = GpuLimit(*map(_least, limit, tightest.get(meter, NO_LIMIT)))
+
+
+def _least(*limits: int | None) -> int | None:
+    return min((each for each in limits if each is not None), default=None)
 
 
 def _forget(table: dict[str, dict[str, T]], namespace: str, name: str) -> bool:

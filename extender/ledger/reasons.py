@@ -13,6 +13,7 @@ PASSING = (
     "ResourceQuotaNotFit",
     "CardsInsufficientForPod",
     "NumaNotFit",
+    "VendorRuleNotMet",
     "SearchLimitReached",
     "UnifiedMemoryInsufficient",
     "ExclusiveDeviceAllocateConflict",
@@ -104,4 +105,7 @@ def describe(verdict: int, shape: Shape, query: Query, problem_at: Callable[[int
     if code == Code.TOO_FEW_CARDS:
         needed = next(ask.count for ask in shape.asks if ask.count > detail)
         return _cards("NodeInsufficientDevice", f"needs {counted(needed, 'card')}, has {detail}")
+    if code == Code.VENDOR_RULE:
+        rules = dict.fromkeys(each.rule for each in shape.vendors if each.rule)
+        return _cards("VendorRuleNotMet", "; or ".join(rules))
     return _FIXED[code]

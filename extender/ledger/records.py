@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from extender.devices.cards import Assignment, Card
-from extender.devices.lock import BIND_PHASE, LOCK, Lock, read_lock
+from extender.devices.lock import BIND_PHASE, Lock, standing_lock
 from extender.devices.sources import device_sources
 from extender.ledger.shapes import Shape, Shapes
 from extender.model.disruption import NO_OBJECTION, Disruption, read_disruption
@@ -222,7 +222,7 @@ def with_pause(node: NodeRecord, paused: bool) -> NodeRecord:
 
 
 def read_node_lock(node: Node) -> NodeLock:
-    return NodeLock(read_lock(node.metadata.annotations.get(LOCK)), node.metadata.resource_version)
+    return NodeLock(standing_lock(node.metadata.annotations), node.metadata.resource_version)
 
 
 @lru_cache(maxsize=4096)

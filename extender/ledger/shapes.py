@@ -9,6 +9,8 @@ from extender.devices.asks import Ask
 from extender.devices.dra.wants import Claims
 from extender.devices.selection import Selection
 from extender.devices.sources import device_sources
+from extender.devices.vendors.choosing import pod_selection
+from extender.devices.vendors.plain import PlainVendor
 from extender.model.errors import InvalidInputError, TooLargeError
 from extender.model.objects import Affinity, Pod, PodAffinity, PodSpec
 from extender.model.requests import HostPort, effective_request, host_ports, qos_class
@@ -38,6 +40,8 @@ class Shape:
     problem: str = field(compare=False)
     # Node labels, as key and value, that mark where it would keep a reserved pod out.
     avoided: frozenset[tuple[str, str]] = field(default=frozenset(), compare=False)
+    # Those besides NVIDIA that it asks of.
+    vendors: tuple[PlainVendor, ...] = field(default=(), compare=False)
     # For a pod with `resourceClaims`, in a cluster that has devices.
     claims: Claims | None = field(default=None, compare=False)
 
@@ -83,6 +87,14 @@ class Shapes:
                 annotations and [annotations.get(key) for key in selection.KEYS],
             )
         )
+        shape = self._shape(key, pod, constraints)
+        if shape.vendors:
+            # Only now is it known which other annotations count, so other pods never look for them.
+            own = [annotations.get(name) for vendor in shape.vendors for name in vendor.read_keys]
+            return self._shape(key + _fingerprint(own), pod, constraints)
+        return shape
+
+    def _shape(self, key: bytes, pod: Pod, constraints: PodSpec) -> Shape:
         shape = self._known.pop(key, None) or self._read(pod, constraints, len(key) > _NARROW_BYTES)
         if len(self._known) >= _KEPT:
             del self._known[next(iter(self._known))]
@@ -92,7 +104,7 @@ class Shapes:
     def _read(self, pod: Pod, constraints: PodSpec, may_be_wide: bool) -> Shape:
         spec, annotations = pod.spec, pod.metadata.annotations
         requests = effective_request(pod) | {"pods": 1}
-        problems = list(self.sources.impossible_asks(spec))
+        problems = list(self.sources.impossible_asks(spec, annotations))
         try:
             minimum = selection.minimum_card_memory(annotations)
         except InvalidInputError as error:
@@ -106,15 +118,17 @@ class Shapes:
             problems.append(str(error))
         if not spec.containers:
             problems.append("the pod has no containers in spec.containers")
+        asks = self.sources.read_asks(spec, minimum, annotations)
         return Shape(
             requests=requests,
             ports=host_ports(spec),
-            asks=self.sources.read_asks(spec, minimum),
+            asks=asks,
             qos=qos_class(spec),
             containers=len(spec.init_containers) + len(spec.containers),
-            selection=selection.read_selection(annotations, self._settings),
+            selection=pod_selection(spec, asks, annotations, self._settings),
             spec=constraints,
             problem="; ".join(problems),
+            vendors=self.sources.vendors_of(asks),
         )
 
 

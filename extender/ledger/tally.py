@@ -7,6 +7,7 @@ from typing import NamedTuple
 from extender.devices.asks import peak_count, split
 from extender.devices.cards import Card
 from extender.devices.instances import use_with_instances
+from extender.devices.sources import Sources
 from extender.devices.usage import Use, claimed_use, shared_use
 from extender.ledger.records import NodeRecord, PodRecord
 from extender.model.quantity import MIB
@@ -32,11 +33,15 @@ class Tally(NamedTuple):
     ports: tuple[HostPort, ...]
     # By card id: MiB, cores, slots, and what is held exclusively, as in a Use.
     cards: dict[str, tuple[int, int, int, int]]
-    # What counts against each namespace's GPU quota.
+    # What counts against each namespace's GPU quotas, by the keys that `metered` makes.
     namespaces: dict[str, GpuTotal]
 
     def use(self, card: Card) -> Use:
         return Use(*self.cards.get(card.id, ()))
+
+
+def metered(namespace: str, meter: str) -> str:
+    return f"{namespace}/{meter}" if meter else namespace
 
 
 def charge_for(pod: PodRecord, node: NodeRecord | None) -> Charge:
@@ -77,7 +82,8 @@ def cards_held(node: NodeRecord, charges: Mapping[str, Charge]) -> Iterator[tupl
             yield owner, cards[card], use
 
 
-def tally(node: NodeRecord, charges: Mapping[str, Charge], quota_resources: tuple[str, ...]) -> Tally:
+def tally(node: NodeRecord, charges: Mapping[str, Charge], sources: Sources) -> Tally:
+    meter_of, nvidia = sources.meter_of, sources.nvidia_resources
     requested: dict[str, int] = {}
     ports: list[HostPort] = []
     for pod, _ in charges.values():
@@ -86,21 +92,29 @@ def tally(node: NodeRecord, charges: Mapping[str, Charge], quota_resources: tupl
         for resource, amount in shape.requests.items():
             requested[resource] = requested.get(resource, 0) + amount
     cards: dict[str, tuple[int, int, int, int]] = {}
-    by_owner: dict[str, list[Use]] = {}
-    under_quota = {card.id for card in node.cards if card.resource in quota_resources}
+    # By meter, and then by owner.
+    by_meter: dict[str, dict[str, list[Use]]] = {}
+    under_quota = {
+        card.id: by_meter.setdefault(meter_of[card.resource], {})
+        for card in node.cards
+        if card.resource in meter_of
+    }
     for owner, card, use in card_users(node, charges):
         was = cards.get(card)
         cards[card] = (was[0] + use[0], was[1] + use[1], was[2] + use[2], was[3] | use[3]) if was else use
         if card in under_quota:
-            by_owner.setdefault(owner, []).append(use)
+            under_quota[card].setdefault(owner, []).append(use)
     namespaces: dict[str, GpuTotal] = {}
-    for owner, uses in by_owner.items():
-        pod = charges[owner].pod
-        memory, cores = namespaces.get(pod.namespace, NO_GPU)
-        for use in uses if len(uses) == 1 else _really_held(pod, uses, quota_resources):
-            # Of a card of unknown size, a pod has at least what it says that it needs.
-            memory, cores = memory + (use[0] or _least_named(pod, quota_resources)), cores + use[1]
-        namespaces[pod.namespace] = GpuTotal(memory, cores)
+    for meter, by_owner in by_meter.items():
+        resources = (meter,) if meter else nvidia
+        for owner, uses in by_owner.items():
+            pod = charges[owner].pod
+            key = metered(pod.namespace, meter) if meter else pod.namespace
+            memory, cores = namespaces.get(key, NO_GPU)
+            for use in uses if len(uses) == 1 else _really_held(pod, uses, resources):
+                # Of a card of unknown size, a pod has at least what it says that it needs.
+                memory, cores = memory + (use[0] or _least_named(pod, resources)), cores + use[1]
+            namespaces[key] = GpuTotal(memory, cores)
     if node.unified and (on_host := _memory_on_host(node, charges)):
         requested["memory"] = requested.get("memory", 0) + on_host
     return Tally(requested, tuple(sorted(ports)), cards, namespaces)

@@ -72,7 +72,8 @@ class Probe:
             # A node whose cards are only for claims advertises none.
             amounts[self.resource] = 0 if ledger.dra.catalogue.devices else self.cards
             size = self.gpu_memory
-            asks = (Ask("probe", 0, self.resource, self.cards, size, self.percent, self.cores, size),)
+            ask = Ask("probe", 0, self.resource, self.cards, size, self.percent, self.cores, size)
+            asks = (ledger.sources.rounded(ask),)
         shape = Shape(
             requests={name: amount for name, amount in amounts.items() if amount},
             ports=(),
@@ -82,6 +83,7 @@ class Probe:
             selection=Selection("binpack", "binpack", use_ids=frozenset(card_ids)),
             spec=PodSpec(tolerations=tuple(Toleration(key, "Exists") for key in sorted(self.tolerated))),
             problem="",
+            vendors=ledger.sources.vendors_of(asks),
         )
         return Question(ledger, PodRecord("", "", "probe", "", shape))
 

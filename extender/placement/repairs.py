@@ -6,10 +6,8 @@ from collections.abc import Iterable
 from extender.cluster.pacing import Pacer, run_now
 from extender.ledger.holds import Hold
 from extender.ledger.question import Offer, make_offer
-from extender.ledger.quotas import NO_LIMIT, GpuLimit
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
-from extender.ledger.tally import GpuTotal
 from extender.placement.probes import nodes_matching
 from extender.placement.reservations import Reservations
 from extender.placement.slots import Reservation, Slot
@@ -150,17 +148,19 @@ class Repairs:
         for namespace in sorted(
             {pod.namespace for each in keeper.owned() for pod in each.templates.values()}
         ):
-            if (limit := ledger.quotas.limit(namespace)) == NO_LIMIT:
+            if not ledger.quotas.limits(namespace):
                 continue
             active = keeper.active(namespace)
             statement = Statement(ledger, [key for each in active for key in keeper.replaced(each)])
-            if not _exceeds(statement.gpu_used(namespace), limit):
+            if not statement.over_quota(namespace):
                 continue
             holds = [hold for each in active if each.owner is not None for hold in each.holds()]
             for hold in sorted(holds, key=_least_first):
-                if hold.lent_to or hold.pod.namespace != namespace or not ledger.under_quota(hold.pod):
+                if hold.lent_to or hold.pod.namespace != namespace:
                     continue
-                if (found := keeper.slot_of(hold)) and _exceeds(statement.gpu_used(namespace), limit):
+                if (found := keeper.slot_of(hold)) and statement.over_quota(
+                    namespace, ledger.limits_on(hold.pod)
+                ):
                     self._lose(*found, OVER_QUOTA)
 
     def _repelled(self, reservation: Reservation, slot: Slot) -> Reason | None:
@@ -273,11 +273,6 @@ def _least_first(hold: Hold) -> tuple[int, int]:
 def _is_like(one: Slot, other: Slot) -> bool:
     same_reach = one.ties == other.ties and (one.ties is not None or one.pod.node == other.pod.node)
     return one.group == other.group and same_reach
-
-
-def _exceeds(used: GpuTotal, limit: GpuLimit) -> bool:
-    pairs = (used.memory, limit.memory), (used.cores, limit.cores)
-    return any(most is not None and amount > most for amount, most in pairs)
 
 
 def _ranks_below(template: PodRecord, pod: PodRecord) -> bool:

@@ -7,8 +7,10 @@ from msgspec import structs
 
 from extender.cluster.pacing import Pacer
 from extender.devices.cards import Assignment
+from extender.devices.sources import NVIDIA_METER
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question, Verdicts, make_offer
+from extender.ledger.quotas import GpuLimit
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
 from extender.ledger.tally import Charge, GpuTotal, Tally
@@ -144,8 +146,13 @@ class Statement:
     def tally(self, node: str) -> Tally:
         return self._overlay.tally(node)
 
-    def gpu_used(self, namespace: str) -> GpuTotal:
-        return self._overlay.gpu_used(namespace)
+    def gpu_used(self, namespace: str, meter: str = NVIDIA_METER) -> GpuTotal:
+        return self._overlay.gpu_used(namespace, meter)
+
+    def over_quota(self, namespace: str, limits: Mapping[str, GpuLimit] | None = None) -> bool:
+        """Whether it uses more than one of these limits allows; by default, any of its own."""
+        limits = self.ledger.quotas.limits(namespace) if limits is None else limits
+        return any(limit.exceeded_by(self.gpu_used(namespace, meter)) for meter, limit in limits.items())
 
     def _add_step(self, key: ChargeKey, pod: PodRecord | None) -> None:
         step = _Step(key, pod, 0 if pod is None else self.ledger.version(pod.node), self._latest.get(key))

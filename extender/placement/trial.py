@@ -11,7 +11,6 @@ from extender.cluster.pacing import Pacer
 from extender.devices.cards import Placement
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import make_offer
-from extender.ledger.quotas import NO_LIMIT
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
 from extender.model.objects import NodeSelector
@@ -188,7 +187,7 @@ class Trial:
         simple = sum(ask.count for ask in pod.shape.asks) <= 1 or can_level(pod)
         simple &= not hard_spreads(pod)
         simple &= all(len(demands[at].nodes or ()) <= 1 for at in own)
-        simple &= self._ledger.quotas.limit(pod.namespace) == NO_LIMIT or not self._price_varies(pod)
+        simple &= not self._ledger.quotas.limits(pod.namespace) or not self._price_varies(pod)
         return simple and await self._greedy(demands, own) is not None
 
     def _price_varies(self, pod: PodRecord) -> bool:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import islice
 
 from extender.devices.misspellings import meant_resource
+from extender.devices.sources import device_sources
 from extender.ledger.ledger import Ledger
 from extender.pools.terms import is_quota_key
 from extender.settings.gpu import GpuSettings
@@ -55,7 +56,7 @@ def _warning(key: str, settings: GpuSettings, advertised: bool) -> str:
     right = _key_for(resource, settings)
     if key == right:
         return ""
-    if resource in (names.memory, names.memory_percentage, names.cores):
+    if right in device_sources(settings).quota_keys:
         return f"the scheduler enforces {right}, not {key}"
     return f"neither Kubernetes nor fastfit enforces {key}; write {right}"
 
@@ -68,6 +69,5 @@ def _resource(key: str) -> str:
 
 def _key_for(resource: str, settings: GpuSettings) -> str:
     names = settings.resources
-    if resource in (names.memory, names.memory_percentage):
-        return f"limits.{names.memory}"
-    return f"limits.{resource}" if resource == names.cores else f"requests.{resource}"
+    key = f"limits.{names.memory if resource == names.memory_percentage else resource}"
+    return key if key in device_sources(settings).quota_keys else f"requests.{resource}"

@@ -85,8 +85,8 @@ def _shrinks(old: Claim, new: Claim, held: Amounts) -> bool:
 
 def _check_spec(store: Store, old: Claim | None, new: Claim) -> list[str]:
     wants = read_wants(new)
-    gpu_memory, _ = usage.gpu_keys(store.ledger)
-    warnings = [*lint.of_amounts(new.spec.claim or {}, gpu_memory), *lint.left_by_capsule(new.metadata)]
+    keys = store.ledger.sources.quota_keys
+    warnings = [*lint.of_amounts(new.spec.claim or {}, keys), *lint.left_by_capsule(new.metadata)]
     warnings += enforcement.unenforced(wants, store.ledger).values()
     pool = store.pools.get(new.spec.pool)
     if pool is None:
@@ -127,10 +127,10 @@ def _held_in_use(store: Store, pool: Pool, claim: Claim) -> Steps[Amounts]:
 
 
 def _warnings(store: Store, pool: Pool, hard: Amounts) -> list[str]:
-    memory, cores = usage.gpu_keys(store.ledger)
-    warnings = [*lint.of_amounts(pool.quota.hard, memory), *lint.of_amounts(pool.spec.defaults, memory)]
+    keys = store.ledger.sources.quota_keys
+    warnings = [*lint.of_amounts(pool.quota.hard, keys), *lint.of_amounts(pool.spec.defaults, keys)]
     warnings += lint.left_by_capsule(pool.metadata)
     warnings += enforcement.unenforced(pool.keys, store.ledger).values()
-    if (memory in hard or cores in hard) and pool.quota.all_scopes:
+    if not keys.keys().isdisjoint(hard) and pool.quota.all_scopes:
         warnings.append("scopes do not narrow GPU memory and cores: every pod of a namespace counts")
     return warnings

@@ -1,25 +1,26 @@
 """What is allowed, but probably not what its author meant."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from extender.devices.cards import MAX_MEMORY_MIB
+from extender.devices.sources import QuotaKey, device_sources
 from extender.files.amounts import problem_with
 from extender.model.objects import Metadata
 from extender.model.quantity import UNIT, family_of, parse
 from extender.pools.amounts import Written, in_bytes
-from extender.settings.gpu import ResourceNames
+from extender.settings.gpu import GpuSettings
 
 _CAPSULE_GROUP = "capsule.clastix.io/"
 _CAPSULE_FINALIZER = "projectcapsule.dev/"
-_GPU_MEMORY = f"limits.{ResourceNames().memory}"
 
 
-def of_amounts(written: Written, gpu_memory: str = _GPU_MEMORY) -> Iterator[str]:
+def of_amounts(written: Written, gpu_keys: Mapping[str, QuotaKey] | None = None) -> Iterator[str]:
     """The amounts must have been read without an error."""
+    gpu_keys = gpu_keys or device_sources(GpuSettings()).quota_keys
     for name, value in written.items():
         if problem := problem_with(value, in_bytes(name)):
             yield f"{name}: {problem}"
-        elif name == gpu_memory and parse(value) > MAX_MEMORY_MIB * UNIT and family_of(value) == "binary":
+        elif name in gpu_keys and parse(value) > MAX_MEMORY_MIB * UNIT and family_of(value) == "binary":
             yield f"{name} counts in the unit that pods use, not in bytes; write it with no suffix"
 
 

@@ -1,8 +1,8 @@
 """What namespaces consume and what the cluster has, in the keys of a ResourceQuota."""
 
+from collections import Counter
 from collections.abc import Sequence
 
-from extender.devices.sources import device_sources
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.model import quantity
@@ -16,12 +16,6 @@ from extender.pools.store import Store
 from extender.pools.terms import Terms
 
 _PODS_NAMED = 5
-
-
-def gpu_keys(ledger: Ledger) -> tuple[str, str]:
-    """Memory and cores."""
-    names = ledger.settings.resources
-    return f"limits.{names.memory}", f"limits.{names.cores}"
 
 
 def measure(
@@ -90,19 +84,20 @@ def users(ledger: Ledger, namespace: str, held: Amounts) -> str:
 
 
 def capacity(ledger: Ledger) -> Steps[Amounts]:
-    """What the nodes have in all, by the names that nodes use, and under the two GPU keys."""
+    """What the nodes have in all, by the names that nodes use, and under the GPU keys."""
     allocatable: Amounts = {}
-    memory = cores = 0
-    counted = device_sources(ledger.settings).quota_resources
+    memory, cores = Counter[str](), Counter[str]()
     for node in list(ledger.nodes.values()):
         add_to(allocatable, node.allocatable)
         for card in node.cards:
-            if card.resource in counted:
-                memory, cores = memory + card.memory, cores + card.cores
+            meter = ledger.meter_of(card.resource)
+            memory[meter] += card.memory
+            cores[meter] += card.cores
         yield
     total = {name: count * (MILLI if name == "cpu" else UNIT) for name, count in allocatable.items()}
-    sizes = memory // ledger.settings.memory_factor * UNIT, cores * UNIT
-    return total | dict(zip(gpu_keys(ledger), sizes, strict=True))
+    for name, key in ledger.sources.quota_keys.items():
+        total[name] = key.of((memory[key.meter], cores[key.meter])) // key.unit * UNIT
+    return total
 
 
 def capacity_for(key: str, total: Amounts) -> int | None:
@@ -111,11 +106,8 @@ def capacity_for(key: str, total: Amounts) -> int | None:
 
 
 def _reported(ledger: Ledger, namespace: str, name: str, quotas: Sequence[ResourceQuota]) -> int | None:
-    memory, cores = gpu_keys(ledger)
-    if name == memory:
-        return -(-ledger.gpu_used(namespace).memory // ledger.settings.memory_factor) * UNIT
-    if name == cores:
-        return ledger.gpu_used(namespace).cores * UNIT
+    if key := ledger.sources.quota_keys.get(name):
+        return -(-key.of(ledger.gpu_used(namespace, key.meter)) // key.unit) * UNIT
     return _largest([each.status.used for each in quotas], name)
 
 
@@ -135,8 +127,8 @@ def _at_most(pods: list[PodRecord], key: str) -> Steps[int | None]:
 
 
 def _consumes(ledger: Ledger, pod: PodRecord, key: str) -> bool:
-    if key in gpu_keys(ledger):
-        return device_sources(ledger.settings).under_quota(pod.shape.asks)
+    if counted := ledger.sources.quota_keys.get(key):
+        return any(ledger.meter_of(ask.resource) == counted.meter for ask in pod.shape.asks)
     # A container with a limit has a request too.
     return _requested(key.removeprefix("limits.")) in pod.shape.requests
 

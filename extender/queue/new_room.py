@@ -36,7 +36,7 @@ class NewRoom:
         self._adopt = adopt
         self._core = core
         self._ledger = core.ledger
-        self._shares = frozenset(device_sources(core.settings.gpu).share_resources)
+        self._shares = device_sources(core.settings.gpu).optional
         self._allocatable: dict[str, dict[str, int]] = {}
         # Whole seconds, so that many nodes that come together cause one retry.
         self._due: set[int] = set()

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from extender.cluster.pacing import Pacer
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question, make_offer
-from extender.ledger.quotas import NO_LIMIT
 from extender.ledger.records import PodRecord
 from extender.placement.repairs import MOVING, Repairs
 from extender.placement.reservations import Reservations
@@ -94,7 +93,7 @@ class Waiters:
             pod = waiter.pod = self._reservations.kept_apart(self._ledger.dra.current(waiter.pod))
             kind = id(pod.shape), pod.namespace
             # Under a quota, a pod that leaves one node makes room on all.
-            capped = self._ledger.quotas.limit(pod.namespace) != NO_LIMIT
+            capped = bool(self._ledger.quotas.limits(pod.namespace))
             if kind not in fitting:
                 offer = make_offer(self._ledger, None if capped or rooms.get("", 0) > oldest else recent)
                 passed = Question(self._ledger, pod).scan(offer).passed()

@@ -51,9 +51,9 @@ class Rehearsal:
         """Raise the InvalidInputError that the pod would meet."""
         holder = self._namespaces.get(namespace) or Metadata(name=namespace)
         pod = convert(manifest, Pod, "pod")
-        asks = self._sources.read_asks(pod.spec)
+        asks = self._sources.read_asks(pod.spec, 0, pod.metadata.annotations)
         # The admission policy refuses this even where the webhook does not look.
-        check_node_name(pod, asks)
+        check_node_name(pod, asks, self._shared & self._sources.locking_resources)
         if namespace in skipped_namespaces(self._settings):
             self._check_unrouted(pod, asks, f"the webhook skips namespace {namespace}")
         elif opted_out(pod.metadata, holder):

@@ -188,6 +188,11 @@ class _Survey:
         for key in node.metadata.annotations:
             if key not in known and unsupported.REGISTRATION.fullmatch(key):
                 yield Finding(subject, "OtherVendor", f"the devices in {key} will not be shared", True)
+            elif key in unsupported.NODE_SCORES:
+                yield Finding(subject, "UnsupportedPolicy", f"nodes are not ranked by {key}", False)
+        for vendor in self._sources.vendors.values():
+            if limit := vendor.unserved([card for card in record.cards if card.resource == vendor.resource]):
+                yield Finding(subject, "OtherVendor", limit, True)
 
     def _pod(self, subject: str, pod: Pod, raw: Json) -> Iterator[Finding]:
         self._ledger.apply_pod(pod)

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 from msgspec import field
 
-from extender.devices.asks import Ask, Terms, named_amounts
+from extender.devices.asks import Ask, Terms, askers
 from extender.devices.cards import MAX_MEMORY_MIB
-from extender.devices.selection import minimum_card_memory, read_selection
+from extender.devices.selection import minimum_card_memory
 from extender.devices.source import SharingSource
 from extender.devices.sources import Sources, device_sources
+from extender.devices.vendors.choosing import pod_selection
 from extender.model import quantity
 from extender.model.decoding import convert, from_parsed, tidy
 from extender.model.errors import InvalidInputError, quoted
@@ -77,8 +78,11 @@ def skipped_namespaces(settings: Settings) -> tuple[str, ...]:
     return ("kube-system", settings.server.namespace or "fastfit")
 
 
-def check_node_name(pod: Pod, asks: Sequence[Ask]) -> None:
-    if pod.spec.node_name and any(ask.shareable for ask in asks):
+def check_node_name(pod: Pod, asks: Sequence[Ask], shared: Container[str] = ()) -> None:
+    """`shared` are the count resources of the cards that the node is known to share."""
+    if pod.spec.node_name and any(
+        ask.shareable and (not ask.stock or ask.resource in shared) for ask in asks
+    ):
         raise PodRefusedError(
             "NodeName",
             "a GPU pod with spec.nodeName skips the scheduler, so it would get no card; "
@@ -119,12 +123,17 @@ def mutate(
         return Mutation(pod)
     if not read.spec.containers:
         raise InvalidInputError("the pod has no containers in spec.containers")
-    if problems := list(sources.impossible_asks(read.spec)):
+    notes = read.metadata.annotations
+    if problems := list(sources.impossible_asks(read.spec, notes)):
         raise InvalidInputError("; ".join(problems))
-    asks = sources.read_asks(read.spec)
-    for source in sources.sharing.values():
+    asks = sources.read_asks(read.spec, 0, notes)
+    vendors = sources.vendors_of(asks)
+    for source in dict.fromkeys((*sources.usual, *vendors, *sources.hiding)):
         own = {ask.position: ask for ask in asks if ask.resource == source.resource}
         _mutate_spec(pod["spec"], read, source, own, namespace, settings.webhook)
+    for vendor in vendors:
+        if added := vendor.pod_annotations([ask for ask in asks if ask.resource == vendor.resource], notes):
+            pod.setdefault("metadata", {}).setdefault("annotations", {}).update(added)
     gang = read_membership(read.metadata)
     if gang is not None and gang.format in unavailable:
         gang = None
@@ -137,15 +146,15 @@ def mutate(
     if not asks:
         return Mutation(pod)
     minimum = minimum_card_memory(read.metadata.annotations)
-    warnings = read_selection(read.metadata.annotations, settings.gpu).warnings
+    warnings = pod_selection(read.spec, asks, notes, settings.gpu).warnings
     if problem := runtime_problem(read.metadata.annotations):
         warnings = (*warnings, problem)
-    return Mutation(pod, warnings, sources.read_asks(from_parsed(pod, Pod, "pod").spec, minimum))
+    return Mutation(pod, warnings, sources.read_asks(from_parsed(pod, Pod, "pod").spec, minimum, notes))
 
 
 def _strip_allocation(metadata: Object, sources: Sources) -> None:
     """Only bind may write these. A new pod has them when it was copied from one that ran."""
-    for key in sources.bind_keys:
+    for key in sources.bind_keys(metadata.get("annotations", ())):
         metadata.get("annotations", {}).pop(key, None)
     for key in sources.bind_labels:
         metadata.get("labels", {}).pop(key, None)
@@ -165,25 +174,33 @@ def _mutate_spec(
     if asks and runtime_class and not spec.get("runtimeClassName"):
         spec["runtimeClassName"] = runtime_class
     blocks = [*spec.get("initContainers", ()), *spec["containers"]]
-    for position, container in enumerate(read.spec.init_containers + read.spec.containers):
-        block = blocks[position]
+    guarded = any(not ask.stock for ask in asks.values())
+    containers = read.spec.init_containers + read.spec.containers
+    for asker, container in zip(askers(read.spec, 0, read.metadata.annotations), containers, strict=True):
+        position, block = asker.position, blocks[asker.position]
         extras = from_parsed(block, _Extras, f"container {container.name!r}")
-        if asks and extras.security_context.privileged:
+        if guarded and extras.security_context.privileged:
             raise PodRefusedError(
                 "Privileged",
                 f"container {container.name!r} is privileged, so it would see every card on the node; "
                 "remove securityContext.privileged",
             )
         if position not in asks:
-            if webhook.hide_cards and not extras.resources.claims:
+            if source.hides(webhook) and not extras.resources.claims:
                 _set_variables(block, source.hiding_variables(container))
             continue
         limits = block["resources"].setdefault("limits", {})
         # The kubelet calls the device plugin only for a container that names the count.
         if not asks[position].counted:
             limits[terms.count] = str(asks[position].count)
-        if named_amounts(container).keys().isdisjoint((terms.memory, terms.memory_percentage)):
+        named = asker.named.keys() & (terms.memory, terms.memory_percentage)
+        if source.takes_default_share and not named:
             limits |= _default_share(read.metadata, namespace, terms)
+        for name, amount in source.limits(asker, asks[position]).items():
+            limits[name] = str(amount)
+            # The API server insists that an extended resource's request equals its limit.
+            if name in block["resources"].get("requests", ()):
+                block["resources"]["requests"][name] = str(amount)
         _set_variables(block, source.variables(container, webhook))
 
 

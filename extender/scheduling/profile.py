@@ -87,7 +87,7 @@ def merged_config(theirs: object, url: str, settings: Settings, kubeconfig: str 
     # An extender applies to every profile, so without this list all pods would stop when fastfit does.
     sources = device_sources(settings.gpu)
     counted, shares = sources.count_resources, sources.share_resources
-    managed = [{"name": name, "ignoredByScheduler": name in shares} for name in (*counted, *shares)]
+    managed = [{"name": name, "ignoredByScheduler": name in sources.optional} for name in (*counted, *shares)]
     # One entry serves all verbs here, since kube-scheduler lets only one manage a resource.
     ours = _entry(url) | _DECIDING | _binding(settings) | {"managedResources": managed}
     prefix = ours["urlPrefix"]
@@ -119,7 +119,7 @@ def merged_config(theirs: object, url: str, settings: Settings, kubeconfig: str 
 
 
 def _profile(name: str, settings: Settings) -> Config:
-    ignored = {"ignoredResources": list(device_sources(settings.gpu).share_resources)}
+    ignored = {"ignoredResources": list(device_sources(settings.gpu).unadvertised)}
     profile: Config = {"schedulerName": name, "pluginConfig": [{"name": "NodeResourcesFit", "args": ignored}]}
     if name == settings.dra_profile:
         profile["plugins"] = {"multiPoint": {"disabled": [{"name": "DynamicResources"}]}}

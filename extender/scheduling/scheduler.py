@@ -6,7 +6,6 @@ from typing import NamedTuple
 from extender.ledger.holds import Hold
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import Offer, Question, Verdicts, make_offer
-from extender.ledger.quotas import NO_LIMIT
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
 from extender.placement.repairs import MOVING, Repairs
@@ -178,11 +177,7 @@ class Scheduler:
     def _needs_no_check(self, own: Hold, pod: PodRecord) -> bool:
         # A hold for a preemptor, or in a slot, was checked with other charges set aside.
         plain = own.kind != "reserved" and own.slot is None and own.pod.shape is pod.shape
-        return (
-            plain
-            and self._ledger.holds.still_fits(own)
-            and self._ledger.quotas.limit(pod.namespace) == NO_LIMIT
-        )
+        return plain and self._ledger.holds.still_fits(own) and not self._ledger.quotas.limits(pod.namespace)
 
     def _steer(self, pod: PodRecord, offer: Offer) -> tuple[Decision, PodRecord, Hold] | None:
         if (first := next(self._slots(pod), None)) is None:

@@ -12,16 +12,24 @@ from extender.cluster.kinds import NAMESPACE
 from extender.cluster.pacing import aside
 from extender.devices.asks import Ask
 from extender.devices.misspellings import misspelt_resources
-from extender.devices.sources import device_sources
 from extender.ledger.ledger import Ledger
+from extender.ledger.quotas import GpuLimit
 from extender.model.costs import pod_cost
 from extender.model.decoding import convert, decode, from_parsed
 from extender.model.membership import Format
-from extender.model.objects import Metadata, Named, Pod
+from extender.model.objects import Metadata, Named, Pod, PodSpec
 from extender.model.requests import effective_request
 from extender.placement.reservations import Reservations
 from extender.scheduling.kept_quota import KeptQuota
-from extender.scheduling.mutation import Mutation, Object, PodRefusedError, check_gang, mutate, opted_out
+from extender.scheduling.mutation import (
+    Mutation,
+    Object,
+    PodRefusedError,
+    check_gang,
+    check_node_name,
+    mutate,
+    opted_out,
+)
 from extender.settings import Settings
 
 _NAME = re.compile(r"[a-z0-9][-a-z0-9]{0,62}")
@@ -61,10 +69,20 @@ class PodWebhook:
         """For a pod that is being created. It promises nothing, so any replica may answer."""
         mutation = await aside(pod, self._mutation(pod, await self._fetched(namespace), claimed=False))
         check_gang(mutation.pod, self._settings)
+        if any(ask.stock for ask in mutation.asks):
+            self._check_named_node(mutation)
         check_quota(self._ledger, mutation.asks, namespace)
         if self._ledger.quotas.objects(namespace) and self._reservations.active(namespace):
             await self._check_kept_quota(mutation.pod, namespace, dry_run)
         return mutation._replace(warnings=(*mutation.warnings, *await self._misspellings(pod)))
+
+    def _check_named_node(self, mutation: Mutation) -> None:
+        """Whole cards need no scheduler, unless the node's plugin turns out to be one that shares them."""
+        name = str(mutation.pod["spec"].get("nodeName", ""))
+        if node := self._ledger.nodes.get(name):
+            shared = {card.resource for card in node.cards if not card.whole}
+            locking = shared & self._ledger.sources.locking_resources
+            check_node_name(Pod(spec=PodSpec(node_name=name)), mutation.asks, locking)
 
     async def _misspellings(self, pod: Object) -> Iterator[str]:
         """Only a warning, because a node that has the resource may be on its way."""
@@ -121,12 +139,13 @@ class PodWebhook:
 
 def check_quota(ledger: Ledger, asks: Sequence[Ask], namespace: str) -> None:
     """Refuse a pod that is over the quota all by itself. One that has to wait its turn may."""
-    counted = device_sources(ledger.settings).quota_resources
-    limit = ledger.quotas.limit(namespace)
+    for meter, limit in ledger.quotas.limits(namespace).items():
+        _check_limit([ask for ask in asks if ledger.meter_of(ask.resource) == meter], limit, namespace)
+
+
+def _check_limit(asks: Sequence[Ask], limit: GpuLimit, namespace: str) -> None:
     memory = cores = 0
     for ask in asks:
-        if ask.resource not in counted:
-            continue
         # Cores that the pod did not name depend on the card, so only a share's own figures count.
         named_cores = 0 if ask.percent == 100 else ask.cores
         needs = memory + ask.count * ask.memory, cores + ask.count * named_cores

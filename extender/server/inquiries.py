@@ -109,7 +109,8 @@ async def get_snapshot(request: Request) -> Response:
             if kind in ESSENTIAL:
                 raise ForbiddenError(f"{tenant.user.username} may not {right} in the whole cluster")
             withheld.append(kind)
-    return reply(await export(runtime_of(request).core.cluster, vendor_domains(), withheld))
+    core = runtime_of(request).core
+    return reply(await export(core.cluster, vendor_domains(core.settings.gpu), withheld))
 
 
 ROUTES = [

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from extender.settings.section import Section
+from extender.settings.vendors import Vendor, check_vendors
 
 ResourceName = Annotated[
     str,
@@ -26,7 +27,7 @@ class ResourceNames(Section, frozen=True):
     priority: ResourceName = "nvidia.com/priority"
 
 
-class GpuSettings(Section, frozen=True):
+class GpuSettings(Section, frozen=True, cache_hash=True):
     resources: ResourceNames = ResourceNames()
     # MiB for a container that names no memory; 0 is the whole card.
     default_memory: Annotated[int, Meta(ge=0, le=4_000_000)] = 0
@@ -39,3 +40,9 @@ class GpuSettings(Section, frozen=True):
     preferred_allocation: bool = False
     node_policy: PolicyName = "fragmentation"
     card_policy: CardPolicyName = "fragmentation"
+    # Besides the built-in ones, or in their place.
+    vendors: tuple[Vendor, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.vendors:
+            check_vendors(self.vendors, structs.astuple(self.resources))

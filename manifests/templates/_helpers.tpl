@@ -114,9 +114,34 @@ schedulers: {{ list $own "hami-scheduler" $dra | compact | uniq | toJson }}
 {{- end }}
 {{- end }}
 
+{{/* The other vendors' resources: those that nodes do not advertise, those that a stock plugin serves, and all. */}}
+{{- define "fastfit.vendorResources" -}}
+{{- $own := dig "gpu" "vendors" list .Values.settings -}}
+{{- $names := include "fastfit.names" . | fromYaml -}}
+{{- $taken := list $names.count $names.memory $names.memoryPercentage $names.cores $names.priority -}}
+{{- range $own }}{{ $taken = concat $taken (compact (list .name .count .memory .cores)) }}{{ end -}}
+{{- $rows := list -}}
+{{- range .Files.Get "vendors.yaml" | fromYamlArray -}}
+{{- if not (or (has .name $taken) (has .count $taken) (has .memory $taken) (has .cores $taken)) -}}
+{{- $rows = append $rows . -}}
+{{- end -}}
+{{- end -}}
+{{- $shares := list -}}{{- $counts := list -}}{{- $chosen := list -}}{{- $all := list -}}
+{{- range concat $rows $own -}}
+{{- $all = concat $all (list .count .memory .cores) -}}
+{{- if .memory }}{{ $shares = concat $shares (list .memory .cores) }}{{ end -}}
+{{- if not (dig "advertised" true .) }}{{ $counts = append $counts .count }}{{ end -}}
+{{- if not .stock }}{{ $chosen = append $chosen .count }}{{ end -}}
+{{- end -}}
+unadvertised: {{ concat $shares $counts | compact | toJson }}
+chosen: {{ concat $shares $chosen | compact | toJson }}
+all: {{ compact $all | toJson }}
+{{- end }}
+
 {{/* What `fastfit scheduler-config` prints. A test keeps the two alike. */}}
 {{- define "fastfit.schedulerConfig" -}}
 {{- $names := include "fastfit.names" . | fromYaml -}}
+{{- $vendors := include "fastfit.vendorResources" . | fromYaml -}}
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 clientConnection: {qps: 200, burst: 400}
@@ -137,7 +162,7 @@ profiles:
     pluginConfig:
       - name: NodeResourcesFit
         args:
-          ignoredResources: {{ list $names.memory $names.memoryPercentage $names.cores $names.priority | toJson }}
+          ignoredResources: {{ concat (list $names.memory $names.memoryPercentage $names.cores $names.priority) $vendors.unadvertised | toJson }}
     {{- if eq . $names.dra }}
     plugins: {multiPoint: {disabled: [{name: DynamicResources}]}}
     {{- end }}

@@ -4,7 +4,8 @@
 {{- if dig "gangs" "serveVolcano" false .Values.settings }}
 {{- $schedulers = append $schedulers "volcano" | uniq }}
 {{- end }}
-{{- $resources := list $names.count $names.memory $names.memoryPercentage $names.cores "amd.com/gpu" "amd.com/apu" "nvidia.com/gb10" "nvidia.com/gpu.shared" }}
+{{- $resources := list $names.count $names.memory $names.memoryPercentage $names.cores "amd.com/apu" "nvidia.com/gb10" "nvidia.com/gpu.shared" "metax-tech.com/gpu" "enflame.com/gcu" }}
+{{- $resources = concat $resources (include "fastfit.vendorResources" . | fromYaml).all }}
 {{- $asksForGpu := print
   "object.spec.schedulerName in " (toJson $schedulers | replace "," ", ") " && "
   "[object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(list, "

@@ -1,6 +1,7 @@
 """What the chart renders. tests/e2e/test_install.py installs it."""
 
 import json
+import re
 import subprocess
 
 import msgspec
@@ -128,15 +129,10 @@ def test_the_webhooks_agree_with_the_code(given):
     assert [each["name"] for each in shipped if each["failurePolicy"] != "Ignore"] == ["gpu-pods.fastfit.dev"]
 
     gpu, other, *_, workloads = shipped
-    names, condition = settings.gpu.resources, gpu["matchConditions"][0]["expression"]
-    resources = [
-        names.count,
-        names.memory,
-        names.memory_percentage,
-        names.cores,
-        *device_sources(settings.gpu).counted,
-    ]
-    assert json.dumps(routed_schedulers(settings)) in condition and json.dumps(resources) in condition
+    sources, condition = device_sources(settings.gpu), gpu["matchConditions"][0]["expression"]
+    resources = {*sources.count_resources, *sources.share_resources} - {settings.gpu.resources.priority}
+    assert json.dumps(routed_schedulers(settings)) in condition
+    assert set(re.findall(r'"([^"]+/[^"]+)"', condition)) == resources
     assert other["matchConditions"][0]["expression"] == f"!({condition})"
 
     opted_out = [{"key": key, "operator": "NotIn", "values": [OPT_OUT]} for key in OPT_OUT_LABELS]

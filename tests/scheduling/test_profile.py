@@ -12,6 +12,10 @@ HEADER = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeScheduler
 SHARES = ["nvidia.com/gpumem", "nvidia.com/gpumem-percentage", "nvidia.com/gpucores", "nvidia.com/priority"]
 
 
+def nvidia(resources):
+    return [name for name in resources if name.startswith("nvidia.com/")]
+
+
 def merge(**fields):
     return merged_config(HEADER | fields, URL, Settings())
 
@@ -21,7 +25,8 @@ def test_its_own_scheduler_sends_every_pod_and_every_node():
     deciding, binding = config["extenders"]
     assert config["percentageOfNodesToScore"] == 100
     assert [each["schedulerName"] for each in config["profiles"]] == ["fastfit", "hami-scheduler"]
-    assert all(each["pluginConfig"][0]["args"]["ignoredResources"] == SHARES for each in config["profiles"])
+    for each in config["profiles"]:
+        assert nvidia(each["pluginConfig"][0]["args"]["ignoredResources"]) == SHARES
     assert (deciding["filterVerb"], deciding["preemptVerb"], "bindVerb" in deciding) == (
         "place",
         "preempt",
@@ -83,7 +88,7 @@ def test_a_merge_keeps_what_was_there_and_scopes_fastfit_to_gpu_pods():
     kept, ours = config["extenders"]
     assert (kept, ours["filterVerb"], ours["bindVerb"]) == (other, "place", "bind")
     ignored = {each["name"]: each["ignoredByScheduler"] for each in ours["managedResources"]}
-    assert ([name for name in ignored if ignored[name]], ignored["nvidia.com/gpu"]) == (SHARES, False)
+    assert (nvidia(name for name in ignored if ignored[name]), ignored["nvidia.com/gpu"]) == (SHARES, False)
     assert merged_config(config, URL + "/", Settings()) == config
 
 

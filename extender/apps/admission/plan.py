@@ -17,7 +17,6 @@ from extender.apps.messages import AdmitApp, AppRequirement, Failure
 from extender.apps.resource import REQUIREMENT, Key, Member
 from extender.cluster.leftovers import free_later
 from extender.cluster.pacing import Pacer
-from extender.devices import selection
 from extender.devices.misspellings import misspelt_resources
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
@@ -195,7 +194,8 @@ class Planner:
         )
         free_later(creation.template)
         read = await read_pod(creation.template)
-        notes = {key: text for key, text in read.metadata.annotations.items() if key in selection.KEYS}
+        keys = self._ledger.sources.pod_keys
+        notes = {key: text for key, text in read.metadata.annotations.items() if key in keys}
         notes |= claim_notes(self._ledger, self._lister, read, member.namespace)
         pod = Pod(Metadata(namespace=member.namespace, labels=member.labels, annotations=notes), read.spec)
         cost = pod_cost(pod)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from extender.apps.manifests.workloads import GPU_INJECT, Object, Workload
 from extender.apps.messages import AppRequirement
 from extender.apps.resource import Key, by_instance
-from extender.devices import selection
 from extender.devices.sources import device_sources
 from extender.model import quantity
 from extender.model.quantity import MIB
@@ -55,9 +54,6 @@ def with_injected_card(workload: Workload, requirement: AppRequirement, settings
 
 def _card(requirement: AppRequirement, mib: int, settings: GpuSettings) -> tuple[Object, dict[str, str]]:
     """The limits and the annotations that ask for this much of one card."""
-    resource, sources = requirement.gpu_type or settings.resources.count, device_sources(settings)
     if not mib:
         return {}, {}
-    if source := sources.sharing.get(resource):
-        return {resource: 1, source.terms.memory: -(-mib // source.terms.memory_factor)}, {}
-    return {resource: 1}, {selection.MIN_MEMORY: f"{mib}Mi"} if resource in sources.counted else {}
+    return device_sources(settings).one_card(requirement.gpu_type or settings.resources.count, mib)

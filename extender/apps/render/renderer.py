@@ -13,6 +13,7 @@ from extender.apps.manifests.workloads import Object
 from extender.apps.messages import INSTANCE_LABEL, refuse_card_count
 from extender.apps.render.service_group import Rendered, Service, ServiceGroup
 from extender.devices.cards import MAX_MEMORY_MIB
+from extender.devices.sources import device_sources
 from extender.model import quantity
 from extender.model.decoding import decode_in_pieces
 from extender.model.errors import InvalidInputError, TooLargeError, quoted
@@ -48,6 +49,8 @@ def render(group: ServiceGroup, settings: Settings) -> Rendered:
     request = _overcommitted(limit, group, settings)
     labels = {"app": group.name, INSTANCE_LABEL: group.name}
     notes = group.annotations | {k: v for each in group.services for k, v in each.annotations.items()}
+    card, card_notes = _card(group, limit, settings)
+    notes |= card_notes
     mounts, volumes, claims = _binds(first, settings.render)
     ports = list(dict.fromkeys(first.ports))
     container = {
@@ -56,7 +59,7 @@ def render(group: ServiceGroup, settings: Settings) -> Rendered:
         "command": ["sh", "-c", first.cmd] if first.cmd else [],
         "ports": [{"containerPort": port} for port in ports],
         "env": _variables(group, ports, request, limit, settings.render.env_prefix),
-        "resources": _resources(request, limit, settings),
+        "resources": _resources(request, limit, card),
         "volumeMounts": mounts,
     } | _probes(first)
     pod = {
@@ -137,16 +140,24 @@ def _overcommitted(limit: _Size, group: ServiceGroup, settings: Settings) -> _Si
     return _Size(math.ceil(limit.cpu / cpu), math.floor(limit.memory / memory))
 
 
-def _resources(request: _Size, limit: _Size, settings: Settings) -> Object:
+def _card(group: ServiceGroup, limit: _Size, settings: Settings) -> tuple[dict[str, int], dict[str, str]]:
+    resource, sources = group.gpu_type or settings.gpu.resources.count, device_sources(settings.gpu)
+    if resource not in sources.count_resources:
+        raise InvalidInputError(
+            f"gpuType: {quoted(resource)} counts no kind of card; write it like amd.com/gpu"
+        )
+    return sources.one_card(resource, -(-limit.gpu // MIB)) if limit.gpu else ({}, {})
+
+
+def _resources(request: _Size, limit: _Size, card: dict[str, int]) -> Object:
     def spelled(size: _Size) -> dict[str, str]:
         return {
             "cpu": quantity.spell_count("cpu", size.cpu),
             "memory": quantity.spell_count("memory", size.memory),
         }
 
-    names, unit = settings.gpu.resources, MIB * settings.gpu.memory_factor
-    card = {names.count: "1", names.memory: str(-(-limit.gpu // unit))} if limit.gpu else {}
-    return {"requests": spelled(request), "limits": spelled(limit) | card}
+    cards = {name: str(amount) for name, amount in card.items()}
+    return {"requests": spelled(request), "limits": spelled(limit) | cards}
 
 
 def _variables(

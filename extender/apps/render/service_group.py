@@ -86,6 +86,8 @@ class ServiceGroup(Strict, frozen=True):
     annotations: dict[_Key, str] = field(default_factory=dict)
     # The one node that it must run on.
     host: str = ""
+    # The resource that counts its kind of card, if that is not NVIDIA's.
+    gpu_type: str = ""
 
 
 class Rendered(Reply, frozen=True):

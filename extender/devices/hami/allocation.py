@@ -16,6 +16,9 @@ TIME = "hami.io/vgpu-time"
 BIND_TIME = "hami.io/bind-time"
 KEYS = (TO_ALLOCATE, ALLOCATED, NODE, TIME, BIND_PHASE, BIND_TIME)
 
+# In a device string: a card, its kind, MiB and cores.
+Entry = tuple[str, str, int, int]
+
 _MAX_LABEL = 63
 # Up to HAMi 2.9, a MIG slice is written as its card's id and a part in brackets.
 _SHARE = re.compile(r"([^,\[]*)(?:\[[^,]*\])?,[^,]*,([0-9]{1,10}),([0-9]{1,10})(?:,.*)?")
@@ -24,8 +27,16 @@ _SHARE = re.compile(r"([^,\[]*)(?:\[[^,]*\])?,[^,]*,([0-9]{1,10}),([0-9]{1,10})(
 def read_assignment(annotations: Mapping[str, str], node: str) -> Assignment:
     if annotations.get(NODE, node) != node:
         return ()
+    devices = read_devices(annotations.get(ALLOCATED, ""))
+    if devices and annotations.get(mig.ALLOCATIONS):
+        return mig.with_instances(devices, annotations[mig.ALLOCATIONS])
+    return devices
+
+
+def read_devices(text: str) -> Assignment:
+    """Read a device string of any vendor."""
     containers = []
-    for segment in annotations.get(ALLOCATED, "").split(";"):
+    for segment in text.split(";"):
         shares = []
         for entry in filter(None, segment.split(":")):
             match = _SHARE.fullmatch(entry)
@@ -35,8 +46,6 @@ def read_assignment(annotations: Mapping[str, str], node: str) -> Assignment:
                 shares.append(Share(shared(match[1]), int(match[2]), int(match[3])))
         if shares:
             containers.append(tuple(shares))
-    if containers and annotations.get(mig.ALLOCATIONS):
-        return mig.with_instances(tuple(containers), annotations[mig.ALLOCATIONS])
     return tuple(containers)
 
 
@@ -47,16 +56,18 @@ def write_assignment(
     pairs = list(zip(asks, assignment, strict=True))
     # The plugin gives out segments in turn, so one that the kubelet never asks for would go to the next.
     handed_out = [pair for pair in pairs if pair[0].counted] or pairs
-    seconds = str(int(now))
     return {
         TO_ALLOCATE: _device_string(handed_out, containers),
         ALLOCATED: _device_string(pairs, containers),
-        NODE: node,
-        TIME: seconds,
-        BIND_PHASE: "allocating",
-        BIND_TIME: seconds,
+        **bind_marks(node, now),
         **mig.write_instances(pairs),
     }
+
+
+def bind_marks(node: str, now: float) -> dict[str, str]:
+    """What the plugins of all vendors expect beside their device strings."""
+    seconds = str(int(now))
+    return {NODE: node, TIME: seconds, BIND_PHASE: "allocating", BIND_TIME: seconds}
 
 
 def monitor_label(node: str) -> dict[str, str]:
@@ -65,7 +76,12 @@ def monitor_label(node: str) -> dict[str, str]:
 
 
 def _device_string(pairs: list[tuple[Ask, tuple[AnyShare, ...]]], containers: int) -> str:
+    entries = [(ask, [(s.card, "NVIDIA", s.memory, s.cores) for s in shares]) for ask, shares in pairs]
+    return device_string(entries, containers)
+
+
+def device_string(entries: Sequence[tuple[Ask, Sequence[Entry]]], containers: int) -> str:
     segments = [""] * containers
-    for ask, shares in pairs:
-        segments[ask.position] = "".join(f"{s.card},NVIDIA,{s.memory},{s.cores}:" for s in shares)
+    for ask, own in entries:
+        segments[ask.position] = "".join(f"{card},{kind},{mib},{cores}:" for card, kind, mib, cores in own)
     return "".join(f"{segment};" for segment in segments)

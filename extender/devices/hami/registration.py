@@ -21,7 +21,7 @@ _Small = Annotated[int, Meta(ge=0, le=1_000_000)]
 _LEGACY_FIELDS = ("id", "count", "devmem", "devcore", "type", "numa", "health", "index", "mode")
 
 
-class _Registered(Struct, gc=False):
+class Registered(Struct, gc=False):
     """The plugin leaves out zero values, so a missing `health` means ill."""
 
     # These three marks would break the device string that names the card.
@@ -34,6 +34,7 @@ class _Registered(Struct, gc=False):
     numa: Annotated[int, Meta(ge=-1, le=1_000_000)] = 0
     mode: str = ""
     health: bool = False
+    custominfo: dict[str, object] | None = None
     profiles: tuple[Profile, ...] | None = field(default=None, name="migProfiles")
 
     @property
@@ -41,20 +42,24 @@ class _Registered(Struct, gc=False):
         return placements_of(self.profiles) if self.profiles and self.mode == MIG else ()
 
 
-_decode_json = msgspec.json.Decoder(list[_Registered]).decode
+_decode_json = msgspec.json.Decoder(list[Registered]).decode
 
 
-def registered_cards(annotations: Mapping[str, str], resource: str, plugin_running: bool) -> list[Card]:
+def read_registration(key: str, text: str) -> list[Registered]:
     """Read either encoding. The plugin's order is unstable, so cards come back sorted."""
-    text = annotations[REGISTER].strip()
+    text = text.strip()
     try:
         entries = _decode_json(text) if text.startswith(("[", "{")) else _decode_legacy(text)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise InvalidInputError(f"annotation {REGISTER}: {error}") from None
+        raise InvalidInputError(f"annotation {key}: {error}") from None
     if len({entry.id for entry in entries}) < len(entries):
-        raise InvalidInputError(f"annotation {REGISTER}: a card is listed twice")
+        raise InvalidInputError(f"annotation {key}: a card is listed twice")
+    return sorted(entries, key=lambda entry: (entry.index, entry.id))
+
+
+def registered_cards(annotations: Mapping[str, str], resource: str, plugin_running: bool) -> list[Card]:
+    entries = read_registration(REGISTER, annotations[REGISTER])
     cordoned = {each.strip() for each in annotations.get(CORDON, "").split(",")}
-    entries.sort(key=lambda entry: (entry.index, entry.id))
     try:
         links = read_links(annotations, [entry.id for entry in entries])
     except InvalidInputError:
@@ -68,7 +73,7 @@ def registered_cards(annotations: Mapping[str, str], resource: str, plugin_runni
             cores=entry.devcore,
             slots=entry.count,
             numa=entry.numa,
-            state=_state(entry, plugin_running, entry.id in cordoned),
+            state=state_of(entry, plugin_running, entry.id in cordoned),
             mode=shared(entry.mode or "hami-core"),
             placements=entry.placements,
             links=links.get(entry.id, ()),
@@ -94,7 +99,7 @@ def is_left_over(cards: Sequence[Card], advertised: int, labels: Mapping[str, st
     return advertised <= len(cards) or labels.get(NVIDIA_LABELS.replicas) == f"{advertised / len(cards):g}"
 
 
-def _state(entry: _Registered, plugin_running: bool, cordoned: bool) -> State:
+def state_of(entry: Registered, plugin_running: bool, cordoned: bool) -> State:
     if entry.mode == MIG and not entry.placements:
         # Plugins up to 2.9 register no profiles, and cut whole cards to layouts that they do not publish.
         return "partitioned"
@@ -103,11 +108,11 @@ def _state(entry: _Registered, plugin_running: bool, cordoned: bool) -> State:
     return "cordoned" if cordoned else "ready"
 
 
-def _decode_legacy(text: str) -> list[_Registered]:
+def _decode_legacy(text: str) -> list[Registered]:
     """Plugin 2.4 writes seven fields for each card, and 2.5 to 2.7 write nine."""
     rows = [part.split(",") for part in text.split(":") if part]
     for row in rows:
         if len(row) not in (7, 9):
             raise msgspec.DecodeError(f"{quoted(','.join(row))} is neither JSON nor a card of 7 or 9 fields")
     named = [dict(zip(_LEGACY_FIELDS, row, strict=False)) for row in rows]
-    return msgspec.convert(named, list[_Registered], strict=False)
+    return msgspec.convert(named, list[Registered], strict=False)

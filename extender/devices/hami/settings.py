@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, get_args
 
+from extender.devices.vendors.importing import VENDOR_BLOCKS, imported_vendors, vendor_notes
 from extender.files.documents import read_documents
 from extender.model.decoding import convert, decode
 from extender.model.errors import InvalidInputError, quoted
@@ -73,9 +74,10 @@ class _PluginSettings(Shaped, frozen=True):
 def import_settings(documents: Sequence[Any]) -> Imported:
     """From HAMi's device ConfigMap, or the file in it, and if given its Deployment and plugin's ConfigMap."""
     objects = list(_flattened(documents))
-    nvidia = _nvidia_block(objects)
+    config = _device_config(objects)
+    nvidia = config.get("nvidia", {})
     settings: dict[str, Any] = {"gpu": {}}
-    notes = []
+    notes = list(vendor_notes(config))
     for key, (*blocks, name) in _PLACES.items():
         # To HAMi, as to fastfit, a zero value is the same as none.
         if nvidia.get(key):
@@ -83,7 +85,9 @@ def import_settings(documents: Sequence[Any]) -> Imported:
             for block in blocks:
                 holder = holder.setdefault(block, {})
             holder[name] = nvidia[key]
-    if not nvidia.get("defaultGPUNum"):
+    if vendors := imported_vendors(config):
+        settings["gpu"]["vendors"] = vendors
+    if nvidia and not nvidia.get("defaultGPUNum"):
         notes.append(
             "defaultGPUNum is 0, but fastfit gives one card to a pod that names only memory or cores"
         )
@@ -109,19 +113,26 @@ def _flattened(documents: Sequence[Any]) -> Iterator[dict[str, Any]]:
             yield each
 
 
-def _nvidia_block(objects: list[dict[str, Any]]) -> dict[str, Any]:
+def _device_config(objects: list[dict[str, Any]]) -> dict[str, Any]:
     files = [each for each in objects if "kind" not in each]
     for each in objects:
         data = each.get("data")
         if isinstance(data, dict) and isinstance(data.get(_FILE), str):
             files += _flattened(read_documents(data[_FILE].encode(), _FILE))
-    blocks: list[dict[str, Any]] = [each["nvidia"] for each in files if isinstance(each.get("nvidia"), dict)]
+    blocks = [each for each in files if _configures_devices(each)]
     if len(blocks) != 1:
         raise InvalidInputError(
-            f"expected one {_FILE} with an `nvidia` block, found {len(blocks)}; give the output of "
+            f"expected one {_FILE} with an `nvidia` block or another vendor's, found {len(blocks)}; "
+            "give the output of "
             "`kubectl get -n kube-system configmap/hami-scheduler-device deployment/hami-scheduler -o yaml`"
         )
     return blocks[0]
+
+
+def _configures_devices(file: dict[str, Any]) -> bool:
+    if "nvidia" in file:
+        return isinstance(file["nvidia"], dict)
+    return not VENDOR_BLOCKS.isdisjoint(file)
 
 
 def _node_settings(objects: list[dict[str, Any]]) -> Iterator[_NodeSettings]:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 
 from extender.cluster.pacing import Pacer
-from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.placement.reservations import Reservations
 from extender.placement.statement import Statement
@@ -88,11 +87,6 @@ class Keeping:
         statement = Statement(ledger)
         for index, pod in enumerate(found.placed):
             statement.place(f"kept {index}", pod)
-        if _over_quota(ledger, statement, work.namespace):
+        if statement.over_quota(work.namespace):
             return None
         return KeptRoom(work, found, statement, frozenset(pod.node for pod in found.placed), evictable)
-
-
-def _over_quota(ledger: Ledger, statement: Statement, namespace: str) -> bool:
-    limits = zip(statement.gpu_used(namespace), ledger.quotas.limit(namespace), strict=True)
-    return any(most is not None and used > most for used, most in limits)

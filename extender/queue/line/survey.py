@@ -9,6 +9,7 @@ from msgspec import structs
 
 from extender.cluster.pacing import Pacer
 from extender.core.core import Core
+from extender.devices.cards import Card
 from extender.ledger.question import Question, make_offer
 from extender.ledger.records import PodRecord
 from extender.model.standing import NEVER_FITS, NO_ROOM_FOR_POD, ROOM_KEPT_FOR_OTHER, STARTING, Standing
@@ -255,23 +256,26 @@ class Survey:
 
     def _exceeds_quota(self, work: Work) -> bool:
         """Whether its shares, on the smallest of cards, add up to more than the quota has left."""
-        if not any(map(self._ledger.under_quota, work.demands)):
-            return False
-        cards = (card for node in self._ledger.nodes.values() for card in node.cards[:1])
-        if (card := min(cards, key=lambda each: each.memory, default=None)) is None:
-            return False
-        asks = [ask for pod in work.demands for ask in pod.shape.asks if ask.lasting]
-        needs = (
-            sum(ask.count * ask.memory_on(card) for ask in asks),
-            sum(ask.count * ask.cores for ask in asks),
+        ledger = self._ledger
+        for meter, limit in ledger.quotas.limits(work.namespace).items():
+            lasting = (ask for pod in work.demands for ask in pod.shape.asks if ask.lasting)
+            asks = [ask for ask in lasting if ledger.meter_of(ask.resource) == meter]
+            if not asks or (card := self._smallest_card(meter)) is None:
+                continue
+            memory, cores = ledger.gpu_used(work.namespace, meter)
+            memory += sum(ask.count * ask.memory_on(card) for ask in asks)
+            if limit.exceeded_by((memory, cores + sum(ask.count * ask.cores for ask in asks))):
+                return True
+        return False
+
+    def _smallest_card(self, meter: str) -> Card | None:
+        """Only the first card of each node is looked at."""
+        ledger = self._ledger
+        firsts = (
+            next((card for card in node.cards if ledger.meter_of(card.resource) == meter), None)
+            for node in ledger.nodes.values()
         )
-        totals = zip(
-            needs,
-            self._ledger.gpu_used(work.namespace),
-            self._ledger.quotas.limit(work.namespace),
-            strict=True,
-        )
-        return any(most is not None and used + need > most for need, used, most in totals)
+        return min(filter(None, firsts), key=lambda each: each.memory, default=None)
 
     async def _lowest_priority(self) -> float:
         if self._lowest is None:

@@ -45,11 +45,14 @@ def whole_card_takers(ledger: Ledger, pod: PodRecord, nodes: Sequence[str], sees
     sharing = device_sources(ledger.settings).sharing
     for resource in dict.fromkeys(ask.resource for ask in pod.shape.asks if ask.shareable):
         shared = [name for name in nodes if name in ledger.nodes and shares(ledger.nodes[name], resource)]
-        yield from _takers(ledger, pod, sharing[resource].terms, shared, sees)
+        if sharing[resource].terms.memory:
+            yield from _takers(ledger, pod, sharing[resource].terms, shared, sees)
 
 
 def _takers(ledger: Ledger, pod: PodRecord, terms: Terms, nodes: list[str], sees: Sees) -> Iterator[Cause]:
-    fix = f"create it again with {terms.memory}, or in a namespace annotated with {DEFAULT_SHARE}"
+    fix = f"create it again with {terms.memory}"
+    if ledger.sources.sharing[terms.count].takes_default_share:
+        fix += f", or in a namespace annotated with {DEFAULT_SHARE}"
     if whole_by_default(pod, terms) and any(has_room_for_a_share(ledger, name, terms) for name in nodes):
         opening = "the pod names no GPU memory, so it needs a whole card"
         yield Cause("WholeCardByDefault", f"{opening}; if part of one will do, {fix}")

@@ -76,6 +76,7 @@ class Changes:
 
     async def _node_for(self, pod: PodRecord) -> str | None:
         await self._pacer.breathe()
+        pod = _with_asks(pod, self._ledger.sources.rounded)
         return Question(self._ledger, pod).scan(make_offer(self._ledger), scored=True).best()
 
     async def _highest(self, pod: PodRecord, knob: _Knob) -> tuple[int, str] | None:
@@ -139,7 +140,8 @@ class Changes:
             most = max(ask.count for ask in shape.asks if ask.resource == resource)
             yield _Knob("AskForLess", partial(_fewer_cards, resource), partial(_lower, resource), most, 1)
         for resource, asks, _ in split(shape.asks, ()):
-            yield from self._shares(sources.sharing[resource].terms, asks)
+            if sources.sharing[resource].terms.memory:
+                yield from self._shares(sources.sharing[resource].terms, asks)
         for row in sources.counted.values():
             if row.terms and (asks := [ask for ask in shape.asks if ask.resource == row.resource]):
                 yield from self._shares(row.terms, asks)
@@ -159,7 +161,13 @@ class Changes:
             yield _Knob("AskForLess", partial(_less_memory, terms), partial(_lower, terms.memory), most, 1)
         if terms.cores in self._pod.shape.requests:
             fewer = partial(_capped, terms.count, "cores")
-            yield _Knob("AskForLess", fewer, partial(_lower, terms.cores), max(ask.cores for ask in asks))
+            # Some vendors refuse a share with no cores.
+            most, least = (
+                max(ask.cores for ask in asks),
+                1 if terms.count in self._ledger.sources.vendors else 0,
+            )
+            if most > least:
+                yield _Knob("AskForLess", fewer, partial(_lower, terms.cores), most, least)
 
     def _switches(self, reasons: set[str]) -> Iterator[_Knob]:
         shape = self._pod.shape
@@ -187,8 +195,8 @@ class Changes:
             (selection.MODE, "modes", ()),
             (selection.NUMA_BIND, "same_numa", False),
         ):
-            if getattr(selected, field):
-                yield switch(f"remove the annotation {key}", partial(_with_selection, field, blank))
+            if keys := _annotations_behind(field, key, selected):
+                yield switch(f"remove the annotation {keys}", partial(_with_selection, field, blank))
         if any(ask.minimum > ask.memory for ask in shape.asks):
             yield switch(f"remove the annotation {selection.MIN_MEMORY}", _any_card_size)
         if "TaintToleration" in reasons:
@@ -220,20 +228,17 @@ class Changes:
         needs = quota_needed(others, self._pod, node)
         if needs is None:
             return f"raise the GPU quota of namespace {namespace}"
-        names = ledger.settings.resources
-        rows = zip(
-            (names.memory, names.cores),
-            (ledger.settings.memory_factor, 1),
-            ledger.quotas.limit(namespace),
-            others.gpu_used(namespace),
-            needs,
-            strict=True,
-        )
-        steps = [
-            f"limits.{name} to {-(-(used + need) // unit)}"
-            for name, unit, most, used, need in rows
-            if most is not None and used + need > most
-        ]
+        steps = []
+        for meter, limit in ledger.limits_on(self._pod).items():
+            terms, used = ledger.sources.meters[meter], others.gpu_used(namespace, meter)
+            rows = zip(
+                (terms.memory, terms.cores), (terms.memory_factor, 1), limit, used, needs[meter], strict=True
+            )
+            steps += [
+                f"limits.{name} to {-(-(taken + need) // unit)}"
+                for name, unit, most, taken, need in rows
+                if most is not None and taken + need > most
+            ]
         return f"raise {' and '.join(steps)} in the quota of namespace {namespace}"
 
 
@@ -262,7 +267,19 @@ def _with_spec(pod: PodRecord, **fields: Any) -> PodRecord:
 
 
 def _with_selection(field: str, value: object, pod: PodRecord) -> PodRecord:
-    return _with_shape(pod, selection=structs.replace(pod.shape.selection, **{field: value}))
+    old = pod.shape.selection
+    parts = tuple((resource, structs.replace(part, **{field: value})) for resource, part in old.parts)
+    return _with_shape(pod, selection=structs.replace(old, parts=parts, **{field: value}))
+
+
+def _annotations_behind(field: str, nvidia_key: str, selected: selection.Selection) -> str:
+    keys = []
+    for part in [part for _, part in selected.parts] or [selected]:
+        if part.named is not None:
+            keys += [key for named, key in part.named if named == field]
+        elif getattr(part, field):
+            keys.append(nvidia_key)
+    return " and ".join(dict.fromkeys(keys))
 
 
 def _with_asks(pod: PodRecord, changed: Callable[[Ask], Ask]) -> PodRecord:

@@ -187,7 +187,7 @@ async def _when_empty(
     lasting: dict[Reason, list[str]] = {}
     hopeless: set[Hashable] = set()
     emptied = Statement(ledger)
-    limit = ledger.quotas.limit(pod.namespace)
+    limits = ledger.limits_on(pod)
     for name in dict.fromkeys(nodes):
         await pacer.breathe()
         node = ledger.nodes.get(name)
@@ -197,13 +197,13 @@ async def _when_empty(
         for key in empty.evicted:
             emptied.evict(*key)
         needs = quota_needed(empty, pod, name)
-        if needs and all(most is None or need <= most for need, most in zip(needs, limit, strict=True)):
+        if needs is not None and not any(limits[meter].exceeded_by(need) for meter, need in needs.items()):
             possible.append(name)
             if len(possible) == _SEARCHED:
                 break
             continue
         hopeless.add(build)
-        reason = empty.assign(pod if needs else without_quota(pod), name)
+        reason = empty.assign(without_quota(pod) if needs is None else pod, name)
         if isinstance(reason, Reason):
             lasting.setdefault(reason, []).append(name)
     return possible, lasting, emptied
@@ -217,6 +217,8 @@ def _build(node: NodeRecord, pod: PodRecord) -> Hashable:
         for c in node.cards
         if c.id not in avoid and (not use or c.id in use)
     ]
+    if pod.shape.selection.parts:
+        return node.name
     amounts = [min(node.allocatable.get(name, -1), amount) for name, amount in pod.shape.requests.items()]
     return tuple(cards), tuple(amounts), node.unified and node.allocatable.get("memory"), node.problem
 

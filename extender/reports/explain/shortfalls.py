@@ -12,10 +12,11 @@ from extender.cluster.pacing import Pacer
 from extender.devices.asks import Ask
 from extender.devices.cards import Card
 from extender.devices.instances import most_free, places_left
+from extender.devices.selection import Selection
 from extender.devices.usage import Use
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
-from extender.ledger.tally import card_users
+from extender.ledger.tally import GpuTotal, card_users
 from extender.model.quantity import MIB, spell_count
 from extender.model.requests import is_extended
 from extender.model.visibility import Sees
@@ -99,7 +100,8 @@ class Shortfalls:
         self._statement = statement
         self._sees = sees
         self._pacer = pacer
-        self._allows = cache(pod.shape.selection.allows)
+        self._selection = cache(pod.shape.selection.of)
+        self._allows = cache(Selection.allows)
 
     def near(self, reason: Reason, nodes: Sequence[str]) -> Sequence[str]:
         """CPU and memory are checked before cards, but a node with no card for the pod is no near miss."""
@@ -194,10 +196,12 @@ class Shortfalls:
         return shape.asks
 
     def _may_use(self, card: Card, ask: Ask) -> bool:
-        selection = self._pod.shape.selection
+        selection = self._selection(ask.resource)
         if card.resource != ask.resource or card.state != "ready" or card.id in selection.avoid_ids:
             return False
-        return (not selection.use_ids or card.id in selection.use_ids) and self._allows(card.model, card.mode)
+        return (not selection.use_ids or card.id in selection.use_ids) and self._allows(
+            selection, card.model, card.mode
+        )
 
     def _worded(self, reason: Reason, reading: _Reading, first: bool) -> Shortfall:
         available, needed, node, card, count = reading
@@ -240,25 +244,25 @@ class Shortfalls:
 
     def _over_quota(self, reason: Reason, node: str) -> Iterator[Shortfall]:
         pod = self._pod
-        limit, used = self._ledger.quotas.limit(pod.namespace), self._statement.gpu_used(pod.namespace)
         needs = quota_needed(self._statement, pod, node)
         if needs is None:
             return
-        for need, most, taken, unit in zip(needs, limit, used, ("MiB", "GPU cores"), strict=True):
-            if most is not None and need > most - taken:
-                left = max(most - taken, 0)
-                message = (
-                    f"needs {need} {unit}; the quota of namespace {pod.namespace} has {left} of {most} left"
-                )
-                yield Shortfall(node, reason.name, message, str(need), str(left))
+        for meter, limit in self._ledger.limits_on(pod).items():
+            used = self._statement.gpu_used(pod.namespace, meter)
+            for need, most, taken, unit in zip(needs[meter], limit, used, ("MiB", "GPU cores"), strict=True):
+                if most is not None and need > most - taken:
+                    left = max(most - taken, 0)
+                    quota = f"the quota of namespace {pod.namespace}"
+                    message = f"needs {need} {unit}; {quota} has {left} of {most} left"
+                    yield Shortfall(node, reason.name, message, str(need), str(left))
 
 
-def quota_needed(statement: Statement, pod: PodRecord, node: str) -> tuple[int, int] | None:
-    """Return the MiB and cores that the pod would use on the node, or None if it would not fit anyway."""
+def quota_needed(statement: Statement, pod: PodRecord, node: str) -> dict[str, GpuTotal] | None:
+    """Return by meter what the pod would use on the node, or None if it would not fit anyway."""
     if (placed := statement.fits_on(without_quota(pod), node)) is None:
         return None
     checkpoint = statement.checkpoint()
     statement.place(pod.uid, placed)
-    needed = statement.gpu_used(placed.namespace)
+    needed = {meter: statement.gpu_used(placed.namespace, meter) for meter in statement.ledger.limits_on(pod)}
     statement.rollback(checkpoint)
     return needed

@@ -11,6 +11,9 @@ from prometheus_client.registry import Collector
 
 from extender.cluster.pacing import Pacer
 from extender.core.core import Core
+from extender.devices.sources import NVIDIA_METER
+from extender.ledger.ledger import Ledger
+from extender.ledger.quotas import NO_LIMIT
 from extender.reports.metrics.cards import CardMetrics
 from extender.reports.metrics.instruments import Metrics
 from extender.scheduling.scheduler import Decision
@@ -82,11 +85,9 @@ class Monitoring:
         ledger, labels, pacer = self._core.ledger, ["zone", "namespace", "quota_name"], Pacer()
         used = GaugeMetricFamily("hami_resource_quota_used", "MiB or cores.", labels=[*labels, "limit"])
         limits = GaugeMetricFamily("hami_resource_quota_limit", "MiB or cores.", labels=labels)
-        resources = ledger.settings.resources.memory, ledger.settings.resources.cores
         with_quota = (namespace for namespace, _ in ledger.quotas.keys())  # noqa: SIM118 (not a dict)
         for namespace in {*ledger.gpu_namespaces(), *with_quota}:
-            figures = zip(resources, ledger.gpu_used(namespace), ledger.quotas.limit(namespace), strict=True)
-            for resource, amount, limit in figures:
+            for resource, amount, limit in _quota_figures(ledger, namespace):
                 used.add_metric(["vGPU", namespace, resource, str(limit or 0)], amount)
                 if limit is not None:
                     limits.add_metric(["vGPU", namespace, resource], limit)
@@ -118,3 +119,11 @@ def _gauges(name: str, text: str, label: str, values: Iterable[tuple[str, float]
     for key, value in values:
         family.add_metric([key], value)
     return family
+
+
+def _quota_figures(ledger: Ledger, namespace: str) -> Iterator[tuple[str, int, int | None]]:
+    """Each resource with its use and limit. Another vendor's are left out while they have neither."""
+    for meter, terms in ledger.sources.meters.items():
+        used, limit = ledger.gpu_used(namespace, meter), ledger.quotas.limit(namespace, meter)
+        if meter == NVIDIA_METER or any(used) or limit != NO_LIMIT:
+            yield from (row for row in zip((terms.memory, terms.cores), used, limit, strict=True) if row[0])

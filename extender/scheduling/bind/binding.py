@@ -156,11 +156,7 @@ class BindingWriter:
 
     def _body(self, pod: PodRecord, version: str) -> dict[str, object]:
         metadata: dict[str, object] = {"name": pod.name, "uid": pod.uid, "resourceVersion": version}
-        annotations: dict[str, str] = {}
-        for source, asks, cards in self._for_plugins(pod):
-            annotations |= source.write_assignment(
-                asks, cards, pod.shape.containers, pod.node, self._ledger.clock()
-            )
+        annotations = self._ledger.allocation(pod)
         if annotations:
             metadata["annotations"] = annotations
         target = {"apiVersion": "v1", "kind": "Node", "name": pod.node}

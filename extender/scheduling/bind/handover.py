@@ -127,12 +127,9 @@ class Handover:
         """The plugin admits no pod without a share, so this one has the share of the owner that it failed."""
         self._check_gate()
         state.awaited[stranger.uid] = _Awaited(stranger, until_charged=True)
-        written = {}
-        for source, asks, cards in self._sources.assigned(owner.shape.asks, owner.cards):
-            annotations = source.write_assignment(
-                asks, cards, owner.shape.containers, owner.node, self._ledger.clock()
-            )
-            written[source.allocated] = annotations[source.allocated]
+        annotations = self._ledger.allocation(owner)
+        sources = self._sources.assigned(owner.shape.asks, owner.cards)
+        written = {source.allocated: annotations[source.allocated] for source, _, _ in sources}
         patch = {"metadata": {"uid": stranger.uid, "annotations": written}}
         try:
             await self._cluster.patch(POD, stranger.namespace, stranger.name, patch)

@@ -4,12 +4,12 @@ import asyncio
 import logging
 import re
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Container
+from collections.abc import AsyncIterator, Callable, Container, Mapping
 from contextlib import asynccontextmanager, suppress
 
 from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import NODE
-from extender.devices.lock import LOCK, Lock, write_lock
+from extender.devices.lock import LOCK, UNLOCKED, Lock, locked, write_lock
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import NodeLock, PodRecord, read_node_lock
 from extender.model.decoding import decode
@@ -81,7 +81,7 @@ class NodeLocks:
             if seen.version != self._replaced.get(node) and await self._is_free(seen.lock, pod):
                 wait = min(wait, await self._handover.seconds_to_wait(node))
             if not wait:
-                if await self._write(node, seen, write_lock(self._ledger.clock(), pod.namespace, pod.name)):
+                if await self._write(node, seen, self._locks_for(pod)):
                     self._owners[node] = pod
                     self._handover.locked_for(pod)
                     return
@@ -102,7 +102,7 @@ class NodeLocks:
             while True:
                 seen = await self._fetch(pod.node)
                 ours = seen.lock is not None and seen.lock[1:] == (pod.namespace, pod.name)
-                if not ours or await self._write(pod.node, seen, None):
+                if not ours or await self._write(pod.node, seen, UNLOCKED):
                     return
         except (ApiError, InvalidInputError, UnavailableError) as error:
             log.warning("could not unlock node %s: %s", pod.node, error)
@@ -126,7 +126,7 @@ class NodeLocks:
                     # Age alone is no reason here: a plugin that comes back still needs to know its pod.
                     done = await self._owner_is_done(lock, node) if _names_a_pod(lock) else self.void(lock)
                     if done:
-                        await self._write(node, seen, None)
+                        await self._write(node, seen, UNLOCKED)
             except UnavailableError:
                 return
             except (ApiError, InvalidInputError) as error:
@@ -165,9 +165,14 @@ class NodeLocks:
     async def _fetch(self, node: str) -> NodeLock:
         return read_node_lock(decode(await self._cluster.get(NODE, "", node), Node, f"node {node}"))
 
-    async def _write(self, node: str, seen: NodeLock, value: str | None) -> bool:
+    def _locks_for(self, pod: PodRecord) -> Mapping[str, str | None]:
+        sources = self._ledger.sources.assigned(pod.shape.asks, pod.cards)
+        keys = {source.lock_key for source, _, _ in sources if source.locks}
+        return locked(keys or [LOCK], write_lock(self._ledger.clock(), pod.namespace, pod.name))
+
+    async def _write(self, node: str, seen: NodeLock, annotations: Mapping[str, str | None]) -> bool:
         self._check_gate()
-        patch = {"metadata": {"resourceVersion": seen.version, "annotations": {LOCK: value}}}
+        patch = {"metadata": {"resourceVersion": seen.version, "annotations": annotations}}
         try:
             written = decode(await self._cluster.patch(NODE, "", node, patch), Node, f"node {node}")
         except ApiError as error:

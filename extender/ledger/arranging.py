@@ -1,0 +1,205 @@
+"""Chooses cards where room is not all that counts: a vendor has rules of its own, or a pod mixes vendors.
+
+The kernel still judges every choice. This only decides which cards to put to it, one container at a time.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from msgspec import structs
+
+from _fastfit import fit
+from _fastfit.codes import Code
+from extender.devices.asks import Ask
+from extender.devices.cards import AnyShare, Assignment, share_of
+from extender.devices.usage import shared_use
+from extender.devices.vendors.plain import PlainVendor, VendorCard
+from extender.ledger.ledger import Ledger
+from extender.ledger.overlay import Overlay
+from extender.ledger.queries import build_query
+from extender.ledger.quotas import NO_LIMIT, GpuLimit
+from extender.ledger.records import PodRecord
+from extender.ledger.shapes import Shape
+
+Chosen = dict[Ask, tuple[AnyShare, ...]]
+
+_KINDS_KEPT = 64
+# Calls to the kernel for one pod on one node.
+_MOST_TRIES = 500
+_EARLIER = "earlier containers"
+
+
+class Arranger:
+    """Valid until the next await. `overlay` leaves out the pod's own charge."""
+
+    def __init__(
+        self, ledger: Ledger, pod: PodRecord, shape: Shape, overlay: Overlay, rooms: Mapping[str, GpuLimit]
+    ) -> None:
+        self._ledger = ledger
+        self._pod = pod
+        self._shape = shape
+        self._overlay = overlay
+        self._rooms = rooms
+        self._tries_left = 0
+        self._obstacle: int = Code.VENDOR_RULE
+        self._asks: dict[str, list[Ask]] = {}
+        for ask in shape.asks:
+            self._asks.setdefault(ask.resource, []).append(ask)
+
+    @property
+    def may_refuse(self) -> bool:
+        """Whether a node that has room for the pod may still not do."""
+        shape = self._shape
+        ruled = any(each.restricts(self._asks.get(each.resource, ())) for each in shape.vendors)
+        return ruled or bool(shape.selection.parts) or len(self._rooms) > 1
+
+    def refusals(self, nodes: Iterable[str]) -> dict[str, int]:
+        """The verdict on each of these nodes that will not do. It is remembered until the node changes."""
+        shape, memory, kept = self._shape, self._ledger.arranged, self._pod.kept_room
+        kind = shape.asks, shape.selection, tuple(self._rooms.items())
+        known = memory[kind] = memory.pop(kind, {})
+        if len(memory) > _KINDS_KEPT:
+            del memory[next(iter(memory))]
+        refused = {}
+        for node in nodes:
+            if self._overlay.changes(node) or (kept is not None and kept.changes(node)):
+                verdict = self.arrange(node)[0]
+            else:
+                version, verdict = known.get(node, (0, 0))
+                if version != self._ledger.version(node):
+                    verdict = self.arrange(node)[0]
+                    known[node] = self._ledger.version(node), verdict
+            if verdict:
+                refused[node] = verdict
+        return refused
+
+    def arrange(self, node: str, promised: Assignment = ()) -> tuple[int, Chosen]:
+        """With `promised`, only those cards are tried."""
+        vendors = {each.resource: each for each in self._shape.vendors}
+        held = dict(zip((ask for ask in self._shape.asks if ask.shareable), promised, strict=False))
+        chosen: Chosen = {}
+        for resource, asks in self._asks.items():
+            vendor, all_cards = vendors.get(resource), self._ledger.nodes[node].cards
+            cards = [each for each in all_cards if each.resource == resource and isinstance(each, VendorCard)]
+            if vendor is not None and cards and (vendor.restricts(asks) or vendor.prefers(asks, cards)):
+                verdict, own = self._by_rule(node, vendor, cards, held)
+            else:
+                verdict, own = self._judge(node, asks, self._overlay, held)
+            if verdict:
+                return verdict, {}
+            chosen |= own
+        return Code.FITS, chosen
+
+    def _by_rule(
+        self, node: str, vendor: PlainVendor, cards: list[VendorCard], held: Chosen
+    ) -> tuple[int, Chosen]:
+        asks, users = self._asks[vendor.resource], self._users(node, vendor.resource)
+        self._tries_left, self._obstacle = _MOST_TRIES, Code.VENDOR_RULE
+
+        def options(chosen: Chosen) -> Iterator[tuple[AnyShare, ...]]:
+            return self._options(node, vendor, cards, users, chosen, held)
+
+        for chosen in _complete(asks, {}, options):
+            if self._within_quota(vendor, cards, chosen):
+                return Code.FITS, chosen
+            self._obstacle = Code.QUOTA
+        if not vendor.restricts(asks):
+            # Its groups were only a preference, and the kernel's own search is exact.
+            return self._judge(node, asks, self._overlay, held)
+        return self._obstacle if self._tries_left else Code.SEARCH_LIMIT, {}
+
+    def _options(
+        self,
+        node: str,
+        vendor: PlainVendor,
+        cards: list[VendorCard],
+        users: Mapping[str, list[Ask]],
+        chosen: Chosen,
+        held: Chosen,
+    ) -> Iterator[tuple[AnyShare, ...]]:
+        """The ways to serve the next container, the best first."""
+        ask = self._asks[vendor.resource][len(chosen)]
+        own: dict[str, list[Ask]] = {}
+        for earlier, shares in chosen.items():
+            for share in shares:
+                own.setdefault(share.card, []).append(earlier)
+        overlay, piece = self._with_earlier(node, chosen), structs.replace(ask, count=vendor.step(ask))
+        wanted = {share.card for share in held.get(ask, ())} or {card.id for card in cards}
+        taken: tuple[AnyShare, ...] = ()
+        for group in vendor.groups(ask, cards, {*users, *own}, own):
+            ids = frozenset(
+                card.id
+                for card in group
+                if card.id in wanted and vendor.may_join(ask, users.get(card.id, ()), own.get(card.id, ()))
+            )
+            if len(ids) < piece.count or not self._tries_left:
+                continue
+            self._tries_left -= 1
+            verdict, found = self._judge(node, [piece], overlay, {piece: held.get(ask, ())}, ids)
+            taken += () if verdict else found[piece]
+            if len(taken) == ask.count:
+                yield taken
+                taken = ()
+
+    def _judge(
+        self,
+        node: str,
+        asks: Sequence[Ask],
+        overlay: Overlay,
+        held: Chosen,
+        ids: frozenset[str] = frozenset(),
+    ) -> tuple[int, Chosen]:
+        """Ask the kernel about the cards of one vendor, and only those in `ids` if any are given."""
+        shape, resource, kept = self._shape, asks[0].resource, self._pod.kept_room
+        selection = shape.selection.of(resource)
+        if ids:
+            selection = selection.narrowed(ids)
+        part = replace(shape, requests={}, ports=(), asks=tuple(asks), selection=selection)
+        room = self._rooms.get(self._ledger.meter_of(resource), NO_LIMIT)
+        query = build_query(part, self._ledger.settings, room, tuple(held[a] for a in asks if held.get(a)))
+        loads = overlay.loads(node) if kept is None else overlay.loads_beside(kept, node)
+        verdict, cards = fit.assign(self._ledger.books.table, query, node, loads)
+        return verdict, {a: tuple(map(share_of, own)) for a, own in zip(asks, cards, strict=False)}
+
+    def _users(self, node: str, resource: str) -> dict[str, list[Ask]]:
+        """By card, what other pods ask of it."""
+        charges, kept = self._overlay.charges(node), self._pod.kept_room
+        if kept is not None:
+            charges = self._overlay.charges_beside(kept, node)
+        users: dict[str, list[Ask]] = {}
+        for pod, uses in charges.values():
+            shareable = [ask for ask in pod.shape.asks if ask.shareable]
+            given = dict(zip(shareable, pod.cards, strict=False))
+            for ask in shareable:
+                if ask.resource == resource and (ask.lasting or not pod.inits_done):
+                    for card in [share.card for share in given.get(ask, ())] or dict(uses):
+                        users.setdefault(card, []).append(ask)
+        return users
+
+    def _with_earlier(self, node: str, chosen: Chosen) -> Overlay:
+        running = {ask: shares for ask, shares in chosen.items() if ask.lasting}
+        if not running:
+            return self._overlay
+        shape = replace(self._shape, requests={}, ports=(), asks=tuple(running))
+        overlay = self._overlay.copy()
+        overlay.add(_EARLIER, structs.replace(self._pod, shape=shape).placed(node, tuple(running.values())))
+        return overlay
+
+    def _within_quota(self, vendor: PlainVendor, cards: list[VendorCard], chosen: Chosen) -> bool:
+        room = self._rooms.get(vendor.resource)
+        if room is None:
+            return True
+        uses = shared_use(list(chosen), tuple(chosen.values()), False, {card.id: card for card in cards})
+        needs = sum(use.memory for use in uses.values()), sum(use.cores for use in uses.values())
+        return not room.exceeded_by(needs)
+
+
+def _complete(
+    asks: Sequence[Ask], chosen: Chosen, options: Callable[[Chosen], Iterator[tuple[AnyShare, ...]]]
+) -> Iterator[Chosen]:
+    """Every way to serve the asks that are not in `chosen` yet."""
+    if len(chosen) == len(asks):
+        yield chosen
+        return
+    for shares in options(chosen):
+        yield from _complete(asks, chosen | {asks[len(chosen)]: shares}, options)

@@ -1,0 +1,22 @@
+# The built-in rows of gpu.vendors, as far as the templates need them. A test keeps the two alike.
+- {name: DCU, count: hygon.com/dcunum, memory: hygon.com/dcumem, cores: hygon.com/dcucores}
+- {name: AMD, count: amd.com/gpu, memory: amd.com/gpumem, cores: amd.com/gpucores, stock: true}
+- {name: Biren, count: birentech.com/gpu, stock: true}
+- {name: Vastai, count: vastaitech.com/va, stock: true}
+- {name: MR-V100, count: iluvatar.ai/MR-V100-vgpu, memory: iluvatar.ai/MR-V100.vMem, cores: iluvatar.ai/MR-V100.vCore, advertised: false}
+- {name: MR-V50, count: iluvatar.ai/MR-V50-vgpu, memory: iluvatar.ai/MR-V50.vMem, cores: iluvatar.ai/MR-V50.vCore, advertised: false}
+- {name: BI-V150, count: iluvatar.ai/BI-V150-vgpu, memory: iluvatar.ai/BI-V150.vMem, cores: iluvatar.ai/BI-V150.vCore, advertised: false}
+- {name: BI-V100, count: iluvatar.ai/BI-V100-vgpu, memory: iluvatar.ai/BI-V100.vMem, cores: iluvatar.ai/BI-V100.vCore, advertised: false}
+- {name: Ascend910A, count: huawei.com/Ascend910A, memory: huawei.com/Ascend910A-memory, cores: huawei.com/Ascend910A-core, stock: true}
+- {name: Ascend910B2, count: huawei.com/Ascend910B2, memory: huawei.com/Ascend910B2-memory, cores: huawei.com/Ascend910B2-core, stock: true}
+- {name: Ascend910B3, count: huawei.com/Ascend910B3, memory: huawei.com/Ascend910B3-memory, cores: huawei.com/Ascend910B3-core, stock: true}
+- {name: Ascend910B4-1, count: huawei.com/Ascend910B4-1, memory: huawei.com/Ascend910B4-1-memory, cores: huawei.com/Ascend910B4-1-core, stock: true}
+- {name: Ascend910B4, count: huawei.com/Ascend910B4, memory: huawei.com/Ascend910B4-memory, cores: huawei.com/Ascend910B4-core, stock: true}
+- {name: Ascend310P, count: huawei.com/Ascend310P, memory: huawei.com/Ascend310P-memory, cores: huawei.com/Ascend310P-core, stock: true}
+- {name: Ascend910C, count: huawei.com/Ascend910C, memory: huawei.com/Ascend910C-memory, cores: huawei.com/Ascend910C-core, stock: true}
+- {name: MLU, count: cambricon.com/vmlu, memory: cambricon.com/mlu.smlu.vmemory, cores: cambricon.com/mlu.smlu.vcore, advertised: false}
+- {name: Metax-SGPU, count: metax-tech.com/sgpu, memory: metax-tech.com/vmemory, cores: metax-tech.com/vcore}
+- {name: Mthreads, count: mthreads.com/vgpu, memory: mthreads.com/sgpu-memory, cores: mthreads.com/sgpu-core, advertised: false}
+- {name: XPU, count: kunlunxin.com/vxpu, memory: kunlunxin.com/vxpu-memory}
+- {name: kunlun, count: kunlunxin.com/xpu, stock: true}
+- {name: AWSNeuron, count: aws.amazon.com/neuron, cores: aws.amazon.com/neuroncore, stock: true}
