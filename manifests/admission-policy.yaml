@@ -35,7 +35,8 @@ spec:
       expression: >-
         !variables.otherVendor ? [] : variables.keys.filter(key, key.startsWith('huawei.com/Ascend') || key in [
         'CAMBRICON_DSMLU_PROFILE', 'metax-tech.com/gpu-devices-allocated', 'mthreads.com/gpu-index',
-        'BAIDU_COM_DEVICE_IDX', 'AWS_NEURON_IDS'])
+        'BAIDU_COM_DEVICE_IDX', 'AWS_NEURON_IDS', 'assigned-containers', 'enflame.com/gcu-assigned-index',
+        'enflame.com/gcu-assigned-minor'])
     - name: changed
       expression: >-
         (variables.deviceStrings + variables.vendorsKeys + [
@@ -101,9 +102,10 @@ spec:
         'huawei.com/Ascend310P-memory', 'huawei.com/Ascend310P-core', 'huawei.com/Ascend910C-memory',
         'huawei.com/Ascend910C-core', 'cambricon.com/mlu.smlu.vmemory', 'cambricon.com/mlu.smlu.vcore',
         'metax-tech.com/vmemory', 'metax-tech.com/vcore', 'mthreads.com/sgpu-memory', 'mthreads.com/sgpu-core',
+        'enflame.com/gcu-memory', 'enflame.com/gcu-core',
         'kunlunxin.com/vxpu-memory', 'hygon.com/dcunum', 'iluvatar.ai/MR-V100-vgpu', 'iluvatar.ai/MR-V50-vgpu',
         'iluvatar.ai/BI-V150-vgpu', 'iluvatar.ai/BI-V100-vgpu', 'cambricon.com/vmlu', 'metax-tech.com/sgpu',
-        'mthreads.com/vgpu', 'kunlunxin.com/vxpu']
+        'mthreads.com/vgpu', 'enflame.com/drs-gcu', 'kunlunxin.com/vxpu']
   validations:
     # The API server requires a limit for each extended resource, so requests need no look.
     - expression: >-

@@ -17,6 +17,7 @@
 - {name: MLU, count: cambricon.com/vmlu, memory: cambricon.com/mlu.smlu.vmemory, cores: cambricon.com/mlu.smlu.vcore, advertised: false}
 - {name: Metax-SGPU, count: metax-tech.com/sgpu, memory: metax-tech.com/vmemory, cores: metax-tech.com/vcore}
 - {name: Mthreads, count: mthreads.com/vgpu, memory: mthreads.com/sgpu-memory, cores: mthreads.com/sgpu-core, advertised: false}
+- {name: Enflame, count: enflame.com/drs-gcu, memory: enflame.com/gcu-memory, cores: enflame.com/gcu-core}
 - {name: XPU, count: kunlunxin.com/vxpu, memory: kunlunxin.com/vxpu-memory}
 - {name: kunlun, count: kunlunxin.com/xpu, stock: true}
 - {name: AWSNeuron, count: aws.amazon.com/neuron, cores: aws.amazon.com/neuroncore, stock: true}

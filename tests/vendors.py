@@ -7,7 +7,15 @@ from tests.manifests import container, node
 
 ROWS = {row.name: row for row in BUILT_IN}
 _MODELS = {"DCU": "DCU-K100", "AMD": "AMD Instinct MI300X", "Metax-SGPU": "MXC500"}
-_MIB = {"AMD": 196608, "XPU": 98304, "Metax-SGPU": 65536, "Mthreads": 49152, "Biren": 0, "Vastai": 0}
+_MIB = {
+    "AMD": 196608,
+    "XPU": 98304,
+    "Metax-SGPU": 65536,
+    "Mthreads": 49152,
+    "Biren": 0,
+    "Vastai": 0,
+    "Enflame": 40960,
+}
 _KEYS = {
     "DCU": "hami.io/node-dcu-register",
     "AMD": "hami.io/node-amd-register",
@@ -48,6 +56,11 @@ def vendor_node(name, vendor, cards=2, sick=(), linked=False, nvidia=()):
         amounts = {row.memory: cards * mib // row.memory_factor, row.cores: cards * cores}
     if row.protocol == "neuron":
         amounts[row.cores] = 2 * cards
+    elif row.protocol == "enflame":
+        devices = [{"index": str(at), "minor": str(at + 2), "capacity": 6} for at in range(cards)]
+        profiles = {"1g.6gb": "0", "3g.20gb": "1", "6g.40gb": "2"}
+        notes[row.registration] = json.dumps({"devices": devices, "profiles": profiles})
+        amounts[row.count] = 6 * cards
     elif row.protocol == "metax":
         notes["metax-tech.com/node-gpu-devices"] = json.dumps([_metax(each, linked) for each in entries])
     elif row.protocol == "ascend":
@@ -64,6 +77,23 @@ def asking(vendor, count=1, memory=None, cores=None, **more):
     row = ROWS[vendor]
     limits = {row.count: count, row.memory: memory, row.cores: cores}
     return container(**{name: amount for name, amount in limits.items() if name}, **more)
+
+
+def half_a_node(vendor):
+    """Limits of which exactly two pods fit on the cards of `small_node`."""
+    row = ROWS[vendor]
+    if not row.memory:
+        return {row.cores or row.count: 1}
+    limits = {row.count: 1, row.memory: card_mib(vendor) // 2 // row.memory_factor}
+    if row.protocol == "enflame":
+        return limits | {row.count: 3}
+    if row.protocol == "mthreads":
+        return limits | {row.memory: 32, row.cores: 8}
+    return limits | ({row.cores: 40} if row.cores and row.protocol != "ascend" else {})
+
+
+def small_node(name, vendor):
+    return vendor_node(name, vendor, 1 if ROWS[vendor].memory or ROWS[vendor].cores else 2)
 
 
 def _csv(card):

@@ -45,6 +45,8 @@ class SharingSource(DeviceSource, ABC):
     rescales = False
     # A container that names no memory gets the default share of its pod or namespace.
     takes_default_share = True
+    # Its count resource counts cards, and not parts of one.
+    counts_cards = True
 
     @property
     def resource(self) -> str:
@@ -56,6 +58,18 @@ class SharingSource(DeviceSource, ABC):
     def rounded(self, ask: Ask) -> Ask:
         """The least that the plugin can give to serve the ask."""
         return ask
+
+    def one_card(self, mib: int) -> dict[str, int]:
+        """The limits that ask for at least this much of one card, in a size that the plugin cuts."""
+        ask = self.rounded(Ask("", 0, self.resource, 1, mib, percent=0))
+        return {self.resource: 1, self.terms.memory: -(-max(ask.memory, mib) // self.terms.memory_factor)}
+
+    def whole_card(self) -> dict[str, int]:
+        return {self.resource: 1}
+
+    def is_running(self, allocatable: Mapping[str, int]) -> bool:
+        """Whether a node advertises what the plugin registers with the kubelet."""
+        return bool(allocatable.get(self.resource))
 
     def as_asked(self, asks: Sequence[Ask], written: Assignment) -> Assignment:
         return written

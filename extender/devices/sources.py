@@ -137,12 +137,19 @@ class Sources:
 
     def one_card(self, resource: str, mib: int) -> tuple[dict[str, int], dict[str, str]]:
         """The limits and the annotations that ask for at least this much of one card."""
-        source = self.sharing.get(resource)
+        source, by_size = self.sharing.get(resource), {selection.MIN_MEMORY: f"{mib}Mi"}
         if source is None or not source.terms.memory:
-            return {resource: 1}, {selection.MIN_MEMORY: f"{mib}Mi"} if resource in self._rank else {}
-        # A size that the plugin does not cut would be refused.
-        ask = source.rounded(Ask("", 0, resource, 1, mib, percent=0))
-        return {resource: 1, source.terms.memory: -(-max(ask.memory, mib) // source.terms.memory_factor)}, {}
+            return {resource: 1}, by_size if resource in self._rank else {}
+        limits, vendor = source.one_card(mib), self.vendors.get(resource)
+        # More than any card of its kind has is no mistake here, but a pod that fits nowhere.
+        if vendor and any(vendor.problems([Asker("", 0, "app", limits, 0, _NONE)])):
+            return source.whole_card(), by_size
+        return limits, {}
+
+    def advertised(self, resource: str, allocatable: Mapping[str, int]) -> bool:
+        """Whether a node has a plugin for the resource. Some plugins advertise only memory and cores."""
+        source = self.sharing.get(resource)
+        return source.is_running(allocatable) if source else bool(allocatable.get(resource))
 
     def impossible_asks(self, spec: PodSpec, annotations: Mapping[str, str]) -> Iterator[str]:
         """Yield, with its fix, each amount that no card could ever serve."""

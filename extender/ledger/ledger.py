@@ -107,6 +107,10 @@ class Ledger:
             shape.asks, pod.cards, shape.containers, pod.node, cards, self.clock()
         )
 
+    def advertises(self, resource: str) -> bool:
+        """Whether any node has a device plugin for it."""
+        return any(self.sources.advertised(resource, node.allocatable) for node in self.nodes.values())
+
     def is_guest(self, node: str) -> bool:
         return node in self.books.guests
 

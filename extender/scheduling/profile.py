@@ -84,16 +84,26 @@ def merged_config(theirs: object, url: str, settings: Settings, kubeconfig: str 
         )
     if kubeconfig:
         config["clientConnection"] = config.get("clientConnection", {}) | {"kubeconfig": kubeconfig}
-    # An extender applies to every profile, so without this list all pods would stop when fastfit does.
-    sources = device_sources(settings.gpu)
-    counted, shares = sources.count_resources, sources.share_resources
-    managed = [{"name": name, "ignoredByScheduler": name in sources.optional} for name in (*counted, *shares)]
-    # One entry serves all verbs here, since kube-scheduler lets only one manage a resource.
-    ours = _entry(url) | _DECIDING | _binding(settings) | {"managedResources": managed}
-    prefix = ours["urlPrefix"]
+    prefix = _entry(url)["urlPrefix"]
     others = [
         each for each in config.get("extenders", []) if str(each.get("urlPrefix")).rstrip("/") != prefix
     ]
+    # An extender applies to every profile, so without this list all pods would stop when fastfit does.
+    sources = device_sources(settings.gpu)
+    taken = [each.get("name") for other in others for each in _blocks(other, "managedResources")]
+    # A vendor that has an extender of its own stays with it.
+    ceded = {
+        name
+        for vendor in sources.vendors.values()
+        if any(name in taken for name in vendor.row.resources)
+        for name in vendor.row.resources
+    }
+    ours_to_manage = [
+        name for name in (*sources.count_resources, *sources.share_resources) if name not in ceded
+    ]
+    managed = [{"name": name, "ignoredByScheduler": name in sources.optional} for name in ours_to_manage]
+    # One entry serves all verbs here, since kube-scheduler lets only one manage a resource.
+    ours = _entry(url) | _DECIDING | _binding(settings) | {"managedResources": managed}
     for each in others:
         if each.get("bindVerb"):
             raise InvalidInputError(
@@ -101,7 +111,7 @@ def merged_config(theirs: object, url: str, settings: Settings, kubeconfig: str 
                 "allows one binder, and fastfit must be it, so remove that extender or its bindVerb"
             )
         for resource in _blocks(each, "managedResources"):
-            if resource.get("name") in (*counted, *shares):
+            if resource.get("name") in ours_to_manage:
                 raise InvalidInputError(
                     f"the extender at {quoted(each.get('urlPrefix'))} manages {resource['name']}; "
                     "kube-scheduler allows one extender for each resource, so take it off that one's list"

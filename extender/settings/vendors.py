@@ -18,14 +18,20 @@ _AnyName = Annotated[str, Meta(pattern=rf"^({_QUALIFIED})?\Z", description="a na
 _Mib = Annotated[int, Meta(ge=0, le=4_000_000)]
 
 Protocol = Literal[
-    "plain", "amd", "ascend", "cambricon", "iluvatar", "kunlunxin", "metax", "mthreads", "neuron"
+    "plain", "amd", "ascend", "cambricon", "enflame", "iluvatar", "kunlunxin", "metax", "mthreads", "neuron"
 ]
-_ASCEND_ONLY = ("templates", "whole_memory", "max_memory", "pairs", "hami_core", "hide_cards")
+_ASCEND_ONLY = ("whole_memory", "max_memory", "pairs", "hami_core", "hide_cards")
 
 
 class Template(Section, frozen=True):
     name: _Word
     memory: Annotated[int, Meta(ge=1, le=4_000_000)]
+
+    @property
+    def slices(self) -> int:
+        """For a profile that is named like 3g.20gb, and else 0."""
+        count, mark, _ = self.name.partition("g.")
+        return int(count) if mark and count.isdecimal() else 0
 
 
 class Vendor(Section, frozen=True, omit_defaults=True):
@@ -56,8 +62,9 @@ class Vendor(Section, frozen=True, omit_defaults=True):
     runtime_class_name: Annotated[
         str, Meta(pattern=r"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?\Z", description="a name such as ascend")
     ] = ""
-    # The rest is Ascend's.
+    # The sizes to which Ascend's and Enflame's drivers cut a card.
     templates: tuple[Template, ...] = ()
+    # The rest is Ascend's.
     # The MiB of a whole card, and the most that a pod may name for one.
     whole_memory: _Mib = 0
     max_memory: _Mib = 0
@@ -77,13 +84,17 @@ class Vendor(Section, frozen=True, omit_defaults=True):
     def _problem(self) -> str:
         if self.protocol not in ("plain", "kunlunxin", "neuron") and not self.memory:
             return f"protocol {self.protocol} needs a `memory` resource"
-        if self.protocol in ("cambricon", "mthreads", "neuron") and not self.cores:
+        if self.protocol in ("cambricon", "enflame", "mthreads", "neuron") and not self.cores:
             return f"protocol {self.protocol} needs a `cores` resource"
         if self.protocol == "plain" and self.cores and not self.memory:
             return "cards without a `memory` resource are given out whole, so leave out `cores`"
+        if self.protocol == "enflame" and not (self.templates and all(t.slices for t in self.templates)):
+            return "protocol enflame needs `templates` with names such as 3g.20gb"
+        if self.templates and self.protocol not in ("ascend", "enflame"):
+            return "`templates` need protocol ascend or enflame"
         if self.protocol != "ascend":
             misplaced = any(getattr(self, name) for name in _ASCEND_ONLY)
-            return "templates, sizes, pairs, hamiCore and hideCards need protocol ascend" if misplaced else ""
+            return "sizes, pairs, hamiCore and hideCards need protocol ascend" if misplaced else ""
         if not 0 < self.whole_memory <= self.max_memory:
             return "`wholeMemory` must be at least 1, and `maxMemory` no less than that"
         if any(each.memory > self.whole_memory for each in self.templates):
@@ -214,6 +225,22 @@ BUILT_IN = (
         advertised=False,
         use_ids="mthreads.ai/use-gpuuuid",
         avoid_ids="mthreads.ai/nouse-gpuuuid",
+    ),
+    Vendor(
+        name="Enflame",
+        protocol="enflame",
+        count="enflame.com/drs-gcu",
+        memory="enflame.com/gcu-memory",
+        cores="enflame.com/gcu-core",
+        key="enflame-vgpu",
+        registration="enflame.com/gcu-drs-capacity",
+        lock=False,
+        use_ids="enflame.com/use-gpuuuid",
+        avoid_ids="enflame.com/nouse-gpuuuid",
+        templates=tuple(
+            Template(name=f"{slices}g.{gib}gb", memory=gib * 1024)
+            for slices, gib in ((1, 6), (3, 20), (6, 40))
+        ),
     ),
     Vendor(
         name="XPU",

@@ -39,10 +39,14 @@ def guarded(api):
     wait_until(lambda: not any(verdict(api, "POST", PODS, each) for each in probes), "the policy to end")
 
 
-def account(control_plane, name: str, space: str) -> str:
-    """The token of a service account that RBAC allows everything."""
+def account(control_plane, name: str, space: str, pods_only: bool = False) -> str:
+    """The token of a service account that RBAC allows everything, or everything on pods."""
     token = control_plane.token_for(name, space)
     role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"}
+    if pods_only:
+        rules = [{"apiGroups": [""], "resources": ["pods"], "verbs": ["*"]}]
+        control_plane.api.create({"kind": "ClusterRole", "metadata": {"name": name}, "rules": rules})
+        role["name"] = name
     subjects = [{"kind": "ServiceAccount", "name": name, "namespace": space}]
     control_plane.api.create(
         {"kind": "ClusterRoleBinding", "metadata": {"name": name}, "roleRef": role, "subjects": subjects}
@@ -72,6 +76,29 @@ def test_a_tenant_can_neither_create_nor_bind_a_pod_with_an_allocation(api, guar
         verdict(api, "POST", PODS, pod("p", 1024, annotations={"hami.io/gpu-scheduler-policy": "spread"}))
         == ""
     )
+
+
+def test_another_vendors_allocation_is_written_only_by_an_account_that_may_write_nodes(
+    api, control_plane, request
+):
+    allocated, template = "hami.io/Ascend910B3-devices-allocated", "huawei.com/Ascend910B3"
+    api.create(pod("p", annotations={allocated: "N0,Ascend910B3,16384,0:;", template: "[]"}))
+    request.getfixturevalue("guarded")
+    assert allocated in verdict(api, "POST", PODS, pod("q", annotations={allocated: ""}))
+    assert "nodeSelector" in verdict(
+        api, "POST", PODS, pod("q", nodeName="n1", limits={"hygon.com/dcunum": 1})
+    )
+    assert verdict(api, "POST", PODS, pod("q", nodeName="n1", limits={"amd.com/gpu": 1})) == ""
+    tokens = [
+        account(control_plane, "plugin", "default"),
+        account(control_plane, "ci", "default", pods_only=True),
+    ]
+    plugin, tenant = (Api(control_plane.url, control_plane.certificate, token, None) for token in tokens)
+    with closing(plugin), closing(tenant):
+        for key in (allocated, template):
+            patch = {"metadata": {"annotations": {key: "x"}}}
+            assert key in verdict(tenant, "PATCH", f"{PODS}/p", patch)
+            assert verdict(plugin, "PATCH", f"{PODS}/p", patch) == ""
 
 
 def test_only_fastfit_and_the_plugin_write_a_running_pods_allocation(

@@ -84,7 +84,7 @@ class Refusal:
             if pod is required and not kinds:
                 kinds = {name for name in pod.shape.requests if "/" in name}
             for resource in sorted(kinds):
-                if not any(node.allocatable.get(resource) for node in self._ledger.nodes.values()):
+                if not self._ledger.advertises(resource):
                     return [self._word("gpu", "SystemGPUNotAvailable", f"no node has {resource}")]
             for ask in pod.shape.asks:
                 await self._assessment.pacer.breathe()

@@ -7,6 +7,6 @@ SHARED_RESOURCE = re.compile(
     r"|mthreads\.com|iluvatar\.ai)/|huawei\.com/Ascend|aws\.amazon\.com/neuron|amd\.com/gpu(mem|cores)"
     r"|aliyun\.com/gpu-|volcano\.sh/v?gpu-"
 )
-REGISTRATION = re.compile(r"hami\.io/node-(.+-register|register-.+)|enflame\.com/gcu-drs-capacity")
+REGISTRATION = re.compile(r"hami\.io/node-(.+-register|register-.+)")
 # Node annotations by which HAMi ranks nodes.
 NODE_SCORES = ("metax-tech.com/gpu.topology.losses", "metax-tech.com/gpu.topology.scores")

@@ -30,12 +30,7 @@ class Amd(PlainVendor):
                 yield f"container {asker.name!r}: {self.terms.cores} is a percentage, from 1 to 100"
 
     def as_asked(self, asks: Sequence[Ask], written: Assignment) -> Assignment:
-        if len(asks) != len(written):
-            return written
-        return tuple(
-            tuple(share._replace(cores=ask.cores) for share in shares)
-            for ask, shares in zip(asks, written, strict=True)
-        )
+        return self._with_cores_asked(asks, written)
 
     def _entries_for(self, shares: Shares) -> list[Entry]:
         return [

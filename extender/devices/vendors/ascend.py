@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from extender.devices.asks import Ask, Asker, number
-from extender.devices.cards import ALL_CORES, Assignment, Card, Share
+from extender.devices.cards import ALL_CORES, AnyShare, Assignment, Card
 from extender.devices.hami.allocation import Entry
 from extender.devices.hami.registration import Registered
 from extender.devices.vendors.plain import (
@@ -56,9 +56,12 @@ class Ascend(PlainVendor):
             return ask and replace(ask, variant=HAMI_CORE)
         if self.terms.memory in asker.named and not ask.memory:
             ask = sized(ask, 1)
-        return self.rounded(ask)
+        return self._templated(ask)
 
     def rounded(self, ask: Ask) -> Ask:
+        return self._templated(replace(ask, count=2) if self.row.pairs and ask.count == 1 else ask)
+
+    def _templated(self, ask: Ask) -> Ask:
         if ask.variant == HAMI_CORE:
             return ask
         template = self._template(ask.memory) if ask.memory else None
@@ -132,7 +135,7 @@ class Ascend(PlainVendor):
                 entries.append({key: value for key, value in entry.items() if value})
         return {self._runtime_key: msgspec.json.encode(entries).decode()}
 
-    def _memory(self, card: Card, share: Share) -> int:
+    def _memory(self, card: Card, share: AnyShare) -> int:
         return min(share.memory, self.row.whole_memory) if share.memory == card.memory else share.memory
 
     def _template(self, mib: int) -> Template | None:

@@ -21,11 +21,15 @@ _BLOCKS = {
     "MLU": ("cambricon", _USUAL),
     "Mthreads": ("mthreads", _USUAL),
     "Metax-SGPU": ("metax", _VIRTUAL | {"cores": "resourceVCoreName"}),
+    "Enflame": (
+        "enflame",
+        {"count": "resourceNameDRSGCU", "memory": "resourceNameGCUMemory", "cores": "resourceNameGCUCore"},
+    ),
     "XPU": ("kunlun", _VIRTUAL),
     "kunlun": ("kunlun", _USUAL),
     "AWSNeuron": ("awsneuron", _USUAL),
 }
-VENDOR_BLOCKS = frozenset({"vnpus", "iluvatars", "enflame", *(block for block, _ in _BLOCKS.values())})
+VENDOR_BLOCKS = frozenset({"vnpus", "iluvatars", *(block for block, _ in _BLOCKS.values())})
 _ASCEND = _USUAL | {
     "name": "commonWord",
     "count": "resourceName",

@@ -46,8 +46,10 @@ class _Wired(PlainVendor):
         def among(indexes: tuple[int, ...]) -> Group:
             return [card for card in cards if card.index in indexes]
 
+        if ask.count not in _ACROSS:
+            return []
         wings = tightest(map(among, _WINGS), busy)
-        return [*wings, cards] if ask.count == 1 else [*wings, *map(among, _ACROSS.get(ask.count, ()))]
+        return [*wings, cards] if ask.count == 1 else [*wings, *map(among, _ACROSS[ask.count])]
 
 
 class WholeXpu(_Wired):

@@ -1,12 +1,12 @@
 """Moore Threads: a card has 16 units of cores, its memory comes in fixed sizes, and a pod has one set."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from extender.devices.asks import Ask, Asker, fractions, number
 from extender.devices.cards import Assignment, Card
-from extender.devices.vendors.plain import Given, Group, PlainVendor, nanoseconds, sized
+from extender.devices.vendors.plain import Given, OneCardForPod, nanoseconds, sized
 from extender.model.objects import Metadata
 
 _CORES = 16
@@ -15,10 +15,9 @@ _SIZES = (2, 4, 8, 16, 32, 64, 96)
 _INDEX, _NODE, _TIME = (f"mthreads.com/{name}" for name in ("gpu-index", "predicate-node", "predicate-time"))
 
 
-class Mthreads(PlainVendor):
+class Mthreads(OneCardForPod):
     extra_keys = (_INDEX, _NODE, _TIME)
     hands_out = False
-    rule = "no one card has room for all containers"
 
     def cards(self, node: Metadata, allocatable: Mapping[str, int], host_mib: int) -> list[Card]:
         cores = allocatable.get(self.terms.cores, 0)
@@ -61,14 +60,6 @@ class Mthreads(PlainVendor):
     def pod_annotations(self, asks: Sequence[Ask], annotations: Mapping[str, str]) -> dict[str, str]:
         most = max(ask.count for ask in asks)
         return {"mthreads.com/request-gpu-num": str(most)} if most > 1 else {}
-
-    def restricts(self, asks: Sequence[Ask]) -> bool:
-        return len(asks) > 1
-
-    def groups(self, ask: Ask, cards: Group, busy: Collection[str], own: Collection[str]) -> list[Group]:
-        if own:
-            return [[card for card in cards if card.id in own]]
-        return [cards, *([card] for card in cards)]
 
     def write_assignment(
         self, asks: Sequence[Ask], assignment: Assignment, containers: int, node: str, now: float

@@ -68,6 +68,15 @@ class Neuron(PlainVendor):
         ask = Ask(asker.name, asker.position, self.resource, count, minimum=asker.minimum, role=asker.role)
         return replace(ask, variant=_DEVICES) if devices else ask
 
+    def count_named_by(self, ask: Ask) -> str:
+        return self.row.count if ask.variant == _DEVICES else self.resource
+
+    def parts_of(self, ask: Ask) -> int:
+        return ask.count // _CORES if ask.variant == _DEVICES else ask.count
+
+    def in_parts(self, ask: Ask, parts: int) -> Ask:
+        return replace(ask, count=parts * _CORES if ask.variant == _DEVICES else parts)
+
     def problems(self, askers: Sequence[Asker]) -> Iterator[str]:
         yield from super().problems(askers)
         asks = list(filter(None, map(self.ask, askers)))
@@ -85,6 +94,8 @@ class Neuron(PlainVendor):
 
     def groups(self, ask: Ask, cards: Group, busy: Collection[str], own: Collection[str]) -> list[Group]:
         devices, wanted = by_group(cards), ask.count // _CORES
+        if ask.count > 1 and ask.count % _CORES:
+            return []
         if wanted <= 1:
             return tightest(devices, busy)
         # Inferentia's devices form a ring, and Trainium's a torus with fixed blocks.
@@ -99,9 +110,9 @@ class Neuron(PlainVendor):
         return tuple(
             tuple(
                 Share(core, _CORE_MIB, 0)
-                for device, _, mask in shares
-                for bit, core in enumerate(self.card_ids(device))
-                if mask >> bit & 1
+                for share in shares
+                for bit, core in enumerate(self.card_ids(share.card))
+                if share.cores >> bit & 1
             )
             for shares in super().read_assignment(annotations, node)
         )

@@ -84,9 +84,12 @@ class PlainVendor(SharingSource):
     def cards(self, node: Metadata, allocatable: Mapping[str, int], host_mib: int) -> list[Card]:
         if self.registration not in node.annotations:
             return self._stock.cards(node, allocatable, host_mib) if self.row.stock else []
-        signs = [self.resource] if self.row.advertised else self.row.resources
-        running = any(allocatable.get(name) for name in signs)
+        running = self.is_running(allocatable)
         return [self._card(entry, node, running) for entry in self._entries(node)]
+
+    def is_running(self, allocatable: Mapping[str, int]) -> bool:
+        signs = [self.resource] if self.row.advertised else self.row.resources
+        return any(allocatable.get(name) for name in signs)
 
     def _entries(self, node: Metadata) -> list[Registered]:
         return read_registration(self.registration, node.annotations[self.registration])
@@ -132,6 +135,17 @@ class PlainVendor(SharingSource):
         if ask and self.terms.cores not in asker.named:
             return replace(ask, cores=self.terms.default_cores)
         return ask
+
+    def count_named_by(self, ask: Ask) -> str:
+        return self.resource
+
+    def parts_of(self, ask: Ask) -> int:
+        """The amount of the count resource that makes this ask."""
+        return ask.count
+
+    def in_parts(self, ask: Ask, parts: int) -> Ask:
+        """The ask that this amount of the count resource would make instead."""
+        return replace(ask, count=parts)
 
     def problems(self, askers: Sequence[Asker]) -> Iterator[str]:
         """What the plugin could never serve, with the fix. The askers name some resource of this vendor."""
@@ -197,6 +211,15 @@ class PlainVendor(SharingSource):
             return ()
         return allocation.read_devices(annotations.get(self.allocated, ""))
 
+    @staticmethod
+    def _with_cores_asked(asks: Sequence[Ask], written: Assignment) -> Assignment:
+        if len(asks) != len(written):
+            return written
+        return tuple(
+            tuple(share._replace(cores=ask.cores) for share in shares)
+            for ask, shares in zip(asks, written, strict=True)
+        )
+
     def write_assignment(
         self, asks: Sequence[Ask], assignment: Assignment, containers: int, node: str, now: float
     ) -> dict[str, str]:
@@ -225,6 +248,21 @@ class PlainVendor(SharingSource):
 
     def _extras(self, given: "Given", containers: int) -> dict[str, str]:
         return {}
+
+
+class OneCardForPod(PlainVendor):
+    """Its plugin reads one choice of card for the whole pod."""
+
+    rule = "no one card has room for all containers"
+
+    def restricts(self, asks: Sequence[Ask]) -> bool:
+        return len(asks) > 1 or any(ask.count > 1 and not self.counts_cards for ask in asks)
+
+    def groups(self, ask: Ask, cards: Group, busy: Collection[str], own: Collection[str]) -> list[Group]:
+        if own:
+            return [[card for card in cards if card.id in own]]
+        singly: list[Group] = [[card] for card in cards]
+        return singly if ask.count > 1 and not self.counts_cards else [cards, *singly]
 
 
 Shares = Sequence[tuple[VendorCard, AnyShare]]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from extender.devices.vendors.amd import Amd
 from extender.devices.vendors.ascend import Ascend
 from extender.devices.vendors.cambricon import Cambricon
+from extender.devices.vendors.enflame import Enflame
 from extender.devices.vendors.iluvatar import Iluvatar
 from extender.devices.vendors.kunlunxin import kunlunxin
 from extender.devices.vendors.metax import Metax
@@ -18,6 +19,7 @@ PROTOCOLS: dict[Protocol, Callable[[Vendor], PlainVendor]] = {
     "amd": Amd,
     "ascend": Ascend,
     "cambricon": Cambricon,
+    "enflame": Enflame,
     "iluvatar": Iluvatar,
     "kunlunxin": kunlunxin,
     "metax": Metax,

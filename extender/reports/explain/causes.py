@@ -36,7 +36,7 @@ def before_scheduling(ledger: Ledger, pod: PodRecord, settings: Settings) -> Ite
     for mistake in misspelt_resources(pod.shape.requests, settings.gpu, ledger.nodes.values()):
         yield Cause("MisspeltResource", mistake)
     for resource in dict.fromkeys(ask.resource for ask in pod.shape.asks if not pod.shape.asks_by_claim):
-        if not any(node.allocatable.get(resource) for node in ledger.nodes.values()):
+        if not ledger.advertises(resource):
             yield Cause("NoDevicePlugin", f"no node advertises {resource}; check that its device plugin runs")
 
 

@@ -12,6 +12,7 @@ from extender.devices import selection
 from extender.devices.asks import Ask, Terms, peak_count, split
 from extender.devices.cards import ALL_CORES
 from extender.devices.sources import device_sources
+from extender.devices.vendors.plain import PlainVendor
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question, make_offer
 from extender.ledger.records import PodRecord
@@ -136,11 +137,17 @@ class Changes:
 
     def _amounts(self) -> Iterator[_Knob]:
         shape, sources = self._pod.shape, device_sources(self._ledger.settings)
-        for resource in dict.fromkeys(ask.resource for ask in shape.asks if ask.count > 1):
-            most = max(ask.count for ask in shape.asks if ask.resource == resource)
-            yield _Knob("AskForLess", partial(_fewer_cards, resource), partial(_lower, resource), most, 1)
+        for resource in dict.fromkeys(ask.resource for ask in shape.asks):
+            own = [ask for ask in shape.asks if ask.resource == resource]
+            if vendor := sources.vendors.get(resource):
+                name, most = vendor.count_named_by(own[0]), max(map(vendor.parts_of, own))
+                fewer = partial(_fewer_parts, vendor)
+            else:
+                name, most, fewer = resource, max(ask.count for ask in own), partial(_fewer_cards, resource)
+            if most > 1:
+                yield _Knob("AskForLess", fewer, partial(_lower, name), most, 1)
         for resource, asks, _ in split(shape.asks, ()):
-            if sources.sharing[resource].terms.memory:
+            if sources.sharing[resource].terms.memory and sources.sharing[resource].counts_cards:
                 yield from self._shares(sources.sharing[resource].terms, asks)
         for row in sources.counted.values():
             if row.terms and (asks := [ask for ask in shape.asks if ask.resource == row.resource]):
@@ -160,12 +167,9 @@ class Changes:
         if most > 1 and not whole_on_purpose(self._pod, terms):
             yield _Knob("AskForLess", partial(_less_memory, terms), partial(_lower, terms.memory), most, 1)
         if terms.cores in self._pod.shape.requests:
-            fewer = partial(_capped, terms.count, "cores")
+            fewer, most = partial(_fewer_cores, terms), max(ask.cores for ask in asks)
             # Some vendors refuse a share with no cores.
-            most, least = (
-                max(ask.cores for ask in asks),
-                1 if terms.count in self._ledger.sources.vendors else 0,
-            )
+            least = 1 if terms.count in self._ledger.sources.vendors else 0
             if most > least:
                 yield _Knob("AskForLess", fewer, partial(_lower, terms.cores), most, least)
 
@@ -311,6 +315,31 @@ def _fewer_cards(resource: str, pod: PodRecord, level: int) -> PodRecord:
     return _smaller_request(resource, 1, pod, peak_count(pod.shape.asks, resource))
 
 
+def _fewer_parts(vendor: PlainVendor, pod: PodRecord, level: int) -> PodRecord:
+    def capped(ask: Ask) -> Ask:
+        over = ask.resource == vendor.resource and vendor.parts_of(ask) > level
+        return vendor.in_parts(ask, level) if over else ask
+
+    # The webhook derives some vendors' totals from the count, and the cards themselves still limit the pod.
+    requests = {name: size for name, size in pod.shape.requests.items() if name not in vendor.row.resources}
+    asks = [vendor.rounded(capped(ask)) for ask in pod.shape.asks if ask.resource == vendor.resource]
+    counts = [structs.replace(ask, count=vendor.parts_of(ask)) for ask in asks]
+    requests[vendor.count_named_by(asks[0])] = peak_count(counts, vendor.resource)
+    return _with_shape(_with_asks(pod, capped), requests=requests)
+
+
+def _fewer_cores(terms: Terms, pod: PodRecord, level: int) -> PodRecord:
+    return _capped_total(terms, terms.cores, _capped(terms.count, "cores", pod, level), level)
+
+
+def _capped_total(terms: Terms, resource: str, pod: PodRecord, level: int) -> PodRecord:
+    """Some plugins advertise memory and cores too, so the pod's total must come down with its shares."""
+    if resource not in pod.shape.requests:
+        return pod
+    most = level * peak_count(pod.shape.asks, terms.count)
+    return _smaller_request(resource, 1, pod, min(pod.shape.requests[resource], most))
+
+
 def _less_memory(terms: Terms, pod: PodRecord, level: int) -> PodRecord:
     memory = level * terms.memory_factor
     named_cores = terms.cores in pod.shape.requests
@@ -328,4 +357,4 @@ def _less_memory(terms: Terms, pod: PodRecord, level: int) -> PodRecord:
             minimum=max(memory, ask.minimum if ask.minimum > ask.memory else 0),
         )
 
-    return _with_asks(pod, capped)
+    return _capped_total(terms, terms.memory, _with_asks(pod, capped), level)

@@ -7,7 +7,6 @@ import logging
 from collections.abc import Callable
 
 from extender.devices.lock import BIND_PHASE
-from extender.devices.sources import device_sources
 from extender.ledger.ledger import Ledger
 from extender.model.objects import Pod
 
@@ -53,5 +52,7 @@ class Pauses:
             self._ends[node] = 0
 
     def _advertises(self, name: str) -> bool:
-        node, locking = self._ledger.nodes.get(name), device_sources(self._ledger.settings).locking_resources
-        return node is not None and any(node.allocatable.get(resource) for resource in locking)
+        node, sources = self._ledger.nodes.get(name), self._ledger.sources
+        return node is not None and any(
+            sources.advertised(resource, node.allocatable) for resource in sources.locking_resources
+        )
