@@ -10,6 +10,7 @@ from contextlib import suppress
 import httpx
 import yaml
 
+from bench import clusters
 from extender.scheduling.profile import own_config
 from extender.settings import Settings
 from tests.e2e.api import trusting
@@ -20,7 +21,7 @@ _NAME = re.compile(r'"name":"([^"]+)"')
 
 def scheduler_config(kubeconfig, url=None, **changes):
     """The shipped configuration, or with no `url` the same with no extender. A change to None drops a key."""
-    config = own_config(url or "http://127.0.0.1:1", Settings(), str(kubeconfig), minor=34)
+    config = own_config(url or "http://127.0.0.1:1", Settings(), str(kubeconfig), minor=34, sample=True)
     config |= changes | ({} if url else {"extenders": None})
     return yaml.safe_dump(
         json.loads(json.dumps({key: each for key, each in config.items() if each is not None}))
@@ -31,6 +32,10 @@ def for_api(pod, namespace, **spec):
     """Strip from a generated pod what the API server sets itself."""
     kept = {key: pod["metadata"][key] for key in ("name", "annotations", "labels") if key in pod["metadata"]}
     return {"kind": "Pod", "metadata": kept | {"namespace": namespace}, "spec": pod["spec"] | spec}
+
+
+def asking(name, where, gpu, **spec):
+    return for_api(clusters.plain(clusters.pod(name, where, "2", "8Gi", gpu)), where, **spec)
 
 
 def unversioned(node):

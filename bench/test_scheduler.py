@@ -1,98 +1,59 @@
-"""What a real kube-scheduler gets done through fastfit, on 1,000 nodes."""
+"""What a real kube-scheduler gets done through fastfit, beside what it gets done alone."""
 
 import statistics
-import time
+from pathlib import Path
 
 import pytest
 
 from bench import clusters
-from bench.rounds import BindWatch, clear, for_api, scheduler_config, unversioned
-from bench.timing import Timing, report_timing
+from bench.rounds import BindWatch, asking, clear, scheduler_config, unversioned
 from tests.e2e.builders import namespace
-from tests.e2e.device_plugin import DevicePlugin
-from tests.e2e.processes import wait_until
-from tests.e2e.stack import refusal
+from tests.e2e.processes import _running, wait_until
 
-NODES = 1000
-ROUND = 400
-# Long enough for the waiting pods' last tries to end, and then for their backoff to run out.
-LULL_SECONDS = 55
+BACKLOG = 300
+ROUNDS = 3
+_MILLISECONDS_PER_TICK = 10
 
 
-def asking(name, where, gpu, **spec):
-    return for_api(clusters.plain(clusters.pod(name, where, "2", "8Gi", gpu)), where, **spec)
+def cpu_milliseconds():
+    """Of etcd, kube-apiserver, kube-scheduler and fastfit together."""
+    stats = [Path(f"/proc/{each.pid}/stat").read_text().rpartition(")")[2].split() for each in _running]
+    return sum(int(fields[11]) + int(fields[12]) for fields in stats) * _MILLISECONDS_PER_TICK
 
 
-def test_whole_cards_against_no_extender(api, control_plane, start, report):
-    api.create_all(unversioned(clusters.node(index, shared=False)) for index in range(NODES))
+def one_round(api, control_plane, start, extended):
+    """Return pods a second, and the processor time for each pod."""
+    api.create_all(asking(f"whole-{n}", "burst", {"nvidia.com/gpu": "1"}) for n in range(BACKLOG))
+    running = [start.fastfit()] if extended else []
+    if extended:
+        config = scheduler_config(api.kubeconfig, running[0].url)
+    else:
+        config = scheduler_config(api.kubeconfig, percentageOfNodesToScore=None)
+    with BindWatch(control_plane, "burst") as watch:
+        running.append(start.scheduler(config))
+        wait_until(lambda: watch.times, "the first pod to be bound")
+        before, left = cpu_milliseconds(), BACKLOG - len(watch.times)
+        rate = watch.rate(BACKLOG)
+        cost = (cpu_milliseconds() - before) / left
+    for process in running:
+        process.kill()
+    clear(api, "burst")
+    return rate, cost
+
+
+@pytest.mark.parametrize(("nodes", "target"), [(1000, 0.9), (5000, 1.0)])
+def test_whole_cards_against_no_extender(api, control_plane, start, report, nodes, target):
+    api.create_all(unversioned(clusters.node(index, shared=False)) for index in range(nodes))
     api.create(namespace("burst"))
-    rivals = {
-        "no extender": (False, 100),
-        "fastfit": (True, 100),
-        "no extender, default sampling": (False, None),
-    }
-    rates = {name: [] for name in rivals}
-    for _ in range(5):
-        for name, (extended, share) in rivals.items():
-            api.create_all(asking(f"whole-{n}", "burst", {"nvidia.com/gpu": "1"}) for n in range(ROUND))
-            running = [start.fastfit()] if extended else []
-            url = running[0].url if extended else None
-            with BindWatch(control_plane, "burst") as watch:
-                running.append(
-                    start.scheduler(scheduler_config(api.kubeconfig, url, percentageOfNodesToScore=share))
-                )
-                rates[name].append(watch.rate(ROUND))
-            for process in running:
-                process.kill()
-            clear(api, "burst")
-    medians = {name: statistics.median(each) for name, each in rates.items()}
-    for name, each in rates.items():
-        report(f"whole cards: {name}", medians[name], "pods/s")
-        report(f"whole cards: {name}: range of five rounds", max(each) - min(each), "pods/s")
-    report(
-        "whole cards: fastfit over no extender",
-        medians["fastfit"] / medians["no extender"],
-        "x",
-        at_least=0.8,
-    )
-    sampled = medians["fastfit"] / medians["no extender, default sampling"]
-    report("whole cards: fastfit over no extender with default sampling", sampled, "x")
-
-
-@pytest.mark.parametrize("cards", ["whole", "shared"])
-def test_past_waiting_pods_of_higher_priority(api, control_plane, start, report, cards):
-    """Only fastfit can turn the waiting pods away. Shared cards add the node lock and the plugin's writes."""
-    shared = cards == "shared"
-    api.create_all(unversioned(clusters.node(index, shared)) for index in range(NODES))
-    api.create({"kind": "PriorityClass", "metadata": {"name": "high"}, "value": 1000})
-    api.create_all(map(namespace, ("alone", "past", "later", "waiting")))
-    start.scheduler(scheduler_config(api.kubeconfig, start.fastfit().url))
-    small = {"nvidia.com/gpu": "1"} | ({"nvidia.com/gpumem": "4096"} if shared else {})
-    too_big = {"nvidia.com/gpu": "1", "nvidia.com/gpumem": "100000"}
-    with DevicePlugin(control_plane):
-        alone = trickle(api, control_plane, "alone", small)
-        api.create_all(asking(f"big-{n}", "waiting", too_big, priorityClassName="high") for n in range(500))
-        wait_until(lambda: all(map(refusal, api.list("Pod", "waiting"))), "the big pods to be refused", 600)
-        past = trickle(api, control_plane, "past", small)
-        time.sleep(LULL_SECONDS)
-        later = trickle(api, control_plane, "later", small)
-    report_timing(report, f"wait, {cards} cards, none waiting", Timing.of(alone))
-    for when, waits in (("past 500", past), ("past 500 after a lull", later)):
-        title = f"wait, {cards} cards, {when}"
-        report(f"{title}: bound, of 200", len(waits), "pods", at_least=200)
-        report_timing(report, title, Timing.of(waits))
-        ratio = statistics.median(waits) / statistics.median(alone)
-        report(f"{title}: over none waiting", ratio, "x", at_most=5)
-
-
-def trickle(api, control_plane, where, gpu):
-    """Create 200 pods at 10 a second, and return the seconds that each bound one waited."""
-    created, began = {}, time.perf_counter()
-    with BindWatch(control_plane, where) as watch:
-        for number in range(200):
-            time.sleep(max(began + number / 10 - time.perf_counter(), 0))
-            created[f"small-{number}"] = time.perf_counter()
-            api.create(asking(f"small-{number}", where, gpu))
-        give_up = time.perf_counter() + 60
-        wait_until(lambda: len(watch.times) == len(created) or time.perf_counter() > give_up, timeout=120)
-        return [bound - created[name] for name, bound in watch.times.copy().items()]
+    rounds = {"no extender, default sampling": [], "fastfit": []}
+    for _ in range(ROUNDS):
+        for name, results in rounds.items():
+            results.append(one_round(api, control_plane, start, extended=name == "fastfit"))
+    medians = []
+    for name, results in rounds.items():
+        rates, costs = zip(*results, strict=True)
+        medians.append(statistics.median(rates))
+        report(f"{nodes} nodes: {name}", medians[-1], "pods/s")
+        report(f"{nodes} nodes: {name}: range of the rounds", max(rates) - min(rates), "pods/s")
+        report(f"{nodes} nodes: {name}: CPU for each pod", statistics.median(costs), "ms")
+    report(f"{nodes} nodes: fastfit over no extender", medians[1] / medians[0], "x", at_least=target)

@@ -1,12 +1,14 @@
-"""Explain, retries and preemption on a large cluster: how long each takes, and how long it holds the loop."""
+"""Pods that wait on a large cluster: what explain, retries and preemption take, and what others lose."""
 
 import asyncio
+import statistics
 import time
 
 import msgspec
 import pytest
 
-from bench import clusters
+from bench import clusters, rounds
+from bench.timing import Timing, report_timing
 from extender.cluster.kinds import POD
 from extender.ledger.question import make_offer
 from extender.model.decoding import convert
@@ -14,8 +16,14 @@ from extender.model.objects import Pod
 from extender.queue.preemption.planner import Budgets, Planner
 from extender.settings import Settings
 from extender.settings.preemption import PreemptionSettings
+from tests.e2e.builders import namespace
+from tests.e2e.device_plugin import DevicePlugin
+from tests.e2e.processes import wait_until
+from tests.e2e.stack import refusal
 
 NODES = 5000
+# Longer than the longest backoff, so that the first bind puts all waiting pods ahead.
+LULL_SECONDS = 12
 TURNED_AWAY = {"conditions": [{"type": "PodScheduled", "status": "False"}]}
 
 
@@ -94,3 +102,44 @@ def test_listeners_and_a_round_with_a_thousand_pods_waiting(runtime, report):
         )
     _, total, _ = timed(runtime.waiting.retry())
     report("round after room on one node, 1,000 pods waiting", total, "ms")
+
+
+@pytest.mark.parametrize("cards", ["whole", "shared"])
+def test_past_waiting_pods_of_higher_priority(api, control_plane, start, report, cards):
+    """Only fastfit can turn the waiting pods away. Shared cards add the node lock and the plugin's writes.
+
+    Half of the pods with none waiting come before the others, and half after.
+    """
+    shared = cards == "shared"
+    api.create_all(rounds.unversioned(clusters.node(index, shared)) for index in range(1000))
+    api.create({"kind": "PriorityClass", "metadata": {"name": "high"}, "value": 1000})
+    api.create_all(map(namespace, ("before", "past", "after", "waiting")))
+    start.scheduler(rounds.scheduler_config(api.kubeconfig, start.fastfit().url))
+    small = {"nvidia.com/gpu": "1"} | ({"nvidia.com/gpumem": "4096"} if shared else {})
+    too_big = {"nvidia.com/gpu": "1", "nvidia.com/gpumem": "100000"}
+    with DevicePlugin(control_plane):
+        alone = trickle(api, control_plane, "before", small, 50)
+        api.create_all(
+            rounds.asking(f"big-{n}", "waiting", too_big, priorityClassName="high") for n in range(500)
+        )
+        wait_until(lambda: all(map(refusal, api.list("Pod", "waiting"))), "the big pods to be refused", 600)
+        time.sleep(LULL_SECONDS)
+        past = trickle(api, control_plane, "past", small, 200)
+        rounds.clear(api, "waiting")
+        alone += trickle(api, control_plane, "after", small, 50)
+    report_timing(report, f"wait, {cards} cards, none waiting", Timing.of(alone))
+    title = f"wait, {cards} cards, past 500 after a lull"
+    report_timing(report, title, Timing.of(past))
+    report(f"{title}: over none waiting", statistics.median(past) / statistics.median(alone), "x", at_most=3)
+
+
+def trickle(api, control_plane, where, gpu, count):
+    """Create pods at 10 a second, and return the seconds that each waited to be bound."""
+    created, began = {}, time.perf_counter()
+    with rounds.BindWatch(control_plane, where) as watch:
+        for number in range(count):
+            time.sleep(max(began + number / 10 - time.perf_counter(), 0))
+            created[f"small-{number}"] = time.perf_counter()
+            api.create(rounds.asking(f"small-{number}", where, gpu))
+        wait_until(lambda: len(watch.times) == count, "the small pods to be bound", 120)
+        return [bound - created[name] for name, bound in watch.times.items()]

@@ -496,9 +496,7 @@ data:
       leaderElect: true
       resourceName: fastfit-scheduler
       resourceNamespace: "fastfit"
-    percentageOfNodesToScore: 100
-    podInitialBackoffSeconds: 20
-    podMaxBackoffSeconds: 40
+    percentageOfNodesToScore: 1
     profiles:
       - schedulerName: "fastfit"
         pluginConfig:
@@ -514,7 +512,7 @@ data:
       - urlPrefix: http://127.0.0.1:8888
         nodeCacheCapable: true
         ignorable: false
-        filterVerb: place
+        filterVerb: place?sample=true
         prioritizeVerb: prioritize
         preemptVerb: preempt
         weight: 100
@@ -538,7 +536,7 @@ rules:
   - {apiGroups: [""], resources: [pods, nodes], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [pods/binding, events], verbs: [create]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
-  # To have kube-scheduler retry waiting pods when a node comes.
+  # To nominate a node for a waiting pod, and to have kube-scheduler retry such pods when a node comes.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   # Callers of the TLS port.
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
@@ -730,7 +728,7 @@ spec:
         fastfit.dev/webhook: ignore
       annotations:
         kubectl.kubernetes.io/default-container: fastfit
-        checksum/settings: "39757b81844aca5103f13bdf38e65fd78b73eed39c7dd9a7b7b6028580b63754"
+        checksum/settings: "c221d359939aba6e76c7245a57459a85f4f28d4dce14878a06da2549ef677f7e"
     spec:
       serviceAccountName: fastfit
       enableServiceLinks: false

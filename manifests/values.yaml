@@ -21,7 +21,9 @@ kubeScheduler:
   image:
     repository: registry.k8s.io/kube-scheduler
     tag: ""
-  # From 1.34: waiting pods do not delay the rest, but a pod is retried 20 s after an error and not 1 s.
+  # It filters 100 nodes for each pod and not all, and fastfit nominates a node if none of them fits.
+  sampleNodes: true
+  # From 1.34, without sampleNodes: waiting pods do not delay the rest, but a retry after an error takes 20 s.
   longBackoff: true
   extraArgs: []
   resources:

@@ -182,6 +182,7 @@ class AppReservations:
             frozenset(stored.replaces),
             counted={*stored.present, *stored.arrived},
             names=frozenset((at, slot.pod) for at, group in enumerate(stored.groups) for slot in group.slots),
+            anywhere=True,
         )
         return held
 

@@ -28,6 +28,14 @@ def scheduler_config(
             help="kube-scheduler's version. Without it, --kubeconfig's cluster is asked.", metavar="VERSION"
         ),
     ] = None,
+    sample: Annotated[
+        bool | None,
+        Option(
+            "--sample/--all-nodes",
+            help="Have kube-scheduler filter a sample of the nodes for each pod, which is faster. "
+            "That is the default once its version is known.",
+        ),
+    ] = None,
     config: options.Config = None,
 ) -> None:
     """Print a KubeSchedulerConfiguration that uses fastfit."""
@@ -44,7 +52,10 @@ def scheduler_config(
     if merge is None:
         if minor is None and kubeconfig and kubeconfig.is_file():
             minor = asyncio.run(_clusters_minor(kubeconfig))
-        result = profile.own_config(url, settings, credentials, minor or profile.OLDEST_MINOR)
+        sample = minor is not None if sample is None else sample
+        result = profile.own_config(url, settings, credentials, minor or profile.OLDEST_MINOR, sample)
+    elif sample:
+        raise InvalidInputError("--sample needs a kube-scheduler of fastfit's own, so leave out --merge")
     else:
         theirs = read_one_document(merge)
         with naming(merge):

@@ -21,7 +21,9 @@ from extender.model.objects import Named
 from extender.placement.repairs import Repairs
 from extender.placement.reservations import Reservations
 from extender.scheduling.bind.binder import Binder
+from extender.scheduling.sampling import Sampler
 from extender.scheduling.scheduler import Scheduler
+from extender.scheduling.steering import Steering
 from extender.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -51,6 +53,10 @@ class Core:
         self.reservations = Reservations(self.ledger)
         self.repairs = Repairs(self.reservations)
         self.scheduler = Scheduler(self.ledger, self.reservations, self.repairs)
+        self.steering = Steering(
+            cluster, self.ledger, self.scheduler, self.gate.why_not_granting, self.registry
+        )
+        self.sampler = Sampler(self.ledger, self.reservations, self.repairs, self.scheduler, self.steering)
         self.binder = Binder(
             cluster, self.ledger, self.scheduler, self.events, settings.scheduling, self.gate.check
         )
@@ -62,6 +68,7 @@ class Core:
             self.events.run,
             self.binder.settle_forever,
             self._keep_holds_forever,
+            self.steering.keep_forever,
         ]
         self.handlers: dict[Kind, LedgerHandler[Any]] = {
             NODE: NodeHandler(self.ledger),

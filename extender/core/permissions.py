@@ -16,6 +16,7 @@ _BINDING = [
     ("create", "", "pods/binding", "bind pods"),
     ("get", "", "pods", "settle binds"),
     ("patch", "", "pods", "label and settle binds"),
+    ("patch", "", "pods/status", "nominate nodes for waiting pods"),
     ("get", "", "nodes", "take node locks"),
     ("patch", "", "nodes", "take node locks"),
     ("create", "", "events", "record events"),

@@ -25,9 +25,18 @@ if TYPE_CHECKING:
 
 _GROUP_LABELS = ("scheduling.x-k8s.io/pod-group", "pod-group.scheduling.sigs.k8s.io")
 _CRITICAL_CLASSES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+STEERED_TO = "fastfit.dev/steered-to"
 _STUCK_SECONDS = 20
 _PREEMPTED = ("PreemptionByScheduler", "True")
 _pack = msgspec.msgpack.Encoder(order="deterministic").encode
+
+
+class Steered(Struct, frozen=True, gc=False):
+    """fastfit has nominated this node for a waiting pod."""
+
+    node: str
+    # False once kube-scheduler has cleared the nomination, or made another.
+    standing: bool
 
 
 class PodRecord(Struct, frozen=True, gc=False):
@@ -65,6 +74,7 @@ class PodRecord(Struct, frozen=True, gc=False):
     gang: Membership | None = None
     # The node on which kube-scheduler is preempting for it.
     nominated: str = ""
+    steered: Steered | None = None
     # It is in a gang, and kube-scheduler has chosen it as a victim.
     preempted: bool = False
     timing: Timing = NO_TIMING
@@ -144,6 +154,17 @@ class NodeLock(Struct, frozen=True, gc=False):
     version: str
 
 
+def preempting_on(pod: Pod) -> str:
+    """The node that is nominated for a waiting pod, unless fastfit has only sent it there."""
+    node = pod.status.nominated_node_name
+    return "" if pod.spec.node_name or node == pod.metadata.annotations.get(STEERED_TO) else node
+
+
+def _steered(pod: Pod) -> Steered | None:
+    node = pod.metadata.annotations.get(STEERED_TO)
+    return Steered(node, node == pod.status.nominated_node_name) if node and not pod.spec.node_name else None
+
+
 def read_pod(pod: Pod, shapes: Shapes, placing: bool = False) -> PodRecord:
     """With `placing`, the pod is read as unbound even if it names a node: that name is then a constraint."""
     meta, spec, status = pod.metadata, pod.spec, pod.status
@@ -170,7 +191,8 @@ def read_pod(pod: Pod, shapes: Shapes, placing: bool = False) -> PodRecord:
         scheduler=shared(spec.scheduler_name or "default-scheduler"),
         created=meta.creation_timestamp or "",
         packed_labels=shared(_pack(meta.labels)),
-        nominated="" if spec.node_name else status.nominated_node_name,
+        nominated=preempting_on(pod),
+        steered=_steered(pod),
         preempted=gang is not None
         and any((each.reason, each.status) == _PREEMPTED for each in status.conditions),
         controller=_controller(meta),

@@ -61,6 +61,7 @@ class NodeSelector(Shaped, frozen=True):
 
 class PreferredNodeTerm(Shaped, frozen=True):
     preference: NodeTerm = NodeTerm()
+    weight: int = 1
 
 
 class NodeAffinity(Shaped, frozen=True):

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
-from extender.placement.topology import Neighbours, repelling_terms, repels_abroad
+from extender.placement.topology import Neighbours, repelling_keys, repelling_terms, repels_abroad
 
 
 class Neighbourhood:
@@ -17,6 +17,10 @@ class Neighbourhood:
         for pod in ledger.pods.values():
             self._note_pod(None, pod)
         ledger.on_pod.append(self._note_pod)
+
+    def repels(self, pod: PodRecord) -> bool:
+        """Whether anti-affinity keeps it apart from a bound pod that has such rules."""
+        return any(repelling_keys(pod, next(iter(each.values()))) for each in self._repelling.values())
 
     def around(self, kinds: Sequence[PodRecord], gone: Container[str]) -> Neighbours:
         """For pods of these kinds, once the charges of the owners in `gone` have left."""

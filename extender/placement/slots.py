@@ -62,6 +62,8 @@ class Reservation:
     # The groups and names of the pods that have, or had, a slot of their own.
     names: frozenset[tuple[int, str]] = frozenset()
     ended: Ending | None = None
+    # Any node that fits serves a slot as well as the one that was planned.
+    anywhere: bool = False
     # One pod of each group.
     templates: dict[int, PodRecord] = field(init=False)
 

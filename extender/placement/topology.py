@@ -27,6 +27,18 @@ def repelling_terms(pod: PodRecord) -> tuple[PodTerm, ...]:
     return pod.shape.spec.affinity.pod_anti_affinity.required
 
 
+def has_unchecked_rules(pod: PodRecord) -> bool:
+    """Whether only kube-scheduler knows which nodes would take it."""
+    spec = pod.shape.spec
+    return bool(
+        spec.volumes
+        or pod.shape.claims_left_to_kube_scheduler
+        or spec.topology_spread_constraints
+        or spec.affinity.pod_affinity.required
+        or spec.affinity.pod_anti_affinity.required
+    )
+
+
 def repels_abroad(pod: PodRecord) -> bool:
     """Whether its anti-affinity may reach the pods of another namespace."""
     terms = repelling_terms(pod)

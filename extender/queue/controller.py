@@ -7,7 +7,6 @@ expire, and it may retry before the ledger has seen the same change. A write to 
 import asyncio
 import logging
 from collections.abc import Callable
-from datetime import UTC, datetime
 
 from prometheus_client import Counter, Gauge
 
@@ -31,10 +30,10 @@ from extender.queue.preemption.planner import Budgets, Planner
 from extender.queue.preemption.preemptor import Preemptor
 from extender.queue.preemption.preview import Preview
 from extender.queue.waiters import Waiters
+from extender.scheduling.steering import RETRIED as RETRIED
+from extender.scheduling.steering import retry_stamp
 
 log = logging.getLogger(__name__)
-
-RETRIED = "fastfit.dev/retried-at"
 
 _ROUND_SECONDS = 0.5
 _WAKES_PER_ROUND = 10
@@ -95,7 +94,7 @@ class Waiting:
             if self.preemptor:
                 self.preemptor.adopt(earlier)
         for pod in await self._waiters.due(_WAKES_PER_ROUND):
-            if pod.uid in self._waiters and not await self._wake(pod):
+            if pod.uid in self._waiters and not await self._wake(pod, self._waiters.room_of(pod.uid)):
                 self._waiters.not_woken(pod.uid)
 
     async def would_evict(self, gang: Gang) -> list[PodRecord] | None:
@@ -137,11 +136,13 @@ class Waiting:
         )
         return ours and pod.turned_away and not (pod.shape.problem or pod.shape.spec.scheduling_gates)
 
-    async def _wake(self, pod: PodRecord) -> bool:
+    async def _wake(self, pod: PodRecord, node: str = "") -> bool:
         if self._core.gate.why_not_granting():
             return False
-        stamp = datetime.fromtimestamp(self._core.clock(), UTC).isoformat(timespec="milliseconds")
-        patch = {"metadata": {"uid": pod.uid, "annotations": {RETRIED: stamp}}}
+        if await self._core.sampler.wake(pod, node):
+            self._retries.inc()
+            return True
+        patch = {"metadata": {"uid": pod.uid, "annotations": {RETRIED: retry_stamp(self._core.clock())}}}
         try:
             await self._core.cluster.patch(POD, pod.namespace, pod.name, patch)
         except ApiError as error:

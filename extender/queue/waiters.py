@@ -68,6 +68,11 @@ class Waiters:
             self._waiters.setdefault(pod.uid, _Waiter(pod, 0, 0))
         self._note_room("")
 
+    def room_of(self, uid: str) -> str:
+        """The node that the pod was last found due for, or ""."""
+        placed = self._waiters[uid].woken_for
+        return placed.node if placed else ""
+
     def not_woken(self, uid: str) -> None:
         """The write failed, so the pod is due again after its rest."""
         if waiter := self._waiters.get(uid):

@@ -21,11 +21,16 @@ _DECIDING = {
     "preemptVerb": "preempt",
     "weight": _WEIGHT,
 }
-# Any bind wakes every waiting pod. One that is backing off is tried only when no other is ready, so a
+# Any bind wakes every waiting pod, and a try on all nodes is slow.
+# One that is backing off is tried only when no other is ready, so a
 # backoff that outlasts one try of them all keeps them out of the way. Older versions would wait it out.
 _LONG_BACKOFF = {"podInitialBackoffSeconds": 20, "podMaxBackoffSeconds": 40}
 _LONG_BACKOFF_SINCE = 34
 OLDEST_MINOR = 30
+# After a filter verb, this tells fastfit that an offer may be a sample.
+SAMPLE_QUERY = "sample=true"
+# The least that kube-scheduler accepts: 100 nodes, up to a cluster of 10,000.
+_SAMPLE_PERCENT = 1
 
 
 def minor_version(text: str) -> int:
@@ -35,20 +40,25 @@ def minor_version(text: str) -> int:
 
 
 def own_config(
-    url: str, settings: Settings, kubeconfig: str | None = None, minor: int = OLDEST_MINOR
+    url: str,
+    settings: Settings,
+    kubeconfig: str | None = None,
+    minor: int = OLDEST_MINOR,
+    sample: bool = False,
 ) -> Config:
     """For a kube-scheduler that runs beside the cluster's own, and sends all of its pods to fastfit."""
     connection: Config = {"qps": 200, "burst": 400} | ({"kubeconfig": kubeconfig} if kubeconfig else {})
+    deciding = _DECIDING | {"filterVerb": f"place?{SAMPLE_QUERY}"} if sample else _DECIDING
     return {
         "apiVersion": _API_VERSION,
         "kind": _KIND,
         "clientConnection": connection,
         "leaderElection": {"leaderElect": True, "resourceName": f"{settings.scheduler_name}-scheduler"},
-        "percentageOfNodesToScore": 100,
-        **(_LONG_BACKOFF if minor >= _LONG_BACKOFF_SINCE else {}),
+        "percentageOfNodesToScore": _SAMPLE_PERCENT if sample else 100,
+        **(_LONG_BACKOFF if minor >= _LONG_BACKOFF_SINCE and not sample else {}),
         "profiles": [_profile(name, settings) for name in settings.scheduler_names],
         # Bind has an entry of its own, because only it may wait long.
-        "extenders": [_entry(url) | _DECIDING | {"httpTimeout": "10s"}, _entry(url) | _binding(settings)],
+        "extenders": [_entry(url) | deciding | {"httpTimeout": "10s"}, _entry(url) | _binding(settings)],
     }
 
 

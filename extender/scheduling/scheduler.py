@@ -24,6 +24,10 @@ class Decision(NamedTuple):
     only: str | None = None
     # The pod as it is now held.
     held: PodRecord | None = None
+    # Set if kube-scheduler offered only this sample, and `verdicts` also cover nodes that it left out.
+    sample: Verdicts | None = None
+    # Set if only these of the nodes can be trusted to pass kube-scheduler's own filters.
+    vouched: frozenset[str] | None = None
 
     def nodes(self) -> list[str]:
         return self.verdicts.passed() if self.only is None else [self.only]
@@ -68,11 +72,18 @@ class Scheduler:
 
     def filter(self, pod: PodRecord, offer: Offer) -> Decision:
         """Every node that fits, with no charge."""
-        return self._decide(self._filter, pod, offer)
+        return self.announce(self.judge(pod, offer, placing=False))
 
     def place(self, pod: PodRecord, offer: Offer) -> Decision:
         """Hold the best node. Answer with it alone, unless kube-scheduler has something to add."""
-        return self._decide(self._place, pod, offer)
+        return self.announce(self.judge(pod, offer, placing=True))
+
+    def hold_slot(self, pod: PodRecord) -> str:
+        """Set one of the pod's slots aside for it, ahead of its try. Return that node, or ""."""
+        for slot in self._slots(pod):
+            if (taken := self._in_slot(pod, slot)) and self._hold(taken[1], slot):
+                return slot.pod.node
+        return ""
 
     def prioritize(self, pod: PodRecord, offer: Offer) -> Verdicts:
         return self._question(pod).scan(offer, scored=True, last_resorts=self._ledger.stuck)
@@ -83,7 +94,7 @@ class Scheduler:
             hear(pod, victims)
         if (own := self._ledger.holds.get(pod.uid)) and own.kind == "reserved":
             return []  # fastfit is already making room for it.
-        if isinstance(ruling := self._prefilter(pod), Holdback):
+        if isinstance(ruling := self.prefilter(pod), Holdback):
             return []
         pod = self._reservations.kept_apart(ruling)
         useful = [node for node, uids in victims.items() if placed_without(self._ledger, pod, node, uids)]
@@ -94,7 +105,7 @@ class Scheduler:
 
     def commit(self, pod: PodRecord, node: str) -> Hold | Reason:
         """Check the node again and, in the same step, charge it with a hold that never expires."""
-        holds, ruling = self._ledger.holds, self._prefilter(pod)
+        holds, ruling = self._ledger.holds, self.prefilter(pod)
         if isinstance(ruling, PodRecord):
             pod = ruling
         elif not (ruling.unless_in_slot and self._has_slot_among(pod, make_offer(self._ledger, [node]))):
@@ -111,24 +122,30 @@ class Scheduler:
             placed = pod.placed(node, promised)
         return placed if isinstance(placed, Reason) else holds.put(pod.uid, placed, "binding")
 
-    def _decide(self, verb: Callable[[PodRecord, Offer], Decision], pod: PodRecord, offer: Offer) -> Decision:
-        ruling = self._prefilter(pod)
+    def judge(self, pod: PodRecord, offer: Offer, placing: bool, makes_room: bool = True) -> Decision:
+        """Filter or place, and tell no listener. Without `makes_room`, no other pod's slot gives way."""
+        verb = self._place if placing else self._filter
+        ruling = self.prefilter(pod)
         if isinstance(ruling, PodRecord) and self._repairs.behind and self._would_overtake(ruling, offer):
             ruling = Holdback(MOVING)
         if isinstance(ruling, PodRecord):
             decision = verb(ruling, offer)
-            if not decision.verdicts.fitting and self._repairs.make_room(decision.question.pod, offer):
+            needs_room = makes_room and not decision.verdicts.fitting
+            if needs_room and self._repairs.make_room(decision.question.pod, offer):
                 decision = verb(ruling, offer)
         elif ruling.unless_in_slot and self._has_slot_among(pod, offer):
             decision = verb(pod, offer)
         else:
             question = Question(self._ledger, pod, refusal=ruling.reason)
             decision = Decision(question, question.scan(offer))
+        return decision
+
+    def announce(self, decision: Decision) -> Decision:
         for listener in self.on_decision:
             listener(decision)
         return decision
 
-    def _prefilter(self, pod: PodRecord) -> PodRecord | Holdback:
+    def prefilter(self, pod: PodRecord) -> PodRecord | Holdback:
         self._repairs.mend()
         for prefilter in self.prefilters:
             ruling = prefilter(pod)

@@ -24,41 +24,52 @@ from extender.model.decoding import decode
 from extender.model.errors import InvalidInputError, TooLargeError, UnavailableError
 from extender.model.objects import Node, Pod
 from extender.scheduling.bind.binding import BindError
+from extender.scheduling.profile import SAMPLE_QUERY
+from extender.scheduling.refusals import FEW, Refusals
 from extender.scheduling.scheduler import Decision
 from extender.server import wire
 from extender.server.replies import reply, runtime_of
 
 T = TypeVar("T")
+_Answer = Callable[[Core, T], object]
 
 # Long lists slow kube-scheduler down. Past this many nodes, /place names only a few for each reason,
 # and /prioritize leaves out those that score 0, which the protocol reads as the same.
 _LARGE_OFFER = 100
-_FEW = 5
 _ALL = sys.maxsize
 _MOST_NAME_BYTES = 16 << 20
 _MOST_WHOLE_NODES = 50_000
+# An error, unlike a refusal, starts no preemption and calls no autoscaler, and is always tried again.
+SENT_ON = "SentOn: the pod's node is outside this sample; fastfit has nominated it for the next try"
+_SAMPLED = SAMPLE_QUERY.encode()
 _encode = msgspec.json.Encoder().encode
 
 
-def answer_filter(core: Core, args: wire.FilterRequest, placing: bool = False) -> wire.FilterReply:
+def answer_filter(
+    core: Core, args: wire.FilterRequest, placing: bool = False, sampled: bool = False
+) -> wire.FilterReply:
     try:
         core.gate.check()
         pod = _read_pod(core, args.pod)
         with _offered(core, args) as (offer, whole):
-            decision = core.scheduler.place(pod, offer) if placing else core.scheduler.filter(pod, offer)
+            decision, sent_on, refusals = core.sampler.answer(pod, offer, placing, sampled)
+            if sent_on:
+                return wire.FilterReply(error=SENT_ON)
+            if refusals is not None:
+                return _refused_everywhere(refusals)
             answer = _passed(decision, whole)
             if not (placing and decision.verdicts.fitting):
-                most = _FEW if placing and len(offer) > _LARGE_OFFER else _ALL
+                most = FEW if placing and len(offer) > _LARGE_OFFER else _ALL
                 answer.failed_nodes, answer.failed_and_unresolvable_nodes = _failed(decision, most)
             return answer
     except (InvalidInputError, UnavailableError) as error:
         return wire.FilterReply(error=str(error))
 
 
-def answer_place(core: Core, args: wire.FilterRequest) -> wire.FilterReply:
+def answer_place(core: Core, args: wire.FilterRequest, sampled: bool = False) -> wire.FilterReply:
     # The new hold's row is recomputed after the reply has gone, and not at the start of the next call.
     asyncio.get_running_loop().call_soon(core.ledger.settle, 2)
-    return answer_filter(core, args, placing=True)
+    return answer_filter(core, args, placing=True, sampled=sampled)
 
 
 def answer_prioritize(core: Core, args: wire.FilterRequest) -> bytes:
@@ -100,16 +111,19 @@ async def bind(request: Request) -> Response:
     return reply(wire.ErrorReply())
 
 
-def _route(path: str, parse: Callable[[bytes], T], answer: Callable[[Core, T], object]) -> Route:
-    return Route(path, _Verb(parse, answer), methods=["POST"], name=path.lstrip("/"))
+def _route(
+    path: str, parse: Callable[[bytes], T], answer: _Answer[T], of_sample: _Answer[T] | None = None
+) -> Route:
+    return Route(path, _Verb(parse, answer, of_sample or answer), methods=["POST"], name=path.lstrip("/"))
 
 
 class _Verb(Generic[T]):
     """Plain ASGI that handles its own errors, so that it can be called past the middleware."""
 
-    def __init__(self, parse: Callable[[bytes], T], answer: Callable[[Core, T], object]) -> None:
+    def __init__(self, parse: Callable[[bytes], T], answer: _Answer[T], of_sample: _Answer[T]) -> None:
         self._parse = parse
         self._answer = answer
+        self._of_sample = of_sample
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         message = await receive()
@@ -119,15 +133,16 @@ class _Verb(Generic[T]):
             chunks.append(message.get("body", b""))
         if message["type"] == "http.disconnect":
             return
-        status, content = self._call(scope["app"].state.runtime.core, b"".join(chunks))
+        answer = self._of_sample if scope["query_string"] == _SAMPLED else self._answer
+        status, content = self._call(answer, scope["app"].state.runtime.core, b"".join(chunks))
         body = content if isinstance(content, bytes) else _encode(content)
         headers = [(b"content-length", b"%d" % len(body)), (b"content-type", b"application/json")]
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": body})
 
-    def _call(self, core: Core, body: bytes) -> tuple[int, object]:
+    def _call(self, answer: _Answer[T], core: Core, body: bytes) -> tuple[int, object]:
         try:
-            return 200, self._answer(core, self._parse(body))
+            return 200, answer(core, self._parse(body))
         except InvalidInputError as error:
             return 400, wire.ErrorReply(str(error))
         except UnavailableError as error:
@@ -178,9 +193,17 @@ def _failed(decision: Decision, most_per_reason: int) -> tuple[Raw, Raw]:
     return Raw(resolvable), Raw(unresolvable)
 
 
+def _refused_everywhere(refusals: Refusals) -> wire.FilterReply:
+    return wire.FilterReply(
+        node_names=Raw(b"[]"),
+        failed_nodes=Raw(_encode(refusals.resolvable)),
+        failed_and_unresolvable_nodes=Raw(_encode(refusals.unresolvable)),
+    )
+
+
 ROUTES = [
-    _route("/filter", wire.parse_filter, answer_filter),
-    _route("/place", wire.parse_filter, answer_place),
+    _route("/filter", wire.parse_filter, answer_filter, partial(answer_filter, sampled=True)),
+    _route("/place", wire.parse_filter, answer_place, partial(answer_place, sampled=True)),
     _route("/prioritize", wire.parse_filter, answer_prioritize),
     Route("/bind", bind, methods=["POST"]),
     _route("/preempt", partial(wire.parse, into=wire.PreemptRequest), answer_preempt),

@@ -149,10 +149,11 @@ leaderElection:
   leaderElect: true
   resourceName: {{ $names.own }}-scheduler
   resourceNamespace: {{ .Release.Namespace | quote }}
-percentageOfNodesToScore: 100
+{{- $sample := ne (toString .Values.kubeScheduler.sampleNodes) "false" }}
+percentageOfNodesToScore: {{ ternary 1 100 $sample }}
 {{- $tag := regexFind "^v?1\\.[0-9]+" (.Values.kubeScheduler.image.tag | default "") }}
 {{- $minor := (semver ($tag | default .Capabilities.KubeVersion.Version)).Minor }}
-{{- if and .Values.kubeScheduler.longBackoff (ge $minor 34) }}
+{{- if and .Values.kubeScheduler.longBackoff (not $sample) (ge $minor 34) }}
 podInitialBackoffSeconds: 20
 podMaxBackoffSeconds: 40
 {{- end }}
@@ -171,7 +172,7 @@ extenders:
   - urlPrefix: http://127.0.0.1:8888
     nodeCacheCapable: true
     ignorable: false
-    filterVerb: place
+    filterVerb: {{ ternary "place?sample=true" "place" $sample }}
     prioritizeVerb: prioritize
     preemptVerb: preempt
     weight: 100

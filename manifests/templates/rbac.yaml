@@ -15,7 +15,7 @@ rules:
   - {apiGroups: [""], resources: [pods, nodes], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [pods/binding, events], verbs: [create]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
-  # To have kube-scheduler retry waiting pods when a node comes.
+  # To nominate a node for a waiting pod, and to have kube-scheduler retry such pods when a node comes.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   # Callers of the TLS port.
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}

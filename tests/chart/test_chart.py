@@ -101,7 +101,9 @@ def test_a_version_with_no_patch_still_names_an_image():
     ],
 )
 def test_the_backoff_suits_the_scheduler_that_runs(version, values, long):
-    assert ("podInitialBackoffSeconds" in template({"kubeScheduler": values}, version=version)) == long
+    rendered = template({"kubeScheduler": values | {"sampleNodes": False}}, version=version)
+    assert ("podInitialBackoffSeconds" in rendered) == long
+    assert "sample=true" not in rendered and "percentageOfNodesToScore: 100" in rendered
 
 
 def test_the_schema_takes_every_block_of_the_settings():
@@ -116,7 +118,9 @@ def test_the_templates_agree_with_the_code(given):
     settings = msgspec.convert(files["settings.yaml"], Settings)
     assert settings.gpu == msgspec.convert(given, Settings).gpu
 
-    expected = json.loads(json.dumps(own_config(f"http://{settings.server.listen}", settings, minor=34)))
+    expected = json.loads(
+        json.dumps(own_config(f"http://{settings.server.listen}", settings, minor=34, sample=True))
+    )
     expected["leaderElection"]["resourceNamespace"] = "gpu"
     assert files["scheduler.yaml"] == expected
 

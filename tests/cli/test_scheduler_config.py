@@ -32,8 +32,23 @@ def test_it_prints_plain_yaml_with_an_absolute_kubeconfig(command, tmp_path):
 
 @pytest.mark.parametrize(("version", "long"), [(None, False), ("1.33", False), ("v1.34.1+k3s1", True)])
 def test_the_backoff_is_long_only_where_that_is_known_to_be_safe(command, version, long):
-    code, out, _ = command(*(("--kubernetes", version) if version else ()))
+    code, out, _ = command("--all-nodes", *(("--kubernetes", version) if version else ()))
     assert (code, "podInitialBackoffSeconds" in yaml.safe_load(out)) == (0, long)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "verb", "percent"),
+    [
+        (("--kubernetes", "1.34"), "place?sample=true", 1),
+        (("--sample",), "place?sample=true", 1),
+        (("--kubernetes", "1.30", "--all-nodes"), "place", 100),
+        ((), "place", 100),
+    ],
+)
+def test_a_configuration_that_samples_says_so_to_fastfit(command, arguments, verb, percent):
+    config = yaml.safe_load(command(*arguments)[1])
+    assert (config["extenders"][0]["filterVerb"], config["percentageOfNodesToScore"]) == (verb, percent)
+    assert "podInitialBackoffSeconds" not in config
 
 
 def test_a_cluster_that_cannot_be_asked_gives_a_warning_and_a_configuration(command, tmp_path):
@@ -57,6 +72,7 @@ def test_warnings_stay_out_of_the_configuration(command):
     [
         (("--url", "localhost"), HEADER, "fastfit: --url: 'localhost' is not a URL"),
         (("--kubernetes", "latest"), None, "'latest' is not a Kubernetes version"),
+        (("--sample",), HEADER, "--sample needs a kube-scheduler of fastfit's own"),
         (("--merge", "missing.yaml"), None, "cannot read missing.yaml"),
         ((), "", "theirs.yaml: expected one KubeSchedulerConfiguration"),
         ((), HEADER + "extenders: [{urlPrefix: 'http://a', bindVerb: bind}]", "theirs.yaml: the extender at"),

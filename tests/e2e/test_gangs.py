@@ -1,4 +1,4 @@
-"""Gangs on a real control plane, with the shipped configuration of kube-scheduler and its long backoff."""
+"""Gangs on a real control plane, with the shipped configuration of kube-scheduler."""
 
 import pytest
 

@@ -152,7 +152,7 @@ def test_the_printed_configuration_works_with_whole_nodes_too(api, start, plugin
 
 def test_the_printed_backoff_does_not_keep_a_pod_from_room_that_has_come(api, start, plugin):
     api.create(node("n1", [8192]))
-    config = yaml.safe_load(start.scheduler_config(start.fastfit().url))
+    config = yaml.safe_load(start.scheduler_config(start.fastfit().url, "--all-nodes"))
     long = int(api.request("GET", "/version")["minor"]) >= 34
     assert ("podInitialBackoffSeconds" in config) == long
     # Longer than any wait here, so only a scheduler that does not sit it out can pass.

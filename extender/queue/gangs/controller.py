@@ -107,9 +107,7 @@ class GangController:
         for gang in [each for each in gangs.held_back if gangs.has_started(each)]:
             pods += [gang.waiting[uid] for uid in gangs.held_back.pop(gang) if uid in gang.waiting]
         for at in range(0, len(pods), _WAKES_AT_ONCE):
-            batch = [
-                pod for pod in pods[at : at + _WAKES_AT_ONCE] if not self._core.ledger.charged_on(pod.uid)
-            ]
+            batch = [pod for pod in pods[at : at + _WAKES_AT_ONCE] if not self._has_come(pod)]
             await asyncio.gather(*map(self._wake, batch))
 
     async def count_successes(self) -> None:
@@ -133,7 +131,11 @@ class GangController:
             gangs.review(gang)
 
     def _has_free_slot(self, pod: PodRecord) -> bool:
-        return not self._core.ledger.holds.get(pod.uid) and any(self._core.reservations.each_slot_for(pod))
+        return not self._has_come(pod) and any(self._core.reservations.each_slot_for(pod))
+
+    def _has_come(self, pod: PodRecord) -> bool:
+        """A member that has been sent to a slot holds it before kube-scheduler tries it there."""
+        return bool(self._core.ledger.charged_on(pod.uid)) and not self._core.steering.awaits(pod.uid)
 
     def _tend(self) -> None:
         gangs, now = self.gangs, self._core.clock()

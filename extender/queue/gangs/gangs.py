@@ -99,6 +99,7 @@ class Gangs:
         start.reservation = self._keeper.commit(plan.statement, start, _RESERVED_SECONDS, plan.slots)
         if start.reservation is not None:
             self.starts[gang] = start
+            start.reservation.anywhere = not (gang.terms.required_topology or gang.terms.preferred_topology)
             self._keep_late_room(gang, plan.late)
             gang.reason, gang.message = STARTING, "room is reserved, and its members are being bound"
 

@@ -5,6 +5,7 @@ import math
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question, make_offer
 from extender.ledger.records import PodRecord
+from extender.placement.topology import has_unchecked_rules
 from extender.queue.line.work import Work
 from extender.scheduling.scheduler import Decision
 
@@ -89,14 +90,3 @@ class Offers:
         verdicts = question.scan(make_offer(self._ledger))
         short = {verdict for verdict in verdicts.tally() if question.reason(verdict).resolvable}
         return frozenset(node for node, verdict in verdicts.failed().items() if verdict in short)
-
-
-def has_unchecked_rules(pod: PodRecord) -> bool:
-    spec = pod.shape.spec
-    return bool(
-        spec.volumes
-        or pod.shape.claims_left_to_kube_scheduler
-        or spec.topology_spread_constraints
-        or spec.affinity.pod_affinity.required
-        or spec.affinity.pod_anti_affinity.required
-    )

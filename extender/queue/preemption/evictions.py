@@ -9,7 +9,7 @@ from extender.cluster.events import Subject
 from extender.cluster.interface import ApiError
 from extender.cluster.kinds import POD
 from extender.core.core import Core
-from extender.ledger.records import PodRecord
+from extender.ledger.records import PodRecord, preempting_on
 from extender.model.decoding import decode
 from extender.model.objects import Pod
 from extender.placement.victims import Victim
@@ -61,7 +61,7 @@ class Evictions:
             if error.status != 404:
                 raise
             return None
-        nominated = now.status.nominated_node_name not in ("", NOWHERE)
+        nominated = preempting_on(now) not in ("", NOWHERE)
         over = now.spec.node_name or nominated or now.metadata.deletion_timestamp
         return None if over or now.uid != pod.uid else now.metadata.resource_version
 

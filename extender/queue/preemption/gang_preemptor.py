@@ -120,7 +120,10 @@ class GangPreemptor:
     def _note_decision(self, decision: Decision) -> None:
         pod = decision.question.pod
         if decision.question.refusal and (gang := self._waiting_gang_of(pod)):
-            self._vouchers.note_offer(gang, pod, decision.verdicts)
+            if decision.vouched is None:
+                self._vouchers.note_offer(gang, pod, decision.verdicts)
+            else:
+                self._vouchers.note_sample(gang, pod, decision.vouched)
 
     def _note_proposal(self, pod: PodRecord, victims: Vouched) -> None:
         if gang := self._waiting_gang_of(pod):

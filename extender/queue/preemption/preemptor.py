@@ -46,6 +46,8 @@ class _Request(NamedTuple):
     offered: Verdicts | None = None
     # Nodes that would pass them once the pods with those UIDs are gone.
     proposed: Mapping[str, Sequence[str]] | None = None
+    # Set if kube-scheduler has shown only these of `offered` to pass.
+    vouched: frozenset[str] | None = None
 
 
 class _Underway(NamedTuple):
@@ -155,7 +157,7 @@ class Preemptor:
             self._requests.pop(pod.uid, None)
         elif self._is_eligible(pod):
             kept = decision.verdicts if len(self._requests) < _OFFERS_KEPT else None
-            self._requests[pod.uid] = _Request(pod, self._core.clock(), kept)
+            self._requests[pod.uid] = _Request(pod, self._core.clock(), kept, vouched=decision.vouched)
 
     def _note_proposal(self, pod: PodRecord, victims: Mapping[str, Sequence[str]], useful: list[str]) -> None:
         if useful:
@@ -201,10 +203,15 @@ class Preemptor:
     async def _serve(self, request: _Request) -> None:
         pod = request.pod
         nodes = dict(request.proposed or {})
-        nodes |= dict.fromkeys(request.offered.failed() if request.offered else (), ())
+        offered = request.offered.failed() if request.offered else {}
+        nodes |= {node: () for node in offered if request.vouched is None or node in request.vouched}
         proven = bool(nodes) and self._core.clock() - request.at <= _FRESH_SECONDS
         plan = await self._plan(pod, nodes if proven else dict.fromkeys(self._ledger.nodes, ()))
-        if plan is None:
+        if plan is None and proven and offered.keys() - nodes.keys():
+            # The victims may be outside kube-scheduler's sample. A try on their node shows whether it passes.
+            if beyond := await self._plan(pod, dict.fromkeys(offered, ())):
+                await self._core.sampler.wake(pod, beyond.node, asking=True)
+        elif plan is None:
             self._drop_alike(pod)
         elif not proven:
             # Only kube-scheduler knows about volumes and pod affinity. Its next try says which nodes pass.

@@ -3,7 +3,7 @@
 Only it knows about volumes and pod affinity. It vouches for a node by offering it or proposing victims there.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from extender.ledger.question import Verdicts
@@ -39,6 +39,10 @@ class Vouchers:
     def note_offer(self, gang: Gang, pod: PodRecord, refused: Verdicts) -> None:
         if word := self._word(gang, pod):
             word.offered, word.offered_at = refused, word.latest
+
+    def note_sample(self, gang: Gang, pod: PodRecord, nodes: Iterable[str]) -> None:
+        if word := self._word(gang, pod):
+            word.proposed |= dict.fromkeys(nodes, ((), word.latest))
 
     def note_proposal(self, gang: Gang, pod: PodRecord, victims: Vouched) -> None:
         """It proposes only a sample of the nodes each time, so those of all alike members are added up."""

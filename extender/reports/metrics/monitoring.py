@@ -50,7 +50,7 @@ class Monitoring:
         if decision.verdicts.fitting:
             self._fits.inc()
             return
-        tally = decision.verdicts.tally()
+        tally = (decision.sample or decision.verdicts).tally()
         commonest = decision.question.reason(max(tally, key=tally.__getitem__)).name if tally else "NoNodes"
         self.metrics.decisions.labels(commonest).inc()
 
