@@ -20,6 +20,7 @@ from extender.ledger.queries import build_query
 from extender.ledger.quotas import NO_LIMIT, GpuLimit
 from extender.ledger.records import PodRecord
 from extender.ledger.shapes import Shape
+from extender.ledger.tally import GpuTotal
 
 Chosen = dict[Ask, tuple[AnyShare, ...]]
 
@@ -54,24 +55,44 @@ class Arranger:
         return ruled or bool(shape.selection.parts) or len(self._rooms) > 1
 
     def refusals(self, nodes: Iterable[str]) -> dict[str, int]:
-        """The verdict on each of these nodes that will not do. It is remembered until the node changes."""
-        shape, memory, kept = self._shape, self._ledger.arranged, self._pod.kept_room
-        kind = shape.asks, shape.selection, tuple(self._rooms.items())
-        known = memory[kind] = memory.pop(kind, {})
-        if len(memory) > _KINDS_KEPT:
-            del memory[next(iter(memory))]
+        """The verdict on each of these nodes that will not do.
+
+        What is left of a quota changes with every pod, so verdicts are remembered without it, until the node
+        changes. Only where the remembered cards would exceed the quota is the node judged again.
+        """
+        ledger, shape, kept = self._ledger, self._shape, self._pod.kept_room
+        kind = shape.asks, shape.selection
+        known = ledger.arranged[kind] = ledger.arranged.pop(kind, {})
+        if len(ledger.arranged) > _KINDS_KEPT:
+            del ledger.arranged[next(iter(ledger.arranged))]
+        if len(known) > 2 * len(ledger.nodes):
+            known.clear()  # Most of those nodes have gone.
+        unlimited = Arranger(ledger, self._pod, shape, self._overlay, {})
         refused = {}
         for node in nodes:
             if self._overlay.changes(node) or (kept is not None and kept.changes(node)):
                 verdict = self.arrange(node)[0]
             else:
-                version, verdict = known.get(node, (0, 0))
-                if version != self._ledger.version(node):
+                version, verdict, needs = known.get(node, (0, 0, ()))
+                if version != ledger.version(node):
+                    verdict, chosen = unlimited.arrange(node)
+                    needs = self._most_needed(chosen)
+                    known[node] = ledger.version(node), verdict, needs
+                if self._rooms and any(self._rooms.get(meter, NO_LIMIT).exceeded_by(n) for meter, n in needs):
                     verdict = self.arrange(node)[0]
-                    known[node] = self._ledger.version(node), verdict
             if verdict:
                 refused[node] = verdict
         return refused
+
+    def _most_needed(self, chosen: Chosen) -> tuple[tuple[str, GpuTotal], ...]:
+        """By meter, as if all containers ran at once."""
+        shares: dict[str, list[AnyShare]] = {}
+        for ask, own in chosen.items():
+            shares.setdefault(self._ledger.meter_of(ask.resource), []).extend(own)
+        return tuple(
+            (meter, GpuTotal(sum(each.memory for each in own), sum(each.cores for each in own)))
+            for meter, own in shares.items()
+        )
 
     def arrange(self, node: str, promised: Assignment = ()) -> tuple[int, Chosen]:
         """With `promised`, only those cards are tried."""

@@ -39,8 +39,8 @@ class Ledger:
         self.clock = clock
         self.sources = device_sources(settings)
         self.books = Books(self.sources)
-        # What the Arranger has found: by kind of pod, each node's version and verdict.
-        self.arranged: dict[object, dict[str, tuple[int, int]]] = {}
+        # What the Arranger has found: by kind of pod, each node's version, its verdict and the quota needed.
+        self.arranged: dict[object, dict[str, tuple[int, int, tuple[tuple[str, GpuTotal], ...]]]] = {}
         self.holds = Holds(self.books, clock, self._freed)
         self.quotas = Quotas(settings)
         self.mix = Mix(self.books.table, settings)
