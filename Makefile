@@ -7,7 +7,7 @@ BUILD_INPUTS := constraints.txt pyproject.toml setup.py $(wildcard _fastfit/*.py
 TOOLS := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd kubernetes-helm prometheus openssl
 OLDEST_KUBERNETES := kubernetes-server=1.30.3
 
-.PHONY: run test test-full test-lowest test-plugin lock chaos fuzz lint bench screenshot manifests tools promtool oldest-tools clean
+.PHONY: run test test-full test-lowest test-plugin lock chaos fuzz lint bench bench-oldest screenshot manifests tools promtool oldest-tools clean
 
 run: .venv/.built
 	$(BIN)/fastfit serve --demo
@@ -59,6 +59,11 @@ lint: .venv/.built-dev
 
 bench: .venv/.built-dev tools
 	$(BIN)/python -m bench $(ARGS)
+
+# In the oldest Kubernetes, only a node lock wakes the waiting pods.
+bench-oldest: .venv/.built-dev oldest-tools
+	E2E_TOOLS=.tools/oldest/bin $(BIN)/python -m bench bench/test_waiting_pods.py -k "past_waiting and shared" \
+		--figures .benchmarks/oldest.json
 
 # The control plane that tests/e2e runs. The stamp holds the list, so a changed list installs again.
 tools:

@@ -16,7 +16,7 @@ from extender.model.objects import Pod
 from extender.queue.preemption.planner import Budgets, Planner
 from extender.settings import Settings
 from extender.settings.preemption import PreemptionSettings
-from tests.e2e.builders import namespace
+from tests.e2e.builders import namespace, node
 from tests.e2e.device_plugin import DevicePlugin
 from tests.e2e.processes import wait_until
 from tests.e2e.stack import refusal
@@ -113,7 +113,7 @@ def test_past_waiting_pods_of_higher_priority(api, control_plane, start, report,
     shared = cards == "shared"
     api.create_all(rounds.unversioned(clusters.node(index, shared)) for index in range(1000))
     api.create({"kind": "PriorityClass", "metadata": {"name": "high"}, "value": 1000})
-    api.create_all(map(namespace, ("before", "past", "after", "waiting")))
+    api.create_all(map(namespace, ("before", "past", "after", "waiting", "picky")))
     start.scheduler(rounds.scheduler_config(api.kubeconfig, start.fastfit().url))
     small = {"nvidia.com/gpu": "1"} | ({"nvidia.com/gpumem": "4096"} if shared else {})
     too_big = {"nvidia.com/gpu": "1", "nvidia.com/gpumem": "100000"}
@@ -127,8 +127,14 @@ def test_past_waiting_pods_of_higher_priority(api, control_plane, start, report,
         past = trickle(api, control_plane, "past", small, 200)
         rounds.clear(api, "waiting")
         alone += trickle(api, control_plane, "after", small, 50)
-    report_timing(report, f"wait, {cards} cards, none waiting", Timing.of(alone))
-    title = f"wait, {cards} cards, past 500 after a lull"
+        if shared:
+            api.create(node("only", [100_000] * 10))
+            picky = trickle(api, control_plane, "picky", too_big, 10)
+    title = f"wait, 1.{api.request('GET', '/version')['minor']}, {cards} cards"
+    report_timing(report, f"{title}, none waiting", Timing.of(alone))
+    if shared:
+        report_timing(report, f"{title}, a pod that fits one node", Timing.of(picky))
+    title += ", past 500 after a lull"
     report_timing(report, title, Timing.of(past))
     report(f"{title}: over none waiting", statistics.median(past) / statistics.median(alone), "x", at_most=3)
 

@@ -4,16 +4,17 @@ A pod that fits in the sample goes there. Any other is judged against the whole 
 to a node that fits or refused for all of them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from extender.ledger.holds import Hold
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import Offer, Question, make_offer
 from extender.ledger.records import PodRecord
 from extender.placement.repairs import Repairs
 from extender.placement.reservations import Reservations
-from extender.placement.topology import hard_spreads, has_unchecked_rules
+from extender.placement.topology import hard_spreads, has_unchecked_rules, repelling_terms
 from extender.scheduling.reach import MOST_DOUBT, doubts, favourites, objections
 from extender.scheduling.refusals import Refusals, word_refusals
 from extender.scheduling.scheduler import Decision, Scheduler
@@ -57,6 +58,8 @@ class Sampler:
         scheduler: Scheduler,
         steering: Steering,
     ) -> None:
+        # Each says whether it counts on slots staying where they are.
+        self.pins: list[Callable[[], bool]] = []
         self._ledger = ledger
         self._reservations = reservations
         self._repairs = repairs
@@ -169,12 +172,18 @@ class Sampler:
         slots = [hold for hold in self._reservations.each_slot_for(pod) if hold.pod.node not in search.failed]
         if not slots or any(hold.pod.node in sample for hold in slots):
             return False
-        found = self._reservations.slot_of(slots[0])
-        if found is None or not found[0].anywhere or found[1].ties is None:
-            return True
-        if any(map(has_unchecked_rules, found[0].templates.values())):
-            return True
-        return not self._repairs.bring_slot(pod, sample)
+        pod = self._reservations.kept_apart(pod)
+        return not (self._may_move(pod, slots[0]) and self._repairs.bring_slot(pod, sample))
+
+    def _may_move(self, pod: PodRecord, hold: Hold) -> bool:
+        """Whether nothing but the fit chose the slot's node."""
+        found = self._reservations.slot_of(hold)
+        if found is None or not found[0].anywhere or found[1].ties is None or any(pin() for pin in self.pins):
+            return False
+        related = any(
+            _depends_on_order(each) or repelling_terms(each) for each in found[0].templates.values()
+        )
+        return not (related or Question(self._ledger, pod).has_preferences)
 
     def _wider_offers(self, pod: PodRecord, sample: Offer, search: _Search) -> Iterator[tuple[Offer, bool]]:
         """The nodes that may pass kube-scheduler's filters: the likeliest, and then more. Marks the last."""

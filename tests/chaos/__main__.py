@@ -11,15 +11,19 @@ import sys
 import time
 
 from extender.cluster.kinds import POD
+from extender.scheduling import sampling
 from tests.chaos.clock import simulated_loop
 from tests.chaos.objects import key_of, node_of
 from tests.chaos.trace import trace
 from tests.chaos.world import World
 
 
-async def report(seed: int, faults: int, keep_going: bool, trace_from: float) -> dict:
+async def report(seed: int, faults: int, keep_going: bool, trace_from: float, sample: int) -> dict:
     world, history = World(seed), hashlib.sha256()
     logging.getLogger().addHandler(world)
+    if sample:
+        # The cluster is too small for kube-scheduler's own 100.
+        world.scheduler.samples, sampling.SMALLEST_SAMPLE = True, sample
 
     def note(old: dict | None, new: dict | None) -> None:
         history.update(repr((time.time(), key_of(new or old), new and node_of(new))).encode())
@@ -33,6 +37,7 @@ async def report(seed: int, faults: int, keep_going: bool, trace_from: float) ->
         "history": history.hexdigest()[:16],
         "faults": dict(sorted(world.faults.done.items())),
         "seen": dict(sorted(world.checker.counts.items())),
+        "sent on": world.scheduler.sent_on,
         "violations": world.checker.violations,
     }
 
@@ -48,11 +53,12 @@ def main() -> None:
     parser.add_argument(
         "--trace", type=float, default=math.inf, metavar="SECOND", help="print each change from then"
     )
+    parser.add_argument("--sample", type=int, default=0, metavar="NODES", help="offer only so many nodes")
     given = parser.parse_args()
     gc.freeze()
     gc.set_threshold(50_000)
     result = simulated_loop().run_until_complete(
-        report(given.seed, given.faults, given.keep_going, given.trace)
+        report(given.seed, given.faults, given.keep_going, given.trace, given.sample)
     )
     print(json.dumps(result, indent=1), flush=True)
     # The replicas' tasks never end.

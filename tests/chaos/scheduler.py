@@ -8,6 +8,7 @@ import msgspec
 
 from extender.cluster.kinds import NODE, POD
 from extender.model.errors import UnavailableError
+from extender.scheduling import sampling
 from extender.scheduling.bind.binding import BindError
 from extender.server import verbs, wire
 from tests.chaos.api_server import ApiServer
@@ -16,7 +17,6 @@ from tests.chaos.replicas import Process, Replicas
 
 _BACKOFF_SECONDS = 1
 _FLUSH_SECONDS = 300
-_REFUSED = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
 
 
 def passes(pod: dict, node: dict, residents: list[dict]) -> bool:
@@ -24,6 +24,10 @@ def passes(pod: dict, node: dict, residents: list[dict]) -> bool:
     if node["spec"].get("unschedulable") or any(repel(pod, other) for other in residents):
         return False
     return cpu_of(pod) + sum(map(cpu_of, residents)) <= amount(node["status"]["allocatable"]["cpu"])
+
+
+def _nominated(pod: dict) -> str:
+    return pod["status"].get("nominatedNodeName") or ""
 
 
 class Scheduler:
@@ -38,6 +42,10 @@ class Scheduler:
         self.chosen_at: dict[str, float] = {}
         # The UIDs of pods that pass no filter, as when a volume is missing, and their gangs.
         self.barred: dict[str, str] = {}
+        # It stops its search at the smallest sample, and the next one goes on from there.
+        self.samples = False
+        self.sent_on = 0
+        self._next_node = 0
         self._api, self._replicas, self._spawn = api, replicas, spawn
         # When each waiting pod is next tried.
         self._due: dict[tuple[str, str], float] = {}
@@ -69,22 +77,46 @@ class Scheduler:
         self._due[key_of(pod)] = time.time() + _BACKOFF_SECONDS
         if (leader := self._replicas.leader()) is None:
             return
-        residents, chosen = self.residents(), []
+        residents = self.residents()
+        for other in self._api.live_pods():
+            waits = not node_of(other) and uid_of(other) not in (uid_of(pod), *self.assumed)
+            if waits and _nominated(other) and priority_of(other) >= priority_of(pod):
+                residents[_nominated(other)].append(other)
         nodes = {} if uid_of(pod) in self.barred else self._api.all[NODE]
-        if offered := [name for (_, name), node in nodes.items() if passes(pod, node, residents[name])]:
-            request = wire.parse_filter(msgspec.json.encode({"Pod": pod, "NodeNames": offered}))
-            reply = msgspec.json.decode(msgspec.json.encode(verbs.answer_place(leader.runtime.core, request)))
-            assert not reply["Error"], reply
-            chosen = reply["NodeNames"]
-        if not chosen:
-            self._api.edit(POD, pod, {"status": _REFUSED}, "status")
-            self._due[key_of(pod)] = time.time() + _FLUSH_SECONDS
+        passing = [name for (_, name), node in nodes.items() if passes(pod, node, residents[name])]
+        reply = self._ask(leader, pod, [name for name in passing if name == _nominated(pod)])
+        if not reply["NodeNames"]:
+            reply = self._ask(leader, pod, self._sample(passing))
+        if not (chosen := reply["NodeNames"]):
+            reason = "SchedulerError" if reply["Error"] else "Unschedulable"
+            conditions = [{"type": "PodScheduled", "status": "False", "reason": reason}]
+            self._api.edit(
+                POD, pod, {"status": {"conditions": conditions, "nominatedNodeName": None}}, "status"
+            )
+            self._due[key_of(pod)] = time.time() + (_BACKOFF_SECONDS if reply["Error"] else _FLUSH_SECONDS)
+            self.sent_on += bool(reply["Error"])
             return
         self.chosen_at[uid_of(pod)] = time.time()
         for listener in self.on_choice:
             listener(pod, chosen[0])
         self.assumed[uid_of(pod)] = pod, chosen[0]
         self._spawn(self._bind(leader, pod, chosen[0]))
+
+    def _sample(self, passing: list[str]) -> list[str]:
+        if not self.samples or not passing:
+            return passing
+        first = self._next_node % len(passing)
+        self._next_node = first + sampling.SMALLEST_SAMPLE
+        return (passing[first:] + passing[:first])[: sampling.SMALLEST_SAMPLE]
+
+    def _ask(self, leader: Process, pod: dict, offered: list[str]) -> dict:
+        if not offered:
+            return {"NodeNames": [], "Error": ""}
+        request = wire.parse_filter(msgspec.json.encode({"Pod": pod, "NodeNames": offered}))
+        answer = verbs.answer_place(leader.runtime.core, request, self.samples)
+        reply = msgspec.json.decode(msgspec.json.encode(answer))
+        assert reply["Error"] in ("", verbs.SENT_ON), reply
+        return reply
 
     async def _bind(self, leader: Process, pod: dict, node: str) -> None:
         try:

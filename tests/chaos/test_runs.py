@@ -20,8 +20,8 @@ MUST_HAPPEN = (
 )
 
 
-def run(faults: int) -> dict:
-    command = [sys.executable, "-m", "tests.chaos", SEED, str(faults)]
+def run(faults: int, *options: str) -> dict:
+    command = [sys.executable, "-m", "tests.chaos", SEED, str(faults), *options]
     done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
     assert done.returncode == 0, (
         f"{done.stderr}\nSee what led to it: python {' '.join(command[1:])} --trace 0"
@@ -39,6 +39,15 @@ def test_no_rule_is_broken(faults):
     assert sum(report["faults"].values()) >= faults
     assert len(report["faults"]) >= len(Faults.WEIGHTS) - 2
     assert report["seen"].keys() >= set(MUST_HAPPEN)
+
+
+@pytest.mark.parametrize(
+    "faults", [pytest.param(200, id="short"), pytest.param(2_000, id="long", marks=pytest.mark.slow)]
+)
+def test_no_rule_is_broken_when_kube_scheduler_samples(faults):
+    report = run(faults, "--sample", "2")
+    assert report["violations"] == []
+    assert report["sent on"] and report["seen"]["gangs started"]
 
 
 def test_a_seed_gives_the_same_history_each_time():

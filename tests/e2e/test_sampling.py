@@ -57,8 +57,7 @@ def test_pods_that_fit_one_node_get_it_and_are_never_refused(api, stack, verb):
     assert len(set(refusals(api))) == 1
 
 
-@pytest.mark.slow
-def test_a_volume_keeps_a_pod_from_the_many_free_nodes_of_another_zone(api, stack):
+def volumes_in_zone_a(api):
     zone = {"nodeSelectorTerms": [{"matchExpressions": [{"key": ZONE, "operator": "In", "values": ["a"]}]}]}
     storage = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
     volume = {
@@ -75,8 +74,13 @@ def test_a_volume_keeps_a_pod_from_the_many_free_nodes_of_another_zone(api, stac
             "spec": storage | {"volumeName": "data", "resources": {"requests": {"storage": "1Gi"}}},
         }
     )
+    return [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+
+
+@pytest.mark.slow
+def test_a_volume_keeps_a_pod_from_the_many_free_nodes_of_another_zone(api, stack):
+    volumes = volumes_in_zone_a(api)
     api.create_all(node(f"elsewhere-{index}", [LARGE], labels={ZONE: "b"}) for index in range(20))
-    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
     stack.add(node("only", [LARGE] * 2, labels={ZONE: "a"}))
     stack.add(*(pod(name, LARGE, volumes=volumes) for name in ("first", "second")))
     start_scheduler(stack)
@@ -104,10 +108,11 @@ def test_a_victim_outside_the_sample_is_preempted(api, stack):
 
 
 @pytest.mark.slow
-def test_the_members_of_a_gang_are_sent_to_their_slots(api, stack):
-    names = [f"large-{index}" for index in range(6)]
-    stack.add(*(node(name, [LARGE]) for name in names))
+def test_a_gang_is_sent_to_the_slots_that_its_volume_allows(api, stack):
+    volumes, names = volumes_in_zone_a(api), [f"large-{index}" for index in range(6)]
+    api.create_all(node(f"elsewhere-{index}", [LARGE], labels={ZONE: "b"}) for index in range(20))
+    stack.add(*(node(name, [LARGE], labels={ZONE: "a"}) for name in names))
     start_scheduler(stack)
     for name in names:
-        api.create(pod(name, LARGE, labels={GANG: "large"}, annotations={SIZE: "6"}))
+        api.create(pod(name, LARGE, labels={GANG: "large"}, annotations={SIZE: "6"}, volumes=volumes))
     assert sorted(map(stack.until_bound, names)) == names

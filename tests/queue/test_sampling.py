@@ -8,15 +8,19 @@ import pytest
 from extender.cluster.kinds import POD
 from extender.cluster.pacing import run_now
 from extender.ledger.records import STEERED_TO
+from extender.model.timing import EXPECTED_RUNTIME
 from extender.server.verbs import SENT_ON
+from tests.dra import objects as dra
 from tests.e2e.builders import node, placed_pod, pod
 from tests.queue.gang_support import RACK, ZONE, GangWorld, members
+from tests.queue.line_support import PATIENCE, LineWorld
 from tests.queue.support import TURNED_AWAY
 from tests.server.support import Loopback
 
 SMALL, LARGE = 8_000, 40_000
 SAMPLE = [f"n{index}" for index in range(100)]
 CLAIM = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+ENDS = {EXPECTED_RUNTIME: "10h"}
 
 
 class SampledWorld(GangWorld):
@@ -51,6 +55,10 @@ class SampledWorld(GangWorld):
 
     def is_marked(self, name):
         return STEERED_TO in self.pods()[name]["metadata"].get("annotations", {})
+
+
+class SampledLine(SampledWorld, LineWorld):
+    pass
 
 
 def large(name, **labels):
@@ -220,3 +228,47 @@ def test_a_slot_comes_to_the_sample_unless_its_place_was_chosen_for_a_reason(tie
     )
     reply = world.attempt("g-0")
     assert (reply["Error"], world.nominated("g-0")) == ((SENT_ON, "rack") if tied else ("", ""))
+
+
+def test_room_that_the_queue_gave_comes_to_the_sample():
+    resident = placed_pod("resident", "x", "GPU-x-0", 4000)
+    world = SampledLine(node("x", [SMALL]), resident, pod("p", 4000))
+    world.wait()
+    assert world.held() == ["x"]
+    assert (world.attempt("p")["NodeNames"], world.held()) == (["n0"], ["n0"])
+
+
+def test_no_slot_moves_onto_the_room_that_is_kept_for_the_first_in_line():
+    full = [placed_pod(f"on-{name}", name, f"GPU-{name}-0", SMALL) for name in SAMPLE[1:]]
+    world = SampledLine(
+        node("x", [4000]), *full, placed_pod("half", "n0", "GPU-n0-0", 4000, annotations=ENDS)
+    )
+    world.put(pod("first", SMALL, nodeSelector={"kubernetes.io/hostname": "n0"}))
+    world.call("first", ["n0"])
+    world.wait(PATIENCE + 1)
+    world.put(pod("p", 4000))
+    world.wait(1)
+    assert world.runtime.waiting.queue.kept.nodes == {"n0"}
+    assert (world.attempt("p")["Error"], world.nominated("p")) == (SENT_ON, "x")
+
+
+def test_room_is_kept_for_a_pod_with_a_volume_only_where_kube_scheduler_has_passed_it():
+    world = SampledLine(large("x"), placed_pod("old", "x", "GPU-x-0", LARGE, annotations=ENDS))
+    world.put(pod("first", LARGE, volumes=CLAIM))
+    world.attempt("first")
+    world.wait(PATIENCE + 1)
+    assert world.runtime.waiting.queue.kept is None
+    world.call("first", ["x", *SAMPLE[1:]])
+    world.wait(1)
+    assert world.runtime.waiting.queue.kept.nodes == {"x"}
+
+
+def test_a_device_outside_the_sample_is_held_for_its_claim():
+    claims = [dra.claim(name, dra.request(mib=LARGE)) for name in "pq"]
+    pods = [dra.pod(name, name, schedulerName="fastfit-dra") for name in "pq"]
+    devices = [dra.device_class(dra.HAMI), *dra.gpu_node("x", dra.HAMI, LARGE)]
+    world = SampledWorld(*devices, *claims, *pods, dra={"allocate": True})
+    assert [world.attempt(name)["Error"] for name in "pq"] == [SENT_ON, ""]
+    assert [world.attempt(name)["NodeNames"] for name in "qp"] == [[], ["x"]]
+    world.bind("p", "x")
+    assert world.ledger.pods_in("default")["p"].node == "x"

@@ -13,6 +13,8 @@ from extender.scheduling.scheduler import Decision
 _DOUBT_SECONDS = 15
 # A pod that did not come for its room, though fastfit checks all of its rules, is passed over this long.
 _AWAY_SECONDS = 60
+# Samples add up to whole clusters, so beyond this many pods only the last of each is kept.
+_PODS_ADDED_UP = 128
 
 
 class Offers:
@@ -28,10 +30,16 @@ class Offers:
         # For a pod that it has never asked about, the nodes that have been seen to be full.
         self._left_out: dict[str, frozenset[str]] = {}
         self._away_until: dict[str, float] = {}
+        # Where kube-scheduler samples, `_offered` is a presumption, and these nodes have really passed.
+        self._sampled: dict[str, frozenset[str]] = {}
 
-    def note(self, decision: Decision, had_room: bool) -> None:
-        """With `had_room`, the pod may have been refused because its room was on no offered node."""
+    def note(self, decision: Decision, had_room: bool) -> bool:
+        """With `had_room`, the pod may have been refused because its room was on no offered node.
+
+        Return whether a sample has shown new nodes.
+        """
         pod = decision.question.pod
+        earlier = self._sampled.pop(pod.uid, frozenset())
         if decision.verdicts.fitting:
             self._offered.pop(pod.uid, None)
         elif had_room or has_unchecked_rules(pod) or pod.uid in self._offered:
@@ -39,6 +47,11 @@ class Offers:
             # Replicas are offered the same nodes one after the other, and so share one set.
             last = next(reversed(self._offered.values()), None)
             self._offered[pod.uid] = last if last is not None and last == nodes else nodes
+        if decision.vouched is None:
+            return False
+        adds_up = len(self._sampled) < _PODS_ADDED_UP or len(earlier) > len(decision.vouched)
+        self._sampled[pod.uid] = earlier | decision.vouched if adds_up else decision.vouched
+        return len(self._sampled[pod.uid]) > len(earlier)
 
     def note_call(self, pod: PodRecord) -> bool:
         """Return whether the pod had been away, or was never offered before."""
@@ -54,6 +67,7 @@ class Offers:
         self.asked.discard(uid)
         self._offered.pop(uid, None)
         self._left_out.pop(uid, None)
+        self._sampled.pop(uid, None)
         self._away_until.pop(uid, None)
 
     def expire(self) -> bool:
@@ -80,7 +94,11 @@ class Offers:
         """The nodes that may pass kube-scheduler's filters: those offered, and those left out as full."""
         unheard = self.unheard(work)
         if not unheard or self._ledger.clock() < self.listening_since + _DOUBT_SECONDS:
-            return self.offered(work)
+            offered, pod = self.offered(work), work.pods[0]
+            if offered is None or pod.uid not in self._sampled:
+                return offered
+            # Room may be kept for days, so it is kept on no node that is only presumed to pass.
+            return offered & (self._sampled[pod.uid] | self._full(pod))
         pod = unheard[0]
         self._left_out[pod.uid] = self._full(pod).union(self._left_out.get(pod.uid, ()))
         return self._left_out[pod.uid]

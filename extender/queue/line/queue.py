@@ -76,6 +76,8 @@ class Queue:
             core.ledger.on_node.append(self.endings.note_node)
             core.scheduler.prefilters.append(self._prefilter)
             core.scheduler.on_decision.append(self._note_decision)
+            # The kept room is no charge, so a slot that moved could land on it.
+            core.sampler.pins.append(lambda: self.kept is not None)
             gangs.on_review.append(self._note_gang)
             gangs.turns = self
 
@@ -283,6 +285,7 @@ class Queue:
         statement.place(placed.uid, placed)
         if (grant := self._core.reservations.commit(statement, seconds=GRANT_SECONDS)) is None:
             return False
+        grant.anywhere = True
         self.grants[placed.uid] = grant
         self.to_wake.add(placed.uid)
         return True
@@ -326,13 +329,13 @@ class Queue:
             # Room may now be kept for its gang.
             self._plan_at = min(self._plan_at, self._planned + 1)
         known = work and self.offers.offered(work)
-        self.offers.note(decision, had_room=grant is not None)
+        wider = self.offers.note(decision, had_room=grant is not None)
         self.to_wake.discard(pod.uid)
         if decision.verdicts.fitting:
             self.grants.pop(pod.uid, None)
         elif grant is not None:
             self._core.reservations.end(self.grants.pop(pod.uid))
-        elif work is not None and self.offers.offered(work) != known:
+        elif work is not None and (wider or self.offers.offered(work) != known):
             self._retry(work)
 
     def _note_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:
