@@ -214,6 +214,14 @@ def usage(
 
 
 @with_source
+def autoscaling(source: Source, output: Output = None) -> None:
+    """Show the new nodes that the waiting work needs, and the nodes that must not be removed."""
+    from extender.cli.autoscaling import autoscaling
+
+    _finish(autoscaling(source, output))
+
+
+@with_source
 def snapshot(
     source: Source,
     file: Annotated[Path | None, Argument(help="Default: standard output.", show_default=False)] = None,

@@ -186,6 +186,8 @@ def _show(answer: Explanation, stored: bool) -> None:
     say(_headline(answer))
     if answer.queue:
         say(f"It is {answer.queue.remark}.")
+    if answer.autoscaling and answer.autoscaling.reason != "Fits":
+        say(f"Autoscaling: {answer.autoscaling.message}.")
     if answer.condition and all(each.reason != REFUSED_BY_SCHEDULER for each in answer.causes):
         say(f"Its scheduler last said: {answer.condition}")
     if stored and answer.verdict == "Fits" and not answer.causes:

@@ -56,6 +56,7 @@ def make_command(completion: bool = True) -> typer.Typer:
         commands.top,
         commands.explain,
         commands.queue,
+        commands.autoscaling,
         commands.admit,
         commands.what_if,
         commands.claims,

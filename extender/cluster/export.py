@@ -9,7 +9,7 @@ from extender.cluster import kinds
 from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import Kind
 from extender.cluster.pacing import Pacer
-from extender.model import disruption, membership
+from extender.model import autoscalers, disruption, membership
 
 # By key: the fields to keep of its value, or None to keep all of it.
 _Fields: TypeAlias = dict[str, "_Fields | None"]
@@ -24,6 +24,7 @@ _ANNOTATIONS = (
     *("kubernetes.io/config.mirror", "kubernetes.io/config.source"),
     *membership.ANNOTATIONS,
     *disruption.ANNOTATIONS,
+    *autoscalers.KEEP_MARKS,
 )
 _METADATA = _keep(
     "name namespace uid generation creationTimestamp deletionTimestamp labels annotations finalizers",

@@ -31,6 +31,12 @@ _CHECKING_CALLERS = [
     ("create", "authentication.k8s.io", "tokenreviews", "check callers"),
     ("create", "authorization.k8s.io", "subjectaccessreviews", "check callers"),
 ]
+# In fastfit's own namespace.
+_AUTOSCALING = [
+    ("create", "", "pods", "ask for nodes"),
+    ("patch", "", "pods/status", "ask for nodes"),
+    ("delete", "", "pods", "withdraw requests for nodes"),
+]
 
 
 async def report_missing(core: Core) -> None:
@@ -38,9 +44,17 @@ async def report_missing(core: Core) -> None:
     needed = _BINDING + _CHECKING_CALLERS if core.settings.server.tls_listen else _BINDING
     if core.settings.dra.allocate:
         needed = needed + _ALLOCATING
+    await _report(core, needed)
+    if core.settings.autoscaling.enabled:
+        await _report(core, _AUTOSCALING, core.settings.own_namespace)
+
+
+async def _report(core: Core, needed: list[tuple[str, str, str, str]], namespace: str = "") -> None:
+    role = f"a Role of namespace {namespace}" if namespace else "a ClusterRole"
     for verb, group, path, purpose in needed:
         resource, _, subresource = path.partition("/")
         attributes = {"verb": verb, "group": group, "resource": resource, "subresource": subresource}
+        attributes["namespace"] = namespace
         try:
             raw = await core.cluster.create(_OWN_REVIEW, "", {"spec": {"resourceAttributes": attributes}})
         except ApiError as error:
@@ -49,5 +63,5 @@ async def report_missing(core: Core) -> None:
         if not msgspec.json.decode(raw)["status"]["allowed"]:
             name = f"{path}.{group}".rstrip(".")
             log.warning(
-                "missing permission to %s: grant this account %s on %s in a ClusterRole", purpose, verb, name
+                "missing permission to %s: grant this account %s on %s in %s", purpose, verb, name, role
             )

@@ -23,6 +23,7 @@ from extender.ledger.records import (
 )
 from extender.ledger.shapes import Shapes
 from extender.ledger.tally import NO_GPU, Charge, GpuTotal, Tally, metered
+from extender.model.autoscalers import NodeNotes, read_notes
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Node, Pod, ResourceQuota
 from extender.settings.gpu import GpuSettings
@@ -45,6 +46,7 @@ class Ledger:
         self.quotas = Quotas(settings)
         self.mix = Mix(self.books.table, settings)
         self.locks: dict[str, NodeLock] = {}
+        self.node_notes: dict[str, NodeNotes] = {}
         # The nodes whose lock has stood so long that any other node is a better place for a GPU pod.
         self.stuck: set[str] = set()
         self.pods: dict[str, PodRecord] = {}
@@ -162,7 +164,9 @@ class Ledger:
         return self.dra.read(pod, record) if pod.spec.resource_claims else record
 
     def apply_node(self, node: Node) -> bool:
-        return self._put_node(read_node(node, self.settings), read_node_lock(node))
+        record = read_node(node, self.settings)
+        self.node_notes[record.name] = read_notes(node.metadata)
+        return self._put_node(record, read_node_lock(node))
 
     def set_paused(self, name: str, paused: bool) -> None:
         """Give out none of that node's shared cards, or do so again."""
@@ -231,6 +235,7 @@ class Ledger:
         self.mix.node_came_or_went(len(self.nodes))
         self.books.remove_node(name)
         del self.locks[name]
+        self.node_notes.pop(name, None)
         self.dra_nodes.discard(name)
         self._as_read.pop(name, None)
         self.dra.forget_node(name)

@@ -11,6 +11,7 @@ from extender.devices.cards import Card
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import NodeRecord, PodRecord
 from extender.model.autoscalers import LEAVING_TAINTS
+from extender.model.objects import Taint
 from extender.placement.neighbours import Neighbourhood
 from extender.placement.probes import TROUBLE_TAINTS
 from extender.placement.together import Wanted
@@ -59,14 +60,17 @@ class ImaginedCluster:
 
     def add_like(self, template: str) -> str:
         """Add a healthy copy of a real node, with only its DaemonSet and static pods. Return its name."""
-        names = (f"{template}-new-{number}" for number in self._serial)
+        return self.add_as(self._real_nodes[template])
+
+    def add_as(self, template: NodeRecord) -> str:
+        """The same, for a real node that the caller has altered, or for one that it has made up."""
+        names = (f"{template.name}-new-{number}" for number in self._serial)
         name = next(each for each in names if each not in self._real_nodes and not self.ledger.charges(each))
-        real = self._real_nodes[template]
-        fresh = _fresh_node(real, name)
+        fresh = _fresh_node(template, name)
         self.ledger.copy_node(fresh)
-        pairs = zip(fresh.cards, real.cards, strict=True)
+        pairs = zip(fresh.cards, template.cards, strict=True)
         self.ledger.dra.likenesses |= {copy.id: card.id for copy, card in pairs if card.dra}
-        for pod in self._daemons.get(template, ()):
+        for pod in self._daemons.get(template.name, ()):
             self.ledger.copy_pod(_fresh_pod(pod, name))
         self.added.append(name)
         return name
@@ -125,6 +129,10 @@ def stays_with_node(pod: PodRecord) -> bool:
     return pod.static or pod.disruption.daemon
 
 
+def lasting_taints(node: NodeRecord) -> tuple[Taint, ...]:
+    return tuple(each for each in node.taints if not each.key.startswith(_PASSING_TAINTS))
+
+
 def _home_of(pod: PodRecord) -> Iterator[str]:
     """A DaemonSet's pod that is still waiting names its node in its affinity."""
     required = pod.shape.spec.affinity.node_affinity.required
@@ -146,7 +154,7 @@ def _fresh_node(template: NodeRecord, name: str) -> NodeRecord:
         template,
         name=name,
         labels=template.labels | renamed | {HOSTNAME: name},
-        taints=tuple(each for each in template.taints if not each.key.startswith(_PASSING_TAINTS)),
+        taints=lasting_taints(template),
         cordoned=False,
         cards=tuple(_fresh_card(card, name) for card in template.cards),
     )

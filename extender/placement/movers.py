@@ -86,6 +86,13 @@ class MoverReader:
                 ties.append(required)
         return tuple(ties), tuple(doubts)
 
+    async def missing_claims(self, pod: PodRecord) -> list[str]:
+        """For an unbound pod: the volume claims that it names, and that do not exist."""
+        named = filter(None, (volume.persistent_volume_claim for volume in pod.shape.spec.volumes))
+        return [
+            each.claim_name for each in named if each.claim_name not in await self._claims_in(pod.namespace)
+        ]
+
     async def _pinned_to(self, pod: PodRecord) -> str:
         """Every bound pod names its node, so only its template can tell whether it has to."""
         if pod.controller is None or pod.controller[0] not in _CONTROLLERS:

@@ -14,6 +14,7 @@ from extender.core.core import Core
 from extender.core.leadership import Leadership
 from extender.model.visibility import Sees, sees_all
 from extender.pools.service import Pools
+from extender.queue.autoscaling.controller import Autoscaling
 from extender.queue.controller import Waiting
 from extender.queue.what_if.answer import WhatIf
 from extender.queue.what_if.scenario import Change, Scenario
@@ -35,6 +36,7 @@ class Runtime:
         self.webhook = PodWebhook(cluster, self.core.reservations, self.core.namespaces, settings)
         self.waiting = Waiting(self.core)
         self.webhook.unavailable = self.waiting.gangs.groups.unavailable
+        self.autoscaling = Autoscaling(self.core, self.waiting.gangs.gangs, self.waiting.queue)
         self.apps = Apps(self.core, self.webhook)
         self.pools = Pools(self.core)
         self.usage = Recorder(self.core, self.pools.billing.pool_of)
@@ -54,7 +56,9 @@ class Runtime:
             made = await self.apps.preview(pod, beside, sees)
             return Created(made.template, [Cause(f.reason, f.message) for f in made.failures], made.doubts)
 
-        return await explain_pod(self.core, create, pod, sees, self.waiting.standing)
+        return await explain_pod(
+            self.core, create, pod, sees, self.waiting.standing, self.autoscaling.prospect
+        )
 
     async def what_if(self, change: Change, app: AdmitApp | None = None) -> WhatIf:
         try_app = partial(self.apps.try_imagined, await self.apps.read(app)) if app else None

@@ -13,6 +13,7 @@ from extender.devices.source import SharingSource
 from extender.devices.sources import Sources, device_sources
 from extender.devices.vendors.choosing import pod_selection
 from extender.model import quantity
+from extender.model.autoscalers import hide_from_autoscalers
 from extender.model.decoding import convert, from_parsed, tidy
 from extender.model.errors import InvalidInputError, quoted
 from extender.model.membership import GANG, SIZE, Format, read_membership
@@ -75,7 +76,7 @@ def opted_out(*holders: Metadata) -> bool:
 
 def skipped_namespaces(settings: Settings) -> tuple[str, ...]:
     """The chart's webhooks are never called for these, so that their pods never wait for fastfit."""
-    return ("kube-system", settings.server.namespace or "fastfit")
+    return ("kube-system", settings.own_namespace)
 
 
 def check_node_name(pod: Pod, asks: Sequence[Ask], shared: Container[str] = ()) -> None:
@@ -145,6 +146,8 @@ def mutate(
         pod["spec"]["schedulerName"] = settings.dra_profile if allocating else settings.scheduler_name
     if not asks:
         return Mutation(pod)
+    if settings.autoscaling.enabled:
+        hide_from_autoscalers(pod)
     minimum = minimum_card_memory(read.metadata.annotations)
     warnings = pod_selection(read.spec, asks, notes, settings.gpu).warnings
     if problem := runtime_problem(read.metadata.annotations):

@@ -6,6 +6,7 @@ from starlette.types import Receive, Scope, Send
 from extender.runtime.runtime import Runtime
 from extender.server import (
     apps,
+    autoscaling,
     health,
     inquiries,
     manifests,
@@ -37,6 +38,7 @@ def make_app(runtime: Runtime) -> Starlette:
         nodes,
         pods,
         queue,
+        autoscaling,
         apps,
         pools,
         inquiries,

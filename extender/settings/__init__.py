@@ -5,6 +5,7 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from extender.settings.apps import AppSettings
+from extender.settings.autoscaling import AutoscalingSettings
 from extender.settings.dra import DraSettings
 from extender.settings.gangs import GangSettings
 from extender.settings.gpu import GpuSettings
@@ -31,12 +32,17 @@ class Settings(Section, frozen=True):
     preemption: PreemptionSettings = field(default_factory=PreemptionSettings)
     gangs: GangSettings = field(default_factory=GangSettings)
     queue: QueueSettings = QueueSettings()
+    autoscaling: AutoscalingSettings = field(default_factory=AutoscalingSettings)
     webhook: WebhookSettings = field(default_factory=WebhookSettings)
     apps: AppSettings = field(default_factory=AppSettings)
     overcommit: Overcommit = field(default_factory=Overcommit)
     render: RenderSettings = field(default_factory=RenderSettings)
     server: ServerSettings = field(default_factory=ServerSettings)
     leadership: LeadershipSettings = field(default_factory=LeadershipSettings)
+
+    @property
+    def own_namespace(self) -> str:
+        return self.server.namespace or "fastfit"
 
     @property
     def scheduler_names(self) -> tuple[str, ...]:

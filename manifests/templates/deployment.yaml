@@ -55,6 +55,10 @@ spec:
           env:
             - name: FASTFIT_LEADERSHIP_ADVERTISE
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
+            {{- if dig "autoscaling" "enabled" false .Values.settings }}
+            - name: FASTFIT_AUTOSCALING_OWN_POD
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            {{- end }}
           ports:
             - {name: https, containerPort: {{ include "fastfit.port" . }}}
           startupProbe:

@@ -91,6 +91,10 @@ rules:
     resources: [leases]
     resourceNames: [fastfit, {{ $names.own }}-scheduler]
     verbs: [get, update]
+  {{- if dig "autoscaling" "enabled" false .Values.settings }}
+  # The placeholders that ask an autoscaler for nodes.
+  - {apiGroups: [""], resources: [pods], verbs: [create, delete]}
+  {{- end }}
   {{- if not .Values.certManager.enabled }}
   - {apiGroups: [""], resources: [secrets], resourceNames: [fastfit-tls], verbs: [get, update]}
   {{- end }}

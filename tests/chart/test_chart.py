@@ -219,3 +219,16 @@ def test_jobs_are_watched_only_for_the_queue(patience, watches):
     made = objects({"settings": {"queue": {"patienceSeconds": patience}}})
     rules = [rule for each in made.values() if each["kind"] == "ClusterRole" for rule in each["rules"]]
     assert any("jobs" in rule.get("resources", ()) and "watch" in rule["verbs"] for rule in rules) == watches
+
+
+@pytest.mark.parametrize("enabled", [False, True])
+def test_pods_are_created_only_for_autoscaling_and_only_at_home(enabled):
+    def verbs(kind):
+        rules = rendered[kind, "fastfit"]["rules"]
+        return {verb for rule in rules if "pods" in rule["resources"] for verb in rule["verbs"]}
+
+    rendered = objects({"settings": {"autoscaling": {"enabled": enabled}}})
+    assert verbs("Role") == ({"create", "delete"} if enabled else set())
+    assert verbs("ClusterRole").isdisjoint({"create", "delete"})
+    variables = [each["name"] for each in pod_spec(rendered)["containers"][0]["env"]]
+    assert ("FASTFIT_AUTOSCALING_OWN_POD" in variables) == enabled

@@ -119,13 +119,13 @@ def _late(ledger: Ledger, gang: Gang) -> list[PodRecord]:
 
 def _rank(pods: list[PodRecord], name: str, runtimes: Runtimes, card_mib: int, since: Since) -> Rank:
     lengths = [runtimes.declared(pod) for pod in pods if pod.shape.asks]
-    cards = sum(_cards(pod, card_mib) for pod in pods)
+    cards = sum(cards_of(pod, card_mib) for pod in pods)
     undeclared = None in lengths
     size = cards if undeclared else cards * max(filter(None, lengths), default=0)
     return Rank(-max(pod.priority for pod in pods), undeclared, size, min(map(since, pods)), name)
 
 
-def _cards(pod: PodRecord, card_mib: int) -> float:
+def cards_of(pod: PodRecord, card_mib: int) -> float:
     """A share in MiB counts as that part of a card of `card_mib`."""
     total = 0.0
     for ask in pod.shape.asks:

@@ -10,6 +10,7 @@ from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question, make_offer
 from extender.ledger.reasons import PASSING, Reason
 from extender.ledger.records import NodeRecord, PodRecord
+from extender.model.growth import Prospect
 from extender.model.standing import Standing
 from extender.model.visibility import Sees, sees_all
 from extender.placement.probes import without_quota
@@ -73,6 +74,8 @@ class Explanation(Struct, rename="camel", kw_only=True):
     warnings: list[str] = field(default_factory=list)
     # For a waiting GPU pod or member of a gang.
     queue: Standing | None = None
+    # The same, while autoscaling is on.
+    autoscaling: Prospect | None = None
 
 
 async def explain(

@@ -7,8 +7,10 @@ from msgspec import structs
 
 from extender.cluster.pacing import aside
 from extender.core.core import Core
+from extender.ledger.records import PodRecord
 from extender.model.decoding import from_parsed
 from extender.model.errors import InvalidInputError
+from extender.model.growth import Prospect
 from extender.model.objects import Pod
 from extender.model.visibility import Sees
 from extender.model.width import read_within_limits
@@ -32,6 +34,7 @@ async def explain_pod(
     given: dict[str, Any],
     sees: Sees,
     find_standing: FindStanding,
+    find_prospect: Callable[[PodRecord], Awaitable[Prospect | None]],
 ) -> Explanation:
     """Raise InvalidInputError for a pod that makes no sense. One without a UID is first put to `create`."""
     core.gate.check_ready()
@@ -57,6 +60,7 @@ async def explain_pod(
         core.ledger, core.reservations, core.settings, record, sees, causes, _condition(pod)
     )
     result.warnings += warnings
+    result.autoscaling = await find_prospect(record)
     return result if pod.finished else with_standing(result, await find_standing(record, sees))
 
 
