@@ -63,7 +63,7 @@ _POD_STATUS = _keep(
 _CLAIM_SPEC = _keep("volumeName storageClassName resources")
 _WORKLOAD_SPEC = _keep(
     "replicas selector strategy updateStrategy ordinals parallelism completions suspend "
-    "activeDeadlineSeconds",
+    "activeDeadlineSeconds backoffLimit",
     template=_keep(metadata=_METADATA, spec=_POD_SPEC),
     volumeClaimTemplates=_keep(metadata=_METADATA, spec=_CLAIM_SPEC),
 )
@@ -71,7 +71,7 @@ _WORKLOAD_SPEC = _keep(
 _DEVICE_CLAIM = _keep(devices=_keep("requests constraints"))
 _POD_GROUP = _keep("spec", status=_keep("phase running succeeded failed"))
 _WORKLOAD = _keep(
-    spec=_WORKLOAD_SPEC, status=_keep("desiredNumberScheduled startTime", conditions=_CONDITIONS)
+    spec=_WORKLOAD_SPEC, status=_keep("desiredNumberScheduled startTime failed", conditions=_CONDITIONS)
 )
 _SAVED: dict[Kind, _Fields] = {
     kinds.NODE: _keep(spec=_keep("unschedulable taints"), status=_keep("allocatable capacity")),

@@ -5,11 +5,12 @@ from msgspec import Struct
 from extender.model.objects import Metadata, Pod, Volume
 from extender.model.sharing import shared
 
-# With "false", it may be preempted but is never moved.
+# With "false", it may be preempted but is never moved. With "true", its controller is known to replace it.
 MOVABLE = "fastfit.dev/movable"
 # Put on each pod that is read from a snapshot which dropped the annotations and volumes that are read here.
 FACTS_DROPPED = "fastfit.dev/disruption-unknown"
 
+_USUAL_OWNERS = ("", "ReplicaSet", "StatefulSet", "Job", "ReplicationController", "DaemonSet", "Node")
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _SAFE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
 _DESCHEDULER_EVICT = "descheduler.alpha.kubernetes.io/evict"
@@ -40,9 +41,11 @@ class Disruption(Struct, frozen=True, gc=False):
     local_data: bool = False
     # No controller would make it again.
     bare: bool = False
+    # Its controller is of a custom kind, such as a workflow's, which may fail instead of replacing it.
+    unusual_owner: bool = False
     # It belongs to its node, as a DaemonSet's or a static pod.
     daemon: bool = False
-    # Its snapshot dropped opt-outs and local volumes, so it may have either. Whoever plans on it must say so.
+    # Its snapshot lacks opt-outs, local volumes or disruption budgets. Whoever plans on it must say so.
     unknown: bool = False
 
 
@@ -58,6 +61,7 @@ def read_disruption(pod: Pod) -> Disruption:
             stays=_stays(meta.annotations) or _stays(meta.labels),
             local_data=_has_local_data(meta, pod.spec.volumes),
             bare=not controller,
+            unusual_owner=controller not in _USUAL_OWNERS and MOVABLE not in meta.annotations | meta.labels,
             daemon=controller in ("DaemonSet", "Node"),
             unknown=FACTS_DROPPED in meta.annotations,
         )

@@ -9,6 +9,7 @@ from extender.settings.autoscaling import AutoscalingSettings
 from extender.settings.dra import DraSettings
 from extender.settings.gangs import GangSettings
 from extender.settings.gpu import GpuSettings
+from extender.settings.moves import MoveSettings
 from extender.settings.preemption import PreemptionSettings
 from extender.settings.queue import QueueSettings
 from extender.settings.render import Overcommit, RenderSettings
@@ -33,6 +34,7 @@ class Settings(Section, frozen=True):
     gangs: GangSettings = field(default_factory=GangSettings)
     queue: QueueSettings = QueueSettings()
     autoscaling: AutoscalingSettings = field(default_factory=AutoscalingSettings)
+    moves: MoveSettings = MoveSettings()
     webhook: WebhookSettings = field(default_factory=WebhookSettings)
     apps: AppSettings = field(default_factory=AppSettings)
     overcommit: Overcommit = field(default_factory=Overcommit)

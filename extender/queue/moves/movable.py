@@ -1,0 +1,155 @@
+"""Which pods may be moved for some waiting work, and why the others may not."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from extender.cluster.interface import ApiError
+from extender.cluster.kinds import DISRUPTION_BUDGET, JOB
+from extender.cluster.pacing import Pacer
+from extender.core.core import Core
+from extender.ledger.records import PodRecord
+from extender.model.decoding import decode
+from extender.model.errors import InvalidInputError
+from extender.model.objects import Shaped
+from extender.model.timing import parse_time, started_at
+from extender.placement.movers import Mover, MoverReader
+from extender.placement.victims import Victim
+from extender.queue.preemption.planner import Budgets, DisruptionBudget
+
+# The reasons for which a pod stays, each with what it says of the pod.
+STAYS = {
+    "Bare": "without a controller",
+    "Daemon": "tied to a node",
+    "GangMember": "in a gang",
+    "OptedOut": "opted out",
+    "LocalData": "with local data",
+    "Critical": "critical to the cluster",
+    "Young": "younger than moves.minAgeSeconds",
+    "Leaving": "leaving already",
+    "OtherScheduler": "of a scheduler that may not ask fastfit",
+    "NotReplaced": "of a controller that may not replace it",
+    "SiblingWaits": "of a controller whose other pods wait",
+    "Budget": "kept by a disruption budget",
+    "Unchecked": "with a volume or a claim that could not be checked",
+}
+_CRITICAL_PRIORITY = 2_000_000_000
+
+
+class _JobSpec(Shaped, frozen=True):
+    backoff_limit: int = 6
+
+
+class _JobStatus(Shaped, frozen=True):
+    failed: int = 0
+
+
+class _Job(Shaped, frozen=True):
+    spec: _JobSpec = _JobSpec()
+    status: _JobStatus = _JobStatus()
+
+
+class Movable:
+    """One look at the cluster, made by `look`. What it has found of a pod it remembers."""
+
+    def __init__(self, core: Core, waiting: Sequence[PodRecord], budgets: Budgets, pacer: Pacer) -> None:
+        self.reader = MoverReader(core.cluster, core.ledger, pacer)
+        self._core = core
+        self._budgets = budgets
+        self._schedulers = {pod.scheduler for pod in waiting}
+        # A waiting pod of the same controller would take the place that is held for a replacement.
+        self._short = {(pod.namespace, pod.controller) for pod in core.ledger.pending.values()}
+        # Both by UID. The reason is empty for a pod against which nothing is known.
+        self._reasons: dict[str, str] = {}
+        self._movers: dict[str, Mover] = {}
+
+    def why_not(self, pod: PodRecord) -> str:
+        """A key of STAYS, or "". It reads nothing, so `mover` may still find a reason."""
+        if pod.uid not in self._reasons:
+            self._reasons[pod.uid] = _own_objection(pod) or self._circumstance(pod)
+        return self._reasons[pod.uid]
+
+    async def mover(self, pod: PodRecord) -> Mover | None:
+        """The pod with all of its rules, or None if it must stay. Raises ApiError."""
+        if not self.why_not(pod) and pod.uid not in self._movers:
+            self._reasons[pod.uid] = await self._read(pod)
+        return None if self._reasons[pod.uid] else self._movers[pod.uid]
+
+    def staying(self) -> Counter[str]:
+        """How many of the GPU pods that were looked at stay for each reason."""
+        pods = self._core.ledger.pods
+        return Counter(why for uid, why in self._reasons.items() if why and uid in pods and pods[uid].shape.asks)
+
+    def _circumstance(self, pod: PodRecord) -> str:
+        if self._is_young(parse_time(pod.created)):
+            return "Young"
+        if not self._is_steered(pod):
+            return "OtherScheduler"
+        if (pod.namespace, pod.controller) in self._short:
+            return "SiblingWaits"
+        # Pods move one at a time, so each needs only one disruption of its budget.
+        return "" if self._budgets.allow([Victim(pod)]) else "Budget"
+
+    def _is_young(self, since: float | None) -> bool:
+        """Only a pod that was written by hand has no time."""
+        least = self._core.settings.moves.min_age_seconds
+        return least > 0 and since is not None and self._core.clock() - since < least
+
+    def _is_steered(self, pod: PodRecord) -> bool:
+        """Whether its replacement will come to fastfit, and so to the place that is held for it."""
+        if pod.scheduler in self._core.settings.scheduler_names:
+            return True
+        extended = bool(pod.cards) or pod.scheduler in self._schedulers
+        return pod.scheduler == "default-scheduler" and bool(pod.shape.asks) and extended
+
+    async def _read(self, pod: PodRecord) -> str:
+        try:
+            mover = await self.reader.read(pod)
+            replaced = await self._would_be_replaced(pod)
+        except InvalidInputError:
+            return "Unchecked"
+        if mover is None:
+            return "Leaving"
+        # The watch may be behind.
+        if objection := _own_objection(mover.successor):
+            return objection
+        if self._is_young(started_at(mover.manifest)):
+            return "Young"
+        if mover.doubts:
+            return "Unchecked"
+        self._movers[pod.uid] = mover
+        return "" if replaced else "NotReplaced"
+
+    async def _would_be_replaced(self, pod: PodRecord) -> bool:
+        """An eviction counts as a failure, and one too many ends the Job."""
+        if pod.controller is None or pod.controller[0] != JOB.name:
+            return True
+        try:
+            job = decode(await self._core.cluster.get(JOB, pod.namespace, pod.controller[1]), _Job, "job")
+        except ApiError as error:
+            if error.status not in (403, 404):
+                raise
+            # A snapshot may be of pods and nodes alone.
+            return not self._core.cluster.live
+        return job.status.failed < job.spec.backoff_limit
+
+
+async def look(core: Core, waiting: Sequence[PodRecord], pacer: Pacer) -> Movable:
+    """Raises ApiError. Budgets are listed anew, since fastfit follows them only for preemption."""
+    listed = await core.cluster.list(DISRUPTION_BUDGET)
+    budgets = [decode(raw, DisruptionBudget, "a disruption budget") async for raw in pacer.over(listed)]
+    return Movable(core, waiting, Budgets(budgets), pacer)
+
+
+def _own_objection(pod: PodRecord) -> str:
+    facts = pod.disruption
+    found = {
+        "Leaving": pod.terminating,
+        "Daemon": facts.daemon or pod.static,
+        "Bare": facts.bare,
+        "GangMember": pod.in_group,
+        "OptedOut": bool(facts.opt_out) or facts.stays,
+        "LocalData": facts.local_data,
+        "Critical": pod.priority >= _CRITICAL_PRIORITY,
+        "NotReplaced": facts.unusual_owner,
+    }
+    return next((reason for reason, applies in found.items() if applies), "")
