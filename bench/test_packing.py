@@ -3,6 +3,7 @@
 import random
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import fmean
@@ -111,3 +112,12 @@ def test_through_kube_scheduler(traces, api, control_plane, start, report):
     report("packing, default, one run through kube-scheduler", real, "%")
     distance = abs(real - experiment.replay(trace, "fragmentation", 0).allocated)
     report("packing, its distance from the replay of the same pods", distance, "points", at_most=0.5)
+
+
+def test_moves(report):
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        replay = partial(experiment.replay, generated_trace(), "fragmentation", churn=True, moves=True)
+        runs = list(pool.map(replay, range(4)))
+    title = "packing, mixed cards, pods leave and move"
+    report(f"{title}: allocated", fmean(run.allocated for run in runs), "%", at_least=95)
+    report(f"{title}: moves for 20 arrivals", 20 * max(run.moves for run in runs), "moves", at_most=1)

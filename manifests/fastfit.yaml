@@ -672,6 +672,8 @@ rules:
     resources: [leases]
     resourceNames: [fastfit, fastfit-scheduler]
     verbs: [get, update]
+  # Each new leader looks for moves that are under way.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [fastfit-moves], verbs: [get]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [fastfit-tls], verbs: [get, update]}
 ---
 # Source: fastfit/templates/rbac.yaml

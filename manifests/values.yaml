@@ -11,6 +11,9 @@ replicas: null
 # fastfit's settings file, such as {gpu: {nodePolicy: spread}, preemption: {enabled: true}}.
 settings: {}
 
+# Grants the rights that `fastfit defrag --apply` needs. settings.moves.afterSeconds grants them too.
+allowMoves: false
+
 resources:
   requests: {cpu: 250m, memory: 256Mi}
 

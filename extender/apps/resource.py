@@ -10,7 +10,7 @@ from msgspec import field
 
 from extender.apps.messages import INSTANCE_LABEL, AppRequirement, SharedServer
 from extender.cluster.pacing import Pacer
-from extender.devices.cards import Assignment, share_of
+from extender.devices.cards import Assignment, WrittenAssignment, assignment_of
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.model.labels import selects
@@ -110,8 +110,8 @@ def _is_generated_from(pattern: str, value: str) -> bool:
 
 class StoredSlot(Shaped, frozen=True):
     node: str
-    # Read them through `cards`. A decoder cannot tell the two kinds of share apart.
-    written: tuple[tuple[tuple[str | int, ...], ...], ...] = field(default=(), name="cards")
+    # Read them through `cards`.
+    written: WrittenAssignment = field(default=(), name="cards")
     # Set when only the pod of this name can use it.
     pod: str = ""
     taken: bool = False
@@ -119,14 +119,11 @@ class StoredSlot(Shaped, frozen=True):
     ties: tuple[NodeSelector, ...] | None = None
 
     def __post_init__(self) -> None:
-        for shares in self.written:
-            for share in shares:
-                if tuple(map(type, share)) not in ((str, int, int), (str, int, int, str)):
-                    raise ValueError("a share is not [card, MiB, cores]")
+        assignment_of(self.written)
 
     @property
     def cards(self) -> Assignment:
-        return tuple(tuple(map(share_of, shares)) for shares in self.written)
+        return assignment_of(self.written)
 
 
 class SlotGroup(Shaped, frozen=True):

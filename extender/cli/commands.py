@@ -222,6 +222,31 @@ def autoscaling(source: Source, output: Output = None) -> None:
 
 
 @with_source
+def defrag(
+    source: Source,
+    pod: Annotated[
+        str | None,
+        Argument(
+            help="NAME or NAMESPACE/NAME. Default: the first that moves would help.", show_default=False
+        ),
+    ] = None,
+    namespace: Namespace = None,
+    apply: Annotated[bool, Option("--apply", help="Have the server make the moves. Needs --server.")] = False,
+    wait: Annotated[bool, Option("--wait", help="Follow the moves to their end.")] = False,
+    stop: Annotated[bool, Option("--stop", help="End the moves that are under way.")] = False,
+    output: Output = None,
+) -> None:
+    """Plan the fewest moves that let a waiting pod or gang run. Exits 1 if none would help."""
+    from extender.cli import defrag as command
+
+    if stop and (pod or apply or wait):
+        raise InvalidInputError("--stop goes with no pod, --apply or --wait")
+    _finish(
+        command.stop(source, output) if stop else command.defrag(source, pod, namespace, apply, wait, output)
+    )
+
+
+@with_source
 def snapshot(
     source: Source,
     file: Annotated[Path | None, Argument(help="Default: standard output.", show_default=False)] = None,

@@ -59,6 +59,7 @@ def make_command(completion: bool = True) -> typer.Typer:
         commands.autoscaling,
         commands.admit,
         commands.what_if,
+        commands.defrag,
         commands.claims,
         commands.usage,
         commands.snapshot,

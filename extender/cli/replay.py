@@ -30,6 +30,7 @@ def replay(
     ] = None,
     seeds: Annotated[int, Option(min=1, help="Runs to average over.", metavar="N")] = _SEEDS,
     churn: Annotated[bool, Option("--churn", help="Let pods leave, and measure the steady state.")] = False,
+    moves: Annotated[bool, Option("--moves", help="Move pods for one that fits nowhere.")] = False,
     plot: Annotated[Path | None, Option(help="Write an SVG plot here.", metavar="FILE")] = None,
     jobs: Annotated[
         Path | None, Option(help="Run this trace of jobs through the queue instead.", metavar="FILE")
@@ -54,8 +55,10 @@ def replay(
     if jobs:
         from extender.cli.replay_jobs import replay_job_trace
 
-        if trace or nodes or policy or churn or seeds != _SEEDS:
-            raise InvalidInputError("--jobs goes with no pod list, --nodes, --policy, --seeds or --churn")
+        if trace or nodes or policy or churn or moves or seeds != _SEEDS:
+            raise InvalidInputError(
+                "--jobs goes with no pod list, --nodes, --policy, --seeds, --churn or --moves"
+            )
         if node_count is None:
             raise InvalidInputError("--jobs needs --node-count, the number of nodes of 8 cards")
         replay_job_trace(jobs, node_count, config, schedule, plot, output)
@@ -72,13 +75,13 @@ def replay(
             raise InvalidInputError(f"--policy: {quoted(name)} is not one of {', '.join(known)}")
     if nodes and not trace:
         raise InvalidInputError("--nodes needs a pod list to go with it")
-    results = _run(read_traces(trace, nodes) if trace else [generated_trace()], policies, seeds, churn)
-    _print(results, output)
+    results = _run(read_traces(trace, nodes) if trace else [generated_trace()], policies, seeds, churn, moves)
+    _print(results, moves, output)
     if plot:
         _write_plot(results, plot)
 
 
-def _run(traces: list["Trace"], policies: list[str], seeds: int, churn: bool) -> _Results:
+def _run(traces: list["Trace"], policies: list[str], seeds: int, churn: bool, moves: bool) -> _Results:
     from concurrent.futures import ProcessPoolExecutor, as_completed
     from multiprocessing import get_context
 
@@ -89,7 +92,7 @@ def _run(traces: list["Trace"], policies: list[str], seeds: int, churn: bool) ->
     try:
         jobs = {
             (trace.name, policy): [
-                pool.submit(experiment.replay, trace, policy, n, churn) for n in range(seeds)
+                pool.submit(experiment.replay, trace, policy, n, churn, moves=moves) for n in range(seeds)
             ]
             for trace in traces
             for policy in policies
@@ -105,16 +108,18 @@ def _run(traces: list["Trace"], policies: list[str], seeds: int, churn: bool) ->
     }
 
 
-def _print(results: _Results, output: Format | None) -> None:
-    from extender.cli.terminal import heads, say_data, say_table
+def _print(results: _Results, moves: bool, output: Format | None) -> None:
+    from extender.cli.terminal import heads, say, say_data, say_table
 
-    rows = []
+    rows: list[dict[str, object]] = []
     means: dict[str, list[float]] = {}
     for name, by_policy in results.items():
         for policy, runs in by_policy.items():
             mean, seeds = fmean(run.allocated for run in runs), [round(run.allocated, 2) for run in runs]
             rows.append({"trace": name, "policy": policy, "allocated": round(mean, 2), "seeds": seeds})
             means.setdefault(name, []).append(mean)
+            if moves:
+                rows[-1]["movesPer100Arrivals"] = round(_moves_per_100(runs), 2)
     if output:
         say_data(rows, output)
         return
@@ -123,6 +128,13 @@ def _print(results: _Results, output: Format | None) -> None:
         lines.append(("mean", [fmean(column) for column in zip(*means.values(), strict=True)]))
     titles = heads("GPU allocated, %", *next(iter(results.values())))
     say_table([titles, *([name, *(f"{figure:.2f}" for figure in figures)] for name, figures in lines)])
+    if moves:
+        most = max(_moves_per_100(runs) for by_policy in results.values() for runs in by_policy.values())
+        say("", f"At most {most:.1f} pods were moved for each 100 that arrived.")
+
+
+def _moves_per_100(runs: list["Run"]) -> float:
+    return 100 * fmean(run.moves for run in runs)
 
 
 def _write_plot(results: _Results, path: Path) -> None:

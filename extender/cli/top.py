@@ -144,6 +144,11 @@ def _summary_rows(summary: Summary) -> Iterator[list[Line]]:
                 for s in summary.stranded
             ),
         )
+        if scattered := summary.scattered_gpu_memory:
+            free = f"{mebibytes(scattered)} ({_short(100 * scattered / total)}%) is free"
+            yield from row(
+                "Scattered", f"{free}, in pieces that waiting work cannot use; see `fastfit defrag`"
+            )
     rooms = [_room(room) for room in summary.largest]
     if summary.cards and not any(room.cards for room in summary.largest):
         rooms.insert(0, "no GPU pod fits")

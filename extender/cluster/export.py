@@ -63,7 +63,7 @@ _POD_STATUS = _keep(
 _CLAIM_SPEC = _keep("volumeName storageClassName resources")
 _WORKLOAD_SPEC = _keep(
     "replicas selector strategy updateStrategy ordinals parallelism completions suspend "
-    "activeDeadlineSeconds backoffLimit",
+    "activeDeadlineSeconds backoffLimit backoffLimitPerIndex podFailurePolicy",
     template=_keep(metadata=_METADATA, spec=_POD_SPEC),
     volumeClaimTemplates=_keep(metadata=_METADATA, spec=_CLAIM_SPEC),
 )

@@ -70,6 +70,9 @@ class Core:
             self._keep_holds_forever,
             self.steering.keep_forever,
         ]
+        # Each is awaited when the ledger is whole and before the first grant, and called when a term ends.
+        self.before_leading: list[Callable[[], Awaitable[None]]] = []
+        self.after_leading: list[Callable[[], None]] = []
         self.handlers: dict[Kind, LedgerHandler[Any]] = {
             NODE: NodeHandler(self.ledger),
             POD: PodHandler(self.ledger),

@@ -81,6 +81,8 @@ class Leadership:
         await self._core.catch_up(
             relist=lease is not None, pods_version=lease.handed_version if lease else ""
         )
+        for restore in self._core.before_leading:
+            await restore()
         self._caught_up = True
         self.terms += 1
         if lease is not None:
@@ -138,6 +140,8 @@ class Leadership:
         for hold in self._core.ledger.holds:
             if hold.kind == "provisional":
                 self._core.ledger.holds.release(hold.owner)
+        for forget in self._core.after_leading:
+            forget()
         log.info("no longer leading")
 
     def _why_not(self) -> str:

@@ -21,6 +21,7 @@ _BINDING = [
     ("patch", "", "nodes", "take node locks"),
     ("create", "", "events", "record events"),
 ]
+_MOVING = [("create", "", "pods/eviction", "move pods")]
 _ALLOCATING = [
     ("get", "resource.k8s.io", "resourceclaims", "allocate devices"),
     ("patch", "resource.k8s.io", "resourceclaims", "allocate devices"),
@@ -42,6 +43,8 @@ _AUTOSCALING = [
 async def report_missing(core: Core) -> None:
     await core.until_ready()
     needed = _BINDING + _CHECKING_CALLERS if core.settings.server.tls_listen else _BINDING
+    if core.settings.moves.after_seconds is not None:
+        needed = needed + _MOVING
     if core.settings.dra.allocate:
         needed = needed + _ALLOCATING
     await _report(core, needed)

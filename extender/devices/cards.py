@@ -110,5 +110,18 @@ def share_of(fields: Sequence[Any]) -> AnyShare:
     return Share(*fields) if len(fields) == len(Share._fields) else InstanceShare(*fields)
 
 
+# An assignment as it is stored. A decoder cannot tell the two kinds of share apart.
+WrittenAssignment = tuple[tuple[tuple[str | int, ...], ...], ...]
+
+
+def assignment_of(written: WrittenAssignment) -> Assignment:
+    """Raises ValueError."""
+    for shares in written:
+        for share in shares:
+            if tuple(map(type, share)) not in ((str, int, int), (str, int, int, str)):
+                raise ValueError("a share is not [card, MiB, cores]")
+    return tuple(tuple(map(share_of, shares)) for shares in written)
+
+
 def short_model(model: str) -> str:
     return model.removeprefix("NVIDIA").lstrip(" -")

@@ -155,7 +155,9 @@ def _items_of(holder: dict[str, Any], source: str) -> Iterator[Any]:
         raise InvalidInputError(f"{source}: `items` must be a list; start each object with '- '")
     # Only `fastfit snapshot` writes `omitted`.
     omitted = holder.get("omitted")
-    if isinstance(omitted, dict) and ("poddisruptionbudgets.policy" in omitted or not holder.get("keepsDisruption")):
+    if isinstance(omitted, dict) and (
+        "poddisruptionbudgets.policy" in omitted or not holder.get("keepsDisruption")
+    ):
         return map(_with_facts_dropped, items)
     # The API server leaves the kind off the items of a PodList.
     kind = str(holder.get("kind") or "").removesuffix("List")
@@ -166,7 +168,7 @@ def _items_of(holder: dict[str, Any], source: str) -> Iterator[Any]:
 
 
 def _with_facts_dropped(item: Any) -> Any:
-    """Mark a pod of an older or a partial snapshot, which would otherwise seem to have nothing against being evicted."""
+    """Mark a pod of an older or partial snapshot, or it would seem to have nothing against being evicted."""
     if (
         isinstance(item, dict)
         and item.get("kind") == "Pod"

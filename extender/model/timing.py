@@ -42,7 +42,7 @@ def read_timing(pod: Pod, has_cards: bool = False) -> Timing:
     declared = [each for each in (expected, deadline) if each and is_runtime(each)]
     runtime, problem = min(declared, default=0), runtime_problem(notes)
     if pod.spec.node_name:
-        return Timing(runtime, _started(pod), "", problem)
+        return Timing(runtime, started_at(pod), "", problem)
     return Timing(runtime, None, notes.get(ROOM_KEPT_ON, ""), problem)
 
 
@@ -76,11 +76,11 @@ def parse_time(stamp: str | None) -> float | None:
 
 
 def _after_waiting(pod: Pod) -> Timing:
-    waited = (_started(pod) or 0) - (parse_time(pod.metadata.creation_timestamp) or 0)
+    waited = (started_at(pod) or 0) - (parse_time(pod.metadata.creation_timestamp) or 0)
     return shared(Timing(waited=waited)) if waited else NO_TIMING
 
 
-def _started(pod: Pod) -> float | None:
+def started_at(pod: Pod) -> float | None:
     """Until the kubelet reports a start, the time of the Binding stands in."""
     bound = [each.last_transition_time for each in pod.status.conditions if each.type == "PodScheduled"]
     stamps = (pod.status.start_time, *bound, pod.metadata.creation_timestamp)

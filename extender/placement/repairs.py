@@ -227,6 +227,9 @@ class Repairs:
             nodes = set(statement.question(pod).scan(offer).passed())
             if found[1].ties:
                 nodes.intersection_update(self._reach(found[1]) or ())
+            elif found[1].ties is None and (going := self._keeper.replaced(found[0])):
+                # It must also fit beside its owner's other slots, which the statement has set aside.
+                statement = Statement(self._ledger, [*going, (hold.owner, hold.pod.node)])
             question, reached = statement.question(pod), make_offer(self._ledger, nodes)
             node = question.scan(reached, scored=True, last_resorts=self._ledger.stuck).best()
             if (

@@ -24,6 +24,7 @@ from extender.queue.line.publisher import Publisher
 from extender.queue.line.queue import Queue
 from extender.queue.line.survey import Survey
 from extender.queue.line.work import Work
+from extender.queue.moves.service import Moves
 from extender.queue.new_room import NewRoom
 from extender.queue.preemption.nominations import Nominations
 from extender.queue.preemption.planner import Budgets, Planner
@@ -66,6 +67,7 @@ class Waiting:
         self._preview = Preview(core, self.gangs.gangs, self._planner)
         self.queue_controller = QueueController(core, self.queue, self._wake)
         self.publisher = Publisher(core, self.survey, self._has_queue)
+        self.moves = Moves(core, self.gangs.gangs, self.queue, self._wake_members)
         core.tasks.append(self._retry_forever)
 
     async def glance(self) -> Survey:

@@ -5,9 +5,9 @@ import random
 import statistics
 from typing import NamedTuple
 
+from extender.replay.clusters import MovingCluster, PackedCluster
 from extender.replay.manifests import node_manifest, pod_manifest
 from extender.replay.trace import Trace, TracePod
-from extender.runtime.api import Fastfit
 
 # Percent of all GPU capacity.
 DEMAND = 130
@@ -20,6 +20,8 @@ class Run(NamedTuple):
     allocated: float
     # What was allocated each time another percent of demand had arrived.
     curve: list[float]
+    # Pods moved, for each that arrived.
+    moves: float = 0
 
 
 def arrivals(trace: Trace, rng: random.Random) -> list[TracePod]:
@@ -40,17 +42,20 @@ def capacity(trace: Trace) -> int:
     return sum(node.cards * node.card_mib for node in trace.nodes)
 
 
-def replay(trace: Trace, policy: str, seed: int, churn: bool = False) -> Run:
+def replay(trace: Trace, policy: str, seed: int, churn: bool = False, *, moves: bool = False) -> Run:
     """Submit the pods in order, and drop each that fits nowhere.
 
-    With `churn`, each pod leaves after a random time, whose mean keeps the demand near 130%.
+    With `churn`, each pod leaves after a random time, whose mean keeps the demand near 130%. With `moves`,
+    the server first tries to move others for a pod that fits nowhere.
     """
     rng = random.Random(seed)
     nodes = [node_manifest(number, node) for number, node in enumerate(trace.nodes)]
     card_sizes = {
         each["metadata"]["name"]: node.card_mib for each, node in zip(nodes, trace.nodes, strict=True)
     }
-    fit = Fastfit.load(nodes, settings={"gpu": {"nodePolicy": policy, "cardPolicy": policy}}, clock=lambda: 0)
+    fit = (MovingCluster if moves else PackedCluster)(
+        nodes, {"gpu": {"nodePolicy": policy, "cardPolicy": policy}}
+    )
     pods = [pod for _ in range(_CHURN_ROUNDS if churn else 1) for pod in arrivals(trace, rng)]
     percent, card_mib = capacity(trace) / 100, _mean_card(trace)
     leaving: list[tuple[float, str, int]] = []
@@ -64,15 +69,16 @@ def replay(trace: Trace, policy: str, seed: int, churn: bool = False) -> Run:
             fit.delete("Pod", name)
             allocated -= size
         manifest = pod_manifest(number, pod)
-        if (node := fit.place(manifest)) is not None:
-            fit.bind(manifest, node)
+        if (node := fit.arrive(manifest)) is not None:
             size = pod.cards * (pod.card_mib or card_sizes[node])
             allocated += size
             if churn:
                 heapq.heappush(leaving, (leaves, manifest["metadata"]["name"], size))
         arrived += _demand(pod, card_mib)
         curve += [allocated / percent] * (int(arrived / percent) + 1 - len(curve))
-    return Run(statistics.fmean(curve[-DEMAND:]) if churn else allocated / percent, curve)
+    return Run(
+        statistics.fmean(curve[-DEMAND:]) if churn else allocated / percent, curve, fit.moves / len(pods)
+    )
 
 
 def _mean_card(trace: Trace) -> float:

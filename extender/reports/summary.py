@@ -77,6 +77,8 @@ class Summary(Struct, rename="camel", kw_only=True):
     # Free, but of no use to any GPU pod that the cluster has, running or waiting.
     stranded_gpu_memory: int = field(default=0, name="strandedGpuMemoryMiB")
     stranded: list[Stranded] = field(default_factory=list)
+    # Free, and in all enough for some waiting work, but in pieces that it cannot use. The queue fills it in.
+    scattered_gpu_memory: int = field(default=0, name="scatteredGpuMemoryMiB")
     # Of cpu and memory.
     allocatable: dict[str, str] = field(default_factory=dict)
     requested: dict[str, str] = field(default_factory=dict)

@@ -22,6 +22,7 @@ from extender.reports.explain.causes import Cause
 from extender.reports.explain.explanation import Explanation
 from extender.reports.explain.pods import Created, explain_pod
 from extender.reports.metrics.monitoring import Monitoring
+from extender.reports.summary import Summary, summarize
 from extender.reports.usage.holders import Holders, list_holders
 from extender.reports.usage.recorder import Recorder
 from extender.scheduling.webhook import PodWebhook
@@ -57,8 +58,19 @@ class Runtime:
             return Created(made.template, [Cause(f.reason, f.message) for f in made.failures], made.doubts)
 
         return await explain_pod(
-            self.core, create, pod, sees, self.waiting.standing, self.autoscaling.prospect
+            self.core,
+            create,
+            pod,
+            sees,
+            self.waiting.standing,
+            self.autoscaling.prospect,
+            self.waiting.moves.remedy,
         )
+
+    async def summary(self, sees: Sees = sees_all) -> Summary:
+        result = await summarize(self.core.ledger, sees)
+        result.scattered_gpu_memory = await self.waiting.moves.scattered()
+        return result
 
     async def what_if(self, change: Change, app: AdmitApp | None = None) -> WhatIf:
         try_app = partial(self.apps.try_imagined, await self.apps.read(app)) if app else None

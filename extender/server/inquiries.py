@@ -20,7 +20,7 @@ from extender.ledger.ledger import Ledger
 from extender.model.errors import InvalidInputError, quoted
 from extender.model.visibility import Sees
 from extender.reports.explain.explanation import Explanation
-from extender.reports.summary import Summary, summarize
+from extender.reports.summary import Summary
 from extender.server.access import Tenant, authorize
 from extender.server.openapi import documented
 from extender.server.replies import ForbiddenError, Refusal, read_body, refusal, reply, runtime_of
@@ -48,7 +48,7 @@ async def get_summary(request: Request) -> Response:
     sees = await authorize(request, "read")
     core = runtime_of(request).core
     core.gate.check_ready()
-    return reply(await summarize(core.ledger, sees))
+    return reply(await runtime_of(request).summary(sees))
 
 
 @documented("The pods that have no node. `?namespace=` narrows it.", replies={200: Waiting})

@@ -1,4 +1,5 @@
 {{- $names := include "fastfit.names" . | fromYaml -}}
+{{- $moves := or .Values.allowMoves (ne (toString (dig "moves" "afterSeconds" "" .Values.settings) | replace "<nil>" "") "") -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -65,6 +66,10 @@ rules:
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [watch]}
   {{- end }}
+  {{- if $moves }}
+  # Moves.
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  {{- end }}
   {{- if not .Values.certManager.enabled }}
   # To have its own webhooks trust its certificate.
   - apiGroups: [admissionregistration.k8s.io]
@@ -95,6 +100,8 @@ rules:
   # The placeholders that ask an autoscaler for nodes.
   - {apiGroups: [""], resources: [pods], verbs: [create, delete]}
   {{- end }}
+  # Each new leader looks for moves that are under way.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [fastfit-moves], verbs: [get{{ if $moves }}, update{{ end }}]}
   {{- if not .Values.certManager.enabled }}
   - {apiGroups: [""], resources: [secrets], resourceNames: [fastfit-tls], verbs: [get, update]}
   {{- end }}

@@ -67,11 +67,7 @@ class Clearing:
         for slot in self.reservation.slots:
             nodes[id(slot.pod.shape)] = nodes.get(id(slot.pod.shape), frozenset()) | {slot.pod.node}
         self.end()
-        gang, offers = self._gang, self._gang.offers
-        gang.offers = confined(gang, nodes).offers
-        run_now(self._gangs.try_start(gang, Pacer(active=False)))
-        gang.offers = offers
-        gang.changed()
+        start_in(self._gangs, self._gang, nodes)
 
     def end(self) -> None:
         if self.reservation is not None:
@@ -83,6 +79,15 @@ class Clearing:
         self._gangs.review(self._gang)
         if clearing:
             self._gang.reason, self._gang.message = self._gang.needs.reason, self._gang.needs.message
+
+
+def start_in(gangs: Gangs, gang: Gang, nodes: Mapping[int, frozenset[str]]) -> None:
+    """Reserve room for the gang on these nodes, given by the identity of a member's shape, with no await."""
+    offers = gang.offers
+    gang.offers = confined(gang, nodes).offers
+    run_now(gangs.try_start(gang, Pacer(active=False)))
+    gang.offers = offers
+    gang.changed()
 
 
 def confined(gang: Gang, nodes: Mapping[int, frozenset[str]]) -> Gang:

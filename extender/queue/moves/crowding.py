@@ -20,7 +20,7 @@ class Crowding:
         self, statement: Statement, pod: PodRecord, node: str, able: Sequence[Victim], gone: str = ""
     ) -> None:
         ledger = statement.ledger
-        # By card: the MiB that it lacks, and the pods that could leave it with the MiB of each, largest first.
+        # By card: the MiB that it lacks, and the pods that could leave with the MiB of each, largest first.
         self._short: dict[str, int] = {}
         self._users: dict[str, list[tuple[int, Victim]]] = {}
         self._cards = 0

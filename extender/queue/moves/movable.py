@@ -1,5 +1,6 @@
 """Which pods may be moved for some waiting work, and why the others may not."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -10,10 +11,10 @@ from extender.core.core import Core
 from extender.ledger.records import PodRecord
 from extender.model.decoding import decode
 from extender.model.errors import InvalidInputError
-from extender.model.objects import Shaped
 from extender.model.timing import parse_time, started_at
 from extender.placement.movers import Mover, MoverReader
 from extender.placement.victims import Victim
+from extender.queue.moves.jobs import Job, outlives_eviction
 from extender.queue.preemption.planner import Budgets, DisruptionBudget
 
 # The reasons for which a pod stays, each with what it says of the pod.
@@ -30,31 +31,23 @@ STAYS = {
     "NotReplaced": "of a controller that may not replace it",
     "SiblingWaits": "of a controller whose other pods wait",
     "Budget": "kept by a disruption budget",
-    "Unchecked": "with a volume or a claim that could not be checked",
+    "Outranks": "of higher priority",
+    "Claims": "with devices from DRA",
+    "Unchecked": "with a volume or a request that could not be checked",
 }
 _CRITICAL_PRIORITY = 2_000_000_000
-
-
-class _JobSpec(Shaped, frozen=True):
-    backoff_limit: int = 6
-
-
-class _JobStatus(Shaped, frozen=True):
-    failed: int = 0
-
-
-class _Job(Shaped, frozen=True):
-    spec: _JobSpec = _JobSpec()
-    status: _JobStatus = _JobStatus()
 
 
 class Movable:
     """One look at the cluster, made by `look`. What it has found of a pod it remembers."""
 
-    def __init__(self, core: Core, waiting: Sequence[PodRecord], budgets: Budgets, pacer: Pacer) -> None:
+    def __init__(
+        self, core: Core, waiting: Sequence[PodRecord], budgets: Budgets, pacer: Pacer, top_priority: float
+    ) -> None:
         self.reader = MoverReader(core.cluster, core.ledger, pacer)
         self._core = core
         self._budgets = budgets
+        self._top_priority = top_priority
         self._schedulers = {pod.scheduler for pod in waiting}
         # A waiting pod of the same controller would take the place that is held for a replacement.
         self._short = {(pod.namespace, pod.controller) for pod in core.ledger.pending.values()}
@@ -77,9 +70,17 @@ class Movable:
     def staying(self) -> Counter[str]:
         """How many of the GPU pods that were looked at stay for each reason."""
         pods = self._core.ledger.pods
-        return Counter(why for uid, why in self._reasons.items() if why and uid in pods and pods[uid].shape.asks)
+        return Counter(
+            why for uid, why in self._reasons.items() if why and uid in pods and pods[uid].shape.asks
+        )
 
     def _circumstance(self, pod: PodRecord) -> str:
+        node = self._core.ledger.nodes.get(pod.node)
+        # Its successor's claim does not exist yet, so no device could be held for it.
+        if pod.shape.claims or (node is not None and node.has_by_claim(pod)):
+            return "Claims"
+        if pod.priority > self._top_priority:
+            return "Outranks"
         if self._is_young(parse_time(pod.created)):
             return "Young"
         if not self._is_steered(pod):
@@ -120,24 +121,25 @@ class Movable:
         return "" if replaced else "NotReplaced"
 
     async def _would_be_replaced(self, pod: PodRecord) -> bool:
-        """An eviction counts as a failure, and one too many ends the Job."""
         if pod.controller is None or pod.controller[0] != JOB.name:
             return True
         try:
-            job = decode(await self._core.cluster.get(JOB, pod.namespace, pod.controller[1]), _Job, "job")
+            job = decode(await self._core.cluster.get(JOB, pod.namespace, pod.controller[1]), Job, "job")
         except ApiError as error:
             if error.status not in (403, 404):
                 raise
             # A snapshot may be of pods and nodes alone.
             return not self._core.cluster.live
-        return job.status.failed < job.spec.backoff_limit
+        return outlives_eviction(job)
 
 
-async def look(core: Core, waiting: Sequence[PodRecord], pacer: Pacer) -> Movable:
+async def look(
+    core: Core, waiting: Sequence[PodRecord], pacer: Pacer, top_priority: float = math.inf
+) -> Movable:
     """Raises ApiError. Budgets are listed anew, since fastfit follows them only for preemption."""
     listed = await core.cluster.list(DISRUPTION_BUDGET)
     budgets = [decode(raw, DisruptionBudget, "a disruption budget") async for raw in pacer.over(listed)]
-    return Movable(core, waiting, Budgets(budgets), pacer)
+    return Movable(core, waiting, Budgets(budgets), pacer, top_priority)
 
 
 def _own_objection(pod: PodRecord) -> str:

@@ -1,5 +1,6 @@
 """Plans the moves that would let a waiting pod or gang run. It reserves and writes nothing."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -56,13 +57,18 @@ _NO_NODE = NoPlan("NeverFits", "no node could take it, even without its pods")
 
 
 async def plan_moves(
-    core: Core, queue: Queue, work: Work, effort: int = THOROUGH, most: int = MOST_MOVES
+    core: Core,
+    queue: Queue,
+    work: Work,
+    effort: int = THOROUGH,
+    most: int = MOST_MOVES,
+    top_priority: float = math.inf,
 ) -> Plan | NoPlan:
     """Raises ApiError. The work is sliced, so the cluster may change meanwhile."""
     pacer, taken = Pacer(), _kept_for_others(core, queue, work)
-    if needless := await _why_needless(core.reservations, queue, work, taken, pacer):
+    if needless := await why_needless(core.reservations, queue, work, taken, pacer):
         return needless
-    movable = await look(core, work.pods, pacer)
+    movable = await look(core, work.pods, pacer, top_priority)
     search = Search(MoveSequence(core.reservations, taken.placed, pacer), movable, effort, pacer)
     planning = _Planning(core.reservations, work, movable, search, taken, pacer)
     if not await planning.find_reach(queue.offers.offered(work)):
@@ -167,7 +173,9 @@ class _Planning:
             return victims[:1]
         for pod in room:
             sequence.claim(pod)
-        real = {each.pod.uid: each._replace(pod=self._ledger.pods.get(each.pod.uid, each.pod)) for each in victims}
+        real = {
+            each.pod.uid: each._replace(pod=self._ledger.pods.get(each.pod.uid, each.pod)) for each in victims
+        }
         if stuck := await self._search.rehome(list(real.values()), chains, most):
             # Of pods that failed together, all but the largest may do without it.
             unable = {each.pod.uid for each in stuck if self._movable.why_not(each.pod)} or {stuck[0].pod.uid}
@@ -190,7 +198,7 @@ def _kept_for_others(core: Core, queue: Queue, work: Work) -> Statement:
     return kept.statement
 
 
-async def _why_needless(
+async def why_needless(
     keeper: Reservations, queue: Queue, work: Work, taken: Statement, pacer: Pacer
 ) -> NoPlan | None:
     ledger, gang = keeper.ledger, work.gang

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from itertools import chain, combinations, islice
+from itertools import combinations
 from typing import NamedTuple
 
 from msgspec import structs
@@ -24,7 +24,7 @@ _FEW_PODS = 5
 _SETS_PER_NODE = 6
 # The nodes whose pods are looked at, the emptiest first, for each unit of effort.
 _NODES_PER_EFFORT = 2
-# Once no node can do with fewer moves, this many more are looked at for gentler ones.
+# Once no node can do with fewer moves, this many more are looked at for better ones.
 _COMPARED = 8
 
 
@@ -33,12 +33,16 @@ class Way(NamedTuple):
 
     placed: PodRecord
     moves: list[Move]
+    # By how much the free memory is more scattered afterwards.
+    scatter: float
 
     @property
-    def price(self) -> Cost:
-        """First the number of moves, and then as for victims."""
-        victims = [Victim(move.mover.running, _memory(move.to)) for move in self.moves]
-        return len(self.moves), *cost(victims)
+    def price(self) -> tuple[int, int, float]:
+        return (
+            len(self.moves),
+            max((move.mover.running.priority for move in self.moves), default=0),
+            self.scatter,
+        )
 
 
 class _Site(NamedTuple):
@@ -153,11 +157,14 @@ class Search:
         for victims in await self._sets(wanted.pod, site, own, most):
             if len(victims) > most or self.effort <= 0:
                 break
-            if way := await self._try(wanted, site.node, victims, chains, most, instead_of):
-                best, most = way, len(way.moves) - 1
+            way = await self._try(wanted, site.node, victims, chains, most, instead_of)
+            if way is not None and (best is None or way.price < best.price):
+                best, most = way, len(way.moves)
         return best
 
-    async def _sets(self, pod: PodRecord, site: _Site, own: list[PodRecord], most: int) -> list[Sequence[Victim]]:
+    async def _sets(
+        self, pod: PodRecord, site: _Site, own: list[PodRecord], most: int
+    ) -> list[Sequence[Victim]]:
         """Sets of pods without which it would fit, smallest first."""
         able = sorted(site.able, key=lambda each: (each.pod.priority, each.memory, each.pod.name))
         if len(able) <= _FEW_PODS:
@@ -167,7 +174,9 @@ class Search:
         if found := await self._sufficient(pod, site.node, own, likely):
             return found
         # Something other than GPU memory is short.
-        if found := await self._sufficient(pod, site.node, own, combinations(able, 1) if site.fewest == 1 else ()):
+        if found := await self._sufficient(
+            pod, site.node, own, combinations(able, 1) if site.fewest == 1 else ()
+        ):
             return found
         return [] if most == 1 else await self._greedy_sets(pod, site.node, able, own)
 
@@ -195,7 +204,14 @@ class Search:
         while len(found) < _SETS_PER_NODE and self.effort > 0:
             self.effort -= len(able)
             victims = await cheapest_victims(
-                self._ledger, pod, node, able, gone, self._pacer, price=_fewest, within=self.sequence.statement
+                self._ledger,
+                pod,
+                node,
+                able,
+                gone,
+                self._pacer,
+                price=_fewest,
+                within=self.sequence.statement,
             )
             if not victims:
                 break
@@ -226,11 +242,16 @@ class Search:
                 return None
             if not await sequence.allowed(Wanted(placed, wanted.ties, frozenset([node])), instead_of):
                 return None
-            return Way(placed, sequence.moves[checkpoint.moves :])
+            moves = sequence.moves[checkpoint.moves :]
+            touched = {node, *(move.to.node for move in moves)}
+            after = sequence.scatter(touched)
         finally:
             sequence.rollback(checkpoint)
+        return Way(placed, moves, after - sequence.scatter(touched))
 
-    async def _sites(self, wanted: Wanted, chains: bool, instead_of: PodRecord | None) -> tuple[list[_Site], bool]:
+    async def _sites(
+        self, wanted: Wanted, chains: bool, instead_of: PodRecord | None
+    ) -> tuple[list[_Site], bool]:
         """Those that may need fewest moves first, and whether all nodes were looked at."""
         statement, gone = self.sequence.statement, instead_of.uid if instead_of else ""
         nodes = short_nodes(statement, wanted.pod) - self._ledger.stuck
@@ -280,7 +301,3 @@ def short_nodes(statement: Statement, pod: PodRecord) -> set[str]:
 
 def _fewest(victims: Sequence[Victim]) -> Cost:
     return len(victims), *cost(victims)
-
-
-def _memory(placed: PodRecord) -> int:
-    return sum(share.memory for shares in placed.cards for share in shares)

@@ -1,5 +1,6 @@
 """A sequence of moves under construction. Each move fits when its turn comes, and after all the others."""
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -68,6 +69,14 @@ class MoveSequence:
         self.statement.rollback(checkpoint)
         return placed
 
+    def scatter(self, nodes: Iterable[str]) -> float:
+        """A square root is concave, so this is least when the free memory is on the fewest cards."""
+        total = 0.0
+        for node in filter(None, map(self.ledger.nodes.get, sorted(nodes))):
+            tally = self.statement.tally(node.name)
+            total += sum(math.sqrt(max(card.memory - tally.use(card).memory, 0)) for card in node.cards)
+        return total
+
     async def free_place(self, mover: Mover) -> PodRecord | None:
         """The best place for it that needs no further move."""
         running, successor = mover.running, mover.successor
@@ -94,12 +103,23 @@ class MoveSequence:
         gone = [move.key for move in self.moves]
         if instead_of is not None:
             gone.append((instead_of.uid, instead_of.node))
+            sure = frozenset(node for node in wanted.nodes or () if self._can_hold(wanted.pod, node))
+            if not sure:
+                return None
+            wanted = wanted._replace(nodes=sure)
         pods = [wanted._replace(pod=_rules_only(wanted.pod))]
         for other in self._claimed:
             if other is not wanted.pod and (_minds_neighbours(other) or _minds_neighbours(wanted.pod)):
                 pods.append(Wanted(_rules_only(other), nodes=frozenset([other.node])))
         found = await place_together(self.ledger, self._keeper.neighbourhood, pods, gone, self._pacer)
         return found.pods[0].node if isinstance(found, Arrangement) else None
+
+    def _can_hold(self, pod: PodRecord, name: str) -> bool:
+        """Among DRA's devices, kube-scheduler would choose for itself."""
+        node = self.ledger.nodes.get(name)
+        return node is not None and not (
+            self.ledger.is_guest(name) or (pod.shape.asks and node.has_dra_cards)
+        )
 
 
 def is_elsewhere(running: PodRecord, placed: PodRecord) -> bool:

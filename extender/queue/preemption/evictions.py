@@ -138,27 +138,36 @@ class Evictions:
         return victim.uid in self._evicted
 
     async def _post(self, victim: PodRecord, dry_run: bool = False) -> bool:
-        options = {"dryRun": ["All"]} if dry_run else {}
-        body = {
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": victim.name, "namespace": victim.namespace},
-            "deleteOptions": {"preconditions": {"uid": victim.uid}} | options,
-        }
-        for _ in range(_TRIES):
-            self._core.gate.check()
-            try:
-                await self._core.cluster.post(POD, victim.namespace, victim.name, "eviction", body)
-            except ApiError as error:
-                if error.status == 404:
-                    return True
-                log.warning("cannot evict pod %s: %s", victim.full_name, error)
-                if not error.outcome_unknown:
-                    break
-            else:
-                return True
+        if await post_eviction(self._core, victim, dry_run) is None:
+            return True
         self._refused[victim.uid] = self._core.clock()
         return False
+
+
+async def post_eviction(core: Core, pod: PodRecord, dry_run: bool = False) -> ApiError | None:
+    """Return the refusal, if there was one. It names the pod's UID, so asking twice evicts no other pod."""
+    options = {"dryRun": ["All"]} if dry_run else {}
+    body = {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": pod.name, "namespace": pod.namespace},
+        "deleteOptions": {"preconditions": {"uid": pod.uid}} | options,
+    }
+    refusal = None
+    for _ in range(_TRIES):
+        core.gate.check()
+        try:
+            await core.cluster.post(POD, pod.namespace, pod.name, "eviction", body)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            log.warning("cannot evict pod %s: %s", pod.full_name, error)
+            refusal = error
+            if not error.outcome_unknown:
+                break
+        else:
+            return None
+    return refusal
 
 
 def _subject(pod: PodRecord) -> Subject:

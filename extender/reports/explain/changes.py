@@ -25,7 +25,9 @@ from extender.placement.victims import bound_pods, cheapest_victims, cost
 from extender.reports.explain.shortfalls import name_pods, quota_needed
 from extender.reports.explain.whole_cards import whole_on_purpose
 
-ChangeKind = Literal["AskForLess", "DropConstraint", "Uncordon", "RaiseQuota", "StopPods", "Several"]
+ChangeKind = Literal[
+    "AskForLess", "DropConstraint", "Uncordon", "RaiseQuota", "MovePods", "StopPods", "Several"
+]
 
 # Changes are ranked by size. Asking for less is as large as the share that is given up.
 _QUOTA_SIZE = 0.5

@@ -16,6 +16,7 @@ from extender.model.visibility import Sees
 from extender.model.width import read_within_limits
 from extender.reports.explain.causes import Cause
 from extender.reports.explain.explanation import Explanation, explain
+from extender.reports.explain.moves import FindMoves, with_moves
 from extender.reports.explain.standing import FindStanding, with_standing
 from extender.scheduling.routing import foreign_shares
 
@@ -35,6 +36,7 @@ async def explain_pod(
     sees: Sees,
     find_standing: FindStanding,
     find_prospect: Callable[[PodRecord], Awaitable[Prospect | None]],
+    find_moves: FindMoves,
 ) -> Explanation:
     """Raise InvalidInputError for a pod that makes no sense. One without a UID is first put to `create`."""
     core.gate.check_ready()
@@ -61,7 +63,12 @@ async def explain_pod(
     )
     result.warnings += warnings
     result.autoscaling = await find_prospect(record)
-    return result if pod.finished else with_standing(result, await find_standing(record, sees))
+    if pod.finished:
+        return result
+    result = with_standing(result, await find_standing(record, sees))
+    if result.verdict != "DoesNotFitNow":
+        return result
+    return with_moves(core.ledger, result, await find_moves(record), sees)
 
 
 def _condition(pod: Pod) -> str:

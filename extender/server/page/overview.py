@@ -1,13 +1,12 @@
 """Draws the page for one viewer at a time, or a filter call would wait for a slice of each."""
 
 import asyncio
-from functools import partial
 
 from starlette.responses import Response
 
 from extender.cluster.pacing import Pacer
 from extender.reports.explain.explanation import Explanation
-from extender.reports.summary import Summary, summarize
+from extender.reports.summary import Summary
 from extender.reports.usage.holders import Holders
 from extender.runtime.runtime import Runtime
 from extender.server.page.cache import AnswerCache
@@ -35,7 +34,7 @@ class Overview:
         async with self._turn:
             if obstacle := core.gate.why_not_ready():
                 return await render("page.html", 503, view=view, obstacle=obstacle)
-            totals = await self._totals.get("", view.sees, partial(summarize, core.ledger))
+            totals = await self._totals.get("", view.sees, self._runtime.summary)
             pacer = Pacer()
             cards = await draw_map(core.ledger, view, pacer)
             measured = await self._holders.get("", view.sees, self._runtime.holders)
