@@ -13,13 +13,16 @@ import time
 from extender.cluster.kinds import POD
 from extender.scheduling import sampling
 from tests.chaos.clock import simulated_loop
+from tests.chaos.moving import MovingWorld
 from tests.chaos.objects import key_of, node_of
 from tests.chaos.trace import trace
 from tests.chaos.world import World
 
 
-async def report(seed: int, faults: int, keep_going: bool, trace_from: float, sample: int) -> dict:
-    world, history = World(seed), hashlib.sha256()
+async def report(
+    kind: type[World], seed: int, faults: int, keep_going: bool, trace_from: float, sample: int
+) -> dict:
+    world, history = kind(seed), hashlib.sha256()
     logging.getLogger().addHandler(world)
     if sample:
         # The cluster is too small for kube-scheduler's own 100.
@@ -49,16 +52,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seed", type=int)
     parser.add_argument("faults", type=int)
+    parser.add_argument("--moves", action="store_true", help="the server moves pods for waiting work")
     parser.add_argument("--keep-going", action="store_true", help="do not stop at the first broken rule")
     parser.add_argument(
         "--trace", type=float, default=math.inf, metavar="SECOND", help="print each change from then"
     )
     parser.add_argument("--sample", type=int, default=0, metavar="NODES", help="offer only so many nodes")
     given = parser.parse_args()
+    kind = MovingWorld if given.moves else World
     gc.freeze()
     gc.set_threshold(50_000)
     result = simulated_loop().run_until_complete(
-        report(given.seed, given.faults, given.keep_going, given.trace, given.sample)
+        report(kind, given.seed, given.faults, given.keep_going, given.trace, given.sample)
     )
     print(json.dumps(result, indent=1), flush=True)
     # The replicas' tasks never end.

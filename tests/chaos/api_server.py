@@ -25,6 +25,8 @@ class ApiServer(MemoryCluster):
         self.all: dict[Kind, dict[tuple[str, str], dict]] = defaultdict(dict)
         # By kind. Each is called with the object before and after a write, and may not write.
         self.watchers: dict[Kind, list] = defaultdict(list)
+        # Each is called with a pod that has just been evicted, as it was before.
+        self.on_eviction: list = []
 
     @property
     def version(self) -> str:
@@ -52,8 +54,14 @@ class ApiServer(MemoryCluster):
 
     async def post(self, kind: Kind, namespace: str, name: str, subresource: str, body) -> bytes:
         if body.get("deleteOptions", {}).get("dryRun"):
+            self._check_budgets(self._load(kind, namespace, name))
             return await self.get(kind, namespace, name)
-        return await super().post(kind, namespace, name, subresource, body)
+        before = self.all[kind].get((namespace, name))
+        reply = await super().post(kind, namespace, name, subresource, body)
+        if subresource == "eviction" and not leaving(before):
+            for listener in self.on_eviction:
+                listener(before)
+        return reply
 
     def _delete(self, kind: Kind, stored: dict) -> None:
         if kind != POD or not node_of(stored) or finished(stored):

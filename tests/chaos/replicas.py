@@ -18,9 +18,9 @@ SETTINGS = {
 
 
 class Process:
-    def __init__(self, api: ApiServer, chance: random.Random) -> None:
+    def __init__(self, api: ApiServer, chance: random.Random, settings: dict) -> None:
         self.connection = Connection(api, chance)
-        self.runtime = Runtime(self.connection, convert(SETTINGS, Settings, "settings"), time.time)
+        self.runtime = Runtime(self.connection, convert(settings, Settings, "settings"), time.time)
         # The Lease's clock is a default argument, which was read before time was simulated.
         self.runtime.leadership.lease._clock = time.monotonic
         self._tasks = {asyncio.create_task(self.runtime.core.run()): None}
@@ -42,9 +42,9 @@ class Process:
 
 
 class Replicas:
-    def __init__(self, api: ApiServer, chance: random.Random) -> None:
-        self._api, self._chance = api, chance
-        self.all = [Process(api, chance), Process(api, chance)]
+    def __init__(self, api: ApiServer, chance: random.Random, settings: dict = SETTINGS) -> None:
+        self._api, self._chance, self._settings = api, chance, settings
+        self.all = [Process(api, chance, settings), Process(api, chance, settings)]
 
     def leader(self) -> Process | None:
         return next((each for each in self.all if each.runtime.leadership.leading), None)
@@ -57,7 +57,7 @@ class Replicas:
     def restart(self, process: Process) -> None:
         process.kill()
         if process in self.all:
-            self.all[self.all.index(process)] = Process(self._api, self._chance)
+            self.all[self.all.index(process)] = Process(self._api, self._chance, self._settings)
 
     def sound_term(self) -> tuple[Process, int] | None:
         """Who leads, and for which time, if no replica has trouble with the API server."""

@@ -52,3 +52,14 @@ def test_no_rule_is_broken_when_kube_scheduler_samples(faults):
 
 def test_a_seed_gives_the_same_history_each_time():
     assert run(30) == run(30)
+
+
+@pytest.mark.parametrize(
+    "faults", [pytest.param(200, id="short"), pytest.param(2000, id="long", marks=pytest.mark.slow)]
+)
+def test_no_rule_of_moves_is_broken(faults):
+    report = run(faults, "--moves")
+    print(json.dumps(report, indent=1))
+    assert report["violations"] == []
+    assert report["seen"].keys() >= {"pods moved", "replacements in their place"}
+    assert faults < 1000 or report["seen"]["plans completed across a failover"]

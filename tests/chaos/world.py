@@ -16,9 +16,9 @@ from tests.chaos.checker import Checker
 from tests.chaos.faults import Faults
 from tests.chaos.kubelets import Kubelets
 from tests.chaos.objects import CARD, CPU_QUOTA, GPU_QUOTA, annotation, healthy_cards, key_of, node_of
-from tests.chaos.replicas import Replicas
+from tests.chaos.replicas import SETTINGS, Replicas
 from tests.chaos.scheduler import Scheduler
-from tests.chaos.tenants import NAMESPACES, PRIORITIES, Tenants
+from tests.chaos.tenants import PRIORITIES, Tenants
 from tests.e2e import builders
 from tests.pools.support import claim, pool
 
@@ -32,6 +32,10 @@ _SECONDS_PER_ARRIVAL = 2.2
 class World(logging.Handler):
     """It listens to fastfit's log, in which no error may appear."""
 
+    # A run on another kind of cluster has its own.
+    Tenants, Faults, Checker = Tenants, Faults, Checker
+    settings = SETTINGS
+
     def __init__(self, seed: int) -> None:
         super().__init__(logging.ERROR)
         self.chance = chance = random.Random(seed)
@@ -39,12 +43,12 @@ class World(logging.Handler):
         self._tasks: set[asyncio.Task] = set()
         self._serial = count()
         self._furnish()
-        self.replicas = Replicas(self.api, chance)
+        self.replicas = Replicas(self.api, chance, self.settings)
         self.scheduler = Scheduler(self.api, self.replicas, self.spawn)
         self.kubelets = Kubelets(self.api, chance, self.spawn)
-        self.tenants = Tenants(self.api, self.replicas, chance)
-        self.faults = Faults(self)
-        self.checker = Checker(self)
+        self.tenants = self.Tenants(self.api, self.replicas, chance)
+        self.faults = self.Faults(self)
+        self.checker = self.Checker(self)
 
     def emit(self, record: logging.LogRecord) -> None:
         self.checker.fail("error", self.format(record))
@@ -96,20 +100,26 @@ class World(logging.Handler):
         await asyncio.sleep(2)
         if locked := [key[1] for key, node in api.all[NODE].items() if annotation(node, builders.LOCK)]:
             fail("leak", f"{locked} are still locked")
-        if (cpu := self.checker.room().quota("team", CPU_QUOTA)) != _CLAIMS * int(_CLAIM[CPU_QUOTA]):
-            fail("leak", f"the claims give the team {cpu} CPUs")
+        self._look_at_quotas()
         for process in self.replicas.all:
             if holds := [hold.pod.full_name for hold in process.runtime.core.ledger.holds]:
                 fail("leak", f"a replica still holds room for {holds}")
 
+    def _look_at_quotas(self) -> None:
+        if (cpu := self.checker.room().quota("team", CPU_QUOTA)) != _CLAIMS * int(_CLAIM[CPU_QUOTA]):
+            self.checker.fail("leak", f"the claims give the team {cpu} CPUs")
+
     def _furnish(self) -> None:
-        for name in NAMESPACES:
-            self.api.put(builders.namespace(name, {"pool": "p"} if name == "team" else {}))
+        self.api.put(builders.namespace("default"))
         self.api.put(thing("PriorityClass", "high", "scheduling.k8s.io/v1", value=PRIORITIES["high"]))
-        hard = {name: str(_CLAIMS * int(size)) for name, size in _CLAIM.items()}
-        run_now(self.api.create(POOL, "", pool(hard)))
         for _ in range(_NODES):
             self.add_node()
+        self._furnish_teams()
+
+    def _furnish_teams(self) -> None:
+        self.api.put(builders.namespace("team", {"pool": "p"}))
+        hard = {name: str(_CLAIMS * int(size)) for name, size in _CLAIM.items()}
+        run_now(self.api.create(POOL, "", pool(hard)))
         for _ in range(_CLAIMS):
             self.add_claim()
 
