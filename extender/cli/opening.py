@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 
 from extender.cli import terminal
@@ -37,9 +37,13 @@ _REDRAW_SECONDS = 0.1
 
 @asynccontextmanager
 async def asking(
-    source: Source, needs: Collection[Kind] = (), scaling: bool = False
+    source: Source,
+    needs: Collection[Kind] = (),
+    scaling: bool = False,
+    wants: Mapping[Kind, str] | None = None,
 ) -> AsyncIterator[Client]:
-    """`needs` are kinds beside nodes and pods that the answer is useless without.
+    """`needs` are kinds beside nodes and pods that the answer is useless without. It can do without
+    those in `wants`, each of which comes with what is lost then.
 
     Only with `scaling` can a live cluster be written to, and the caller must then reserve nothing.
     """
@@ -58,7 +62,7 @@ async def asking(
                 terminal.note(f"{source.snapshot} has no nodes; `fastfit snapshot` saves all that is needed")
             yield in_process(make_app(runtime))
             return
-        runtime = Runtime(await _narrowed(cluster, needs, settings), settings)
+        runtime = Runtime(await _narrowed(cluster, needs, wants or {}, settings), settings)
         if scaling:
             # Scaling promises no room, so it need not wait to be the leader, and a server stays the only one.
             runtime.core.gate.granting_when.clear()
@@ -108,9 +112,12 @@ async def opened(source: Source, writable: bool = False) -> AsyncIterator[Cluste
         await cluster.close()
 
 
-async def _narrowed(cluster: Cluster, needs: Collection[Kind], settings: Settings) -> Cluster:
+async def _narrowed(
+    cluster: Cluster, needs: Collection[Kind], wants: Mapping[Kind, str], settings: Settings
+) -> Cluster:
     """RBAC refuses a kind before the API server would say that it has no such CRD, so ask first."""
     dispensable = _DISPENSABLE if settings.queue.patience_seconds is None else _DISPENSABLE | _FOR_THE_QUEUE
+    dispensable = {**dispensable, **wants}
     with terminal.progress("Connecting"):
         refused = [kind for kind in dict.fromkeys((*needs, *dispensable)) if await _refused(cluster, kind)]
     if missing := ", ".join(resource_name(kind) for kind in refused if kind in needs):

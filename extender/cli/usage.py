@@ -9,6 +9,7 @@ from extender.cli import terminal
 from extender.cli.opening import asking
 from extender.cli.options import Format, Source
 from extender.cli.terminal import STRONG, Line, heads, say, say_table
+from extender.cluster.kinds import POOL
 from extender.reports.usage.report import UsageReport
 
 _MOST_ROWS = 30
@@ -18,7 +19,7 @@ _FORMULA_MARKS = ("=", "+", "-", "@")
 
 async def usage(source: Source, query: dict[str, str | None], output: Format | Literal["csv"] | None) -> bool:
     given = urlencode({key: text for key, text in query.items() if text is not None}, errors="replace")
-    async with asking(source) as client:
+    async with asking(source, wants={POOL: "hours that are not recorded yet have no pool"}) as client:
         with terminal.progress("Adding up the hours"):
             report = await client.get(f"/v1/usage?{given}", UsageReport)
     if output == "csv":

@@ -18,6 +18,7 @@ from extender.server.what_if import WhatIfRequest
 _MOST_ROWS = 40
 _NAMES_SHOWN = 5
 _STOP_A_DRAIN = ("BarePod", "BudgetBlocks", "SpreadWaits")
+_LOSE_WORK = ("LocalData", "GangBroken")
 
 
 async def what_if(
@@ -70,8 +71,12 @@ def _verdict(answer: WhatIf, change: Change) -> Line:
     subject = " and ".join(parts)
     if answer.unplaced:
         return [("No", BAD), f": {subject}, {counted(len(answer.reasons), 'pod')} would have no place."]
+    if not answer.certain:
+        return [("Yes, but", UNSURE), f": {subject}, every pod has a place only as far as could be checked."]
     if any(each.reason in _STOP_A_DRAIN for each in answer.obstacles):
         return [("Yes, but", UNSURE), f": {subject}, every pod has a place, yet a drain would be held up."]
+    if any(each.reason in _LOSE_WORK for each in answer.obstacles):
+        return [("Yes, but", UNSURE), f": {subject}, every pod has a place, yet work would be lost."]
     if not (answer.moves or answer.starts):
         return [("Yes", GOOD), f": {subject}, no pod needs a place."]
     return [("Yes", GOOD), f": {subject}, every pod has a place."]

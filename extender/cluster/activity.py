@@ -15,6 +15,9 @@ from extender.settings.apps import PrometheusSettings
 IDLE_SECONDS = 3600
 _KEEP_SECONDS = 60
 _FETCH_SECONDS = 10
+# The series was there an hour ago, and in all but a few of the minutes since, as a scrape may fail.
+_LEAST_MINUTES = IDLE_SECONDS // 60 - 5
+_WATCHED = f"{{0}} offset {IDLE_SECONDS}s and count_over_time({{0}}[{IDLE_SECONDS}s:60s]) >= {_LEAST_MINUTES}"
 
 # Percentages.
 _UTILIZATION = (
@@ -46,7 +49,7 @@ class Reading:
     # Percent: now, and the most of the last hour.
     utilization: float | None = None
     peak_utilization: float | None = None
-    # It was measured an hour ago too, so the peak covers the whole hour.
+    # It was measured all through the last hour, so the peak covers that.
     watched: bool = False
     # The most MiB of the last day.
     peak_memory: float | None = None
@@ -77,7 +80,7 @@ class _Query(NamedTuple):
 _QUERIES = [
     *(_Query(name, "utilization") for name in _UTILIZATION),
     *(_Query(name, "peak_utilization", f"max_over_time({{}}[{IDLE_SECONDS}s])") for name in _UTILIZATION),
-    *(_Query(name, "watched", f"{{}} offset {IDLE_SECONDS}s") for name in _UTILIZATION),
+    *(_Query(name, "watched", _WATCHED) for name in _UTILIZATION),
     *(_Query(name, "peak_memory", "max_over_time({}[1d])", scale) for name, scale in _MEMORY.items()),
     *(_Query(name, "seconds_since_kernel") for name in _LAST_KERNEL),
 ]
@@ -107,17 +110,23 @@ class ActivitySource:
 
     async def _fetch(self) -> Activity:
         # It brings in aiohttp, which most commands never need.
-        from extender.cluster.prometheus import ask_prometheus
+        from extender.cluster.prometheus import ask_prometheus, is_plausible
 
         series, problem = await ask_prometheus(self._url, [each.text for each in _QUERIES])
         # With one answer missing, another could make a busy pod look idle.
         if problem:
             raise ApiError(0, problem)
-        activity, pacer = Activity(), Pacer()
+        activity, pacer, spoilt = Activity(), Pacer(), []
         for query in _QUERIES:
             async for labels, value in pacer.over(series[query.text]):
                 for reading in _readings_for(activity, query.metric, labels):
-                    _note(reading, query.gives, value * query.scale)
+                    if is_plausible(value):
+                        _note(reading, query.gives, value * query.scale)
+                    else:
+                        spoilt.append((reading, query.gives))
+        # An absurd value makes that figure unknown for its own pod or card, whatever other series say.
+        for reading, name in spoilt:
+            setattr(reading, name, getattr(Reading(), name))
         return activity
 
 

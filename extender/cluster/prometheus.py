@@ -30,6 +30,10 @@ class _Answer(Struct):
     data: _Data = field(default_factory=_Data)
 
 
+def is_plausible(value: float) -> bool:
+    return 0 <= value < _IMPLAUSIBLE
+
+
 async def ask_prometheus(url: str, queries: Sequence[str]) -> tuple[dict[str, Series], str]:
     """Return each query's series, and the first problem. Raise ApiError if no query was answered."""
     problems: list[str] = []
@@ -48,7 +52,7 @@ async def ask_prometheus(url: str, queries: Sequence[str]) -> tuple[dict[str, Se
             return []
         if answer.status != "success":
             problems.append(f"{query}: {answer.error}")
-        return series if all(0 <= value < _IMPLAUSIBLE for _, value in series) else []
+        return series
 
     async with aiohttp.ClientSession() as session:
         found = await asyncio.gather(*(ask(session, query) for query in queries))

@@ -136,7 +136,7 @@ class Usage:
 
     async def _from_prometheus(self, settings: PrometheusSettings) -> Measured:
         # It brings in aiohttp, which a snapshot never needs.
-        from extender.cluster.prometheus import ask_prometheus
+        from extender.cluster.prometheus import ask_prometheus, is_plausible
 
         q, measured = settings.queries, Measured("prometheus")
         totals = {
@@ -147,6 +147,8 @@ class Usage:
         pods = {"cpu": q.pod_cpu, "memory": q.pod_memory} if self._wants_pods() else {}
         queries = [query for pair in totals.values() for query in pair] + list(pods.values())
         series, measured.problem = await ask_prometheus(settings.url, queries)
+        # They are summed, so one absurd value spoils its whole query.
+        series |= {query: [] for query, own in series.items() if not all(is_plausible(v) for _, v in own)}
         for resource, (used, total) in totals.items():
             sums = [_count(resource, sum(value for _, value in series[each])) for each in (used, total)]
             if series[used] and sums[1]:

@@ -42,6 +42,8 @@ class Newcomers(NamedTuple):
     one_by_one: bool = False
     reason: str = ""
     message: str = ""
+    # All that its pods' places depend on was checked.
+    certain: bool = True
 
 
 class ImaginedCluster:

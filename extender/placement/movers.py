@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import msgspec
 from msgspec import field
 from msgspec.structs import replace
 
@@ -9,10 +10,12 @@ from extender.cluster import kinds
 from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import Kind
 from extender.cluster.pacing import Pacer
+from extender.devices.dra.claims import references
+from extender.ledger.claims import CLAIM_SPECS
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.model.decoding import decode
-from extender.model.objects import NodeSelector, Pod, Shaped
+from extender.model.objects import NodeSelector, Pod, PodClaim, PodSpec, Shaped
 from extender.model.volumes import Claim, PersistentVolume
 
 _CONTROLLERS = {kind.name: kind for kind in (kinds.REPLICA_SET, kinds.STATEFUL_SET, kinds.JOB)}
@@ -63,10 +66,11 @@ class MoverReader:
     async def of(self, running: PodRecord, pod: Pod) -> Mover:
         """The same, for a caller that has read the pod already."""
         spec = replace(pod.spec, node_name=await self._pinned_to(running))
-        successor = replace(self._ledger.read(Pod(pod.metadata, spec)), uid="")
+        made = self._with_new_claims(pod, spec) if spec.resource_claims else Pod(pod.metadata, spec)
+        successor = replace(self._ledger.read(made), uid="", name=running.name, deleted=None)
         ties, doubts = await self.volume_ties(successor)
         if spec.resource_claims:
-            doubts += ("its resourceClaims were not checked",)
+            doubts += ("its ResourceClaims would be allocated anew, so their devices are an estimate",)
         return Mover(running, successor, ties, doubts, pod)
 
     async def volume_ties(self, pod: PodRecord) -> tuple[tuple[NodeSelector, ...], tuple[str, ...]]:
@@ -82,7 +86,7 @@ class MoverReader:
                 raw = await self._get(kinds.VOLUME, "", claim.spec.volume_name)
             if raw is None:
                 doubts.append(f"where the volume of its claim {name} can go is not known")
-            elif required := decode(raw, PersistentVolume, f"volume of {name}").spec.node_affinity.required:
+            elif required := decode(raw, PersistentVolume, f"volume of {name}").reach:
                 ties.append(required)
         return tuple(ties), tuple(doubts)
 
@@ -92,6 +96,16 @@ class MoverReader:
         return [
             each.claim_name for each in named if each.claim_name not in await self._claims_in(pod.namespace)
         ]
+
+    def _with_new_claims(self, pod: Pod, spec: PodSpec) -> Pod:
+        """Its present claims are tied to its node. They are freed when it goes, so only their sizes count."""
+        dra, own = self._ledger.dra, references(pod)
+        specs = {each.name: known for each in own if (known := dra.spec_of(pod.metadata.namespace, each))}
+        notes = {CLAIM_SPECS: msgspec.json.encode(specs if dra.catalogue.devices else {}).decode()}
+        claims = tuple(PodClaim(each.name, resource_claim_template_name=each.template) for each in own)
+        # The ledger heeds that annotation only on a pod that has no name yet.
+        metadata = replace(pod.metadata, name="", uid="", annotations=pod.metadata.annotations | notes)
+        return Pod(metadata, replace(spec, resource_claims=claims))
 
     async def _pinned_to(self, pod: PodRecord) -> str:
         """Every bound pod names its node, so only its template can tell whether it has to."""

@@ -10,6 +10,8 @@ class Billing:
         self._store = store
         # By namespace. It is worked out when next needed after a pool has changed.
         self._listed: dict[str, list[Pool]] | None = None
+        # Those with too many namespaces for a status to list them.
+        self._vast: list[Pool] = []
         store.on_change.append(self._note_change)
 
     def pool_of(self, namespace: str, model: str, resource: str) -> str:
@@ -28,7 +30,15 @@ class Billing:
             for pool in store.pools.values():
                 for name in {*pool.status.namespaces, *pool.status.retained}:
                     self._listed.setdefault(name, []).append(pool)
-        return self._listed.get(namespace, [])
+            self._vast = [
+                pool
+                for pool in store.pools.values()
+                if pool.status.namespace_count and not pool.status.namespaces
+            ]
+        return [
+            *self._listed.get(namespace, ()),
+            *(each for each in self._vast if store.selects(each, namespace)),
+        ]
 
     def _note_change(self, address: Address, pools: set[str]) -> None:
         if address[0] == POOL:

@@ -142,7 +142,10 @@ class Fastfit:
                 pod = msgspec.json.decode(run_now(self._cluster.get(POD, namespace, name)), type=dict)
             except ApiError:
                 raise InvalidInputError(f"there is no pod {quoted(pod, 320)}") from None
-        return run_blocking(self._runtime.explain(convert(pod, dict[str, Any], "pod")))
+        manifest = convert(pod, dict[str, Any], "pod")
+        if (kind := manifest.get("kind", POD.name)) != POD.name:
+            raise InvalidInputError(f"explain takes a Pod, not {quoted(str(kind))}; `admit` judges workloads")
+        return run_blocking(self._runtime.explain(manifest))
 
     def what_if(
         self,
@@ -183,13 +186,15 @@ class Fastfit:
 def _objects(source: Objects) -> Iterable[Object]:
     if isinstance(source, str | PathLike):
         return read_snapshot(Path(source))
+    if not isinstance(source, Iterable):
+        raise InvalidInputError(f"expected a path, an object or a list of them, not {type(source).__name__}")
     return [source] if isinstance(source, Mapping) else source
 
 
 def _names(given: Iterable[str], what: str) -> list[str]:
     if isinstance(given, str):
         raise InvalidInputError(f"{what}: expected a list of names, not one name")
-    return convert(list(given), list[str], what)
+    return convert(list(given) if isinstance(given, Iterable) else given, list[str], what)
 
 
 def _app(manifests: Objects, namespace: str, skip: Iterable[str], **fields: object) -> AdmitApp:

@@ -71,7 +71,7 @@ spec:
       image: example/train
       resources:
         limits: {cpu: "16", memory: 128Gi, nvidia.com/gpu: "1", nvidia.com/gpumem: "71680", nvidia.com/gpucores: "80"}
-status: {phase: Running}
+status: {phase: Running, startTime: "2025-01-06T09:00:00Z"}
 ---
 apiVersion: v1
 kind: Pod
@@ -88,7 +88,7 @@ spec:
       image: example/chat
       resources:
         limits: {cpu: "8", memory: 64Gi, nvidia.com/gpu: "1", nvidia.com/gpumem: "40960", nvidia.com/gpucores: "30"}
-status: {phase: Running}
+status: {phase: Running, startTime: "2025-01-06T09:00:00Z"}
 ---
 apiVersion: v1
 kind: Pod
@@ -105,7 +105,7 @@ spec:
       image: example/embed
       resources:
         limits: {cpu: "4", memory: 16Gi, nvidia.com/gpu: "1", nvidia.com/gpumem: "12288"}
-status: {phase: Running}
+status: {phase: Running, startTime: "2025-01-06T09:00:00Z"}
 ---
 apiVersion: v1
 kind: Pod
@@ -122,7 +122,7 @@ spec:
       image: example/notebook
       resources:
         limits: {cpu: "2", memory: 8Gi, nvidia.com/gpu: "1", nvidia.com/gpumem: "8192"}
-status: {phase: Running}
+status: {phase: Running, startTime: "2025-01-06T09:00:00Z"}
 ---
 apiVersion: v1
 kind: Pod
@@ -139,7 +139,7 @@ spec:
       image: example/speech
       resources:
         limits: {cpu: "2", memory: 8Gi, nvidia.com/gpu: "1", nvidia.com/gpumem: "9216"}
-status: {phase: Running}
+status: {phase: Running, startTime: "2025-01-06T09:00:00Z"}
 ---
 apiVersion: v1
 kind: Pod
@@ -156,7 +156,7 @@ spec:
       image: example/speech
       resources:
         limits: {cpu: "2", memory: 8Gi, nvidia.com/gpu: "1", nvidia.com/gpumem: "9216"}
-status: {phase: Running}
+status: {phase: Running, startTime: "2025-01-06T09:00:00Z"}
 ---
 apiVersion: v1
 kind: Pod
@@ -172,7 +172,7 @@ spec:
       image: example/web
       resources:
         limits: {cpu: "2", memory: 4Gi}
-status: {phase: Running}
+status: {phase: Running, startTime: "2025-01-06T09:00:00Z"}
 ---
 apiVersion: v1
 kind: Pod

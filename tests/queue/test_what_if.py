@@ -7,10 +7,12 @@ import pytest
 from extender import Fastfit, InvalidInputError
 from extender.queue.what_if.scenario import Change
 from tests.cli.support import deployment, fastfit, refusal, write
+from tests.dra import objects as dra
 from tests.manifests import container, pod, runtime_with, used
 from tests.placement.support import SPREAD, host, local_volume, running, term
 from tests.server.support import Loopback
 
+DATA = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
 GANG = {"fastfit.dev/gang-size": "2"}
 IN_ONE_RACK = GANG | {"fastfit.dev/required-topology": "rack"}
 
@@ -73,6 +75,43 @@ def test_a_local_volume_is_not_on_a_copy_of_its_node():
     database = running("db", "a", volumes=[{"persistentVolumeClaim": {"claimName": "data"}}])
     answer = drain(host("a"), database, *local_volume("data", "a"), add=1, like="a")
     assert [each.message for each in answer.reasons] == ["1 node(s) had volume node affinity conflict"]
+
+
+@pytest.mark.parametrize("key", ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"])
+@pytest.mark.parametrize(("zone", "unplaced"), [("z1", []), ("z2", []), ("z3", ["default/db"]), (None, [])])
+def test_an_older_volume_is_tied_by_its_zone_label(key, zone, unplaced):
+    claim, volume = local_volume("data", "a")
+    volume |= {"metadata": volume["metadata"] | {"labels": {key: "z1__z2"}}, "spec": {}}
+    other = host("b", labels=zone and {"topology.kubernetes.io/zone": zone})
+    assert drain(host("a"), other, running("db", "a", volumes=DATA), claim, volume).unplaced == unplaced
+
+
+@pytest.mark.parametrize(("owner", "unplaced"), [("StatefulSet", ["default/db"]), ("ReplicaSet", [])])
+def test_on_a_lost_node_a_terminating_pod_may_have_no_replacement_yet(owner, unplaced):
+    stuck = running("db", "a", 600, app="web", owner=(owner, "db"))
+    stuck["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+    assert drain(host("a"), host("b", [500]), stuck).unplaced == unplaced
+    answer = drain(host("a"), host("b"), stuck, budget("web", 0))
+    assert (len(answer.moves), answer.obstacles) == (len(unplaced), [])
+
+
+@pytest.mark.parametrize("settings", [{}, {"dra": {"allocate": True}}])
+@pytest.mark.parametrize("source", [{"claim": "own"}, {"template": "half"}])
+def test_a_pod_with_a_claim_needs_a_device_of_that_size_elsewhere(source, settings):
+    asked = dra.request(mib=8000, cores=0)
+    user = dra.pod("p", **source, nodeName="a", schedulerName="fastfit-dra" if settings else "fastfit")
+    if "template" in source:
+        user["status"] = {"resourceClaimStatuses": [{"name": "gpu", "resourceClaimName": "own"}]}
+    claim = dra.allocated(dra.claim("own", asked), "a", "gpu-0", "p", memory="8000Mi", cores="0")
+    objects = [dra.device_class(dra.HAMI), *dra.gpu_node("a", dra.HAMI, 16000), claim, user]
+
+    def ask(room, **more):
+        fit = Fastfit.load([*objects, *dra.gpu_node("b", dra.HAMI, room)], settings=settings)
+        return fit.what_if(without=["a"], **more)
+
+    assert destinations(ask(8000)) == {"p": "b"}
+    assert ask(7999).unplaced == ["default/p"]
+    assert destinations(ask(7999, add=1, like="a")) == {"p": "a-new-1"}
 
 
 def test_daemons_go_with_their_node_and_take_room_on_its_copy():
@@ -170,6 +209,8 @@ def test_an_app_is_tried_after_the_moves_and_under_its_quota():
         ({}, "name a node"),
         ({"without": ["z"]}, "there is no node 'z'"),
         ({"without": "a"}, "a list of names"),
+        ({"without": None}, "without: Expected `array`"),
+        ({"without": ["a"], "manifests": 5}, "expected a path, an object or a list"),
         ({"add": 1}, "go together"),
         ({"add": -1, "like": "a"}, "from 1 to 1000"),
         ({"add": 1001, "like": "a"}, "from 1 to 1000"),
@@ -193,6 +234,24 @@ def test_the_command(tmp_path):
     assert fastfit(*asking, "-f", app, "--add", 1, "--like", "a").code == 0
     assert "go together" in refusal(*asking, "--like", "a")
     assert "--without NODE" in refusal("what-if", "--demo")
+
+
+@pytest.mark.parametrize(
+    ("volumes", "ending"),
+    [(DATA, "only as far as could be checked."), ([{"name": "work", "emptyDir": {}}], "work would be lost.")],
+)
+def test_the_command_gives_no_plain_yes_with_a_doubt_or_a_loss(volumes, ending, tmp_path):
+    cluster = write(tmp_path / "c.yaml", host("a"), host("b"), running("db", "a", volumes=volumes))
+    verdict = fastfit("what-if", "--snapshot", cluster, "--without", "a").out.splitlines()[0]
+    assert verdict.startswith("Yes, but: ") and verdict.endswith(ending)
+
+
+def test_a_new_gang_whose_topology_was_not_checked_is_not_certain():
+    new = [pod(name, container(600), annotations=IN_ONE_RACK, schedulerName="fastfit") for name in "xy"]
+    for each in new:
+        each["metadata"]["labels"] = {"fastfit.dev/gang": "train"}
+    answer = Fastfit.load([host("a")]).what_if(add=1, like="a", manifests=new)
+    assert not answer.certain and any("rack was not checked" in text for text in answer.warnings)
 
 
 def test_the_route_refuses_a_misspelt_field():

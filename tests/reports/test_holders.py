@@ -51,6 +51,12 @@ SERIES = [
     (NEW_MEMORY, new("young"), steady(MIB)),
     (NEW_USE, new("newly-watched"), [*steady(None)[20:], *[0] * 20]),
     (NEW_USE, new("no-longer-watched"), [*steady(0)[20:], *[None] * 20]),
+    (NEW_USE, new("interrupted"), [*[0] * 70, *[None] * 40, *[0] * 10]),
+    (NEW_USE, new("garbled"), [*steady(0)[1:], "NaN"]),
+    (DCGM_USE, dcgm("heir"), steady(0)),
+    (DCGM_MEMORY, dcgm("heir"), [15000, *steady(1000)[1:]]),
+    (DCGM_USE, 'UUID="GPU-3",namespace="team",pod="whole"', [0, *steady(None)[1:]]),
+    (DCGM_MEMORY, 'UUID="GPU-3",namespace="team",pod="whole"', [1000, *steady(None)[1:]]),
     (DCGM_USE, dcgm("alone"), steady(0)),
     (DCGM_MEMORY, dcgm("alone"), steady(1000)),
     (DCGM_USE, dcgm("crowded"), steady(50)),
@@ -70,6 +76,9 @@ EXPECTED = {
     "young": ("unknown", None),
     "newly-watched": ("unknown", None),
     "no-longer-watched": ("unknown", None),
+    "interrupted": ("unknown", None),
+    "garbled": ("unknown", None),
+    "heir": ("idle", None),
     "unmeasured": ("unknown", None),
     "alone": ("idle", 1280),
     "crowded": ("unknown", None),
@@ -140,8 +149,9 @@ def test_only_a_pod_that_was_seen_to_rest_for_an_hour_is_idle(prometheus, tmp_pa
 
 def test_top_and_the_page_show_age_use_and_a_smaller_size(prometheus, tmp_path):
     shown = [" ".join(line.split()) for line in top(tmp_path, prometheus, "--all").out.splitlines()]
-    assert "Measured use 6 of 16 holders idle, with 3.50 GPUs" in shown
+    assert "Measured use 7 of 19 holders idle, with 4.00 GPUs" in shown
     assert "team/resting idle 3h 0.50 0% 2000 / 8000 MiB 2560" in shown
+    assert "team/heir idle 3h 0.50 0% ? / 8000 MiB" in shown
     assert "team/unmeasured unknown 3h 0.50 ? ? / 8000 MiB" in shown
     runtime = runtime_with(*cluster(time.time()), clock=time.time, apps={"prometheus": {"url": prometheus}})
     assert "try gpumem 2560" in Loopback(runtime).call("GET", "/").text

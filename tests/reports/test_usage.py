@@ -214,6 +214,25 @@ def test_a_day_with_too_many_rows_merges_the_smallest_and_loses_no_hour(monkeypa
     assert len(kept) > 100 and kept == list(range(2001 - len(kept), 2001))
 
 
+def test_a_namespace_whose_hours_were_merged_is_told_so(monkeypatch):
+    monkeypatch.setattr(days, "_MOST_ROWS", 1)
+    site = Site()
+    site.start("p", 100)
+    site.start("q", 800, namespace="large")
+    site.wait(SAVE_SECONDS)
+    report = site.ask(namespace="team")
+    assert report["rows"] == [] and "too many rows" in report["warnings"][0]
+
+
+def test_a_pool_with_too_many_namespaces_to_list_is_still_billed():
+    vast = pool("gpus", "limits.nvidia.com/gpumem") | {"status": {"namespaceCount": 30_000}}
+    site = Site(vast, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "team"}})
+    site.leader.pools.store.live = True
+    site.start("p", 500)
+    site.wait(100)
+    assert [each["pool"] for each in site.ask()["rows"]] == ["gpus"]
+
+
 def test_five_thousand_namespaces_that_change_every_hour_all_fit_a_day():
     day, draw = Day.empty(1), random.Random(0)
     for _ in range(5000):
@@ -298,6 +317,13 @@ def test_the_command_estimates_from_a_snapshot_and_writes_no_formula(tmp_path):
         ["team", "", "'" + model.replace("\r", "\\r"), "1.0"],
     ]
     assert re.search(r"^team +1.00 +100%$", fastfit(*asking).out, re.MULTILINE)
+
+
+def test_pods_without_a_start_time_are_not_left_out_in_silence(tmp_path):
+    timeless = pod("p", container(500), on="n", cards="n-0,NVIDIA,500,0:;")
+    ran = fastfit("usage", "--snapshot", write(tmp_path / "c.yaml", node("n", [1000]), timeless))
+    assert "no start time were left out, in default" in ran.err
+    assert fastfit("usage", "--demo", "-o", "json").data["gpuHours"] > 0
 
 
 @pytest.mark.parametrize("since", ["7", "", "a week", "-1d", "0s", "9999-01-01", "7d&namespace=x"])

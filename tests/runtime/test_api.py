@@ -196,3 +196,8 @@ def test_planning_works_inside_a_running_event_loop():
         return fit.copies(app), len(fit.what_if(add=200, like="n0", manifests=app).starts)
 
     assert asyncio.run(plan()) == (200, 1)
+
+
+def test_explain_sends_a_workload_to_admit():
+    with pytest.raises(InvalidInputError, match="`admit` judges workloads"):
+        Fastfit().explain({"kind": "Deployment", "metadata": {"name": "web"}})

@@ -23,11 +23,12 @@ async def try_imagined(context: Context, application: Application, imagined: Ima
         for number, demand in enumerate(group.demands)
     ]
     if refused is None:
-        return Newcomers(pods, admission.admitted(None, reserved=False).warnings, admission.places)
+        warnings = admission.admitted(None, reserved=False).warnings
+        return Newcomers(pods, warnings, admission.places, certain=not plan.doubts)
     separable = not any(group.gang or group.leaving for group in plan.groups)
     one_by_one = separable and all(each.reason in _FOR_WANT_OF_ROOM for each in refused.failures)
     message = " ".join(each.message for each in refused.failures)
-    return Newcomers(pods, refused.warnings, [], one_by_one, refused.reason, message)
+    return Newcomers(pods, refused.warnings, [], one_by_one, refused.reason, message, not plan.doubts)
 
 
 def _name(group: Group, number: int) -> str:

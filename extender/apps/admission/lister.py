@@ -160,7 +160,7 @@ class Lister:
         except ApiError as error:
             self._unless_fatal(error, f"the node of volume {name} was not checked")
             return None
-        return decode(raw, PersistentVolume, f"volume {name}").spec.node_affinity.required
+        return decode(raw, PersistentVolume, f"volume {name}").reach
 
     async def live(self, member: Member) -> Workload | None:
         """The workload of that kind and name, as the cluster has it now."""

@@ -57,3 +57,5 @@ class WhatIf(Struct, rename="camel"):
     added_nodes: list[str] = field(default_factory=list)
     obstacles: list[Obstacle] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    # False if a place rests on something that could not be checked. The warnings say what.
+    certain: bool = True

@@ -32,8 +32,9 @@ def of_pod(pod: PodRecord) -> Iterator[Obstacle]:
 def of_budgets(budgets: Budgets, movers: Sequence[Mover], homeless: set[str]) -> Iterator[Obstacle]:
     """`homeless` are the UIDs of the pods whose successors would never be ready."""
     covered: dict[str, tuple[int, list[PodRecord]]] = {}
-    # The Eviction API lets a pod go that has not started.
-    for pod in (each.running for each in movers if each.manifest.status.phase != "Pending"):
+    # The Eviction API lets a pod go that has not started, or is ending already.
+    started = (each.running for each in movers if each.manifest.status.phase != "Pending")
+    for pod in (each for each in started if not each.terminating):
         covering = budgets.covering(pod)
         if len(covering) > 1:
             names = some([each.metadata.name for each in covering], _NAMES_SHOWN)

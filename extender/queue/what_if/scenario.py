@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from extender.cluster.interface import ApiError
-from extender.cluster.kinds import DISRUPTION_BUDGET
+from extender.cluster.kinds import DISRUPTION_BUDGET, STATEFUL_SET
 from extender.cluster.pacing import Pacer
 from extender.core.core import Core
 from extender.ledger.holds import Hold
@@ -82,7 +82,7 @@ class Scenario:
                     self._answer.gone_with_node.append(pod.full_name)
                 elif hold := ledger.holds.get(owner):
                     holds.append(hold)
-                elif not pod.terminating:
+                elif not pod.terminating or _replaced_only_once_gone(pod):
                     bound.append(pod)
         if len(bound) > MOST_MOVED:
             raise TooLargeError(
@@ -131,10 +131,14 @@ class Scenario:
                 continue
             if mover is not None:
                 movers.append(mover)
-                self._answer.warnings += [f"{pod.full_name}: {text}" for text in mover.doubts]
+                self._doubt(pod, mover.doubts)
         if any(pod.disruption.unknown for pod in bound):
             self._answer.warnings.append("this snapshot does not say which pods keep data on their node")
         return movers
+
+    def _doubt(self, pod: PodRecord, doubts: Sequence[str]) -> None:
+        self._answer.warnings += [f"{pod.full_name}: {text}" for text in doubts]
+        self._answer.certain &= not doubts
 
     def _seeker_for(self, hold: Hold) -> Seeker | None:
         """None for the slot of a DaemonSet's pod, which is needless without its node."""
@@ -170,7 +174,7 @@ class Scenario:
                 continue
             ties, doubts = await self._reader.volume_ties(pod)
             if self._asks_about_waiters:
-                self._answer.warnings += [f"{pod.full_name}: {text}" for text in doubts]
+                self._doubt(pod, doubts)
             seekers.append(Seeker(pod.full_name, Wanted(replace(pod, uid=""), ties), uid=pod.uid))
         return seekers
 
@@ -198,6 +202,7 @@ class Scenario:
 
     async def _add_app(self, seating: Seating, app: Newcomers) -> None:
         self._answer.warnings += app.warnings
+        self._answer.certain &= app.certain
         seekers = [Seeker(name, wanted) for name, wanted in app.pods]
         if app.places:
             for seeker, pod in zip(seekers, app.places, strict=True):
@@ -247,6 +252,11 @@ class Scenario:
         needed = len(members) if label and value is None else max(needed, 1)
         parts = [members[:needed], *([each] for each in members[needed:])]
         return [Party(part, gang.title, label, value) for part in parts]
+
+
+def _replaced_only_once_gone(pod: PodRecord) -> bool:
+    """On a lost node such a pod stays Terminating, and no waiting pod stands for it yet."""
+    return pod.controller is not None and pod.controller[0] == STATEFUL_SET.name
 
 
 def _check(core: Core, change: Change) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from msgspec import Struct, field
@@ -107,19 +108,23 @@ def _readings(own: Sequence[Holding], activity: Activity, sharers: Counter[str])
     """One for each of its cards. That of a card which nobody measures is empty."""
     pod = own[0].pod
     by_card = activity.pods.get((pod.namespace, pod.name), {})
-    cards = {each.card.id: each.card for each in own}
-    if any(card.whole and card.id not in activity.cards for card in cards.values()):
+    if any(each.card.whole and each.card.id not in activity.cards for each in own):
         # The ledger only guesses which counted card a pod has, so its series have to name the pod.
-        return [*by_card.values(), *(Reading() for _ in range(len(cards) - len(by_card)))]
-    return [by_card.get(card) or _of_card(activity.cards.get(card), sharers[card]) for card in cards]
+        # Those that have ended are of an earlier pod of that name, such as a StatefulSet's.
+        present = [each for each in by_card.values() if each.utilization is not None]
+        return [*present, *(Reading() for _ in range(len(own) - len(present)))]
+    return [by_card.get(each.card.id) or _of_card(each, activity, sharers[each.card.id]) for each in own]
 
 
-def _of_card(card: Reading | None, sharers: int) -> Reading:
+def _of_card(holding: Holding, activity: Activity, sharers: int) -> Reading:
     """A card's figures are those of its only holder. Of several, they show only that all of them rest."""
+    card = activity.cards.get(holding.card.id)
     if card is None:
         return Reading()
     if sharers == 1:
-        return card
+        # More than its share was used by someone who has left.
+        foreign = not holding.card.whole and (card.peak_memory or 0) > holding.use.memory
+        return replace(card, peak_memory=None) if foreign else card
     if card.peak_utilization == 0:
         return Reading(card.utilization, 0, card.watched)
     return Reading()

@@ -88,6 +88,11 @@ class Recorder:
             return Loaded(self._open[number])
         return await self._store.load(number, pacer)
 
+    async def guessed_home(self) -> str:
+        """The namespace of a live cluster's record, if no setting names it."""
+        guessed = self._core.cluster.live and not self._core.settings.server.namespace
+        return await self._store.namespace() if guessed else ""
+
     async def survivors(self, pacer: Pacer) -> dict[Key, Counter[float]]:
         """What the pods that run now have, by when they began."""
         found: dict[Key, Counter[float]] = {}

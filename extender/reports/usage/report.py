@@ -113,22 +113,23 @@ async def add_up(recorder: Recorder, since: float, until: float, now: float, see
     current = recorder.until is not None and now - recorder.until < PAUSE_SECONDS
     if start < totals.until and not current:
         await _add_unrecorded(recorder, totals, start, sees, pacer)
+    if counted is None and not current and (namespace := await recorder.guessed_home()):
+        totals.warnings.append(
+            f"the record was looked for in namespace {namespace}; if fastfit runs in another, "
+            "set FASTFIT_SERVER_NAMESPACE or use --server"
+        )
     if counted is not None:
         # The record knows only whole hours.
         totals.since, totals.until = (
             totals.since // HOUR * HOUR,
             min(math.ceil(totals.until / HOUR) * HOUR, now),
         )
-    if OTHERS in totals.rows:
-        totals.warnings.append(
-            f"some days had too many rows to store; the smallest are in {OTHERS.namespace}"
-        )
     return totals
 
 
 async def _add_recorded(recorder: Recorder, totals: Totals, sees: Sees, pacer: Pacer) -> float | None:
     """Return up to when the record has counted, or None if there is none."""
-    counted, gaps = None, []
+    counted, gaps, merged = None, [], []
     for number in totals.days:
         try:
             day, _, problem = await recorder.load(number, pacer)
@@ -144,6 +145,13 @@ async def _add_recorded(recorder: Recorder, totals: Totals, sees: Sees, pacer: P
             await totals.add(day, sees, pacer)
             if day.has_gap:
                 gaps.append(date_of(number))
+            if OTHERS in day.rows:
+                merged.append(date_of(number))
+    # Also for a caller who does not see that row, since some of its hours may be theirs.
+    if merged:
+        totals.warnings.append(
+            f"{some(merged, 3)} had too many rows to store; the smallest are only in {OTHERS.namespace}"
+        )
     if gaps:
         totals.warnings.append(
             f"fastfit was not counting for part of {some(gaps, 3)}, and missed the pods that ended meanwhile"
@@ -160,11 +168,16 @@ async def _add_unrecorded(recorder: Recorder, totals: Totals, start: float, sees
         async for key, sizes in pacer.over(survivors.items()):
             day.add_survivors(key, sizes, start, totals.until)
         await totals.add(day, sees, pacer)
-    if totals.until - start > GAP_SECONDS:
-        totals.warnings.append(
-            f"no usage is recorded after {timestamp(start)}, so from then on only the pods that run now are "
-            "counted, from their start times"
-        )
+    if totals.until - start <= GAP_SECONDS:
+        return
+    totals.warnings.append(
+        f"no usage is recorded after {timestamp(start)}, so from then on only the pods that run now are "
+        "counted, from their start times"
+    )
+    if timeless := sorted(
+        {key.namespace for key, own in survivors.items() if own[0] and sees(key.namespace)}
+    ):
+        totals.warnings.append(f"pods that bear no start time were left out, in {some(timeless, 3)}")
 
 
 async def report_of(totals: Totals) -> UsageReport:
