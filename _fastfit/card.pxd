@@ -124,7 +124,6 @@ cdef inline void take_instance(Card* card, const Placement* placement) noexcept 
     card.free_cores -= placement.cores
     card.free_slots -= 1
     card.owned |= placement.slices
-    card.busy = True
 
 
 cdef inline bint is_idle(const Card* card) noexcept nogil:

@@ -130,15 +130,13 @@ cdef void describe(
 
 
 cdef int weigh_slices(Outlook* outlook, Geometry geometry, const Taker* takers, Py_ssize_t count) except -1:
-    """Each size of instance counts by the GPU that its pods ask for."""
-    cdef dict demands = {}
+    cdef dict instances = {}
     cdef Taker taker
     for taker in takers[:count]:
         if taker.pods:
-            demands[taker.options] = demands.get(taker.options, 0) + taker.pods * taker.share * taker.count
-    for options, demand in demands.items():
-        geometry.expect_waste(outlook.slice_waste, options, demand / sum(demands.values()))
-    return 0
+            instances[taker.options] = instances.get(taker.options, 0) + taker.pods * taker.count
+    total = sum(instances.values())
+    return geometry.expect_waste(outlook.slice_waste, {key: each / total for key, each in instances.items()})
 
 
 cdef inline double vote_of(const Taker* taker) noexcept:

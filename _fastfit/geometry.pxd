@@ -13,4 +13,6 @@ cdef class Geometry:
     cdef uint64_t[SLICE_SETS] free  # by the slices in use: a bit for each placement that they leave free
 
     cdef uint64_t options(self, int32_t memory, bint whole) noexcept
-    cdef void expect_waste(self, float* waste, uint64_t options, double weight) noexcept
+    cdef int expect_waste(self, float* waste, dict mix) except -1
+    cdef int32_t filled(self, int32_t used, uint64_t options) noexcept
+    cdef double free_part(self, int32_t used) noexcept

@@ -5,6 +5,13 @@ from libc.stdint cimport int32_t, uint64_t
 from _fastfit.card cimport ALL_CORES
 from _fastfit.placement cimport MOST_PLACEMENTS, SLICE_SETS, Placement, count_bits, lowest_bit
 
+# The chance, at each step of filling a card, that no further pod comes. It discounts rare sizes.
+cdef double STOP = 0.001
+# Small instances fill any gap, so the leftover alone would not keep free slices together for large ones.
+cdef double UNUSABLE_WEIGHT = 0.12
+# Of two cards that waste the same, on any nodes, the fuller is filled first, so that the other can drain.
+cdef double FULLER_FIRST = 0.03
+
 
 cdef class Geometry:
     def __cinit__(self, tuple placements not None):
@@ -15,6 +22,8 @@ cdef class Geometry:
         self.names, self.count = tuple([each[0] for each in placements]), len(placements)
         for at, (_, memory, cores, slices) in enumerate(placements):
             self.placements[at] = Placement(memory, cores, slices)
+            if not slices:
+                raise ValueError("a placement covers no slice")
             self.slices |= self.placements[at].slices
             for used in range(SLICE_SETS):
                 if not used & self.placements[at].slices:
@@ -36,14 +45,38 @@ cdef class Geometry:
                 found |= 1ULL << at
         return found
 
-    cdef void expect_waste(self, float* waste, uint64_t options, double weight) noexcept:
-        """For each set of slices in use, add the part of the card that is free and of no use to such asks."""
-        cdef int32_t used, filled
-        for used in range(SLICE_SETS):
-            filled = used
-            while self.free[filled] & options:
-                filled |= self.placements[lowest_bit(self.free[filled] & options)].slices
-            waste[used] += weight * count_bits(self.slices & ~filled) / count_bits(self.slices)
+    cdef int expect_waste(self, float* waste, dict mix) except -1:
+        """For each set of slices in use, write the part of the card that will probably stay unused.
+
+        `mix` gives the share of all instances for each set of options.
+        """
+        cdef double[SLICE_SETS] leftover
+        cdef double expected, odds, unusable, chance, least, full
+        cdef uint64_t options, free
+        cdef int32_t used
+        # Backwards, since a card's leftover follows from those of the fuller cards that it can become.
+        for used in reversed(range(SLICE_SETS)):
+            expected, odds, unusable = STOP * self.free_part(used), STOP, 0
+            for options, chance in mix.items():
+                unusable += chance * self.free_part(self.filled(used, options))
+                free, least = self.free[used] & options, 1
+                if free:
+                    while free:
+                        least = min(least, leftover[used | self.placements[lowest_bit(free)].slices])
+                        free &= free - 1
+                    expected, odds = expected + chance * least, odds + chance
+            leftover[used] = expected / odds
+            full = 1 - self.free_part(used)
+            waste[used] = leftover[used] + UNUSABLE_WEIGHT * unusable - FULLER_FIRST * full * full
+        return 0
+
+    cdef int32_t filled(self, int32_t used, uint64_t options) noexcept:
+        while self.free[used] & options:
+            used |= self.placements[lowest_bit(self.free[used] & options)].slices
+        return used
+
+    cdef double free_part(self, int32_t used) noexcept:
+        return <double>count_bits(self.slices & ~used) / count_bits(self.slices)
 
 
 cdef inline bint lies_within(const Placement* small, const Placement* large) noexcept:

@@ -33,7 +33,7 @@ cdef class Instances:
     cdef bint simple  # one instance, and nothing but its size to heed
 
     # The rest describes the node in hand, whose cards are the search's `start` and `now`.
-    cdef int32_t* users  # for each card, the ask that last took an instance of it, or -1
+    cdef int32_t* users  # for each card, the last ask that keeps running and took an instance of it, or -1
     cdef int64_t memory
     cdef int64_t cores
     cdef int64_t memory_limit

@@ -5,11 +5,11 @@ on one card.
 """
 
 from cpython.mem cimport PyMem_Free
-from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t, uint64_t
+from libc.stdint cimport INT32_MAX, INT64_MAX, INT64_MIN, int32_t, int64_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
 from _fastfit.card cimport Ask, Card, instance_memory, take_instance, wants_whole_card
-from _fastfit.codes cimport Code
+from _fastfit.codes cimport Code, Policy
 from _fastfit.geometry cimport Geometry
 from _fastfit.memory cimport zeroed
 from _fastfit.placement cimport Placement, count_bits, lowest_bit
@@ -216,7 +216,7 @@ cdef class Instances:
         cdef const Instance* instance = &self.instances[nth]
         cdef const Ask* ask = &self.search.asks[instance.ask]
         cdef const Card* now = self.search.now
-        if ask.alone and now[at].busy and self.users[at] != instance.ask:
+        if ask.alone and (now[at].busy or (ask.lasting and self.users[at] not in (-1, instance.ask))):
             return 0
         if self.query.same_numa and ask.count > 1:
             if now[at].numa < 0:
@@ -236,7 +236,8 @@ cdef class Instances:
         self.memory += taken.memory
         self.cores += taken.cores
         self.instances[nth].card, self.instances[nth].placement = at, placement
-        self.users[at] = self.instances[nth].ask
+        if self.search.asks[self.instances[nth].ask].lasting:
+            self.users[at] = self.instances[nth].ask
 
     cdef bint keep(self, int32_t row) except -1:
         """Take exactly the instances that the pod was promised."""
@@ -307,6 +308,8 @@ cdef class Instances:
     cdef bint choose_greedily(self) noexcept:
         cdef int32_t nth = 0, at, placement = 0, best_card = 0, best_placement = 0
         cdef int64_t key, least
+        # As in HAMi, even `spread` fills one card with a container's instances before it turns to the next.
+        cdef bint together = self.query.card_policy != Policy.FRAGMENTATION and not self.query.by_links
         while nth < self.wanted:
             if self.query.by_links and nth == self.instances[nth].first and self.choose_by_links(nth):
                 nth += self.search.asks[self.instances[nth].ask].count
@@ -314,6 +317,8 @@ cdef class Instances:
             least = INT64_MAX
             for at in range(self.search.count):
                 key = self.rank(nth, at, &placement)
+                if together and key != INT64_MAX and nth != self.instances[nth].first:
+                    key = INT64_MIN if at == self.instances[nth - 1].card else key
                 if key < least:
                     least, best_card, best_placement = key, at, placement
             if least == INT64_MAX:

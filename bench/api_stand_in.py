@@ -1,7 +1,7 @@
 """Lists and watches for a cluster of 150,000 pods, which a real API server on a small machine cannot hold.
 
-Usage: python -m bench.api_stand_in PORT NODES. `POST /churn?rate=N` sets the pod events a second, and
-`&nodes=1` makes the kubelets report too.
+Usage: python -m bench.api_stand_in PORT NODES [mig]. `POST /churn?rate=N` sets the pod events a second,
+and `&nodes=1` makes the kubelets report too.
 """
 
 import asyncio
@@ -26,13 +26,16 @@ _REPORT_SECONDS = 300
 
 
 class StandIn:
-    def __init__(self, size):
+    def __init__(self, size, mig=False):
+        node, pods_on = (
+            (clusters.mig_node, clusters.mig_pods_on) if mig else (clusters.node, clusters.pods_on)
+        )
         self.objects = {
-            "nodes": [msgspec.json.encode(clusters.node(index)) for index in range(size)],
+            "nodes": [msgspec.json.encode(node(index)) for index in range(size)],
             "pods": [
                 msgspec.json.encode(pod).replace(_BULK, _MARK)
                 for index in range(size)
-                for pod in clusters.pods_on(index)
+                for pod in pods_on(index)
             ],
         }
         self.rates = {}
@@ -102,6 +105,6 @@ class StandIn:
 
 
 if __name__ == "__main__":
-    stand_in, app = StandIn(int(sys.argv[2])), web.Application()
+    stand_in, app = StandIn(int(sys.argv[2]), "mig" in sys.argv[3:]), web.Application()
     app.add_routes([web.post("/churn", stand_in.churn), web.get("/api/v1/{plural}", stand_in.get)])
     web.run_app(app, host="127.0.0.1", port=int(sys.argv[1]), access_log=None, loop=uvloop.new_event_loop())

@@ -7,8 +7,12 @@ import msgspec
 
 from extender.cluster.kinds import NODE, POD
 from extender.cluster.memory import MemoryCluster
+from extender.replay import mig
+from extender.replay.manifests import registered_profile
 from extender.runtime.runtime import Runtime
 from extender.settings import Settings
+from tests.e2e.builders import ALLOCATED, REGISTER
+from tests.mig import ALLOCATIONS, entry
 
 CARDS = 8
 MODELS = [
@@ -178,6 +182,35 @@ def pods_on(index, count=30, gpu_pods=10, version="1"):
             running = pod(name, namespace, f"{250 * (1 + app % 6)}m", f"{1 + app % 8}Gi", None, version)
         running["spec"]["nodeName"] = node_name(index)
         running["status"] = {"phase": "Running", "conditions": _CONDITIONS, "podIP": "10.1.2.3"}
+        yield running
+
+
+def mig_node(index):
+    """The same node with A100s of 80 GB in MIG mode."""
+    made = node(index)
+    common = {"count": 7, "devmem": 81920, "type": "NVIDIA A100-SXM4-80GB", "mode": "mig"}
+    common["migProfiles"] = [registered_profile(each) for each in mig.A100]
+    annotations = made["metadata"]["annotations"]
+    annotations[REGISTER] = json.dumps([card | common for card in json.loads(annotations[REGISTER])])
+    return made
+
+
+def mig_pods_on(index):
+    """As many pods, each GPU pod with an instance at any free placement, as departures would leave them."""
+    rng, used = random.Random(index), [set() for _ in range(CARDS)]
+    for slot, running in enumerate(pods_on(index)):
+        annotations, card = running["metadata"]["annotations"], slot % CARDS
+        if ALLOCATED in annotations:
+            profile = rng.choice(mig.A100[:3] if slot < 2 or slot >= CARDS else mig.A100[1:])
+            start = rng.choice(
+                [at for at in profile.starts if used[card].isdisjoint(range(at, at + profile.size))]
+            )
+            used[card].update(range(start, start + profile.size))
+            running["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpumem"] = str(profile.mib)
+            annotations[ALLOCATED] = f"{card_id(index, card)},NVIDIA,{profile.mib},{profile.cores}:;"
+            annotations[ALLOCATIONS] = json.dumps(
+                [entry(card_id(index, card), profile.name, start, profile.size)]
+            )
         yield running
 
 

@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -41,7 +42,12 @@ while relist.is_alive():
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("http")
+    with serving(tmp_path_factory.mktemp("http")) as started:
+        yield started
+
+
+@contextmanager
+def serving(folder, *cards):
     ports = {name: free_port() for name in ("api", "echo", "fastfit")}
     urls = SimpleNamespace(**{name: f"http://127.0.0.1:{port}" for name, port in ports.items()})
     kubeconfig = write_kubeconfig(folder, urls.api)
@@ -53,7 +59,7 @@ def site(tmp_path_factory):
 
     try:
         run("echo", "bench.servers", "echo", ports["echo"])
-        run("api", "bench.api_stand_in", ports["api"], NODES)
+        run("api", "bench.api_stand_in", ports["api"], NODES, *cards)
         began = time.perf_counter()
         listen = f"127.0.0.1:{ports['fastfit']}"
         run("fastfit", "bench.servers", "serve", "--kubeconfig", kubeconfig, "--listen", listen)
@@ -103,6 +109,26 @@ def test_against_echo(site, quiet, report):
     for verb in (*VERBS, NEW_SIZES):
         ratio = quiet[verb].median / quiet["echo"].median
         report(f"HTTP: /{verb} over echo", ratio, "x", at_most=VERBS.get(verb))
+
+
+def test_mig_cards_against_shares(site, tmp_path, report):
+    """The same pods, on as many cards in MIG mode."""
+    with (
+        serving(tmp_path, "mig") as divided,
+        Client(divided.urls.fastfit) as mig,
+        Client(site.urls.fastfit) as shares,
+    ):
+        replies = [json.loads(mig.call("/place", body)) for body in bodies()[-50:]]
+        assert sum(bool(reply["NodeNames"]) for reply in replies) > 40, replies[0]["Error"]
+        for verb in VERBS:
+            rivals = {
+                "MIG": functools.partial(mig.call, f"/{verb}"),
+                "shares": functools.partial(shares.call, f"/{verb}"),
+            }
+            timings = alternate(rivals, bodies(), TURN)
+            report_timing(report, f"HTTP, MIG cards: /{verb}", timings["MIG"])
+            ratio = timings["MIG"].median / timings["shares"].median
+            report(f"HTTP, MIG cards: /{verb} over shares", ratio, "x", at_most=2)
 
 
 def set_churn(site, rate):

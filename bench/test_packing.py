@@ -13,6 +13,7 @@ import pytest
 from bench.rounds import scheduler_config
 from extender.replay import experiment
 from extender.replay.manifests import node_manifest, pod_manifest
+from extender.replay.mig import mig_trace
 from extender.replay.trace import Trace, TraceNode, TracePod, generated_trace, read_traces
 from tests.e2e.device_plugin import DevicePlugin
 from tests.e2e.processes import wait_until
@@ -55,6 +56,33 @@ def test_mixed_cards(churn, report):
         report(f"{title}: {name}", allocated, "%")
     ours = mean_allocated(generated_trace(), "fragmentation", 4, churn)
     report(f"{title}: fragmentation", ours, "%", at_least=round(max(others.values()), 2))
+
+
+@pytest.mark.parametrize(("two_sizes", "mixes"), [(False, 24), (True, 12)])
+def test_mig_cards(two_sizes, mixes, report):
+    """Under `binpack` and `spread`, an instance lies where HAMi would put it."""
+    policies = {
+        "fragmentation": ("fragmentation", "fragmentation"),
+        "HAMi's default": ("binpack", "spread"),
+        "HAMi's binpack": ("binpack", "binpack"),
+    }
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        jobs = {
+            name: [
+                pool.submit(experiment.replay, mig_trace(n, two_sizes), node, n, True, card)
+                for n in range(mixes)
+            ]
+            for name, (node, card) in policies.items()
+        }
+        runs = {name: [job.result().allocated for job in each] for name, each in jobs.items()}
+    title = f"packing, {mixes} MIG mixes, {'two sizes' if two_sizes else 'one size'}, pods leave"
+    for name, allocated in runs.items():
+        report(f"{title}: {name}", fmean(allocated), "%")
+    ours = runs.pop("fragmentation")
+    for name, theirs in runs.items():
+        leads = [one - other for one, other in zip(ours, theirs, strict=True)]
+        report(f"{title}: mean lead over {name}", fmean(leads), "points", at_least=3)
+        report(f"{title}: least lead over {name}", min(leads), "points")
 
 
 def test_lists_of_few_sizes(report):

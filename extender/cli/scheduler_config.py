@@ -37,17 +37,23 @@ def scheduler_config(
         ),
     ] = None,
     config: options.Config = None,
+    mig: Annotated[
+        list[str] | None,
+        Option(help="With --merge, a static MIG profile that pods ask for. Repeatable.", metavar="PROFILE"),
+    ] = None,
 ) -> None:
     """Print a KubeSchedulerConfiguration that uses fastfit."""
     import asyncio
 
     from extender.cli.terminal import note, say_data
+    from extender.devices.static_mig import resource_of
     from extender.files.configuration import load_settings, read_one_document
     from extender.scheduling import profile
 
     settings = load_settings(config)
     url = profile.checked_url(url)
     minor = None if kubernetes is None else profile.minor_version(kubernetes)
+    instances = [resource_of(each) for each in mig or ()]
     credentials = str(kubeconfig.absolute()) if kubeconfig else None
     if merge is None:
         if minor is None and kubeconfig and kubeconfig.is_file():
@@ -59,7 +65,7 @@ def scheduler_config(
     else:
         theirs = read_one_document(merge)
         with naming(merge):
-            result = profile.merged_config(theirs, url, settings, credentials)
+            result = profile.merged_config(theirs, url, settings, credentials, instances)
             overwritten = profile.overwritten_resources(result)
         for name in overwritten:
             note(

@@ -12,7 +12,7 @@ from extender.devices.cards import AnyShare, Assignment, Card
 from extender.devices.counted import COUNTED, RENAMED
 from extender.devices.hami.nvidia import HamiNvidia
 from extender.devices.source import DeviceSource, SharingSource
-from extender.devices.static_mig import static_asks, static_cards
+from extender.devices.static_mig import is_instance, static_asks, static_cards
 from extender.devices.vendors.plain import PlainVendor
 from extender.devices.vendors.protocols import PROTOCOLS
 from extender.model.errors import InvalidInputError
@@ -139,7 +139,7 @@ class Sources:
         """The limits and the annotations that ask for at least this much of one card."""
         source, by_size = self.sharing.get(resource), {selection.MIN_MEMORY: f"{mib}Mi"}
         if source is None or not source.terms.memory:
-            return {resource: 1}, by_size if resource in self._rank else {}
+            return {resource: 1}, by_size if resource in self._rank or is_instance(resource) else {}
         limits, vendor = source.one_card(mib), self.vendors.get(resource)
         # More than any card of its kind has is no mistake here, but a pod that fits nowhere.
         if vendor and any(vendor.problems([Asker("", 0, "app", limits, 0, _NONE)])):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from extender.devices.sources import NVIDIA_METER, device_sources
+from extender.devices.static_mig import is_instance
 from extender.ledger.books import Books
 from extender.ledger.claims import Dra
 from extender.ledger.dra import DRA_LABEL, served_by_dra, with_dra_cards
@@ -129,7 +130,7 @@ class Ledger:
 
     def meter_of(self, resource: str) -> str:
         """Cards that no quota counts are a meter of their own, which has no limit."""
-        return self.sources.meter_of.get(resource, resource)
+        return NVIDIA_METER if is_instance(resource) else self.sources.meter_of.get(resource, resource)
 
     def gpu_namespaces(self) -> Collection[str]:
         return {key.partition("/")[0] for key in self.books.namespaces}

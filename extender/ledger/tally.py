@@ -7,7 +7,8 @@ from typing import NamedTuple
 from extender.devices.asks import peak_count, split
 from extender.devices.cards import Card
 from extender.devices.instances import use_with_instances
-from extender.devices.sources import Sources
+from extender.devices.sources import NVIDIA_METER, Sources
+from extender.devices.static_mig import is_instance
 from extender.devices.usage import Use, claimed_use, shared_use
 from extender.ledger.records import NodeRecord, PodRecord
 from extender.model.quantity import MIB
@@ -84,6 +85,9 @@ def cards_held(node: NodeRecord, charges: Mapping[str, Charge]) -> Iterator[tupl
 
 def tally(node: NodeRecord, charges: Mapping[str, Charge], sources: Sources) -> Tally:
     meter_of, nvidia = sources.meter_of, sources.nvidia_resources
+    if instances := tuple(filter(is_instance, node.allocatable)):
+        nvidia += instances
+        meter_of = meter_of | dict.fromkeys(nvidia, NVIDIA_METER)
     requested: dict[str, int] = {}
     ports: list[HostPort] = []
     for pod, _ in charges.values():

@@ -6,6 +6,7 @@ from msgspec import structs
 
 from extender.devices.asks import Ask
 from extender.devices.cards import Card
+from extender.devices.instances import places_left
 from extender.devices.usage import Use
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
@@ -23,8 +24,10 @@ def assign_level(statement: Statement, pod: PodRecord, node: str) -> PodRecord |
     usual = statement.assign(pod, node)
     if not isinstance(usual, PodRecord) or not usual.cards:
         return usual
-    if usual.cards[0][0].instance:
-        return usual  # A container may repeat a MIG card, so there is nothing to level.
+    if any(share.instance for shares in usual.cards for share in shares):
+        return _sparing_slices(statement, pod, usual)
+    if not can_level(pod):
+        return usual
     [ask], allowed = pod.shape.asks, pod.shape.selection.use_ids
     one = structs.replace(pod, shape=replace(pod.shape, asks=(structs.replace(ask, count=1),)))
     used, chosen = statement.tally(node), list[str]()
@@ -36,6 +39,23 @@ def assign_level(statement: Statement, pod: PodRecord, node: str) -> PodRecord |
             chosen.append(card.id)
     level = statement.fits_on(on_cards(pod, chosen), node)
     return pod.placed(node, level.cards) if level else usual
+
+
+def _sparing_slices(statement: Statement, pod: PodRecord, usual: PodRecord) -> PodRecord:
+    """Put a single MIG instance where it costs the fewest places for the smallest ones."""
+    if sum(ask.count for ask in pod.shape.asks) != 1:
+        return usual
+    used, allowed = statement.tally(usual.node), pod.shape.selection.use_ids
+    choices = []
+    for card in statement.ledger.nodes[usual.node].cards:
+        if not card.placements or (allowed and card.id not in allowed):
+            continue
+        if placed := statement.fits_on(on_cards(pod, [card.id]), usual.node):
+            [slices] = [each.slices for each in card.placements if each.name == placed.cards[0][0].instance]
+            use = used.use(card)
+            left = places_left(card, use._replace(exclusive=use.exclusive | slices), 0)
+            choices.append((places_left(card, use, 0) - left, left, placed.cards))
+    return pod.placed(usual.node, min(choices)[2]) if choices else usual
 
 
 def _places(card: Card, use: Use, ask: Ask) -> int:

@@ -164,7 +164,7 @@ class Trial:
                 await self._pacer.breathe()
                 if self._topology.objection(demand.kind, nodes[index]):
                     continue
-                assign = assign_level if self._levelling and can_level(pod) else Statement.assign
+                assign = assign_level if self._levelling else Statement.assign
                 found = assign(self.statement, pod, nodes[index])
                 if isinstance(found, PodRecord):
                     self._put(at, demand.kind, found)

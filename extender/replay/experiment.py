@@ -42,7 +42,9 @@ def capacity(trace: Trace) -> int:
     return sum(node.cards * node.card_mib for node in trace.nodes)
 
 
-def replay(trace: Trace, policy: str, seed: int, churn: bool = False, *, moves: bool = False) -> Run:
+def replay(
+    trace: Trace, policy: str, seed: int, churn: bool = False, card_policy: str = "", *, moves: bool = False
+) -> Run:
     """Submit the pods in order, and drop each that fits nowhere.
 
     With `churn`, each pod leaves after a random time, whose mean keeps the demand near 130%. With `moves`,
@@ -54,7 +56,7 @@ def replay(trace: Trace, policy: str, seed: int, churn: bool = False, *, moves: 
         each["metadata"]["name"]: node.card_mib for each, node in zip(nodes, trace.nodes, strict=True)
     }
     fit = (MovingCluster if moves else PackedCluster)(
-        nodes, {"gpu": {"nodePolicy": policy, "cardPolicy": policy}}
+        nodes, {"gpu": {"nodePolicy": policy, "cardPolicy": card_policy or policy}}
     )
     pods = [pod for _ in range(_CHURN_ROUNDS if churn else 1) for pod in arrivals(trace, rng)]
     percent, card_mib = capacity(trace) / 100, _mean_card(trace)

@@ -3,9 +3,10 @@
 import json
 from typing import Any
 
+from extender.devices.cards import MIG
 from extender.devices.hami.registration import REGISTER
 from extender.devices.selection import USE_MODELS
-from extender.replay.trace import TraceNode, TracePod
+from extender.replay.trace import MigProfile, TraceNode, TracePod
 from extender.settings.gpu import ResourceNames
 
 _NAMES = ResourceNames()
@@ -16,13 +17,15 @@ _PODS = 10_000
 
 def node_manifest(number: int, node: TraceNode) -> dict[str, Any]:
     name = f"node-{number:05}"
-    card = {
+    card: dict[str, Any] = {
         "count": _SLOTS,
         "devmem": node.card_mib,
         "devcore": 100,
         "type": _exact(node.model),
         "health": True,
     }
+    if node.profiles:
+        card |= {"mode": MIG, "migProfiles": [registered_profile(each) for each in node.profiles]}
     cards = [{"id": f"GPU-{number}-{index}", "index": index} | card for index in range(node.cards)]
     amounts = {
         "cpu": f"{node.millicores}m",
@@ -54,6 +57,11 @@ def pod_manifest(number: int, pod: TracePod) -> dict[str, Any]:
             "containers": [{"name": "main", "image": "none", "resources": {"limits": limits}}],
         },
     }
+
+
+def registered_profile(profile: MigProfile) -> dict[str, Any]:
+    placements = [{"start": start, "size": profile.size} for start in profile.starts]
+    return {"name": profile.name, "memoryMB": profile.mib, "core": profile.cores, "placements": placements}
 
 
 def _exact(model: str) -> str:

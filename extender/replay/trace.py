@@ -19,12 +19,23 @@ _NUMBER = re.compile(r"[0-9]{1,11}(\.00?|(\.[0-9]{1,15})?[eE]\+?[0-9]{1,2})?")
 _SEPARATOR = re.compile(r'"?sep=([,;|\t])', re.IGNORECASE)
 
 
+class MigProfile(NamedTuple):
+    name: str
+    mib: int
+    cores: int
+    # In memory slices.
+    size: int
+    starts: tuple[int, ...]
+
+
 class TraceNode(NamedTuple):
     millicores: int
     memory_mib: int
     cards: int
     card_mib: int
     model: str
+    # With any, its cards are in MIG mode.
+    profiles: tuple[MigProfile, ...] = ()
 
 
 class TracePod(NamedTuple):

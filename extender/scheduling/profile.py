@@ -1,10 +1,12 @@
 """The KubeSchedulerConfiguration that sends pods through fastfit."""
 
 import re
+from collections.abc import Iterable
 from copy import deepcopy
 from typing import Any
 from urllib.parse import urlsplit
 
+from extender.devices import static_mig
 from extender.devices.sources import device_sources
 from extender.model.errors import InvalidInputError, quoted
 from extender.settings import Settings
@@ -84,8 +86,13 @@ def overwritten_resources(config: Config) -> list[str]:
     return list(dict.fromkeys(lost))
 
 
-def merged_config(theirs: object, url: str, settings: Settings, kubeconfig: str | None = None) -> Config:
-    """Add fastfit to a user's configuration. Merging again changes nothing."""
+def merged_config(
+    theirs: object, url: str, settings: Settings, kubeconfig: str | None = None, mig: Iterable[str] = ()
+) -> Config:
+    """Add fastfit to a user's configuration. Merging again changes nothing.
+
+    `mig` are resources of static MIG, which kube-scheduler cannot match by a prefix.
+    """
     config = _checked(theirs)
     if settings.dra.allocate:
         raise InvalidInputError(
@@ -111,6 +118,7 @@ def merged_config(theirs: object, url: str, settings: Settings, kubeconfig: str 
     ours_to_manage = [
         name for name in (*sources.count_resources, *sources.share_resources) if name not in ceded
     ]
+    ours_to_manage += sorted({*mig, *_managed_instances(config, prefix)})
     managed = [{"name": name, "ignoredByScheduler": name in sources.optional} for name in ours_to_manage]
     # One entry serves all verbs here, since kube-scheduler lets only one manage a resource.
     ours = _entry(url) | _DECIDING | _binding(settings) | {"managedResources": managed}
@@ -136,6 +144,13 @@ def merged_config(theirs: object, url: str, settings: Settings, kubeconfig: str 
             profiles.append(deepcopy(profiles[0]) | {"schedulerName": name, "percentageOfNodesToScore": 100})
     config.setdefault("percentageOfNodesToScore", 100)
     return config | {"profiles": profiles, "extenders": [*others, ours]}
+
+
+def _managed_instances(config: Config, prefix: str) -> list[str]:
+    """The resources of static MIG that an earlier merge listed."""
+    ours = [each for each in config.get("extenders", []) if str(each.get("urlPrefix")).rstrip("/") == prefix]
+    names = [str(each.get("name")) for entry in ours for each in _blocks(entry, "managedResources")]
+    return [name for name in names if static_mig.is_instance(name)]
 
 
 def _profile(name: str, settings: Settings) -> Config:

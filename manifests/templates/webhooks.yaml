@@ -10,7 +10,7 @@
   "object.spec.schedulerName in " (toJson $schedulers | replace "," ", ") " && "
   "[object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(list, "
   "list.exists(c, c.?resources.?limits.orValue({}).exists(name, "
-  "name in " (toJson $resources | replace "," ", ") " && string(c.resources.limits[name]) != '0')))" }}
+  "(name in " (toJson $resources | replace "," ", ") " || name.startsWith('nvidia.com/mig-')) && string(c.resources.limits[name]) != '0')))" }}
 {{- if $names.dra }}
 {{- $asksForGpu = print "(" $asksForGpu ") || (object.spec.schedulerName in " (toJson $schedulers | replace "," ", ") " && has(object.spec.resourceClaims))" }}
 {{- end }}

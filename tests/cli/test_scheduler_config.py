@@ -67,9 +67,20 @@ def test_warnings_stay_out_of_the_configuration(command):
     assert "stop ignoring example.com/foo" in err
 
 
+def test_static_mig_profiles_are_managed_and_outlast_another_merge(command):
+    _, out, _ = command("--mig", "1g.5gb+me", "--mig", "nvidia.com/mig-3g.20gb", theirs=HEADER)
+    managed = yaml.safe_load(out)["extenders"][0]["managedResources"]
+    assert [each for each in managed if "/mig-" in each["name"]] == [
+        {"name": f"nvidia.com/mig-{profile}", "ignoredByScheduler": False}
+        for profile in ("1g.5gb.me", "3g.20gb")
+    ]
+    assert command(theirs=out)[1] == out
+
+
 @pytest.mark.parametrize(
     ("arguments", "theirs", "cause"),
     [
+        (("--mig", "small"), HEADER, "'small' is not a MIG profile like 1g.5gb"),
         (("--url", "localhost"), HEADER, "fastfit: --url: 'localhost' is not a URL"),
         (("--kubernetes", "latest"), None, "'latest' is not a Kubernetes version"),
         (("--sample",), HEADER, "--sample needs a kube-scheduler of fastfit's own"),

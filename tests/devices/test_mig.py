@@ -54,6 +54,14 @@ def test_a_card_takes_seven_small_instances_though_their_cores_come_to_105():
     assert (why(fit, container(1)), used(fit)) == ("CardMigTopologyInfeasible", {"a": 7 * 4864})
 
 
+def test_spread_keeps_a_containers_instances_together_as_hami_does():
+    fit = Fastfit.load([TWO_CARDS], settings=HAMI)
+    assert fit.bind(pod("p", container(19000, gpu=3)), "n") == ["a", "a", "b"]
+    assert Fastfit.load([TWO_CARDS], settings=HAMI).bind(
+        pod("p", container(1, gpu=2), container(1)), "n"
+    ) == ["a", "a", "b"]
+
+
 def test_a_container_gets_two_instances_of_one_card_2403():
     assert Fastfit.load([NODE]).bind(pod("p", container(4000, gpu=2)), "n") == ["a", "a"]
 

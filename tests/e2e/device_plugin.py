@@ -9,6 +9,7 @@ import msgspec
 
 from tests.e2e.builders import ASSIGNED_NODE, BIND_PHASE, BIND_TIME, LOCK, REGISTER, TO_ALLOCATE
 from tests.e2e.kubelet import Device, Grant, Kubelet, RefusedError, annotations_of, name_of, path_of
+from tests.mig import ALLOCATIONS
 
 
 class DevicePlugin(Kubelet):
@@ -64,6 +65,12 @@ class DevicePlugin(Kubelet):
             if unknown := [each.uuid for each in devices if each.uuid not in _slots(node)]:
                 raise RefusedError(f"unknown device {unknown[0]!r}")  # In truth, the runtime refuses it.
             erased = {"metadata": {"annotations": {TO_ALLOCATE: _encode(segments)}}}
+            if '"migProfiles"' in annotations_of(node)[REGISTER]:
+                neighbours = await self._call(
+                    "GET", f"/api/v1/pods?fieldSelector=spec.nodeName%3D{node_name}"
+                )
+                devices, entries = _make_instances(node, neighbours["items"], pod, position, devices)
+                erased["metadata"]["annotations"][ALLOCATIONS] = msgspec.json.encode(entries).decode()
             await self._call("PATCH", path_of(pod), erased)
         except RefusedError:
             await self._finish(node_name, pod, "failed")
@@ -102,6 +109,54 @@ class DevicePlugin(Kubelet):
             metadata = {"resourceVersion": node["metadata"]["resourceVersion"], "annotations": {LOCK: None}}
             if await self._unless_gone("PATCH", path, {"metadata": metadata}):
                 return
+
+
+def _make_instances(
+    node: dict, pods: list[dict], pod: dict, position: int, devices: list[Device]
+) -> tuple[list[Device], list[dict]]:
+    """Return a container's MIG devices, and its pod's entries with the identities of those filled in."""
+    entries = _entries(pod)
+    own = sorted((e for e in entries if e["containerIndex"] == position), key=lambda e: e["deviceIndex"])
+    if [each["gpuUUID"] for each in own] != [each.uuid for each in devices]:
+        raise RefusedError("the MIG reservations do not match the devices")
+    cards = {each["id"]: each for each in msgspec.json.decode(annotations_of(node)[REGISTER])}
+    others = [
+        entry
+        for each in pods
+        if name_of(each) != name_of(pod) and _is_active(each)
+        for entry in _entries(each)
+    ]
+    for entry in own:
+        card, run = entry["gpuUUID"], entry["placement"]
+        if not any(
+            p["name"] == entry["profile"] and run in p["placements"] for p in cards[card]["migProfiles"]
+        ):
+            raise RefusedError(f"invalid placement {run} for profile {entry['profile']}")
+        made = (
+            each["placement"] for each in others + entries if each["gpuUUID"] == card and "migUUID" in each
+        )
+        if any(
+            at["start"] < run["start"] + run["size"] and run["start"] < at["start"] + at["size"]
+            for at in made
+        ):
+            raise RefusedError(f"create GI at {run}: insufficient resources")
+        entry |= {
+            "migUUID": f"MIG-{card}-{run['start']}",
+            "gpuInstanceID": run["start"],
+            "computeInstanceID": 0,
+        }
+    return [Device(each["migUUID"], "NVIDIA", 0, 0) for each in own], entries
+
+
+def _entries(pod: dict) -> list[dict]:
+    return msgspec.json.decode(annotations_of(pod).get(ALLOCATIONS, "[]"))
+
+
+def _is_active(pod: dict) -> bool:
+    return "deletionTimestamp" not in pod["metadata"] and pod["status"]["phase"] not in (
+        "Succeeded",
+        "Failed",
+    )
 
 
 def _is_time(text: str) -> bool:

@@ -4,10 +4,13 @@ They need the fixtures `stack`, with kube-scheduler, `plugin`, which serves node
 that node's two cards.
 """
 
+import json
+
 import pytest
 
 from tests.e2e.builders import ALLOCATED, container, pod
 from tests.e2e.processes import wait_until
+from tests.mig import ALLOCATIONS
 
 CARD_MIB = 24576
 # No two are alike, and together they fill both cards, so a pod with its neighbour's share shows.
@@ -161,3 +164,25 @@ class PluginCases:
         until_settled(plugin, "warm")
         assert not plugin.failed
         assert_each_has_its_own(stack, plugin, ["tenant", "warm"])
+
+
+class MigCases:
+    """Here n1's two cards are A100s of 40 GB in MIG mode, and the plugin refuses instances that overlap."""
+
+    def test_the_cards_are_filled_with_instances_and_divided_anew(self, stack, plugin):
+        containers = [container("plain"), container("two", 4000, gpus=2), container("half", 19000)]
+        stack.api.create(pod("mixed", containers=containers, initContainers=[container("load", 9000)]))
+        until_settled(plugin, "mixed")
+        stack.api.create(pod("whole", gpus=1))
+        until_settled(plugin, "whole")
+        stack.api.create(pod("next", 30000))
+        assert "CardMigTopologyInfeasible" in stack.until_refused("next")
+        assert not plugin.failed
+        entries = json.loads(stack.api.get("Pod", "mixed")["metadata"]["annotations"][ALLOCATIONS])
+        assert [each["profile"] for each in entries] == ["2g.10gb", "1g.5gb", "1g.5gb", "3g.20gb"]
+        instances = [uuid for cards in given(plugin, "mixed") for uuid, _ in cards]
+        assert instances == [each["migUUID"] for each in entries] and len(set(instances)) == 4
+        assert sorted(stack.used().values()) == [9856 + 2 * 4864 + 19968, 40192]
+        stack.api.delete("Pod", "mixed")
+        until_settled(plugin, "next")
+        assert not plugin.failed

@@ -5,9 +5,10 @@ import pytest
 from extender.queue.new_room import NOWHERE
 from tests.e2e.builders import GPU, node, pod
 from tests.e2e.device_plugin import DevicePlugin
-from tests.e2e.plugin_cases import CARD_MIB, PluginCases
+from tests.e2e.plugin_cases import CARD_MIB, MigCases, PluginCases
 from tests.e2e.processes import wait_until
 from tests.e2e.stack import Stack
+from tests.mig import mig_card
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +43,14 @@ def cards():
 
 class TestTheStandIn(PluginCases):
     pass
+
+
+class TestTheStandInInMigMode(MigCases):
+    @pytest.fixture
+    def stack(self, running, control_plane):
+        running.add(node("n1", [mig_card("GPU-n1-0"), mig_card("GPU-n1-1")]))
+        yield running
+        running.clear()
 
 
 def test_a_pause_is_an_event_on_the_node(stack, plugin):

@@ -50,6 +50,7 @@ def test_pods_are_mutated_and_while_it_is_down_only_gpu_pods_are_refused(api, co
         stock("a", gpus=1),
         stock("b", limits={GPU_MEMORY: 1}),
         stock("c", "hub-scheduler", limits={"amd.com/gpu": 1}),
+        stock("static", limits={"nvidia.com/mig-1g.5gb": 1}),
         stock("d", initContainers=[container("init", gpus=1)]),
     ):
         with pytest.raises(ApiFailure, match=r"failed calling webhook .*gpu-pods"):

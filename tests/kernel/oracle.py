@@ -231,15 +231,20 @@ def instances_are_sound(machine, wanted, layout):
     """All of a pod's instances exist at once, those of init containers too."""
     taken = {card: set(slices) for card, slices in machine.slices.items()}
     users = Counter({card: len(each) for card, each in machine.users.items()})
-    for instances in layout:
+    busy = {card for card, slices in machine.slices.items() if slices}
+    running = set()
+    for ask, instances in zip(wanted.asks, layout, strict=True):
         cards = [card for card, _, _ in instances]
         if (
             wanted.annotations.get("nvidia.com/numa-bind")
             and len({card.get("numa", 0) for card in cards}) > 1
         ):
             return False
-        if wanted.mutex and any(taken[card["id"]] for card in cards):
+        ids = {card["id"] for card in cards}
+        if wanted.mutex and (ids & busy or (ask.lasting and ids & running)):
             return False
+        if ask.lasting:
+            running |= ids
         for card, _, placement in instances:
             users[card["id"]] += 1
             if slices_of(placement) & taken[card["id"]] or users[card["id"]] > card["count"]:

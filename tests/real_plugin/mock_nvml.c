@@ -1,5 +1,6 @@
 /* As much of NVIDIA's management library as HAMi's device plugin calls, for cards that do not exist.
- * The build defines CARDS, CARD_MIB, and UUID_FORMAT, which takes a card's index. */
+ * The build defines CARDS, CARD_MIB, and UUID_FORMAT, which takes a card's index. With MIG, the cards are
+ * in MIG mode. */
 
 #include <stdio.h>
 #include <string.h>
@@ -8,7 +9,8 @@
 enum { SUCCESS = 0, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NOT_FOUND = 6, TIMEOUT = 10 };
 enum { XID_EVENTS = 8 };
 
-struct card { unsigned index; };
+/* Only a MIG instance has a profile, a start and a size. */
+struct card { unsigned index, profile, start, size; };
 struct memory { unsigned long long total, free, used; };
 struct pci { char short_id[16]; unsigned domain, bus, device, product, subsystem; char id[32]; };
 
@@ -37,12 +39,15 @@ int nvmlDeviceGetHandleByUUID(const char *uuid, struct card **card) {
 }
 
 int nvmlDeviceGetUUID(struct card *card, char *uuid, unsigned size) {
-    snprintf(uuid, size, UUID_FORMAT, card->index);
+    if (card->size)
+        snprintf(uuid, size, "MIG-%u-%u-%u", card->index, card->start, card->size);
+    else
+        snprintf(uuid, size, UUID_FORMAT, card->index);
     return SUCCESS;
 }
 
 int nvmlDeviceGetName(struct card *card, char *name, unsigned size) {
-    snprintf(name, size, "NVIDIA A10");
+    snprintf(name, size, MIG ? "NVIDIA A100-SXM4-40GB" : "NVIDIA A10");
     return SUCCESS;
 }
 
@@ -66,7 +71,11 @@ int nvmlDeviceGetPciInfo_v3(struct card *card, struct pci *pci) {
     return SUCCESS;
 }
 
+#if MIG
+#include "mock_mig.h"
+#else
 int nvmlDeviceGetMigMode(struct card *card, unsigned *current, unsigned *pending) { return NOT_SUPPORTED; }
+#endif
 
 int nvmlDeviceGetCudaComputeCapability(struct card *card, int *major, int *minor) {
     *major = 8;

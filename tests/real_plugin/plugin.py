@@ -102,6 +102,9 @@ def _repeated(number: int, values: list[str]) -> list[tuple[int, str]]:
 
 def _devices(environment: dict[str, str]) -> list[Device]:
     """The cards and limits that a container with this environment would have."""
+    if environment["NVIDIA_VISIBLE_DEVICES"].startswith("MIG-"):
+        # The hardware limits an instance, so the plugin sets no limits.
+        return [Device(uuid, "NVIDIA", 0, 0) for uuid in environment["NVIDIA_VISIBLE_DEVICES"].split(",")]
     cores = int(environment["CUDA_DEVICE_SM_LIMIT"])
     return [
         Device(uuid, "NVIDIA", int(environment[f"CUDA_DEVICE_MEMORY_LIMIT_{at}"].removesuffix("m")), cores)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tests.e2e.plugin_cases import CARD_MIB
 from tests.e2e.processes import Process, tool
+from tests.mig import A100
 
 # The plugin tells a card's id from a slot's by counting dashes, so these have the five of real ones.
 _UUID_FORMAT = "GPU-00000000-0000-0000-0000-%012u"
@@ -22,6 +23,7 @@ _DEVICE_CONFIG = {
         "deviceMemoryScaling": 1,
         "deviceCoreScaling": 1,
         "libCudaLogLevel": "1",
+        "migProfileAllowlist": [{"models": ["A100"], "profiles": [each["name"] for each in A100]}],
     }
 }
 # Runs in a private mount namespace, so the machine sees none of these mounts.
@@ -35,7 +37,7 @@ exec env -i "$(command -v chroot)" "$root" /usr/bin/env "$@"
 
 
 class Sandbox:
-    def __init__(self, binary: Path, control_plane, node: str, preferred_allocation: bool) -> None:
+    def __init__(self, binary: Path, control_plane, node: str, preferred_allocation: bool, mig: bool) -> None:
         # Not under pytest's folder, since a socket's path must be short.
         self._root = Path(tempfile.mkdtemp(prefix="plugin-"))
         self._node = node
@@ -43,9 +45,11 @@ class Sandbox:
         for folder in (self.sockets, *(self._root / name for name in ("tmp", "config", "hook", "driver"))):
             folder.mkdir(parents=True)
         shutil.copy(binary, self._root / "plugin")
-        self._build_nvml()
+        self._build_nvml(mig)
         self._write("device-config.yaml", _DEVICE_CONFIG)
         per_node = {"name": node, "enablegetpreferredallocation": preferred_allocation}
+        if mig:
+            per_node["operatingmode"] = "mig"
         self._write("config/config.json", {"nodeconfig": [per_node]})
         shutil.copy(control_plane.certificate, self._root / "ca.crt")
         kubeconfig = json.loads(control_plane.kubeconfig.read_text())
@@ -62,8 +66,9 @@ class Sandbox:
     def remove(self) -> None:
         shutil.rmtree(self._root)
 
-    def _build_nvml(self) -> None:
-        defined = [f"-DCARDS={len(CARDS)}", f"-DCARD_MIB={CARD_MIB}", f'-DUUID_FORMAT="{_UUID_FORMAT}"']
+    def _build_nvml(self, mig: bool) -> None:
+        defined = [f"-DCARDS={len(CARDS)}", f'-DUUID_FORMAT="{_UUID_FORMAT}"']
+        defined += [f"-DMIG={int(mig)}", f"-DCARD_MIB={40960 if mig else CARD_MIB}"]
         source, library = Path(__file__).with_name("mock_nvml.c"), self._root / "driver/libnvidia-ml.so.1"
         subprocess.run([tool("cc"), "-shared", "-fPIC", *defined, "-o", library, source], check=True)
 

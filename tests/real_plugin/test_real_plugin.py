@@ -6,7 +6,7 @@ import pytest
 
 from tests.e2e.builders import node
 from tests.e2e.conftest import _shared_control_plane, control_plane  # noqa: F401
-from tests.e2e.plugin_cases import CARD_MIB, PluginCases
+from tests.e2e.plugin_cases import CARD_MIB, MigCases, PluginCases
 from tests.e2e.stack import Stack
 from tests.real_plugin.sandbox import CARDS, Sandbox
 
@@ -33,12 +33,17 @@ def preferred_allocation():
 
 
 @pytest.fixture
-def plugin(stack, control_plane, preferred_allocation, pytestconfig, tmp_path):  # noqa: F811
+def mig():
+    return False
+
+
+@pytest.fixture
+def plugin(stack, control_plane, preferred_allocation, mig, pytestconfig, tmp_path):  # noqa: F811
     # Imported here, since ordinary runs collect this file and have no grpcio.
     from tests.real_plugin.plugin import RealPlugin
 
     with ExitStack() as closing:
-        sandbox = Sandbox(pytestconfig.getoption("--plugin"), control_plane, "n1", preferred_allocation)
+        sandbox = Sandbox(pytestconfig.getoption("--plugin"), control_plane, "n1", preferred_allocation, mig)
         closing.callback(sandbox.remove)
         real = closing.enter_context(RealPlugin(control_plane, sandbox, tmp_path))
         real.restart("n1")
@@ -55,3 +60,8 @@ class TestARealPlugin(PluginCases):
     def test_its_cards_are_read(self, stack, plugin):
         listed = {card["id"]: card["memoryMiB"] for card in stack.nodes()["n1"]["cards"]}
         assert listed == dict.fromkeys(CARDS, CARD_MIB)
+
+
+@pytest.mark.parametrize("mig", [True])
+class TestARealPluginInMigMode(MigCases):
+    """These need plugin 2.10 or later."""

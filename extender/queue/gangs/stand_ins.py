@@ -6,6 +6,7 @@ import math
 from msgspec import structs
 
 from extender.devices.sources import device_sources
+from extender.devices.static_mig import is_instance
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.model.membership import MAX_SIZE
@@ -33,7 +34,8 @@ def stand_ins(ledger: Ledger, gang: Gang, needs: Needs) -> tuple[PodRecord, int]
     if leader and not named:
         return template, count
     sources = device_sources(ledger.settings)
-    cards = max(rest.get(name, 0) for name in sources.count_resources)
+    counts = (*sources.count_resources, *filter(is_instance, (*rest, *member.shape.requests)))
+    cards = max(rest.get(name, 0) for name in counts)
     if cards and (not count or cards % count):
         count = min(cards, MAX_SIZE)
     elif not count:
@@ -42,7 +44,7 @@ def stand_ins(ledger: Ledger, gang: Gang, needs: Needs) -> tuple[PodRecord, int]
     each = {name: size // count for name, size in rest.items()}
     # The webhook may have added a share, and LeaderWorkerSet leaves out cards that are only limits.
     like_member = set(sources.share_resources) if cards or leader else set()
-    like_member.update(sources.count_resources if leader else ())
+    like_member.update(counts if leader else ())
     each |= {name: size for name, size in member.shape.requests.items() if name in like_member - named.keys()}
     limits: dict[str, Quantity] = {
         name: f"{size}m" if name == "cpu" else str(size) for name, size in each.items() if size

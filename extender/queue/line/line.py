@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from extender.core.core import Core
 from extender.devices.sources import device_sources
+from extender.devices.static_mig import is_instance
 from extender.ledger.records import PodRecord
 from extender.model.timing import parse_time
 from extender.queue.gangs.gang import Gang, GangKey, Needs
@@ -108,7 +109,7 @@ class Line:
 
     def _needs_cards(self, needs: Needs) -> bool:
         """A driver without cards may stand for executors with them."""
-        for_late = any(name in self._card_counts for name, _ in needs.rest)
+        for_late = any(name in self._card_counts or is_instance(name) for name, _ in needs.rest)
         return for_late or any(pod.shape.asks for pod in needs.pods)
 
     def since(self, pod: PodRecord) -> float:

@@ -10,6 +10,7 @@ from msgspec import structs
 from extender.cluster.pacing import Pacer
 from extender.core.core import Core
 from extender.devices.cards import Card
+from extender.devices.static_mig import is_instance
 from extender.ledger.question import Question, make_offer
 from extender.ledger.records import PodRecord
 from extender.model.standing import NEVER_FITS, NO_ROOM_FOR_POD, ROOM_KEPT_FOR_OTHER, STARTING, Standing
@@ -260,6 +261,8 @@ class Survey:
         for meter, limit in ledger.quotas.limits(work.namespace).items():
             lasting = (ask for pod in work.demands for ask in pod.shape.asks if ask.lasting)
             asks = [ask for ask in lasting if ledger.meter_of(ask.resource) == meter]
+            # A static MIG instance may be far smaller than any first card.
+            asks = [ask for ask in asks if not is_instance(ask.resource)]
             if not asks or (card := self._smallest_card(meter)) is None:
                 continue
             memory, cores = ledger.gpu_used(work.namespace, meter)

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from extender.cluster.pacing import Pacer
 from extender.devices.cards import AnyShare, Card
+from extender.devices.instances import most_free
+from extender.devices.usage import Use
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.model.exposition import CHUNK_BYTES, escaped, gauge_header
@@ -28,6 +30,7 @@ _POD_LABELS = {
 }
 _DIALECTS = {"none": (), "current": ("current",), "both": ("current", "legacy")}
 _UNUSED = (0, 0, 0)
+_FREE_INSTANCE = "fastfit_card_largest_free_instance_bytes"
 
 # From a card and its use, which is MiB, cores and slots. None leaves the series out.
 _CardValue = Callable[[Card, tuple[int, ...]], float | None]
@@ -146,6 +149,7 @@ class CardMetrics:
             _Family(name, text, partial(_card_lines, _template(name, _OUR_LABELS), value))
             for name, (text, value) in _OURS.items()
         ]
+        self._families.append(_Family(_FREE_INSTANCE, "The largest MIG instance that would fit.", _mig_lines))
         for dialect in _DIALECTS[hami_names]:
             self._families += _hami_families(dialect)
 
@@ -206,12 +210,22 @@ def _card_lines(template: str, value_of: _CardValue, node: _Node) -> Iterator[st
             yield template.format(node.name, name, index, model, card.cores, card.memory, value)
 
 
+def _mig_lines(node: _Node) -> Iterator[str]:
+    for card in node.cards:
+        if card.placements:
+            labels = _OUR_LABELS.format(node.name, escaped(card.id), "", escaped(card.model))
+            free = most_free(card, Use(*node.used.get(card.id, _UNUSED)))
+            yield f"{_FREE_INSTANCE}{{{labels}}} {free * MIB}\n"
+
+
 def _share_lines(template: str, value_of: Callable[[AnyShare], int], node: _Node) -> Iterator[str]:
     for pod in node.pods:
         namespace, name = escaped(pod.namespace), escaped(pod.name)
         positions = [ask.position for ask in pod.shape.asks if ask.shareable]
         for position, shares in zip(positions, pod.cards, strict=False):
-            for card, share in {share.card: share for share in shares}.items():
-                yield template.format(
-                    namespace, node.name, name, position, escaped(card), "", value_of(share)
-                )
+            # A container may have several MIG instances of one card.
+            totals: dict[str, int] = {}
+            for share in shares:
+                totals[share.card] = totals.get(share.card, 0) + value_of(share)
+            for card, total in totals.items():
+                yield template.format(namespace, node.name, name, position, escaped(card), "", total)
