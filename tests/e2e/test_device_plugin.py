@@ -3,12 +3,12 @@
 import pytest
 
 from extender.queue.new_room import NOWHERE
-from tests.e2e.builders import GPU, node, pod
+from tests.e2e.builders import ALLOCATED, GPU, node, pod
 from tests.e2e.device_plugin import DevicePlugin
 from tests.e2e.plugin_cases import CARD_MIB, MigCases, PluginCases
 from tests.e2e.processes import wait_until
 from tests.e2e.stack import Stack
-from tests.mig import mig_card
+from tests.mig import links, mig_card
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +51,18 @@ class TestTheStandInInMigMode(MigCases):
         running.add(node("n1", [mig_card("GPU-n1-0"), mig_card("GPU-n1-1")]))
         yield running
         running.clear()
+
+
+def test_connected_cards_and_static_instances_go_through_kube_scheduler(stack, plugin):
+    ids, profile = [f"GPU-bridged-{n}" for n in range(4)], "nvidia.com/mig-1g.5gb"
+    bridged = node("bridged", [CARD_MIB] * 4, annotations=links(ids, [40, 10, 40, 10, 1240, 10]))
+    stack.add(bridged, node("static", allocatable={profile: "1"}))
+    policy = {"hami.io/gpu-scheduler-policy": "topology-aware,mutex"}
+    stack.api.create_all([pod("pair", 1000, gpus=2, annotations=policy), pod("slice", limits={profile: 1})])
+    assert (stack.until_bound("pair"), stack.until_bound("slice")) == ("bridged", "static")
+    written = stack.api.get("Pod", "pair")["metadata"]["annotations"][ALLOCATED]
+    assert written == f"{ids[1]},NVIDIA,1000,0:{ids[3]},NVIDIA,1000,0:;"
+    wait_until(lambda: stack.nodes()["static"]["cards"][0]["usedSlots"] == 1, "the instance to show as used")
 
 
 def test_a_pause_is_an_event_on_the_node(stack, plugin):
