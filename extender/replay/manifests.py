@@ -25,6 +25,8 @@ def node_manifest(number: int, node: TraceNode) -> dict[str, Any]:
         "health": True,
     }
     if node.profiles:
+        # As the plugin counts them. It weighs in how full `binpack` and `spread` take a card to be.
+        card["count"] = max(len(each.starts) for each in node.profiles)
         card |= {"mode": MIG, "migProfiles": [registered_profile(each) for each in node.profiles]}
     cards = [{"id": f"GPU-{number}-{index}", "index": index} | card for index in range(node.cards)]
     amounts = {
