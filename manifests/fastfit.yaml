@@ -196,12 +196,32 @@ spec:
                   description: The amounts, in the pool's keys. A claim gets all of them or waits.
                   type: object
                   maxProperties: 64
-                  additionalProperties:
+                  additionalProperties: &quantity
                     x-kubernetes-int-or-string: true
                     anyOf: [{type: integer}, {type: string}]
                     minimum: 0
                     maxLength: 64
                     pattern: '^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$'
+                weight:
+                  description: In a pool that shares, the namespace's part of what is lent. 1 unless set.
+                  type: number
+                  minimum: 0
+                  exclusiveMinimum: true
+                  maximum: 1000
+                cardModel:
+                  description: In a pool that shares, the amounts are owned only on cards of this model.
+                  type: string
+                  maxLength: 100
+                borrowingLimit:
+                  description: The most that the namespace may borrow. A key that is left out has no limit.
+                  type: object
+                  maxProperties: 64
+                  additionalProperties: *quantity
+                lendingLimit:
+                  description: The most of this claim that others may borrow. A key that is left out has no limit.
+                  type: object
+                  maxProperties: 64
+                  additionalProperties: *quantity
             status:
               type: object
               properties:
@@ -215,6 +235,16 @@ spec:
                   description: What the claim holds now.
                   type: object
                   additionalProperties: {type: string}
+                sharing:
+                  description: In a pool that shares, the figures of the claim's whole namespace.
+                  type: object
+                  properties:
+                    owned: &amounts
+                      type: object
+                      additionalProperties: {type: string}
+                    used: *amounts
+                    borrowed: *amounts
+                    lent: *amounts
                 position:
                   description: Its place in the queue, if it is among the first 100 that wait.
                   type: integer
@@ -351,6 +381,20 @@ spec:
                       description: Deleting the pool deletes its allocated claims.
                       type: boolean
                       default: false
+                sharing:
+                  description: Lends the cards, GPU memory and cores that are idle or unclaimed, and takes them back.
+                  type: object
+                  properties:
+                    enabled: {type: boolean}
+                    minRuntimeSeconds:
+                      description: Borrowed work is not evicted before it has run this long. 0 unless set.
+                      type: integer
+                      minimum: 0
+                      maximum: 1000000000
+                    cardModel:
+                      description: The pool counts only cards of this model, such as A100.
+                      type: string
+                      maxLength: 100
             status:
               type: object
               properties:
@@ -394,6 +438,24 @@ spec:
                     hard: *amounts
                     used: *amounts
                     available: *amounts
+                sharing:
+                  description: In a pool that shares, the sums over its namespaces.
+                  type: object
+                  properties:
+                    owned: *amounts
+                    used: *amounts
+                    borrowed: *amounts
+                    lent: *amounts
+                    recentUse:
+                      description: What each namespace has borrowed lately, as a part of the pool.
+                      type: object
+                      x-kubernetes-map-type: atomic
+                      additionalProperties:
+                        type: object
+                        properties:
+                          borrowed: {type: number}
+                          average: {type: number}
+                          since: {type: integer, format: int64}
                 exhaustions:
                   description: For each resource that claims are short of, what they ask for and what there is.
                   type: object
@@ -897,6 +959,27 @@ webhooks:
     sideEffects: None
     clientConfig:
       service: {namespace: "fastfit", name: fastfit, port: 443, path: /webhooks/resourcepools}
+  - name: bypassing-pods.fastfit.dev
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    matchConditions:
+      - name: skips-fastfit
+        expression: "object.spec.?nodeName.orValue('') != '' || !(object.spec.schedulerName in [\"fastfit\",\"hami-scheduler\"])"
+      - name: has-cards
+        expression: "size(object.spec.?resourceClaims.orValue([])) > 0 || [object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(list, list.exists(c, c.?resources.?limits.orValue({}).exists(name, (name in [\"nvidia.com/gpu\", \"nvidia.com/gpumem\", \"nvidia.com/gpumem-percentage\", \"nvidia.com/gpucores\", \"amd.com/apu\", \"nvidia.com/gb10\", \"nvidia.com/gpu.shared\", \"metax-tech.com/gpu\", \"enflame.com/gcu\", \"hygon.com/dcunum\", \"hygon.com/dcumem\", \"hygon.com/dcucores\", \"amd.com/gpu\", \"amd.com/gpumem\", \"amd.com/gpucores\", \"birentech.com/gpu\", \"vastaitech.com/va\", \"iluvatar.ai/MR-V100-vgpu\", \"iluvatar.ai/MR-V100.vMem\", \"iluvatar.ai/MR-V100.vCore\", \"iluvatar.ai/MR-V50-vgpu\", \"iluvatar.ai/MR-V50.vMem\", \"iluvatar.ai/MR-V50.vCore\", \"iluvatar.ai/BI-V150-vgpu\", \"iluvatar.ai/BI-V150.vMem\", \"iluvatar.ai/BI-V150.vCore\", \"iluvatar.ai/BI-V100-vgpu\", \"iluvatar.ai/BI-V100.vMem\", \"iluvatar.ai/BI-V100.vCore\", \"huawei.com/Ascend910A\", \"huawei.com/Ascend910A-memory\", \"huawei.com/Ascend910A-core\", \"huawei.com/Ascend910B2\", \"huawei.com/Ascend910B2-memory\", \"huawei.com/Ascend910B2-core\", \"huawei.com/Ascend910B3\", \"huawei.com/Ascend910B3-memory\", \"huawei.com/Ascend910B3-core\", \"huawei.com/Ascend910B4-1\", \"huawei.com/Ascend910B4-1-memory\", \"huawei.com/Ascend910B4-1-core\", \"huawei.com/Ascend910B4\", \"huawei.com/Ascend910B4-memory\", \"huawei.com/Ascend910B4-core\", \"huawei.com/Ascend310P\", \"huawei.com/Ascend310P-memory\", \"huawei.com/Ascend310P-core\", \"huawei.com/Ascend910C\", \"huawei.com/Ascend910C-memory\", \"huawei.com/Ascend910C-core\", \"cambricon.com/vmlu\", \"cambricon.com/mlu.smlu.vmemory\", \"cambricon.com/mlu.smlu.vcore\", \"metax-tech.com/sgpu\", \"metax-tech.com/vmemory\", \"metax-tech.com/vcore\", \"mthreads.com/vgpu\", \"mthreads.com/sgpu-memory\", \"mthreads.com/sgpu-core\", \"enflame.com/drs-gcu\", \"enflame.com/gcu-memory\", \"enflame.com/gcu-core\", \"kunlunxin.com/vxpu\", \"kunlunxin.com/vxpu-memory\", \"kunlunxin.com/xpu\", \"aws.amazon.com/neuron\", \"aws.amazon.com/neuroncore\"] || name.startsWith('nvidia.com/mig-')) && string(c.resources.limits[name]) != '0')))"
+      - name: not-a-mirror
+        expression: "!('system:nodes' in request.userInfo.?groups.orValue([]))"
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service: {namespace: "fastfit", name: fastfit, port: 443, path: /webhooks/bypassing-pods}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","fastfit"]
   - name: workloads.fastfit.dev
     failurePolicy: Ignore
     timeoutSeconds: 10

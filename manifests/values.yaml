@@ -49,6 +49,10 @@ webhooks:
   # Besides kube-system and fastfit's own.
   ignoredNamespaces: []
 
+# For pools that share: grants the right to evict, and makes other schedulers' GPU pods wait while fastfit is down.
+sharing:
+  enabled: false
+
 # Off: fastfit issues and renews its own certificate.
 certManager:
   enabled: false

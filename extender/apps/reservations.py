@@ -20,6 +20,7 @@ from extender.apps.resource import (
 from extender.cluster.pacing import Pacer, run_now
 from extender.ledger.holds import Hold
 from extender.ledger.ledger import Ledger
+from extender.ledger.loans import assured
 from extender.ledger.records import PodRecord
 from extender.model.costs import pod_cost
 from extender.model.errors import InvalidInputError
@@ -166,7 +167,7 @@ class AppReservations:
         held = Held(app, stored, unwritten)
         async for index, group in pacer.over(enumerate(stored.groups)):
             try:
-                record = replace(self._ledger.read(group.template), name=app[1])
+                record = replace(assured(self._ledger.read(group.template)), name=app[1])
             except InvalidInputError as error:
                 log.warning("app %s/%s: no room is held for %s: %s", *app, group.workload.title, error)
                 continue

@@ -1,6 +1,6 @@
 """`fastfit claims`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from extender.cli.options import Format, Source
 from extender.cli.terminal import BAD, GOOD, STRONG, UNSURE, Line, bar, heads, say, say_table
 from extender.cluster.kinds import CLAIM, NAMESPACE, POOL, RESOURCE_QUOTA
 from extender.model import quantity
+from extender.model.balance import WrittenBalance
 from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError, naming, quoted
 from extender.model.wording import counted
@@ -44,6 +45,8 @@ async def claims(
         unserved = [each for each in unserved if each.namespace == namespace]
         for report in reports:
             report.claims = [each for each in report.claims if each.namespace == namespace]
+            if report.teams:
+                report.teams = {name: each for name, each in report.teams.items() if name == namespace}
     if output:
         terminal.say_data(PoolList(reports, unserved) if pool is None else reports[0], output)
         return True
@@ -119,7 +122,19 @@ def _show(report: PoolReport) -> None:
         lines = [[f"{each.namespace}/{each.name}", _state(each), each.message] for each in report.claims]
         say("")
         say_table([heads("CLAIM", "STATE", "DETAIL"), *lines], indent=2)
+    if report.sharing and report.teams:
+        say("")
+        say_balances("TEAM", report.teams | {"all teams": report.sharing})
     terminal.say_list("Warnings", [*report.warnings, *(each.message for each in report.troubles)])
+
+
+def say_balances(title: str, balances: Mapping[str, WrittenBalance]) -> None:
+    rows: list[list[Line]] = [
+        [name, key, each.owned[key], each.used[key], each.borrowed[key], each.lent[key]]
+        for name, each in balances.items()
+        for key in each.owned
+    ]
+    say_table([heads(title, "RESOURCE", "OWNED", "USED", "BORROWED", "LENT"), *rows], indent=2)
 
 
 def _state(claim: ClaimReport) -> Line:

@@ -8,12 +8,14 @@ from extender.apps.manifests.reader import CONTEXT_KINDS
 from extender.apps.manifests.spelling import check_spelling
 from extender.apps.manifests.workloads import WORKLOAD_KINDS, Object
 from extender.cli import files, terminal
+from extender.cli.claims import say_balances
 from extender.cli.client import Client, segment
 from extender.cli.files import Found
 from extender.cli.names import agreed, default_namespace, located
 from extender.cli.opening import asking
 from extender.cli.options import Format, Source
 from extender.cli.terminal import BAD, GOOD, UNSURE, Line, say, say_list, say_table
+from extender.model.balance import TeamSharing
 from extender.model.errors import InvalidInputError, naming
 from extender.model.wording import counted, some
 from extender.reports.explain.explanation import REFUSED_BY_SCHEDULER, Explanation
@@ -188,6 +190,8 @@ def _show(answer: Explanation, stored: bool) -> None:
         say(f"It is {answer.queue.remark}.")
     if answer.autoscaling and answer.autoscaling.reason != "Fits":
         say(f"Autoscaling: {answer.autoscaling.message}.")
+    if answer.sharing:
+        _show_sharing(answer.sharing, told=answer.queue is not None)
     if answer.condition and all(each.reason != REFUSED_BY_SCHEDULER for each in answer.causes):
         say(f"Its scheduler last said: {answer.condition}")
     if stored and answer.verdict == "Fits" and not answer.causes:
@@ -211,3 +215,13 @@ def _show(answer: Explanation, stored: bool) -> None:
     say_list("Other near misses", (m.message for m in answer.nearest_misses if m.message != answer.obstacle))
     say_list("Not checked here, but by kube-scheduler", answer.left_to_kube_scheduler)
     say_list("Warnings", answer.warnings)
+
+
+def _show_sharing(sharing: TeamSharing, told: bool) -> None:
+    if reclaim := sharing.reclaim:
+        if not told:
+            say(f"If it is created, {reclaim.message}.")
+        hidden = reclaim.victim_count - len(reclaim.victims)
+        say_list("Borrowed pods to evict", [*reclaim.victims, *([f"{hidden:,} more"] if hidden else [])])
+    say("")
+    say_balances("ITS TEAM IN POOL", sharing.pools)

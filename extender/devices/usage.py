@@ -1,6 +1,8 @@
 """What a bound or held pod uses of each card that a plugin shares."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 from extender.devices.asks import Ask
@@ -25,7 +27,13 @@ _Container = tuple[bool, list[tuple[str, Use]]]
 def part_of(card: Card, use: Use) -> int:
     """The larger of its parts of the memory and the cores, where `UNIT` is the whole card."""
     if card.whole:
-        return use.slots * UNIT // card.slots
+        part = use.slots * UNIT // card.slots
+        # A static MIG instance is listed as a card of its own, with its part of the real card's cores.
+        return part * card.cores // ALL_CORES if card.cores and "mig" in card.model.lower() else part
+    if card.placements and use.exclusive:
+        # The cores of instances are rounded up, so those of one card add up to more than it has.
+        slices = reduce(or_, (each.slices for each in card.placements))
+        return (use.exclusive & slices).bit_count() * UNIT // slices.bit_count()
     sizes = (use.memory, card.memory), (use.cores, card.cores)
     return min(max((taken * UNIT // size for taken, size in sizes if size), default=UNIT), UNIT)
 

@@ -58,6 +58,8 @@ class Books:
         self.nodes: dict[str, NodeRecord] = {}
         self.namespaces: dict[str, GpuTotal] = {}
         self.guests: frozenset[str] = frozenset()
+        # The nodes that have changed since their use was counted for lending. None until a pool shares.
+        self.touched: set[str] | None = None
         self._sources = sources
         self._unsettled: set[str] = set()
         self._versions = count(1)
@@ -160,6 +162,8 @@ class Books:
         account = self.accounts.get(name) or self.accounts.setdefault(name, Account())
         account.version = next(self._versions)
         self._unsettled.add(name)
+        if self.touched is not None:
+            self.touched.add(name)
         return account
 
 

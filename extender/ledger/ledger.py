@@ -10,6 +10,7 @@ from extender.ledger.books import Books
 from extender.ledger.claims import Dra
 from extender.ledger.dra import DRA_LABEL, served_by_dra, with_dra_cards
 from extender.ledger.holds import Holds
+from extender.ledger.loans import Loans
 from extender.ledger.mix import Mix
 from extender.ledger.overlay import Overlay
 from extender.ledger.quotas import GpuLimit, Quotas
@@ -45,6 +46,9 @@ class Ledger:
         self.arranged: dict[object, dict[str, tuple[int, int, tuple[tuple[str, GpuTotal], ...]]]] = {}
         self.holds = Holds(self.books, clock, self._freed)
         self.quotas = Quotas(settings)
+        self.loans = Loans(
+            self.books, self.holds, clock, self._freed, lambda shape: self.dra.narrowed(shape).shape
+        )
         self.mix = Mix(self.books.table, settings)
         self.locks: dict[str, NodeLock] = {}
         self.node_notes: dict[str, NodeNotes] = {}
@@ -118,6 +122,9 @@ class Ledger:
         return node in self.books.guests
 
     def under_quota(self, pod: PodRecord) -> bool:
+        """Whether pods on other nodes bear on its fit, through a GPU quota or a sharing pool."""
+        if pod.shape.asks and self.loans.covers(pod.namespace):
+            return True
         return bool(self.limits_on(pod))
 
     def limits_on(self, pod: PodRecord) -> Mapping[str, GpuLimit]:

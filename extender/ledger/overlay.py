@@ -1,12 +1,14 @@
 """What-if: charges added and removed in private, for the length of a question."""
 
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from _fastfit.table import Load
 from extender.devices.sources import NVIDIA_METER
 from extender.ledger.books import Books
-from extender.ledger.records import PodRecord
+from extender.ledger.records import NodeRecord, PodRecord
 from extender.ledger.tally import NO_GPU, Charge, GpuTotal, Tally, metered
+from extender.model.lending import Use
 
 
 @dataclass(slots=True)
@@ -16,6 +18,8 @@ class _Change:
     # The account's version when `weighed` was worked out.
     version: int = 0
     weighed: tuple[Tally, Load] | None = None
+    # What the changes add to each team's use, with the account's version when that was worked out.
+    summary: tuple[int, dict[str, Use]] | None = None
 
 
 class Overlay:
@@ -42,7 +46,7 @@ class Overlay:
     def copy(self) -> "Overlay":
         twin = Overlay(self._books)
         for node, change in self._changes.items():
-            twin._changes[node] = _Change(dict(change.pods), change.version, change.weighed)
+            twin._changes[node] = _Change(dict(change.pods), change.version, change.weighed, change.summary)
         return twin
 
     def charges(self, node: str) -> dict[str, Charge]:
@@ -80,6 +84,21 @@ class Overlay:
             memory, cores = memory + new.memory - old.memory, cores + new.cores - old.cores
         return GpuTotal(memory, cores)
 
+    def removed(self) -> Iterator[tuple[str, str]]:
+        """The owner and the node of each charge that counts as gone."""
+        for node, change in self._changes.items():
+            yield from ((owner, node) for owner, pod in change.pods.items() if pod is None)
+
+    def summaries(
+        self, summarise: Callable[[NodeRecord, Mapping[str, PodRecord | None]], dict[str, Use]]
+    ) -> Iterator[dict[str, Use]]:
+        """One for each changed node, which is remembered until that node changes again."""
+        for node in self._changes.keys() & self._books.nodes.keys():
+            change, version = self._changes[node], self._books.accounts[node].version
+            if change.summary is None or change.summary[0] != version:
+                change.summary = version, summarise(self._books.nodes[node], change.pods)
+            yield change.summary[1]
+
     def loads(self, only: str | None = None) -> list[Load]:
         """For the kernel. A question about one node needs only that node's."""
         nodes = self._changes if only is None else [only] if only in self._changes else []
@@ -108,5 +127,5 @@ class Overlay:
 
     def _change(self, node: str) -> _Change:
         change = self._changes.setdefault(node, _Change())
-        change.weighed = None
+        change.weighed = change.summary = None
         return change

@@ -1,6 +1,6 @@
 """Turns a shape into the kernel's terms."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from _fastfit.codes import Policy
 from _fastfit.query import Query
@@ -45,6 +45,7 @@ def build_query(
     promised: Assignment = (),
     as_kubelet: bool = False,
     uncounted: tuple[str, ...] = (),
+    barred: Collection[str] = (),
 ) -> Query:
     """`room` is what is left of a quota, which counts all but the `uncounted` kinds of card.
 
@@ -65,7 +66,7 @@ def build_query(
         ),
         heirs=heirs(shape.asks, settings.resources.count),
         must_inherit=settings.preferred_allocation and not as_kubelet,
-        allows_model=model_test(selection),
+        allows_model=_unless_barred(model_test(selection), barred),
         allowed_ids=_allowed_ids(selection, promised),
         denied_ids=selection.avoid_ids or None,
         same_numa=selection.same_numa,
@@ -84,6 +85,14 @@ def build_query(
 
 def model_test(selection: Selection) -> Callable[[str], bool] | None:
     return (lambda model: selection.allows(*model.rsplit(MODE_MARK, 1))) if selection.picky else None
+
+
+def _unless_barred(
+    test: Callable[[str], bool] | None, barred: Collection[str]
+) -> Callable[[str], bool] | None:
+    if not barred:
+        return test
+    return lambda model: model not in barred and (test is None or test(model))
 
 
 def _allowed_ids(selection: Selection, promised: Assignment) -> frozenset[str] | None:

@@ -17,7 +17,7 @@ from extender.ledger.ledger import Ledger
 from extender.ledger.overlay import Overlay
 from extender.ledger.queries import NOWHERE, build_query
 from extender.ledger.quotas import NO_LIMIT, GpuLimit
-from extender.ledger.reasons import Reason, describe
+from extender.ledger.reasons import Reason, describe, is_about_model
 from extender.ledger.records import PodRecord
 from extender.model.decoding import decode
 
@@ -67,6 +67,10 @@ class Question:
         self._meter, self._room = next(iter(rooms.items())) if rooms else ("", NO_LIMIT)
         arranged = self._shape.vendors and not self._shape.asks_by_claim and not as_kubelet
         self._arranger = Arranger(ledger, pod, self._shape, self._overlay, rooms) if arranged else None
+        # By model of card, why the pod's team may not have more of those.
+        self._barred: dict[str, Reason] = {}
+        if not as_kubelet and pod.shape.asks and ledger.loans.covers(pod.namespace):
+            self._barred = ledger.loans.objections(pod, self._overlay)
         self._query = NOWHERE if refusal or self._unmet else self._build()
 
     @property
@@ -134,6 +138,8 @@ class Question:
     def reason(self, verdict: int) -> Reason:
         if refusal := self.refusal or self._unmet:
             return refusal
+        if self._barred and is_about_model(verdict):
+            return min(self._barred.values())
         books = self._ledger.books
         reason = describe(
             verdict, self._shape, self._query, lambda row: books.nodes[books.table.name_at(row)].problem
@@ -163,7 +169,9 @@ class Question:
         uncounted: tuple[str, ...] = ()
         if self._room is not NO_LIMIT:
             uncounted = tuple(a.resource for a in shape.asks if ledger.meter_of(a.resource) != self._meter)
-        return build_query(shape, ledger.settings, self._room, promised, self._as_kubelet, uncounted)
+        return build_query(
+            shape, ledger.settings, self._room, promised, self._as_kubelet, uncounted, self._barred
+        )
 
     def _quota_rooms(self) -> dict[str, GpuLimit]:
         rooms = {}

@@ -8,9 +8,19 @@ from _fastfit.query import Query
 from extender.ledger.shapes import Shape
 from extender.model.wording import counted
 
+# What a namespace may have stands in the way, so no move and no new node would help.
+OVER_QUOTA = (
+    "ResourceQuotaNotFit",
+    "NeverBorrows",
+    "BorrowingLimitReached",
+    "BorrowingBarred",
+    "NothingToBorrow",
+    "BorrowingPaused",
+    "LendingUnavailable",
+)
 # Reasons that end when pods do, from the nearest miss to the farthest.
 PASSING = (
-    "ResourceQuotaNotFit",
+    *OVER_QUOTA,
     "CardsInsufficientForPod",
     "NumaNotFit",
     "VendorRuleNotMet",
@@ -44,6 +54,21 @@ class Reason(NamedTuple):
 def _cards(name: str, text: str) -> Reason:
     return Reason(name, f"{name}: {text}", about_cards=True)
 
+
+# Why a pod may not go beyond its team's claim on a sharing pool.
+NEVER_BORROWS = _cards("NeverBorrows", "over the team's claim, and this work may not be evicted")
+BORROWING_LIMIT = _cards("BorrowingLimitReached", "over the team's claim and its borrowing limit")
+BORROWING_BARRED = _cards(
+    "BorrowingBarred", "over the team's claim, and its disruption budgets block a reclaim"
+)
+NOTHING_TO_BORROW = _cards("NothingToBorrow", "over the team's claim, and the pool has too little to lend")
+BORROWING_PAUSED = _cards("BorrowingPaused", "over the team's claim, and an owner is waiting for its cards")
+LENDING_UNAVAILABLE = _cards(
+    "LendingUnavailable", "over the team's claim, and fastfit lacks the rights to reclaim"
+)
+SIZE_UNKNOWN_TO_POOL = _cards(
+    "CardMemoryUnknown", "node does not report its GPU memory, which the team's pool counts"
+)
 
 _FIXED = {
     Code.UNKNOWN_NODE: Reason("UnknownNode", "node(s) unknown to fastfit"),
@@ -92,6 +117,10 @@ _FIXED = {
     ),
     Code.PASSED_OVER: _cards("NodeLocked", "the node's lock is stuck, and another node fits"),
 }
+
+
+def is_about_model(verdict: int) -> bool:
+    return split(verdict)[0] == Code.CARD_MODEL
 
 
 def describe(verdict: int, shape: Shape, query: Query, problem_at: Callable[[int], str]) -> Reason:

@@ -121,6 +121,7 @@ async def imagine(real: Ledger, pacer: Pacer, without: Collection[str] = ()) -> 
         if hold.pod.node not in gone:
             ledger.holds.put(hold.owner, hold.pod, hold.kind)
     ledger.dra.imitate(real.dra, gone)
+    ledger.loans.imitate(real.loans)
     while not ledger.settle(1):
         await pacer.breathe()
     return imagined

@@ -55,6 +55,7 @@ class Controller:
         # The informers were listed after this process last became the one that writes.
         self._fresh = not store.live
         self._said_absent = False
+        self._lending_state: object = None
         store.on_change.append(self._changed)
         store.ledger.on_pod.append(self._pod_changed)
         store.ledger.on_node.append(self._node_changed)
@@ -114,6 +115,15 @@ class Controller:
             before, self._capacity = self._capacity, await in_slices(usage.capacity(self._store.ledger))
             if before != self._capacity:
                 self.look_at_all()
+        loans = self._store.ledger.loans
+        if loans.pools:
+            loans.refresh()
+            before_state, self._lending_state = (
+                self._lending_state,
+                (loans.serial, loans.obstructed, loans.barred),
+            )
+            if before_state != self._lending_state:
+                self._dirty.update(loans.pools)
         namespaces, self._pods_changed = self._pods_changed, set()
         for name, pool in self._store.pools.items():
             if any(each in pool.status.claims or each in pool.status.retained for each in namespaces):

@@ -8,6 +8,7 @@ from itertools import islice
 from extender.devices.misspellings import meant_resource
 from extender.devices.sources import device_sources
 from extender.ledger.ledger import Ledger
+from extender.model.lending import ALL_CARDS
 from extender.pools.terms import is_quota_key
 from extender.settings.gpu import GpuSettings
 
@@ -51,6 +52,8 @@ def _warning(key: str, settings: GpuSettings, advertised: bool) -> str:
     if not slash or any(domain == own or domain.endswith(f".{own}") for own in _OWN_DOMAINS):
         return ""
     resource = _resource(key)
+    if resource == ALL_CARDS:
+        return f"only a pool with sharing.enabled enforces {key}, and only as requests.{ALL_CARDS}"
     if not advertised and (meant := meant_resource(resource, settings)):
         return f"{key} looks misspelt, and then nothing enforces it; write {_key_for(meant, settings)}"
     right = _key_for(resource, settings)

@@ -4,11 +4,13 @@ from extender.model.errors import InvalidInputError, quoted
 from extender.model.quantity import parse
 from extender.pools import amounts, enforcement, lint, usage
 from extender.pools.amounts import Amounts, add_to, beyond
+from extender.pools.balances import lasting_use
 from extender.pools.cover import cover
 from extender.pools.objects import Claim, Pool
+from extender.pools.sharing import lent_keys, unlent_keys
 from extender.pools.steps import Steps
 from extender.pools.store import Store
-from extender.pools.survey import charged
+from extender.pools.survey import charged, has_model
 from extender.pools.terms import check_live, read_terms, read_wants
 
 _SCOPES = (
@@ -87,8 +89,9 @@ def _check_spec(store: Store, old: Claim | None, new: Claim) -> list[str]:
     wants = read_wants(new)
     keys = store.ledger.sources.quota_keys
     warnings = [*lint.of_amounts(new.spec.claim or {}, keys), *lint.left_by_capsule(new.metadata)]
-    warnings += enforcement.unenforced(wants, store.ledger).values()
     pool = store.pools.get(new.spec.pool)
+    lent = lent_keys(pool, store.ledger.settings) if pool else {}
+    warnings += enforcement.unenforced([key for key in wants if key not in lent], store.ledger).values()
     if pool is None:
         return [*warnings, f"there is no pool {new.spec.pool} yet"] if new.spec.pool else warnings
     # Warnings, since the pool may be changed to suit by the same `kubectl apply`.
@@ -96,6 +99,23 @@ def _check_spec(store: Store, old: Claim | None, new: Claim) -> list[str]:
     warnings += [f"pool {name} has no {each}" for each in sorted(wants.keys() - pool.quota.hard.keys())]
     if old is None and not store.selects(pool, new.namespace):
         warnings.append(f"pool {name} does not select namespace {new.namespace}")
+    return warnings + _lending_warnings(pool, set(lent), new)
+
+
+def _lending_warnings(pool: Pool, lent: set[str], claim: Claim) -> list[str]:
+    name, spec = pool.metadata.name, claim.spec
+    limited = spec.borrowing_limit.keys() | spec.lending_limit.keys()
+    if not lent:
+        set_any = limited or spec.card_model or spec.weight != 1
+        return (
+            [f"pool {name} lends nothing, so weight, cardModel and the limits are ignored"] if set_any else []
+        )
+    warnings = [f"pool {name} does not lend {key}, so its limit is ignored" for key in sorted(limited - lent)]
+    if not has_model(pool, claim):
+        warnings.append(f"pool {name} counts only cards of model {quoted(pool.spec.sharing.card_model)}")
+    unclaimed = sorted(lent - (spec.claim or {}).keys())
+    if unclaimed and len(unclaimed) < len(lent):
+        warnings.append(f"work that uses {', '.join(unclaimed)} is borrowed unless a claim names that too")
     return warnings
 
 
@@ -113,6 +133,7 @@ def _held_in_use(store: Store, pool: Pool, claim: Claim) -> Steps[Amounts]:
     used, _ = yield from usage.measure(
         store, terms, namespace, quotas, (yield from charged(pool, namespace)), False
     )
+    used |= lasting_use(store.ledger, name, namespace)
     holdings: list[Amounts] = []
     own = None
     for grant in pool.status.claims.get(namespace, ()):
@@ -130,7 +151,11 @@ def _warnings(store: Store, pool: Pool, hard: Amounts) -> list[str]:
     keys = store.ledger.sources.quota_keys
     warnings = [*lint.of_amounts(pool.quota.hard, keys), *lint.of_amounts(pool.spec.defaults, keys)]
     warnings += lint.left_by_capsule(pool.metadata)
-    warnings += enforcement.unenforced(pool.keys, store.ledger).values()
+    warnings += enforcement.unenforced(unlent_keys(pool, store.ledger), store.ledger).values()
+    if pool.spec.sharing.enabled and not lent_keys(pool, store.ledger.settings):
+        warnings.append(
+            "sharing lends only cards, GPU memory and cores, and spec.quota.hard has none of them"
+        )
     if not keys.keys().isdisjoint(hard) and pool.quota.all_scopes:
         warnings.append("scopes do not narrow GPU memory and cores: every pod of a namespace counts")
     return warnings

@@ -7,6 +7,7 @@ from extender.model import quantity
 from extender.model.errors import InvalidInputError
 from extender.model.exposition import gauge_chunks, label
 from extender.model.quantity import Quantity
+from extender.pools.balances import team_balances
 from extender.pools.objects import Claim, Pool
 from extender.pools.steps import Steps, in_slices
 from extender.pools.store import Store
@@ -24,6 +25,10 @@ _FAMILIES = {
     "pool_exhaustion_percentage": ("By how much that exceeds what is available, when any is", _POOL),
     "pool_namespace_usage": ("What a namespace claims or still consumes", _NAMESPACE),
     "pool_namespace_usage_percentage": ("A namespace's usage as a percentage of the limit", _NAMESPACE),
+    "pool_owned": ("What a namespace is sure of in a sharing pool", _NAMESPACE),
+    "pool_used": ("What its pods hold, with four quarters of a card as one card", _NAMESPACE),
+    "pool_borrowed": ("What it holds beyond its claims", _NAMESPACE),
+    "pool_lent": ("What others hold of its claims", _NAMESPACE),
     "pool_condition": ("1 while a pool's condition is true", ("pool", "condition")),
     "claim_pool": ("1 for the pool that serves a claim", (*_CLAIM, "pool")),
     "claim_condition": ("1 while a claim's condition is true", (*_CLAIM, "condition")),
@@ -46,13 +51,21 @@ class PoolMetrics:
         lines: dict[str, list[bytes]] = {name: [] for name in _FAMILIES}
         pools = list(self._store.pools.values())
         claims = [claim for each in self._store.claims.values() for claim in each.values()]
-        for sample in chain.from_iterable(chain(map(_of_pool, pools), map(_of_claim, claims))):
+        teams = map(self._of_teams, pools)
+        for sample in chain.from_iterable(chain(map(_of_pool, pools), teams, map(_of_claim, claims))):
             if sample is not None:
                 name, values, number = sample
                 labels = ",".join(map(label, _FAMILIES[name][1], values))
                 lines[name].append(f"fastfit_{name}{{{labels}}} {float(number)}\n".encode(errors="replace"))
             yield
         return lines
+
+    def _of_teams(self, pool: Pool) -> Iterator[Sample]:
+        name = pool.metadata.name
+        for namespace, balance in team_balances(self._store.ledger, name).items():
+            for figure, sizes in balance._asdict().items():
+                for resource, size in sizes.items():
+                    yield f"pool_{figure}", (name, namespace, resource), size / quantity.UNIT
 
 
 def _of_pool(pool: Pool) -> Iterator[Sample | None]:

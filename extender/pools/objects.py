@@ -3,7 +3,9 @@
 from msgspec import field
 
 from extender.model import objects
+from extender.model.balance import WrittenBalance
 from extender.model.labels import selects
+from extender.model.lending import RecentUse
 from extender.model.objects import LabelSelector, Metadata, QuotaSpec, Requirement, Shaped
 from extender.pools.amounts import Written
 
@@ -33,11 +35,20 @@ class PoolConfig(Shaped, frozen=True):
     delete_bound_resources: bool = False
 
 
+class SharingSpec(Shaped, frozen=True):
+    enabled: bool = False
+    # Borrowed work is not evicted before it has run this long.
+    min_runtime_seconds: int = 0
+    # The pool counts only cards of this model.
+    card_model: str = ""
+
+
 class PoolSpec(Shaped, frozen=True):
     selectors: tuple[Selector, ...] = ()
     quota: QuotaSpec | None = None
     defaults: Written = field(default_factory=dict)
     config: PoolConfig = PoolConfig()
+    sharing: SharingSpec = SharingSpec()
 
 
 class Grant(Shaped, frozen=True):
@@ -71,6 +82,13 @@ class Exhaustion(Shaped, frozen=True, omit_defaults=False):
     requesting: str | int | float = "0"
 
 
+class SharingStatus(WrittenBalance, frozen=True, rename="camel"):
+    """The sums over all teams."""
+
+    # By namespace. A new leader reads from here whose turn it is.
+    recent_use: dict[str, RecentUse] = field(default_factory=dict)
+
+
 class PoolStatus(Shaped, frozen=True):
     observed_generation: int = 0
     namespace_count: int | None = None
@@ -83,6 +101,7 @@ class PoolStatus(Shaped, frozen=True):
     allocation: Allocation = field(default_factory=Allocation)
     exhaustions: dict[str, Exhaustion] = field(default_factory=dict)
     conditions: tuple[Condition, ...] = ()
+    sharing: SharingStatus | None = None
 
 
 class Pool(Shaped, frozen=True):
@@ -103,6 +122,11 @@ class Pool(Shaped, frozen=True):
 class ClaimSpec(Shaped, frozen=True):
     pool: str = ""
     claim: Written | None = None
+    # These count only in a pool that shares.
+    weight: float = 1
+    card_model: str = ""
+    borrowing_limit: Written = field(default_factory=dict)
+    lending_limit: Written = field(default_factory=dict)
 
 
 class PoolReference(Shaped, frozen=True):
@@ -116,6 +140,8 @@ class ClaimStatus(Shaped, frozen=True):
     allocated: Written = field(default_factory=dict)
     position: int = 0
     conditions: tuple[Condition, ...] = ()
+    # Of its whole namespace.
+    sharing: WrittenBalance | None = None
 
 
 class Claim(Shaped, frozen=True):

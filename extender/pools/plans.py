@@ -3,10 +3,13 @@
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping
 
+from msgspec.structs import replace
+
 from extender.cluster.kinds import CLAIM, POOL
 from extender.model.errors import InvalidInputError
 from extender.pools import statuses, usage
 from extender.pools.amounts import Amounts
+from extender.pools.balances import sharing_status
 from extender.pools.objects import FINALIZER, RELEASE_KEYS, Claim, ClaimStatus, Condition, Pool, PoolStatus
 from extender.pools.ordering import Ticket
 from extender.pools.quotas import quota_writes, removal
@@ -40,8 +43,8 @@ def plan_pool(
     lanes: Lanes = {}
     # Quotas go first in each lane, so a claim reads as allocated only after its quota was written.
     for namespace in found.selected:
-        hard, existing = found.ordering.quota(namespace), found.quotas.get(namespace, [])
-        _add(lanes, quota_writes(pool, namespace, hard, existing, store.live))
+        hard, existing = found.quota(namespace), found.quotas.get(namespace, [])
+        _add(lanes, quota_writes(pool, namespace, hard, existing, store.live, bool(found.lent)))
         yield
     for namespace in found.quotas.keys() - found.selected:
         _add(lanes, map(removal, found.quotas[namespace]))
@@ -55,13 +58,15 @@ def plan_pool(
             problem = f"the claim keeps what it holds for as long as it is in use by {users[key]}"
         elif namespace in errors:
             problem = f"the namespace's quota cannot be written: {errors[namespace]}"
-        _add(lanes, _ticket_writes(found, ticket, problem, now))
+        _add(lanes, _ticket_writes(store, found, ticket, problem, now))
         yield
     for claim in found.outsiders:
         problem = statuses.not_selected(meta.name, claim)
         _add(lanes, _claim_writes(claim, statuses.stray_status(claim, problem, now)))
         yield
     status = yield from statuses.pool_status(found, capacity, errors, now)
+    if found.lent:
+        status = replace(status, sharing=sharing_status(store.ledger, meta.name, found.balances))
     # Freeing thousands of tickets at once would be the longest step of the pass.
     while found.ordering.tickets:
         del found.ordering.tickets[-100:]
@@ -115,7 +120,7 @@ def _plan_deletion(store: Store, pool: Pool, unsettled: Collection[str]) -> Step
     return Plan(Write("patch", POOL, meta, {"metadata": {"finalizers": rest}}), {})
 
 
-def _ticket_writes(found: Survey, ticket: Ticket, problem: str, now: str) -> list[Write]:
+def _ticket_writes(store: Store, found: Survey, ticket: Ticket, problem: str, now: str) -> list[Write]:
     claim = ticket.claim
     if not claim.spec.pool:
         return [Write("patch", CLAIM, claim.metadata, {"spec": {"pool": claim.pool}})]
@@ -123,7 +128,8 @@ def _ticket_writes(found: Survey, ticket: Ticket, problem: str, now: str) -> lis
     if claim.asks_release and ticket.held is None and not found.freeing(claim.namespace):
         body: dict[str, object] = {"metadata": {"annotations": dict.fromkeys(RELEASE_KEYS)}}
         return [Write("patch", CLAIM, claim.metadata, body, (Note("Requeued", "released and queued again"),))]
-    return _claim_writes(claim, statuses.claim_status(found, ticket, problem, now))
+    lending = statuses.lending_conditions(store.ledger.loans, claim.namespace) if found.lent else []
+    return _claim_writes(claim, statuses.claim_status(found, ticket, problem, now, lending))
 
 
 def _claim_writes(claim: Claim, status: ClaimStatus) -> list[Write]:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
 from extender.ledger.ledger import Ledger
+from extender.model.balance import WrittenBalance
 from extender.model.errors import InvalidInputError
 from extender.model.visibility import Sees, sees_all
 from extender.model.wording import some
@@ -13,6 +14,7 @@ from extender.pools.amounts import Amounts, Written, pair, spell
 from extender.pools.enforcement import unenforced
 from extender.pools.objects import Allocation, Claim, Condition, Exhaustion, Pool
 from extender.pools.ordering import Ordering, Ticket, order
+from extender.pools.sharing import unlent_keys
 from extender.pools.steps import Steps
 
 POOL_EXHAUSTED, QUEUE_EXHAUSTED, NO_EXHAUSTIONS = "PoolExhausted", "QueueExhausted", "NoExhaustions"
@@ -61,6 +63,9 @@ class PoolReport(Struct, rename="camel"):
     conditions: tuple[Condition, ...] = ()
     # Likely mistakes in objects that were given, not read from a cluster.
     warnings: list[str] = field(default_factory=list)
+    # Only a live pool that shares has these: the sums over all teams, and the balance of each by namespace.
+    sharing: WrittenBalance | UnsetType = UNSET
+    teams: dict[str, WrittenBalance] | UnsetType = UNSET
 
     @property
     def troubles(self) -> list[Condition]:
@@ -111,7 +116,7 @@ def _warnings(pool: Pool, claims: list[Claim], ledger: Ledger | None) -> Steps[l
         for each in (pool.quota.hard, pool.spec.defaults)
         for mistake in lint.of_amounts(each)
     ]
-    warnings += (f"pool: {fix}" for fix in unenforced(pool.keys, ledger).values())
+    warnings += (f"pool: {fix}" for fix in unenforced(unlent_keys(pool, ledger), ledger).values())
     given: dict[str, Claim] = {}
     for claim in claims:
         given[claim.full_name] = claim

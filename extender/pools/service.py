@@ -5,16 +5,20 @@ from typing import Any
 from extender.cluster.cache import Cache
 from extender.cluster.kinds import CLAIM, POOL, RESOURCE_QUOTA, Kind
 from extender.core.core import Core
+from extender.model.balance import write_balance
 from extender.model.errors import InvalidInputError, UnavailableError
+from extender.model.lending import SHARING_LABEL
 from extender.model.objects import ResourceQuota
 from extender.model.visibility import Sees, sees_all
 from extender.model.wording import timestamp
-from extender.pools import guards, statuses, usage
+from extender.pools import amounts, guards, statuses, usage
+from extender.pools.balances import total_balance
 from extender.pools.billing import Billing
 from extender.pools.controller import Controller
 from extender.pools.metrics import PoolMetrics
 from extender.pools.objects import Claim, Pool
 from extender.pools.report import ClaimReport, PoolReport, report
+from extender.pools.sharing import Sharing
 from extender.pools.steps import Steps, in_slices
 from extender.pools.store import Address, Store
 from extender.pools.survey import choose_pools, strays, survey
@@ -38,6 +42,11 @@ class Pools:
         self._caches[POOL].on_change.append(store.pool_changed)
         self._caches[CLAIM].on_change.append(store.claim_changed)
         self._caches[RESOURCE_QUOTA].on_change.append(store.quota_changed)
+        sharing = Sharing(store)
+        self._caches[POOL].on_change.append(sharing.pool_changed)
+        self._caches[CLAIM].on_change.append(sharing.claim_changed)
+        core.namespaces.on_change.append(sharing.namespace_changed)
+        core.gate.granting_when.append(self._why_terms_are_unknown)
         self.controller.informers = [core.follow(kind, cache) for kind, cache in self._caches.items()]
         core.namespaces.on_change.append(lambda old, new: self.controller.look_at_all())
         core.tasks.append(self.controller.run)
@@ -91,6 +100,14 @@ class Pools:
                 reports.append(PoolReport(name, stuck, status.allocation, conditions=status.conditions))
                 continue
             result = yield from report(name, found.ordering, found.selected, sees)
+            if found.lent:
+                result.quotas = {each: amounts.write(found.quota(each)) for each in result.quotas}
+                result.sharing = total_balance(found.balances.values())
+                result.teams = {
+                    each: write_balance(balance)
+                    for each, balance in found.balances.items()
+                    if sees(each) and any(map(any, (balance.owned.values(), balance.used.values())))
+                }
             errors = {where: error for where, error in writer.errors(name).items() if sees(where)}
             result.conditions = statuses.pool_conditions(found, capacity, errors, now)
             result.claims += [
@@ -100,6 +117,16 @@ class Pools:
             ]
             reports.append(result)
         return reports
+
+    def _why_terms_are_unknown(self) -> str:
+        """No quota limits the cards of a namespace that shares, so nothing is placed without its pool."""
+        if all(each.synced for each in self.controller.informers):
+            return ""
+        quotas = self._core.ledger.quotas
+        shared = (quota for namespace, _ in quotas.keys() for quota in quotas.objects(namespace))  # noqa: SIM118
+        if any(SHARING_LABEL in quota.metadata.labels for quota in shared):
+            return "fastfit is not ready: still listing the pools that share their cards"
+        return ""
 
     def _check_ready(self) -> None:
         self._core.gate.check_ready()

@@ -4,6 +4,9 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
+from extender.ledger.loans import Loans
+from extender.ledger.reasons import BORROWING_BARRED
+from extender.model.balance import RECLAIM_BLOCKED, write_balance
 from extender.pools import amounts, usage
 from extender.pools.amounts import Amounts, beyond, pair
 from extender.pools.objects import Claim, ClaimStatus, Condition, Grant, PoolReference, PoolStatus, Retained
@@ -93,7 +96,9 @@ def broken_pool_status(before: PoolStatus, problem: str, now: str) -> PoolStatus
     return replace(before, conditions=dated(conditions, before.conditions, now))
 
 
-def claim_status(found: Survey, ticket: Ticket, problem: str, now: str) -> ClaimStatus:
+def claim_status(
+    found: Survey, ticket: Ticket, problem: str, now: str, lending: Iterable[Condition] = ()
+) -> ClaimStatus:
     far_back = ticket.position > EXACT_POSITIONS
     reason, message = explain(ticket, found.ordering, with_position=not far_back)
     if far_back and (ticket.short or ticket.behind):
@@ -114,7 +119,14 @@ def claim_status(found: Survey, ticket: Ticket, problem: str, now: str) -> Claim
         bound = condition("Bound", False, "Unused", "the claim is not in use")
     # As in Capsule, Exhausted is false only for a claim that has what it asked for.
     exhausted = condition("Exhausted", reason != NO_EXHAUSTIONS, reason, message)
-    conditions = ready(ticket.problem or problem), exhausted, bound, *_unenforced(found, ticket.wants)
+    conditions = (
+        ready(ticket.problem or problem),
+        exhausted,
+        bound,
+        *_unenforced(found, ticket.wants),
+        *lending,
+    )
+    balance = found.balances.get(ticket.claim.namespace)
     claim, pool = ticket.claim, found.pool.metadata
     return ClaimStatus(
         observed_generation=claim.metadata.generation,
@@ -122,7 +134,22 @@ def claim_status(found: Survey, ticket: Ticket, problem: str, now: str) -> Claim
         allocated=amounts.write(ticket.held or {}),
         position=0 if far_back else ticket.position,
         conditions=dated(conditions, claim.status.conditions, now),
+        sharing=write_balance(balance) if balance else None,
     )
+
+
+def lending_conditions(loans: Loans, namespace: str) -> list[Condition]:
+    """A claim has these only while they are true."""
+    found = []
+    if namespace in loans.obstructed:
+        message = (
+            "work within the claim waits, because a disruption budget protects the pods that borrowed it"
+        )
+        found.append(condition(RECLAIM_BLOCKED, True, "DisruptionBudget", message))
+    if namespace in loans.barred:
+        message = "the namespace borrows no more while its disruption budgets keep an owner from its cards"
+        found.append(condition(BORROWING_BARRED.name, True, "DisruptionBudget", message))
+    return found
 
 
 def stray_status(claim: Claim, problem: str, now: str) -> ClaimStatus:

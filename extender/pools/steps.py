@@ -20,3 +20,13 @@ async def in_slices(steps: Steps[T]) -> T:
     except StopIteration as stop:
         result: T = stop.value
         return result
+
+
+def at_once(steps: Steps[T]) -> T:
+    """For a caller that may not pause."""
+    try:
+        while True:
+            next(steps)
+    except StopIteration as stop:
+        result: T = stop.value
+        return result

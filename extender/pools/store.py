@@ -67,6 +67,13 @@ class Store:
                 del self.quotas[pool]
         self._announce(RESOURCE_QUOTA, key, {pool})
 
+    def candidates(self, pool: Pool) -> set[str]:
+        """The namespaces that the pool may select."""
+        found = {namespace for _, namespace in self.namespaces}
+        if not self.live:
+            found |= {*pool.status.namespaces, *(each for each, _ in self.claims.get(pool.metadata.name, ()))}
+        return found
+
     def selects(self, pool: Pool, namespace: str) -> bool:
         known = self.namespaces.get(("", namespace))
         if known is None and (self.live or namespace in pool.status.namespaces):

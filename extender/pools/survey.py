@@ -4,12 +4,15 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from extender.model.errors import InvalidInputError
+from extender.model.lending import Balance, is_model
 from extender.model.objects import ResourceQuota
 from extender.pools import amounts, usage
 from extender.pools.amounts import Amounts, add_to, beyond
+from extender.pools.balances import lasting_use, team_balances
 from extender.pools.enforcement import unenforced
 from extender.pools.objects import Claim, Pool
 from extender.pools.ordering import Ordering, order
+from extender.pools.sharing import lent_keys, unlent_keys
 from extender.pools.steps import Steps
 from extender.pools.store import Store
 from extender.pools.terms import check_live, queue_key, read_terms, read_wants
@@ -32,6 +35,13 @@ class Survey:
     pods_until: dict[str, str]
     # The keys that cap nobody, each with its fix.
     unenforced: dict[str, str]
+    # For a pool that shares: the keys that it lends, and the balance of each namespace.
+    lent: frozenset[str]
+    balances: dict[str, Balance]
+
+    def quota(self, namespace: str) -> Amounts:
+        """A ResourceQuota counts waiting pods, and a share as a whole card, so it has no key that is lent."""
+        return {key: size for key, size in self.ordering.quota(namespace).items() if key not in self.lent}
 
     def freeing(self, namespace: str) -> bool:
         """Whether the namespace is still charged for something that it neither claims nor uses."""
@@ -51,9 +61,10 @@ def survey(
     for quota in list(store.quotas.get(name, {}).values()):
         quotas.setdefault(quota.metadata.namespace, []).append(quota)
         yield
-    candidates = {namespace for _, namespace in store.namespaces}
+    lent = frozenset(lent_keys(pool, store.ledger.settings))
+    candidates = store.candidates(pool)
     if not store.live:
-        candidates |= {*pool.status.namespaces, *(each.namespace for each in claims)}
+        candidates |= {each.namespace for each in claims}
     selected: set[str] = set()
     for namespace in candidates:
         if store.selects(pool, namespace):
@@ -67,6 +78,9 @@ def survey(
         if namespace in selected:
             steps = usage.measure(store, terms, namespace, own, before, namespace in unsettled)
             used[namespace], lingering[namespace] = yield from steps
+            if lent:
+                used[namespace] |= dict.fromkeys(lent, 0) | lasting_use(store.ledger, name, namespace)
+                lingering[namespace] |= dict.fromkeys(lent, 0)
         else:
             until = retained.pods_until if (retained := pool.status.retained.get(namespace)) else None
             left = usage.left_behind(store.ledger, terms, namespace, own, before, until)
@@ -87,7 +101,9 @@ def survey(
         quotas,
         used,
         pods_until,
-        unenforced(pool.keys, store.ledger),
+        unenforced(unlent_keys(pool, store.ledger), store.ledger),
+        lent,
+        team_balances(store.ledger, name),
     )
 
 
@@ -125,6 +141,7 @@ def choose_pools(store: Store) -> Steps[list[tuple[Claim, str, str]]]:
             if pool.metadata.name in sizes
             and wants.keys() <= pool.quota.hard.keys()
             and store.selects(pool, claim.namespace)
+            and has_model(pool, claim)
         ]
         if roomy := [name for name in able if not beyond(wants, sizes[name])]:
             sizes[roomy[-1]] = beyond(sizes[roomy[-1]], wants)
@@ -137,6 +154,14 @@ def choose_pools(store: Store) -> Steps[list[tuple[Claim, str, str]]]:
             choices.append((claim, "", f"no pool selects namespace {claim.namespace} and has {wanted}"))
         yield
     return choices
+
+
+def has_model(pool: Pool, claim: Claim) -> bool:
+    """Whether the pool can have cards of the model that the claim names, if it names one."""
+    wanted, sharing = claim.spec.card_model, pool.spec.sharing
+    if not wanted:
+        return True
+    return sharing.enabled and (is_model(sharing.card_model, wanted) or is_model(wanted, sharing.card_model))
 
 
 def strays(store: Store) -> Steps[list[tuple[Claim, str]]]:

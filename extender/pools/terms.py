@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from extender.model.errors import InvalidInputError, quoted
+from extender.model.lending import model_words
 from extender.model.quantity import UNIT
 from extender.pools import amounts
 from extender.pools.amounts import Amounts, Written
@@ -21,6 +22,7 @@ _MEASURED = re.compile(
 _QUALIFIED = re.compile(r"[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-\w.]*", re.ASCII)
 # Later than any date: a claim that has not been created yet comes last.
 _NOT_YET = "~"
+_MAX_WEIGHT = 1000
 
 
 class Terms(NamedTuple):
@@ -30,6 +32,13 @@ class Terms(NamedTuple):
     ordered: bool
 
 
+class LendingTerms(NamedTuple):
+    weight: float
+    model: str
+    borrowing_limit: Amounts
+    lending_limit: Amounts
+
+
 def read_terms(pool: Pool) -> Terms:
     where = f"pool {pool.metadata.name}".rstrip()
     if pool.spec.quota is None:
@@ -37,6 +46,9 @@ def read_terms(pool: Pool) -> Terms:
     hard = _read(pool.quota.hard, f"{where}: spec.quota.hard")
     zeros = dict.fromkeys(hard, 0) if pool.spec.config.defaults_zero else {}
     defaults = _read(pool.spec.defaults, f"{where}: spec.defaults")
+    if pool.spec.sharing.min_runtime_seconds < 0:
+        raise InvalidInputError(f"{where}: spec.sharing.minRuntimeSeconds is negative")
+    _check_model(pool.spec.sharing.card_model, f"{where}: spec.sharing.cardModel")
     return Terms(hard, zeros | defaults, pool.spec.config.ordered_queue)
 
 
@@ -44,7 +56,23 @@ def read_wants(claim: Claim) -> Amounts:
     where = f"claim {claim.full_name}: spec.claim"
     if claim.spec.claim is None:
         raise InvalidInputError(f"{where} is missing; list the resources to claim there")
+    read_lending(claim)
     return _read(claim.spec.claim, where)
+
+
+def read_lending(claim: Claim) -> LendingTerms:
+    spec, where = claim.spec, f"claim {claim.full_name}: spec"
+    if not 0 < spec.weight <= _MAX_WEIGHT:
+        raise InvalidInputError(
+            f"{where}.weight is {spec.weight:g}; it must be above 0, and at most {_MAX_WEIGHT}"
+        )
+    _check_model(spec.card_model, f"{where}.cardModel")
+    return LendingTerms(
+        spec.weight,
+        spec.card_model,
+        amounts.read(spec.borrowing_limit, f"{where}.borrowingLimit"),
+        amounts.read(spec.lending_limit, f"{where}.lendingLimit"),
+    )
 
 
 def queue_key(claim: Claim) -> str:
@@ -81,6 +109,11 @@ def check_live(pool: Pool) -> None:
                     f"{where}: spec.selectors: operator {quoted(each.operator)} for {quoted(each.key)} "
                     "must be In or NotIn with values, or Exists or DoesNotExist without"
                 )
+
+
+def _check_model(model: str, where: str) -> None:
+    if model and not model_words(model):
+        raise InvalidInputError(f"{where}: {quoted(model)} names no model; write it like A100")
 
 
 def _read(written: Written, where: str) -> Amounts:

@@ -7,6 +7,7 @@ from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.model import quantity
 from extender.model.costs import total_under
+from extender.model.lending import ALL_CARDS
 from extender.model.objects import ResourceQuota
 from extender.model.quantity import MILLI, UNIT
 from extender.model.wording import some
@@ -88,7 +89,7 @@ def capacity(ledger: Ledger) -> Steps[Amounts]:
     allocatable: Amounts = {}
     memory, cores = Counter[str](), Counter[str]()
     for node in list(ledger.nodes.values()):
-        add_to(allocatable, node.allocatable)
+        add_to(allocatable, node.allocatable | {ALL_CARDS: len(node.cards)})
         for card in node.cards:
             meter = ledger.meter_of(card.resource)
             memory[meter] += card.memory
@@ -127,6 +128,8 @@ def _at_most(pods: list[PodRecord], key: str) -> Steps[int | None]:
 
 
 def _consumes(ledger: Ledger, pod: PodRecord, key: str) -> bool:
+    if key == f"requests.{ALL_CARDS}":
+        return bool(pod.shape.asks)
     if counted := ledger.sources.quota_keys.get(key):
         return any(ledger.meter_of(ask.resource) == counted.meter for ask in pod.shape.asks)
     # A container with a limit has a request too.

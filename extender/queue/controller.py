@@ -6,7 +6,7 @@ expire, and it may retry before the ledger has seen the same change. A write to 
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from prometheus_client import Counter, Gauge
 
@@ -14,11 +14,14 @@ from extender.cluster.interface import ApiError
 from extender.cluster.kinds import POD
 from extender.core.core import Core
 from extender.ledger.records import PodRecord
+from extender.model.balance import TeamSharing, write_balance
+from extender.model.lending import balances
 from extender.model.standing import Standing
 from extender.model.visibility import Sees
 from extender.queue.gangs.controller import GangController
 from extender.queue.gangs.gang import Gang
 from extender.queue.gangs.minimums import veto_for
+from extender.queue.lending.reclaimer import Reclaimer
 from extender.queue.line.controller import QueueController
 from extender.queue.line.publisher import Publisher
 from extender.queue.line.queue import Queue
@@ -61,9 +64,10 @@ class Waiting:
         self.gangs = GangController(core, self._wake)
         core.scheduler.vetoes.append(veto_for(self.gangs.gangs, core.ledger))
         self.queue = Queue(core, self.gangs.gangs, self._eviction_rule)
-        self.preemptor: Preemptor | None = None
-        if core.settings.preemption.enabled:
-            self.preemptor = Preemptor(core, self._wake, self.gangs.gangs, self._wake_members, self.queue)
+        core.scheduler.vetoes.append(self._crosses_teams)
+        self.evictor = Preemptor(core, self._wake, self.gangs.gangs, self._wake_members, self.queue)
+        self.preemptor = self.evictor if core.settings.preemption.enabled else None
+        self.reclaimer = Reclaimer(core, self.gangs.gangs, self.queue, self.evictor)
         self._preview = Preview(core, self.gangs.gangs, self._planner)
         self.queue_controller = QueueController(core, self.queue, self._wake)
         self.publisher = Publisher(core, self.survey, self._has_queue)
@@ -72,17 +76,32 @@ class Waiting:
 
     async def glance(self) -> Survey:
         """For a caller that will ask about a few pods only."""
-        return await Survey(self._core, self.gangs.gangs, self.queue, self._preview.advice).take(
-            _KINDS_IN_A_GLANCE
-        )
+        return await self._survey().take(_KINDS_IN_A_GLANCE)
 
     async def survey(self) -> Survey:
-        return await Survey(self._core, self.gangs.gangs, self.queue, self._preview.advice).take()
+        return await self._survey().take()
 
     async def standing(self, pod: PodRecord, sees: Sees) -> Standing | None:
         if not (pod.shape.asks or pod.gang) or self._core.ledger.pods.get(pod.uid, pod).node:
             return None
         return await (await self.glance()).of_pod(pod, sees)
+
+    async def sharing(self, pod: PodRecord, sees: Sees) -> TeamSharing | None:
+        """Its team's balances, and what would be evicted for it. This changes nothing."""
+        ledger, gangs = self._core.ledger, self.gangs.gangs
+        if not (pod.shape.asks or pod.gang) or not ledger.loans.covers(pod.namespace):
+            return None
+        holdings = ledger.loans.holdings
+        pools = {
+            pool.name: write_balance(balances(pool, holdings.used)[pod.namespace])
+            for pool in holdings.pools_of[pod.namespace]
+        }
+        gang = gangs.of(pod)
+        if ledger.charged_on(pod.uid) or (pod.gang and (gang is None or gang not in gangs.waiting)):
+            return TeamSharing(pools)
+        work = self.queue.line.of_gang(gang) if gang else self.queue.line.of_pod(pod)
+        reclaim = await self.reclaimer.search.find(work)
+        return TeamSharing(pools, reclaim.preview(sees) if reclaim else None)
 
     async def retry(self) -> None:
         """One round: wake the pods for which room has come."""
@@ -106,6 +125,13 @@ class Waiting:
         """
         return await self._preview.for_gang(gang, self._core.settings.preemption.evict_gangs)
 
+    def _survey(self) -> Survey:
+        return Survey(self._core, self.gangs.gangs, self.queue, self._preview.advice, self.reclaimer.search)
+
+    def _crosses_teams(self, pod: PodRecord, uids: Sequence[str]) -> bool:
+        ledger = self._core.ledger
+        return any(ledger.loans.shields(ledger.pods[uid], pod) for uid in uids if uid in ledger.pods)
+
     def _planner(self) -> Planner:
         return self.preemptor.planner() if self.preemptor else Planner(self._core.ledger, Budgets(()))
 
@@ -124,7 +150,7 @@ class Waiting:
             await self.retry()
 
     def _has_queue(self) -> bool:
-        return self.queue.patience is not None or bool(self.gangs.gangs.waiting)
+        return self.queue.patience is not None or bool(self.gangs.gangs.waiting or self.queue.line.works)
 
     def _eviction_rule(self, work: Work) -> Callable[[PodRecord], bool]:
         if self.preemptor is None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from extender.cluster.pacing import Pacer
 from extender.ledger.ledger import Ledger
+from extender.ledger.loans import never_borrows
 from extender.ledger.question import Question, make_offer
 from extender.ledger.records import PodRecord
 from extender.placement.repairs import MOVING, Repairs
@@ -88,17 +89,17 @@ class Waiters:
         rooms = dict(self._rooms) if waiters else {}
         recent = [node for node, stamp in rooms.items() if stamp > oldest]
         # By kind of pod: the nodes that fit it, oldest room first, and whether woken pods have filled them.
-        fitting: dict[tuple[int, str], list[str]] = {}
-        filled: set[tuple[int, str]] = set()
+        fitting: dict[tuple[int, str, bool], list[str]] = {}
+        filled: set[tuple[int, str, bool]] = set()
         woken: list[PodRecord] = []
         for waiter in waiters:
             await pacer.breathe()
             if len(woken) == most:
                 return woken
             pod = waiter.pod = self._reservations.kept_apart(self._ledger.dra.current(waiter.pod))
-            kind = id(pod.shape), pod.namespace
+            kind = id(pod.shape), pod.namespace, never_borrows(pod)
             # Under a quota, a pod that leaves one node makes room on all.
-            capped = bool(self._ledger.quotas.limits(pod.namespace))
+            capped = bool(self._ledger.quotas.limits(pod.namespace)) or self._ledger.under_quota(pod)
             if kind not in fitting:
                 offer = make_offer(self._ledger, None if capped or rooms.get("", 0) > oldest else recent)
                 passed = Question(self._ledger, pod).scan(offer).passed()

@@ -2,8 +2,8 @@
 
 import random
 import re
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
 
 from extender.model.errors import InvalidInputError, quoted
 from extender.model.membership import MAX_SIZE
@@ -16,13 +16,16 @@ _SECONDS = re.compile(r"[0-9]{1,11}(\.[0-9]{1,20})?([eE][-+]?[0-9]{1,2})?")
 _LATEST_SECONDS = 10**10
 
 
-class TraceJob(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class TraceJob:
     id: str
     # Seconds, like the next two.
     submitted: float
     duration: float
     declared: float | None
     cards: int
+    # A job is the same job whichever tenant it is dealt to.
+    tenant: str = field(default="", compare=False)
 
     @property
     def pods(self) -> list[int]:
@@ -36,7 +39,9 @@ def read_jobs(path: Path, nodes: int) -> list[TraceJob]:
     """In order of submission. Without a column of declared times, each is 1 to 3 times the real one."""
     jobs: dict[str, TraceJob] = {}
     undeclared = False
-    for where, row in read_rows(path, ("job_id", "submission_time", "duration", "num_gpu"), (_DECLARED,)):
+    for where, row in read_rows(
+        path, ("job_id", "submission_time", "duration", "num_gpu"), (_DECLARED, "tenant")
+    ):
         undeclared = _DECLARED not in row
         declared = _seconds(row, _DECLARED, where) if row.get(_DECLARED) else None
         job = TraceJob(
@@ -45,6 +50,7 @@ def read_jobs(path: Path, nodes: int) -> list[TraceJob]:
             _seconds(row, "duration", where),
             declared,
             whole_number(row["num_gpu"], "num_gpu", where, MAX_SIZE * CARDS_PER_NODE),
+            row.get("tenant", ""),
         )
         if not job.id or job.id in jobs:
             raise InvalidInputError(f"{where}: job_id is {quoted(job.id)}; each job needs one of its own")
@@ -58,7 +64,7 @@ def read_jobs(path: Path, nodes: int) -> list[TraceJob]:
         raise InvalidInputError(f"{path} has no jobs")
     ordered, rng = sorted(jobs.values(), key=lambda job: job.submitted), random.Random(0)
     if undeclared:
-        return [job._replace(declared=job.duration * rng.uniform(1, 3)) for job in ordered]
+        return [replace(job, declared=job.duration * rng.uniform(1, 3)) for job in ordered]
     return ordered
 
 

@@ -38,6 +38,20 @@ def waits_by_size(runs: Sequence[JobRun]) -> list[Waits]:
     ]
 
 
+class Losses(Struct, rename="camel"):
+    evicted_runs: int
+    lost_gpu_hours: float
+    # Of the GPU-hours that the trace's jobs need.
+    lost_percent: float
+
+
+def losses_of(runs: Sequence[JobRun]) -> Losses:
+    evicted = [run for run in runs if run.cut_at is not None]
+    lost = sum((run.end - run.start) * run.job.cards for run in evicted)
+    needed = sum(run.job.duration * run.job.cards for run in runs if run.cut_at is None)
+    return Losses(len(evicted), round(lost / 3600, 4), round(100 * lost / needed, 4) if needed else 0)
+
+
 def schedule_csv(runs: Sequence[JobRun]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")

@@ -65,6 +65,7 @@ class Runtime:
             self.waiting.standing,
             self.autoscaling.prospect,
             self.waiting.moves.remedy,
+            self.waiting.sharing,
         )
 
     async def summary(self, sees: Sees = sees_all) -> Summary:

@@ -20,6 +20,7 @@ from extender.model.membership import Format
 from extender.model.objects import Metadata, Named, Pod, PodSpec
 from extender.model.requests import effective_request
 from extender.placement.reservations import Reservations
+from extender.scheduling.bypass import Bypassers
 from extender.scheduling.kept_quota import KeptQuota
 from extender.scheduling.mutation import (
     Mutation,
@@ -43,6 +44,7 @@ class PodWebhook:
         self._ledger = reservations.ledger
         self._reservations = reservations
         self._kept_quota = KeptQuota(reservations)
+        self._bypassers = Bypassers(reservations.ledger, settings.scheduler_names)
         self._namespaces = namespaces
         self._settings = settings
         # Each is given a namespace and labels, and says whether that pod must pass through fastfit.
@@ -74,6 +76,7 @@ class PodWebhook:
         check_quota(self._ledger, mutation.asks, namespace)
         if self._ledger.quotas.objects(namespace) and self._reservations.active(namespace):
             await self._check_kept_quota(mutation.pod, namespace, dry_run)
+        await self.check_claim(mutation.pod, namespace, dry_run)
         return mutation._replace(warnings=(*mutation.warnings, *await self._misspellings(pod)))
 
     def _check_named_node(self, mutation: Mutation) -> None:
@@ -126,6 +129,13 @@ class PodWebhook:
                 if error.status != 404:
                     raise
         return self._known(namespace)
+
+    async def check_claim(self, manifest: Object, namespace: str, dry_run: bool) -> None:
+        """Raise InvalidInputError for a new pod that would bypass the scheduler and borrow."""
+        if not self._ledger.loans.covers(namespace):
+            return
+        pod = await aside(manifest, lambda: from_parsed(manifest, Pod, "pod"))
+        self._bypassers.admit(replace(pod, metadata=replace(pod.metadata, namespace=namespace)), dry_run)
 
     async def _check_kept_quota(self, manifest: Object, namespace: str, dry_run: bool) -> None:
         pod = await aside(manifest, lambda: from_parsed(manifest, Pod, "pod"))

@@ -20,7 +20,7 @@ from extender.server.access import Doorkeeper
 from extender.server.forwarding import FORWARDED, Forwarder
 from extender.server.guard import check_loopback
 from extender.server.openapi import VERB_PATHS
-from extender.server.pods import POD_WEBHOOK
+from extender.server.pods import BYPASS_WEBHOOK, POD_WEBHOOK
 from extender.server.replies import REFUSALS, refusal_for, reply
 
 # These need no leader, and must work while there is none.
@@ -72,7 +72,7 @@ class Front:
             body = await self._intake.read(receive, limit)
             if not timer:
                 await aside(body, lambda: limits.check_shape(body))
-            ask = self._review_elsewhere if path == POD_WEBHOOK else self._elsewhere
+            ask = self._review_elsewhere if path in (POD_WEBHOOK, BYPASS_WEBHOOK) else self._elsewhere
             response = None if path in _LOCAL else await ask(scope, headers, body, receive)
         except ClientDisconnect:
             return

@@ -1,4 +1,4 @@
-"""Routes about one pod: explain, and the mutating webhook."""
+"""Routes about one pod: explain, and the webhooks."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ from extender.server.json_patch import json_patch
 from extender.server.openapi import documented
 from extender.server.replies import read_body, reply, runtime_of
 
-POD_WEBHOOK = "/webhooks/pods"
+POD_WEBHOOK, BYPASS_WEBHOOK = "/webhooks/pods", "/webhooks/bypassing-pods"
 
 
 class ExplainRequest(Struct, forbid_unknown_fields=True):
@@ -47,4 +47,14 @@ async def review_pod(runtime: Runtime, review: Review) -> Ruling:
     return Ruling(patch=patch, warnings=mutation.warnings)
 
 
-ROUTES = [Route("/v1/pods/explain", explain, methods=["POST"]), webhook(POD_WEBHOOK, review_pod)]
+async def review_bypasser(runtime: Runtime, review: Review) -> Ruling:
+    if review.operation == "CREATE" and not review.sub_resource and review.object is not None:
+        await runtime.webhook.check_claim(review.object, review.namespace or "default", review.dry_run)
+    return Ruling()
+
+
+ROUTES = [
+    Route("/v1/pods/explain", explain, methods=["POST"]),
+    webhook(POD_WEBHOOK, review_pod),
+    webhook(BYPASS_WEBHOOK, review_bypasser),
+]

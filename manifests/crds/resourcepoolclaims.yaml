@@ -47,12 +47,32 @@ spec:
                   description: The amounts, in the pool's keys. A claim gets all of them or waits.
                   type: object
                   maxProperties: 64
-                  additionalProperties:
+                  additionalProperties: &quantity
                     x-kubernetes-int-or-string: true
                     anyOf: [{type: integer}, {type: string}]
                     minimum: 0
                     maxLength: 64
                     pattern: '^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$'
+                weight:
+                  description: In a pool that shares, the namespace's part of what is lent. 1 unless set.
+                  type: number
+                  minimum: 0
+                  exclusiveMinimum: true
+                  maximum: 1000
+                cardModel:
+                  description: In a pool that shares, the amounts are owned only on cards of this model.
+                  type: string
+                  maxLength: 100
+                borrowingLimit:
+                  description: The most that the namespace may borrow. A key that is left out has no limit.
+                  type: object
+                  maxProperties: 64
+                  additionalProperties: *quantity
+                lendingLimit:
+                  description: The most of this claim that others may borrow. A key that is left out has no limit.
+                  type: object
+                  maxProperties: 64
+                  additionalProperties: *quantity
             status:
               type: object
               properties:
@@ -66,6 +86,16 @@ spec:
                   description: What the claim holds now.
                   type: object
                   additionalProperties: {type: string}
+                sharing:
+                  description: In a pool that shares, the figures of the claim's whole namespace.
+                  type: object
+                  properties:
+                    owned: &amounts
+                      type: object
+                      additionalProperties: {type: string}
+                    used: *amounts
+                    borrowed: *amounts
+                    lent: *amounts
                 position:
                   description: Its place in the queue, if it is among the first 100 that wait.
                   type: integer

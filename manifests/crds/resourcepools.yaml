@@ -116,6 +116,20 @@ spec:
                       description: Deleting the pool deletes its allocated claims.
                       type: boolean
                       default: false
+                sharing:
+                  description: Lends the cards, GPU memory and cores that are idle or unclaimed, and takes them back.
+                  type: object
+                  properties:
+                    enabled: {type: boolean}
+                    minRuntimeSeconds:
+                      description: Borrowed work is not evicted before it has run this long. 0 unless set.
+                      type: integer
+                      minimum: 0
+                      maximum: 1000000000
+                    cardModel:
+                      description: The pool counts only cards of this model, such as A100.
+                      type: string
+                      maxLength: 100
             status:
               type: object
               properties:
@@ -159,6 +173,24 @@ spec:
                     hard: *amounts
                     used: *amounts
                     available: *amounts
+                sharing:
+                  description: In a pool that shares, the sums over its namespaces.
+                  type: object
+                  properties:
+                    owned: *amounts
+                    used: *amounts
+                    borrowed: *amounts
+                    lent: *amounts
+                    recentUse:
+                      description: What each namespace has borrowed lately, as a part of the pool.
+                      type: object
+                      x-kubernetes-map-type: atomic
+                      additionalProperties:
+                        type: object
+                        properties:
+                          borrowed: {type: number}
+                          average: {type: number}
+                          since: {type: integer, format: int64}
                 exhaustions:
                   description: For each resource that claims are short of, what they ask for and what there is.
                   type: object

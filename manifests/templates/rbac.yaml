@@ -61,8 +61,8 @@ rules:
   # The queue reads Jobs' deadlines.
   - {apiGroups: [batch], resources: [jobs], verbs: [watch]}
   {{- end }}
-  {{- if dig "preemption" "enabled" false .Values.settings }}
-  # Preemption.
+  {{- if or .Values.sharing.enabled (dig "preemption" "enabled" false .Values.settings) }}
+  # Preemption, and taking back what was lent.
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [watch]}
   {{- end }}

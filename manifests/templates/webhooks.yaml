@@ -6,11 +6,11 @@
 {{- end }}
 {{- $resources := list $names.count $names.memory $names.memoryPercentage $names.cores "amd.com/apu" "nvidia.com/gb10" "nvidia.com/gpu.shared" "metax-tech.com/gpu" "enflame.com/gcu" }}
 {{- $resources = concat $resources (include "fastfit.vendorResources" . | fromYaml).all }}
-{{- $asksForGpu := print
-  "object.spec.schedulerName in " (toJson $schedulers | replace "," ", ") " && "
+{{- $namesCards := print
   "[object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(list, "
   "list.exists(c, c.?resources.?limits.orValue({}).exists(name, "
   "(name in " (toJson $resources | replace "," ", ") " || name.startsWith('nvidia.com/mig-')) && string(c.resources.limits[name]) != '0')))" }}
+{{- $asksForGpu := print "object.spec.schedulerName in " (toJson $schedulers | replace "," ", ") " && " $namesCards }}
 {{- if $names.dra }}
 {{- $asksForGpu = print "(" $asksForGpu ") || (object.spec.schedulerName in " (toJson $schedulers | replace "," ", ") " && has(object.spec.resourceClaims))" }}
 {{- end }}
@@ -45,6 +45,23 @@ webhooks:
       - {apiGroups: [fastfit.dev], apiVersions: [v1alpha1], operations: {{ $operations }}, resources: [{{ $plural }}]}
     {{- include "fastfit.webhook" (list $ (print "/webhooks/" $plural)) | nindent 4 }}
   {{- end }}
+  {{- /* In a pool that shares, no quota keeps these within their team's claim, so they may not opt out. */}}
+  - name: bypassing-pods.fastfit.dev
+    failurePolicy: {{ .Values.sharing.enabled | ternary "Fail" "Ignore" }}
+    timeoutSeconds: {{ .Values.sharing.enabled | ternary 10 2 }}
+    matchConditions:
+      - name: skips-fastfit
+        expression: {{ print "object.spec.?nodeName.orValue('') != '' || !(object.spec.schedulerName in " (toJson $names.schedulers) ")" | quote }}
+      - name: has-cards
+        expression: {{ print "size(object.spec.?resourceClaims.orValue([])) > 0 || " $namesCards | quote }}
+      - name: not-a-mirror
+        expression: "!('system:nodes' in request.userInfo.?groups.orValue([]))"
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+    {{- include "fastfit.webhook" (list . "/webhooks/bypassing-pods") | nindent 4 }}
+    namespaceSelector:
+      matchExpressions:
+        {{- include "fastfit.otherNamespaces" . | nindent 8 }}
   - name: workloads.fastfit.dev
     failurePolicy: Ignore
     timeoutSeconds: 10

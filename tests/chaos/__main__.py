@@ -15,6 +15,7 @@ from extender.scheduling import sampling
 from tests.chaos.clock import simulated_loop
 from tests.chaos.moving import MovingWorld
 from tests.chaos.objects import key_of, node_of
+from tests.chaos.sharing import SharingWorld
 from tests.chaos.trace import trace
 from tests.chaos.world import World
 
@@ -53,13 +54,14 @@ def main() -> None:
     parser.add_argument("seed", type=int)
     parser.add_argument("faults", type=int)
     parser.add_argument("--moves", action="store_true", help="the server moves pods for waiting work")
+    parser.add_argument("--sharing", action="store_true", help="three teams lend each other cards")
     parser.add_argument("--keep-going", action="store_true", help="do not stop at the first broken rule")
     parser.add_argument(
         "--trace", type=float, default=math.inf, metavar="SECOND", help="print each change from then"
     )
     parser.add_argument("--sample", type=int, default=0, metavar="NODES", help="offer only so many nodes")
     given = parser.parse_args()
-    kind = MovingWorld if given.moves else World
+    kind = MovingWorld if given.moves else SharingWorld if given.sharing else World
     gc.freeze()
     gc.set_threshold(50_000)
     result = simulated_loop().run_until_complete(

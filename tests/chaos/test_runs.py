@@ -50,6 +50,16 @@ def test_no_rule_is_broken_when_kube_scheduler_samples(faults):
     assert report["sent on"] and report["seen"]["gangs started"]
 
 
+@pytest.mark.parametrize(
+    "faults", [pytest.param(150, id="short"), pytest.param(2000, id="long", marks=pytest.mark.slow)]
+)
+def test_no_rule_of_lending_is_broken(faults):
+    report = run(faults, "--sharing")
+    print(json.dumps(report, indent=1))
+    assert report["violations"] == []
+    assert report["seen"].keys() >= {"pods that borrowed", "pods reclaimed", "preemptors bound"}
+
+
 def test_a_seed_gives_the_same_history_each_time():
     assert run(30) == run(30)
 

@@ -26,13 +26,13 @@ PLAIN = {"schedulerName": "default-scheduler"}
 
 
 class Release:
-    def __init__(self, control_plane, start, folder, settings: dict | None = None) -> None:
+    def __init__(self, control_plane, start, folder, settings: dict | None = None, **values) -> None:
         self.api, self._plane, self._start, self._folder = control_plane.api, control_plane, start, folder
         self.port = free_port()
         self.values = {
             "webhooks": {"url": f"https://127.0.0.1:{self.port}"},
             "settings": settings or {"preemption": {"enabled": True}},
-        }
+        } | values
         self.helm("install", "fastfit", CHART, values=self.values)
         self.proxy = start.proxy()
         # Matches every call of the chart's account, to collect the replies.

@@ -118,6 +118,12 @@ def test_the_example_of_cards_is_allocated_with_no_warning():
     assert (EXAMPLES / "pool-cards.yaml").read_text() in (EXAMPLES.parents[1] / "docs/pools.md").read_text()
 
 
+def test_the_example_of_sharing_is_allocated_with_no_warning():
+    ran = fastfit("claims", "-f", EXAMPLES / "pool-sharing.yaml")
+    assert ran.out.count("Allocated") == 2 and "Warnings" not in ran.out, ran.out
+    assert blocks("docs/sharing.md", "yaml") == [(EXAMPLES / "pool-sharing.yaml").read_text()]
+
+
 def test_no_example_goes_untested():
     source = Path(__file__).read_text()
     assert [each.name for each in EXAMPLES.iterdir() if each.name not in source] == []

@@ -7,6 +7,7 @@ from extender import InvalidInputError
 from extender.replay.job_trace import TraceJob, read_jobs
 from tests.cli.support import fastfit, refusal
 from tests.replay.schedules import check_schedule
+from tests.replay.tenants import longest_wait_within_claim, read_runs
 
 HEADER = "job_id,submission_time,duration,num_gpu"
 JOBS = f"{HEADER},declared_duration,tenant\nb,50,10.5,12,,x\na,0,4000,1,7200,y\n"
@@ -88,3 +89,27 @@ def test_flags_that_do_not_go_together(tmp_path):
     assert "would be overwritten" in refusal(
         "replay", "--jobs", trace, "--node-count", 2, "--schedule", trace
     )
+
+
+def replay_tenants(trace, tmp_path, nodes):
+    schedule = tmp_path / "out.csv"
+    ran = fastfit("replay", "--jobs", trace, "--node-count", nodes, "--schedule", schedule, "-o", "json")
+    check_schedule(trace, schedule, nodes)
+    return ran.data, schedule
+
+
+def test_a_tenant_borrows_and_its_evicted_job_runs_again(tmp_path):
+    trace = saved(tmp_path, f"{HEADER},tenant\nbig,0,1000,8,Team X\nown,100,50,4,y\n")
+    data, schedule = replay_tenants(trace, tmp_path, 1)
+    runs = [(run.job, run.start, run.end) for run in read_runs(trace, schedule)]
+    assert runs == [("big", 0, 630), ("own", 630, 680), ("big", 680, 1680)]
+    assert (data["tenants"], data["evictedRuns"], data["lostGpuHours"]) == (2, 1, 1.4)
+
+
+def test_no_job_within_its_claim_waits_longer_than_promised(tmp_path):
+    rng, sizes = random.Random(1), (1, 1, 2, 4, 8, 8, 16)
+    rows = [f"j{n},{n * 150},{rng.randrange(60, 4000)},{rng.choice(sizes)},t{n // 10 % 2}" for n in range(60)]
+    trace = saved(tmp_path, "\n".join([f"{HEADER},tenant", *rows]))
+    data, schedule = replay_tenants(trace, tmp_path, 4)
+    assert data["evictedRuns"] > 0
+    assert 0 < longest_wait_within_claim(trace, schedule, 4) <= 630

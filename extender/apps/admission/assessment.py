@@ -17,6 +17,7 @@ from extender.apps.resource import REQUIREMENT, Key
 from extender.cluster.pacing import Pacer, aside
 from extender.cluster.usage import Measured
 from extender.ledger.holds import Hold
+from extender.ledger.reasons import NEVER_BORROWS
 from extender.ledger.records import PodRecord
 from extender.model.costs import Cost
 from extender.model.requests import is_extended
@@ -302,6 +303,8 @@ def describe_fit_error(plan: Plan, moment: Moment, error: FitError, sees: Sees) 
         return Failure(resource, "NoSurgeRoom", text + surge_advice(moment))
     if any(reason.name == "ResourceQuotaNotFit" for reason, _ in ranked):
         return Failure("gpu", "ResourceQuotaExceeded", text)
+    if any(reason is NEVER_BORROWS for reason, _ in ranked):
+        return Failure("gpu", "ResourceQuotaExceeded", f"{text}; a reservation never borrows")
     if error.gave_up:
         return Failure(
             resource, "SearchLimitReached", f"{text}, and the search for another way was cut short"

@@ -19,6 +19,7 @@ from extender.cluster.leftovers import free_later
 from extender.cluster.pacing import Pacer
 from extender.devices.misspellings import misspelt_resources
 from extender.ledger.ledger import Ledger
+from extender.ledger.loans import assured
 from extender.ledger.records import PodRecord
 from extender.model.costs import Cost, pod_cost
 from extender.model.errors import InvalidInputError, TooLargeError
@@ -152,9 +153,22 @@ class Planner:
                 key = request.namespace, request.name
                 await self.add(requirement_workload(key, card, self._settings.gpu), (), rolls=True)
         self._review_gangs()
+        self._review_borrowing()
         plan.doubts += self._lister.doubts
         free_later(plan.groups)
         return plan
+
+    def _review_borrowing(self) -> None:
+        loans, teams = self._ledger.loans, dict[str, list[PodRecord]]()
+        for group in self.plan.groups:
+            if group.record.shape.asks and loans.covers(group.member.namespace) and not self._request.reserve:
+                added = max(len(group.demands) - len(group.leaving), 0)
+                teams.setdefault(group.member.namespace, []).extend([group.record] * added)
+        self.plan.warnings += (
+            f"namespace {namespace} would go beyond its claim, and pods that borrow may be evicted"
+            for namespace, pods in teams.items()
+            if pods and not loans.own_kinds(pods)
+        )
 
     def _review_gangs(self) -> None:
         """A gang that is short of members never starts, however much room there is."""
@@ -202,6 +216,8 @@ class Planner:
         if member.kind == REQUIREMENT:
             cost = cost._replace(unnamed=frozenset())
         record, nodes = self._ledger.read(pod), self._ledger.nodes.values()
+        if request.reserve or record.scheduler not in self._settings.scheduler_names:
+            record = assured(record)
         for mistake in misspelt_resources(record.shape.requests, self._ledger.settings, nodes):
             self.plan.warnings.append(f"{member.title}: {mistake}")
         gang = read_membership(read.metadata) if record.scheduler in self._settings.scheduler_names else None

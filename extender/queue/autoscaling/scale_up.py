@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from extender.cluster.pacing import Pacer
 from extender.core.core import Core
+from extender.ledger.reasons import OVER_QUOTA
 from extender.model.growth import NodeRequest, Outcome, Prospect
 from extender.model.wording import counted
 from extender.placement.domains import domains_to_try, room_by_node
@@ -36,7 +37,6 @@ from extender.queue.line.queue import Queue
 from extender.queue.line.work import Key, Work
 
 _DOMAINS_TRIED = 32
-_QUOTA = "ResourceQuotaNotFit"
 
 _Refusal = tuple[Outcome, str]
 
@@ -193,7 +193,7 @@ class _Planner:
                 "OverLimit",
                 f"autoscaling.maxNodes is {limit}, so it waits for the nodes before it to come",
             )
-        if any(reason.name == _QUOTA for reason in packer.refusals):
+        if any(reason.name in OVER_QUOTA for reason in packer.refusals):
             return "ResourceQuotaNotFit", "it waits for its namespace's GPU quota"
         if not types:
             return "NoNodeType", "no type of node is known; see autoscaling.groupLabels and nodeTypes"

@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from extender.ledger.loans import never_borrows
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
 from extender.model.errors import InvalidInputError
@@ -107,6 +108,11 @@ class Gang:
     @property
     def members(self) -> list[PodRecord]:
         return [*self.waiting.values(), *self.bound.values()]
+
+    @property
+    def never_borrows(self) -> bool:
+        """One member that may not be evicted keeps the whole gang from it."""
+        return any(map(never_borrows, self.members))
 
     @property
     def in_job_set(self) -> bool:
@@ -210,7 +216,9 @@ def _needs(gang: Gang) -> Needs:
     rank = -max((pod.priority for pod in pods), default=0), min((pod.created for pod in pods), default="")
     shapes = tuple(id(pod.shape) for pod in pods)
     plain = not (gang.bound or gang.offers)
-    likeness = (gang.key.namespace, gang.terms, shapes, gang.expected, rest) if plain else gang
+    likeness = (
+        (gang.key.namespace, gang.terms, shapes, gang.expected, rest, gang.never_borrows) if plain else gang
+    )
     return Needs(pods, rank=rank, likeness=likeness, late=gang.expected, rest=rest)
 
 

@@ -4,12 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from extender.ledger.ledger import Ledger
+from extender.ledger.loans import CRITICAL_PRIORITY
 from extender.ledger.records import PodRecord
 from extender.queue.gangs.gang import Gang
 from extender.queue.gangs.gangs import Gangs
-
-# From here up are Kubernetes' own classes, without whose pods a node or the cluster fails.
-_CRITICAL_PRIORITY = 2_000_000_000
 
 
 def minimum_bound(gang: Gang) -> int:
@@ -36,7 +34,7 @@ def veto_for(gangs: Gangs, ledger: Ledger) -> Callable[[PodRecord, Sequence[str]
     """For kube-scheduler's own preemption, which sees one pod and one node at a time."""
 
     def veto(pod: PodRecord, uids: Sequence[str]) -> bool:
-        if pod.priority >= _CRITICAL_PRIORITY:
+        if pod.priority >= CRITICAL_PRIORITY:
             return False
         # Room for one of several missing members would not make its gang whole.
         if (gang := gangs.of(pod)) and gang.missing > 1:

@@ -10,6 +10,7 @@ from msgspec import structs
 
 from extender.cluster.pacing import Pacer
 from extender.ledger.ledger import Ledger
+from extender.ledger.loans import assured
 from extender.ledger.records import PodRecord
 from extender.model.errors import InvalidInputError
 from extender.model.objects import NodeSelector, NodeTerm, Requirement
@@ -56,6 +57,8 @@ async def plan_gang(
             wanted.append(late[1])
     except InvalidInputError as error:
         return f"its PodGroup's minResources fit no pod: {error}"
+    if ledger.loans.covers(gang.key.namespace) and gang.never_borrows:
+        templates = list(map(assured, templates))
     if kept is not None:
         templates = [kept.ahead_of(pod) for pod in templates]
     tied = [is_tied(gang, pod) for pod in templates]

@@ -31,8 +31,9 @@ class QueueController:
         self._wake = wake
         # By UID, when a pod with a grant was last woken.
         self._woken: dict[str, float] = {}
+        core.tasks += [self._serve_forever, self._wake_forever]
         if queue.patience is not None:
-            core.tasks += [self._serve_forever, self._wake_forever, self._note_forever]
+            core.tasks.append(self._note_forever)
 
     async def serve(self) -> None:
         """One round."""
@@ -70,12 +71,14 @@ class QueueController:
                     log.warning("cannot note the room that is kept for pod %s: %s", pod.full_name, error)
 
     async def _serve_forever(self) -> None:
+        await self._queue.in_use.wait()
         while True:
             began = time.thread_time()
             await self.serve()
             await asyncio.sleep(max(min(time.thread_time() - began, _LONGEST_REST_SECONDS), _ROUND_SECONDS))
 
     async def _wake_forever(self) -> None:
+        await self._queue.in_use.wait()
         while True:
             await asyncio.sleep(_ROUND_SECONDS)
             await self.wake()

@@ -25,6 +25,8 @@ class Line:
         self.by_seniority: list[Work] = []
         # What may have come, gone or changed since `update`.
         self.changed: set[Key] = set()
+        # Grows whenever the line does change.
+        self.serial = 0
         self._core = core
         self._gangs = gangs
         self._runtimes = runtimes
@@ -43,6 +45,8 @@ class Line:
             if old and work and _is_same(old, work):
                 old.pods = work.pods
                 continue
+            if old or work:
+                self.serial += 1
             if old is not None:
                 self._remove(old)
             if work is not None:
@@ -102,10 +106,16 @@ class Line:
     def is_ours(self, pod: PodRecord) -> bool:
         return pod.scheduler in self._core.settings.scheduler_names or pod.uid in self._offers.asked
 
+    def covers(self, namespace: str) -> bool:
+        """With the queue off, only the work of teams that share is in line, so that they take turns."""
+        return self._core.settings.queue.patience_seconds is not None or self._core.ledger.loans.covers(
+            namespace
+        )
+
     def orders(self, gang: Gang) -> bool:
         """A gang that is partly bound goes before all others, and one without cards waits for nobody."""
         waits = gang in self._gangs.waiting and gang not in self._gangs.starts and not gang.bound
-        return waits and self._needs_cards(gang.needs)
+        return waits and self.covers(gang.key.namespace) and self._needs_cards(gang.needs)
 
     def _needs_cards(self, needs: Needs) -> bool:
         """A driver without cards may stand for executors with them."""
@@ -120,7 +130,7 @@ class Line:
             gang = self._gangs.all.get(key)
             return self.of_gang(gang) if gang is not None and self.orders(gang) else None
         pod = self._core.ledger.pending.get(key)
-        if pod is None or not pod.shape.asks or not self.is_ours(pod):
+        if pod is None or not pod.shape.asks or not self.is_ours(pod) or not self.covers(pod.namespace):
             return None
         if pod.terminating or pod.shape.problem or pod.shape.spec.scheduling_gates:
             return None

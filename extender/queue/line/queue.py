@@ -1,5 +1,6 @@
 """Gives out room to the waiting work in order, before any verb can give it to work further back."""
 
+import asyncio
 import math
 from bisect import insort
 from collections import deque
@@ -16,6 +17,7 @@ from extender.placement.slots import Reservation
 from extender.placement.statement import Statement
 from extender.queue.gangs.gang import Gang, key_of
 from extender.queue.gangs.gangs import Gangs
+from extender.queue.lending.turns import Turns
 from extender.queue.line.endings import Endings
 from extender.queue.line.kept_room import EvictionRule, Keeping, KeptRoom
 from extender.queue.line.line import Line
@@ -40,7 +42,7 @@ _PODS_IN_SMALL_CLUSTER = 256
 
 
 class Queue:
-    """Without `queue.patienceSeconds` it hooks into nothing, and only serves the reports."""
+    """Without `queue.patienceSeconds` or a pool that shares, it only serves the reports."""
 
     def __init__(self, core: Core, gangs: Gangs, rule: EvictionRule) -> None:
         self.patience = core.settings.queue.patience_seconds
@@ -50,6 +52,8 @@ class Queue:
         self.keeping = Keeping(core.reservations, self.endings, self.offers, rule)
         self.line = Line(core, gangs, self.runtimes, self.offers)
         self.kept: KeptRoom | None = None
+        self.turns = Turns(core.ledger.loans)
+        self.in_use = asyncio.Event()
         # By UID: the single pods that have been given room, and have not come for it yet.
         self.grants: dict[str, Reservation] = {}
         # UIDs of pods that should be tried again, and of those that must first wait for their turn.
@@ -68,18 +72,27 @@ class Queue:
         self._planned = self._plan_at = self._progressed = -math.inf
         self.line.note_nodes()
         core.ledger.on_node.append(self.line.note_node)
+        core.ledger.loans.on_terms.append(self._begin)
         if self.patience is not None:
-            self.line.changed.update(core.ledger.pending, gangs.all)
-            core.ledger.on_pod.append(self._note_pod)
-            core.ledger.on_room.append(self._note_room)
-            core.ledger.on_less_room.append(self._note_less_room)
-            core.ledger.on_node.append(self.endings.note_node)
-            core.scheduler.prefilters.append(self._prefilter)
-            core.scheduler.on_decision.append(self._note_decision)
-            # The kept room is no charge, so a slot that moved could land on it.
-            core.sampler.pins.append(lambda: self.kept is not None)
-            gangs.on_review.append(self._note_gang)
-            gangs.turns = self
+            self._begin()
+
+    def _begin(self) -> None:
+        """Also called whenever the teams that share, or their claims, may have changed."""
+        core, gangs = self._core, self._gangs
+        self.line.changed.update(core.ledger.pending, gangs.all)
+        if self.in_use.is_set():
+            return
+        self.in_use.set()
+        core.ledger.on_pod.append(self._note_pod)
+        core.ledger.on_room.append(self._note_room)
+        core.ledger.on_less_room.append(self._note_less_room)
+        core.ledger.on_node.append(self.endings.note_node)
+        core.scheduler.prefilters.append(self._prefilter)
+        core.scheduler.on_decision.append(self._note_decision)
+        # The kept room is no charge, so a slot that moved could land on it.
+        core.sampler.pins.append(lambda: self.kept is not None)
+        gangs.on_review.append(self._note_gang)
+        gangs.turns = self
 
     async def serve(self, pacer: Pacer, before: Rank | None = None, most_pods: float = math.inf) -> bool:
         """Give room to the work that fits, or to that ranked `before`. Return whether that is all done."""
@@ -153,12 +166,12 @@ class Queue:
 
     def take_turn(self, gang: Gang) -> None:
         """For a verb that is asked about a member."""
-        self._catch_up()
+        self.catch_up()
         if work := self.line.works.get(gang.key):
-            self._serve_in_verb(work.rank._replace(name=f"{work.rank.name}\0"))
+            self._serve_in_verb(work, work.rank._replace(name=f"{work.rank.name}\0"))
 
     async def _serve(self, pacer: Pacer, before: Rank | None, most_pods: float) -> bool:
-        self._catch_up()
+        self.catch_up()
         if self.is_due():
             if (
                 most_pods < math.inf
@@ -172,22 +185,40 @@ class Queue:
         if self._more_room:
             self._more_room, self._untried = False, deque(self.line.by_rank)
             self._refused.clear()
-        while self._untried and (before is None or self._untried[0].rank < before):
-            work = self._untried[0]
+            self.turns.clear()
+        while work := self._next(before):
             if self._core.gate.why_not_granting() or len(work.pods) > most_pods:
                 return False
-            self._untried.popleft()
+            if self._untried and self._untried[0] is work:
+                self._untried.popleft()
+            else:
+                self.turns.remove_first()
             if self.line.works.get(work.key) is work and not self._is_refused(work):
                 most_pods -= len(work.pods)
                 await self._try(work, pacer)
             if pacer.spent:
                 await pacer.breathe()
-        if not self._untried:
+        if not (self._untried or self.turns):
             self.to_wake |= self._held_back
             self._held_back.clear()
         return True
 
-    def _catch_up(self) -> None:
+    def _next(self, before: Rank | None) -> Work | None:
+        """Once any work of a team that shares is due, all of theirs is, in the order of their turns."""
+        loans, head = self._ledger.loans, self._untried[0] if self._untried else None
+        if head is not None and before is not None and head.rank >= before:
+            head = None
+        if head is not None and loans.covers(head.namespace):
+            shared = [work for work in self._untried if loans.covers(work.namespace)]
+            self._untried = deque(work for work in self._untried if not loans.covers(work.namespace))
+            self.turns.add(
+                sorted(shared, key=lambda work: work.seniority) if self.patience is None else shared
+            )
+            return self._next(before)
+        first = self.turns.first() if self.turns else None
+        return head if first is None or (head is not None and head.priority > first.priority) else first
+
+    def catch_up(self) -> None:
         for work in self.line.update():
             self._retry(work)
         kept = self.kept
@@ -204,7 +235,7 @@ class Queue:
 
     def _is_overdue(self) -> bool:
         since = self._core.clock() - (self.patience or 0)
-        return any(work.since <= since for work in self.line.by_seniority)
+        return self.patience is not None and any(work.since <= since for work in self.line.by_seniority)
 
     async def _keep_room(self, pacer: Pacer) -> None:
         before, now, patience = self.kept, self._core.clock(), self.patience or 0
@@ -244,6 +275,9 @@ class Queue:
     def _room_in_the_way(self, work: Work) -> Statement | None:
         kept = self.kept
         if kept is None or kept.admits(work, self.runtimes, self._core.clock()):
+            return None
+        # A team is sure of its claim, whoever has waited longer.
+        if self._ledger.loans.covers(work.namespace) and self.turns.is_within_claim(work):
             return None
         return kept.statement
 
@@ -290,7 +324,10 @@ class Queue:
         self.to_wake.add(placed.uid)
         return True
 
-    def _serve_in_verb(self, before: Rank) -> bool:
+    def _serve_in_verb(self, work: Work, before: Rank | None) -> bool:
+        if self._ledger.loans.covers(work.namespace):
+            # Another team's turn may come first, whatever the rank of its work.
+            before = None
         if self._core.cluster.live:
             return run_now(self.serve(Pacer(active=False), before, _PODS_PER_VERB))
         # The Python API runs no tasks.
@@ -298,7 +335,7 @@ class Queue:
         return run_now(self.serve(Pacer(active=False), before))
 
     def _prefilter(self, pod: PodRecord) -> PodRecord | Holdback:
-        if not pod.shape.asks or self._core.gate.why_not_granting():
+        if not pod.shape.asks or not self.line.covers(pod.namespace) or self._core.gate.why_not_granting():
             return pod
         if pod.uid in self._ledger.pending and self.offers.note_call(pod):
             self.line.changed.add(pod.uid)
@@ -306,7 +343,11 @@ class Queue:
                 self._retry(known)
         work = self.line.of_pod(pod)
         own = self._ledger.holds.get(pod.uid)
-        if own is None and not self._core.reservations.slots_for(pod) and not self._serve_in_verb(work.rank):
+        if (
+            own is None
+            and not self._core.reservations.slots_for(pod)
+            and not self._serve_in_verb(work, work.rank)
+        ):
             self._held_back.add(pod.uid)
             return Holdback(QUEUED)
         if (kept := self._room_in_the_way(work)) is None or self._core.reservations.slots_for(pod):
@@ -322,7 +363,7 @@ class Queue:
 
     def _note_decision(self, decision: Decision) -> None:
         pod = decision.question.pod
-        if pod.uid not in self._ledger.pending or not pod.shape.asks:
+        if pod.uid not in self._ledger.pending or not pod.shape.asks or not self.line.covers(pod.namespace):
             return
         grant, work = self.grants.get(pod.uid), self.line.works.get(pod.uid)
         if self.offers.note_call(pod) and (gang := self._gangs.of(pod)) and gang.key in self.line.works:
@@ -393,4 +434,4 @@ class Queue:
             self._core.reservations.end(self.grants.popitem()[1])
         self.kept, self._more_room, self._plan_at = None, True, -math.inf
         self.offers.listening_since, self._planned = math.inf, -math.inf
-        self._catch_up()
+        self.catch_up()

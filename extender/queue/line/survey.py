@@ -11,6 +11,7 @@ from extender.cluster.pacing import Pacer
 from extender.core.core import Core
 from extender.devices.cards import Card
 from extender.devices.static_mig import is_instance
+from extender.ledger.loans import assured
 from extender.ledger.question import Question, make_offer
 from extender.ledger.records import PodRecord
 from extender.model.standing import NEVER_FITS, NO_ROOM_FOR_POD, ROOM_KEPT_FOR_OTHER, STARTING, Standing
@@ -19,6 +20,7 @@ from extender.model.wording import some, timestamp
 from extender.placement.statement import ChargeKey, Statement
 from extender.queue.gangs.gang import NO_ROOM, Gang, key_of
 from extender.queue.gangs.gangs import Gangs
+from extender.queue.lending.search import ReclaimSearch
 from extender.queue.line.forecast import UNKNOWN, curable_nodes, nodes_examined
 from extender.queue.line.kept_room import KeptRoom
 from extender.queue.line.queue import Queue
@@ -48,7 +50,12 @@ class Survey:
     """One look at the queue. The work is sliced, so the cluster may change meanwhile."""
 
     def __init__(
-        self, core: Core, gangs: Gangs, queue: Queue, advise: Callable[[Work], Awaitable[str]]
+        self,
+        core: Core,
+        gangs: Gangs,
+        queue: Queue,
+        advise: Callable[[Work], Awaitable[str]],
+        reclaims: ReclaimSearch,
     ) -> None:
         self.works: list[Work] = []
         self._core = core
@@ -56,6 +63,7 @@ class Survey:
         self._gangs = gangs
         self._queue = queue
         self._advise = advise
+        self._reclaims = reclaims
         self._pacer = Pacer()
         self._kept: KeptRoom | None = None
         self._lowest: float | None = None
@@ -224,6 +232,7 @@ class Survey:
     async def _judge(self, work: Work) -> _Finding:
         kept = self._kept
         behind = kept is not None and not kept.admits(work, self._queue.runtimes, self._core.clock())
+        behind = behind and not self._queue.turns.is_within_claim(work)
         kind = work.likeness, work.priority, behind
         if kind not in self._shortages:
             self._shortages[kind] = (
@@ -243,6 +252,8 @@ class Survey:
         reasons = question.reasons(question.scan(make_offer(self._ledger)))
         if any(reason.name == "ResourceQuotaNotFit" for reason in reasons) or self._exceeds_quota(work):
             return _Finding("ResourceQuotaNotFit", "it waits for its namespace's GPU quota", aside=True)
+        if self._ledger.loans.covers(work.namespace) and (lending := await self._lending(work)):
+            return lending
         if work.gang is None and reasons:
             found += (
                 f" ({', '.join(f'{count} {reason.text}' for reason, count in reasons.most_common(_NAMED))})"
@@ -254,6 +265,15 @@ class Survey:
             )
         advice = await self._advise(work) if work.priority > await self._lowest_priority() else ""
         return _Finding(NO_ROOM.name if work.gang else NO_ROOM_FOR_POD, found, advice=advice)
+
+    async def _lending(self, work: Work) -> _Finding | None:
+        """For work that waits for what it lent, or that may not borrow."""
+        if reclaim := await self._reclaims.find(work):
+            return _Finding(reclaim.reason, reclaim.message)
+        pods = list(map(assured, work.demands)) if work.gang and work.gang.never_borrows else work.demands
+        if (reason := self._ledger.loans.refusal(pods)) is not None:
+            return _Finding(reason.name, f"it is {reason.text.partition(': ')[2]}")
+        return None
 
     def _exceeds_quota(self, work: Work) -> bool:
         """Whether its shares, on the smallest of cards, add up to more than the quota has left."""

@@ -8,6 +8,7 @@ from msgspec import structs
 
 from extender.cluster.pacing import Pacer
 from extender.ledger.ledger import Ledger
+from extender.ledger.loans import never_borrows
 from extender.ledger.records import PodRecord
 from extender.model.errors import InvalidInputError
 from extender.placement.reservations import Reservations
@@ -76,7 +77,7 @@ class Work:
 
 def single(pod: PodRecord, runtimes: Runtimes, card_mib: int, since: Since) -> Work:
     rank = _rank([pod], pod.full_name, runtimes, card_mib, since)
-    return Work(pod.uid, [pod], None, pod.name, rank, (id(pod.shape), pod.namespace))
+    return Work(pod.uid, [pod], None, pod.name, rank, (id(pod.shape), pod.namespace, never_borrows(pod)))
 
 
 def whole_gang(ledger: Ledger, gang: Gang, runtimes: Runtimes, card_mib: int, since: Since) -> Work:

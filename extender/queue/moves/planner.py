@@ -10,6 +10,7 @@ from msgspec import structs
 from extender.cluster.pacing import Pacer
 from extender.core.core import Core
 from extender.ledger.question import make_offer
+from extender.ledger.reasons import OVER_QUOTA
 from extender.ledger.records import PodRecord
 from extender.placement.probes import nodes_matching, without_quota
 from extender.placement.reservations import Reservations
@@ -228,7 +229,7 @@ def _lacks_quota(now: Statement, pod: PodRecord) -> bool:
         return False
     question = now.question(pod)
     verdicts = question.scan(make_offer(now.ledger))
-    refused = any(reason.name == "ResourceQuotaNotFit" for reason in question.reasons(verdicts))
+    refused = any(reason.name in OVER_QUOTA for reason in question.reasons(verdicts))
     return refused and not verdicts.fitting and now.scan(without_quota(pod)).fitting > 0
 
 

@@ -11,7 +11,7 @@ from extender.ledger.records import PodRecord
 from extender.placement.reservations import Reservations
 from extender.placement.statement import Statement
 from extender.placement.topology import Topology, repelling_keys, repelling_terms
-from extender.placement.victims import Cost, Victim, cheapest_victims, cost
+from extender.placement.victims import Cost, Victim, cheapest_victims
 from extender.queue.gangs.gang import Gang
 from extender.queue.preemption.candidates import Candidates
 
@@ -61,6 +61,7 @@ class Attempt:
         self._keeper = keeper
         self._ledger = keeper.ledger
         self._candidates = candidates
+        self._cost = candidates.cost
         self._wants = wants
         self._ceiling = ceiling
         self._bold = bold
@@ -95,7 +96,9 @@ class Attempt:
         victims, gangs = list(self._victims.values()), self._candidates.gang_of
         taken = Counter(gangs[uid] for uid in self._victims if uid in gangs)
         whole = [gang for gang, members in taken.items() if members > self._candidates.surplus(gang)]
-        return Outcome(victims, list(map(frozenset, nodes)), (cost(victims)[0], len(whole), *cost(victims)))
+        return Outcome(
+            victims, list(map(frozenset, nodes)), (self._cost(victims)[0], len(whole), *self._cost(victims))
+        )
 
     async def _survey(self) -> None:
         """Anti-affinity is judged as if every candidate had gone. Those in the way are then made victims."""
@@ -198,11 +201,11 @@ class Attempt:
         return min(found, key=lambda each: each.price, default=None)
 
     def _price(self, victims: Sequence[Victim], node: str) -> Cost:
-        highest, breaks = cost(victims)[0], self._breaks_a_gang(victims)
+        highest, breaks = self._cost(victims)[0], self._breaks_a_gang(victims)
         leaders = [each for each in victims if self._candidates.leads(each.pod)]
         if not self._bold:
-            return highest, breaks, *cost(victims), len(leaders)
-        _, pods, priorities, memory = cost([each for each in victims if each.pod.node == node])
+            return highest, breaks, *self._cost(victims), len(leaders)
+        _, pods, priorities, memory = self._cost([each for each in victims if each.pod.node == node])
         return highest, pods, priorities, -memory, not breaks, len(victims)
 
     def _in_the_way(self, kind: int, node: str) -> list[Victim] | None:
@@ -265,7 +268,7 @@ class Attempt:
             gang = self._candidates.gang_of.get(uid)
             whole = gang is not None and self._taken[gang] > self._candidates.surplus(gang)
             units.setdefault(gang if gang and whole else uid, []).append(each)
-        return sorted(units.values(), key=cost, reverse=True)
+        return sorted(units.values(), key=self._cost, reverse=True)
 
     def _try_to_spare(self, unit: list[Victim]) -> None:
         """They stay if the pods on their nodes fit beside them, or in room that other victims leave."""

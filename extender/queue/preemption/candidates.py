@@ -20,6 +20,7 @@ class Candidates:
 
     def __init__(self, ledger: Ledger, planner: Planner, gangs: Gangs | None) -> None:
         self.budgets = planner.budgets
+        self.cost = planner.cost
         self.by_node: dict[str, list[Victim]] = {}
         # The charges of the pods that are on their way out already.
         self.leaving: list[ChargeKey] = []

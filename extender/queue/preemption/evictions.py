@@ -75,36 +75,48 @@ class Evictions:
         def message(victim: PodRecord) -> str:
             # Whoever can read a pod's events may have no right to the names in other namespaces.
             for_whom = pod.full_name if pod.namespace == victim.namespace else pod.uid
-            return f"Preempted by pod {for_whom} of priority {pod.priority}, for GPUs on node {plan.node}"
+            return (
+                plan.cause
+                or f"Preempted by pod {for_whom} of priority {pod.priority}, for GPUs on node {plan.node}"
+            )
 
         await self.mark(pod, version)
-        if not await self._evict_all(pod, plan.victims, wanted, message):
+        if not await self._evict_all(pod.full_name, plan.victims, wanted, message):
             return False
         self._core.events.record(
-            _subject(pod), "Preempting", _summary(pod, plan.victims, f"on node {plan.node}")
+            _subject(pod), "Preempting", _summary(pod, plan.victims, f"on node {plan.node}", plan.cause)
         )
         return True
 
     async def evict_for_gang(
-        self, gang: Gang, member: PodRecord, victims: Sequence[Victim], wanted: Callable[[], bool]
+        self,
+        gang: Gang,
+        member: PodRecord,
+        victims: Sequence[Victim],
+        wanted: Callable[[], bool],
+        cause: str = "",
     ) -> bool:
         """As `evict`, for a gang whose `member` has been marked."""
 
         def message(victim: PodRecord) -> str:
             own = member.namespace == victim.namespace
             for_whom = f"gang {member.namespace}/{gang.title}" if own else f"the gang of pod {member.uid}"
-            return f"Preempted by {for_whom} of priority {member.priority}"
+            return cause or f"Preempted by {for_whom} of priority {member.priority}"
 
-        if not await self._evict_all(member, victims, wanted, message):
+        if not await self._evict_all(member.full_name, victims, wanted, message):
             return False
         self._core.events.record(
-            _subject(member), "Preempting", _summary(member, victims, f"for gang {gang.title}")
+            _subject(member), "Preempting", _summary(member, victims, f"for gang {gang.title}", cause)
         )
         return True
 
+    async def evict_for_nobody(self, victims: Sequence[Victim], cause: str) -> bool:
+        """For pods that must go though no pod waits for their room."""
+        return await self._evict_all("their pool", victims, lambda: True, lambda _: cause)
+
     async def _evict_all(
         self,
-        pod: PodRecord,
+        for_whom: str,
         victims: Sequence[Victim],
         wanted: Callable[[], bool],
         message: Callable[[PodRecord], str],
@@ -120,7 +132,7 @@ class Evictions:
                 if not await self._evict(victim):
                     return False
                 self._core.events.record(_subject(victim), "Preempted", message(victim), warning=True)
-                log.info("evicted %s from %s for %s", victim.full_name, victim.node, pod.full_name)
+                log.info("evicted %s from %s for %s", victim.full_name, victim.node, for_whom)
         return True
 
     async def _evict(self, victim: PodRecord) -> bool:
@@ -174,7 +186,7 @@ def _subject(pod: PodRecord) -> Subject:
     return Subject(POD, pod.namespace, pod.name, pod.uid)
 
 
-def _summary(pod: PodRecord, victims: Sequence[Victim], where: str) -> str:
+def _summary(pod: PodRecord, victims: Sequence[Victim], where: str, cause: str) -> str:
     if not victims:
         return f"Holding the room of terminating pods {where}"
     own = [each.pod.name for each in victims if each.pod.namespace == pod.namespace]
@@ -183,4 +195,5 @@ def _summary(pod: PodRecord, victims: Sequence[Victim], where: str) -> str:
         names.append(f"{len(own) - _NAMES_SHOWN} more")
     if others := len(victims) - len(own):
         names.append(f"{others} in other namespaces")
-    return f"Holding room {where}; evicted pods of lower priority: {', '.join(names)}"
+    kind = "borrowed pods" if cause else "pods of lower priority"
+    return f"Holding room {where}; evicted {kind}: {', '.join(names)}"

@@ -23,6 +23,8 @@ class GangPreemption(NamedTuple):
     victims: list[Victim]
     # It evicts them and those that are leaving anyway, and places all of the gang's minimum.
     statement: Statement
+    # As in a single pod's plan.
+    cause: str = ""
 
 
 def may_preempt_as_gang(gang: Gang) -> bool:

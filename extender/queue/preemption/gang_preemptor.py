@@ -65,8 +65,9 @@ class GangPreemptor:
         self._efforts: WeakKeyDictionary[Gang, _Efforts] = WeakKeyDictionary()
         # The gang for which evictions are being posted.
         self._serving: Gang | None = None
-        core.scheduler.on_decision.append(self._note_decision)
-        core.scheduler.on_proposal.append(self._note_proposal)
+        if core.settings.preemption.enabled:
+            core.scheduler.on_decision.append(self._note_decision)
+            core.scheduler.on_proposal.append(self._note_proposal)
 
     async def restore(self) -> None:
         """Hold room again for gangs whose victims an earlier process evicted. This evicts nothing."""
@@ -145,7 +146,7 @@ class GangPreemptor:
             plan = await planner.for_gang(gang, lambda pod: vouched.get(id(pod.shape), anywhere))
         if plan is not None:
             self._rest(gang, _AGAIN_SECONDS)
-            await self._carry_out(gang, plan)
+            await self.carry_out(gang, plan)
         elif await planner.for_gang(gang):
             efforts = self._efforts.setdefault(gang, _Efforts())
             self._rest(gang, min(_AGAIN_SECONDS * 2**efforts.asks, _LONGEST_ASKED_SECONDS))
@@ -158,7 +159,7 @@ class GangPreemptor:
         else:
             self._rest(gang, _AGAIN_SECONDS)
 
-    async def _carry_out(self, gang: Gang, plan: GangPreemption) -> None:
+    async def carry_out(self, gang: Gang, plan: GangPreemption) -> None:
         needs, victims = gang.needs, plan.victims
         # The gang fits as it is, and will start in its turn.
         if not plan.statement.evicted:
@@ -176,11 +177,11 @@ class GangPreemptor:
             self._serving = gang
             await self._evictions.mark(needs.pods[0], version)
             if victims:
-                efforts = self._efforts[gang]
+                efforts = self._efforts.setdefault(gang, _Efforts())
                 self._rest(gang, min(_EVICTED_SECONDS * 2**efforts.evictions, _LONGEST_EVICTED_SECONDS))
                 efforts.evictions, efforts.asks = min(efforts.evictions + 1, 16), 0
             if await self._evictions.evict_for_gang(
-                gang, needs.pods[0], victims, lambda: gang in self.clearings
+                gang, needs.pods[0], victims, lambda: gang in self.clearings, plan.cause
             ):
                 return
         except (ApiError, UnavailableError) as error:

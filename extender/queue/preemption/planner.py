@@ -12,7 +12,7 @@ from extender.ledger.question import Question, make_offer
 from extender.ledger.records import PodRecord
 from extender.model.labels import selects
 from extender.model.objects import LabelSelector, Metadata, Shaped
-from extender.placement.victims import Victim, bound_pods, cheapest_victims, cost, placed_without
+from extender.placement.victims import Cost, Victim, bound_pods, cheapest_victims, cost, placed_without
 
 # Nodes with a plan that are compared, the most promising first.
 _COMPARED = 32
@@ -76,6 +76,8 @@ class Plan(NamedTuple):
     victims: list[Victim]
     # UIDs of the node's pods that are on their way out already.
     leaving: list[str]
+    # What the victims are told, unless it is their priority that they are evicted for.
+    cause: str = ""
 
     @property
     def gone(self) -> list[str]:
@@ -189,17 +191,29 @@ class Planner:
     def is_leaving(self, pod: PodRecord) -> bool:
         return (pod.terminating or pod.uid in self._evicted) and not pod.stuck(self._ledger.clock())
 
+    def spares(self, pod: PodRecord) -> bool:
+        return pod.uid in self._spared
+
+    def cost(self, victims: Sequence[Victim]) -> Cost:
+        """It has four parts, of which the first is the highest priority."""
+        return cost(victims)
+
     def may_evict(self, preemptor: PodRecord, victim: Victim) -> bool:
         return not victim.pod.in_group and self.outranks(preemptor, victim)
 
     def outranks(self, preemptor: PodRecord, victim: Victim) -> bool:
         """Whether the victim may be evicted for that pod, if its group does not matter."""
         pod = victim.pod
+        lower = pod.priority < preemptor.priority or self._forfeits(preemptor, pod)
+        return lower and not self._ledger.loans.shields(pod, preemptor) and self.could_go(preemptor, victim)
+
+    def could_go(self, preemptor: PodRecord, victim: Victim) -> bool:
+        """Whether nothing speaks against it, on whatever grounds it is chosen."""
+        pod = victim.pod
         # Evicting a pod that the preemptor must run beside would make the node useless to it.
         terms = preemptor.shape.spec.affinity.pod_affinity.required
         return (
-            (pod.priority < preemptor.priority or self._forfeits(preemptor, pod))
-            and not (pod.static or pod.terminating or pod.uid in self._spared)
+            not (pod.static or pod.terminating or self.spares(pod))
             and not any(selects(term.label_selector, pod.labels) for term in terms)
             and self.budgets.allow([victim])
         )

@@ -8,9 +8,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from extender.cluster.cache import Cache
 from extender.cluster.interface import ApiError
-from extender.cluster.kinds import DISRUPTION_BUDGET
 from extender.core.core import Core
 from extender.ledger.question import Verdicts
 from extender.ledger.records import PodRecord
@@ -21,10 +19,11 @@ from extender.queue.gangs.gangs import Gangs
 from extender.queue.gangs.minimums import leaves_a_part
 from extender.queue.line.queue import Queue
 from extender.queue.line.work import Work
+from extender.queue.preemption.budget_watch import BudgetWatch
 from extender.queue.preemption.evictions import PREEMPTING, Evictions
 from extender.queue.preemption.gang_planner import GangPlanner, may_preempt_as_gang
 from extender.queue.preemption.gang_preemptor import GangPreemptor, Retry
-from extender.queue.preemption.planner import Budgets, DisruptionBudget, Plan, Planner, may_bar, may_preempt
+from extender.queue.preemption.planner import Plan, Planner, may_bar, may_preempt
 from extender.scheduling.scheduler import Decision
 
 log = logging.getLogger(__name__)
@@ -56,6 +55,8 @@ class _Underway(NamedTuple):
 
 
 class Preemptor:
+    """Without `preemption.enabled` it only carries out the plans of reclaims, and keeps their room."""
+
     def __init__(
         self,
         core: Core,
@@ -67,26 +68,36 @@ class Preemptor:
         self._core = core
         self._ledger = core.ledger
         self._wake = wake
-        self._evictions = Evictions(core, gangs)
+        self.evictions = Evictions(core, gangs)
         self._gangs = gangs
         self._queue = queue
-        self._budgets = Cache(DisruptionBudget)
-        self._budget_informer = core.follow(DISRUPTION_BUDGET, self._budgets)
+        self._enabled = core.settings.preemption.enabled
+        self.budgets = BudgetWatch(core, from_the_start=self._enabled)
+        self._in_use = asyncio.Event()
         self._requests: dict[str, _Request] = {}
         self._underway: dict[str, _Underway] = {}
         # No pod was ever below this, which spares a cluster without priorities all searches.
         self._lowest = min((pod.priority for pod in core.ledger.pods.values()), default=math.inf)
-        self.for_gangs = GangPreemptor(core, gangs, self._evictions, self.planner, retry, self._outranks_any)
+        self.for_gangs = GangPreemptor(core, gangs, self.evictions, self.planner, retry, self._outranks_any)
         self._restored = not core.cluster.live
-        core.gate.granting_when.append(self._why_not_restored)
+        core.ledger.loans.on_terms.append(self._begin)
+        core.tasks.append(self._keep_forever)
+        if not self._enabled:
+            return
+        self._begin()
         core.ledger.on_pod.append(self._note_pod)
         core.scheduler.on_decision.append(self._note_decision)
         core.scheduler.on_preempt.append(self._note_proposal)
         core.tasks += [
-            self._keep_forever,
             partial(self._preempt_forever, self.preempt_next, 1),
             partial(self._preempt_forever, self.preempt_next_gang, _GANG_REST_FACTOR),
         ]
+
+    def _begin(self) -> None:
+        if not self._in_use.is_set():
+            self._in_use.set()
+            self.budgets.want()
+            self._core.gate.granting_when.append(self._why_not_restored)
 
     def adopt(self, pods: Iterable[PodRecord]) -> None:
         """For pods that an earlier process turned away."""
@@ -96,8 +107,8 @@ class Preemptor:
 
     def eviction_rule(self, work: Work) -> Callable[[PodRecord], bool]:
         """The test of whether a pod could be evicted for this work, were it first in line."""
-        budgets = Budgets(self._budgets.objects.values())
-        planner = Planner(self._ledger, budgets, *self._evictions.recent(), self._queue.has_cheated)
+        budgets = self.budgets.current()
+        planner = Planner(self._ledger, budgets, *self.evictions.recent(), self._queue.has_cheated)
         pod = min(work.pods, key=lambda each: each.priority)
         preempts = may_preempt_as_gang(work.gang) if work.gang else may_preempt(pod)
         return lambda other: preempts and planner.may_evict(pod, Victim(other))
@@ -123,13 +134,13 @@ class Preemptor:
 
     async def preempt_next_gang(self) -> bool:
         """Serve the most important gang that is due. Return whether there was one."""
-        ready = self._budget_informer.synced and not self._core.gate.why_not_granting()
+        ready = self.budgets.synced and not self._core.gate.why_not_granting()
         return ready and await self.for_gangs.preempt_next()
 
     async def preempt_next(self) -> bool:
         """Serve the most important pod that asked. Return whether there was one."""
         ledger, now = self._ledger, self._core.clock()
-        if self._core.gate.why_not_granting() or not self._budget_informer.synced:
+        if self._core.gate.why_not_granting() or not self.budgets.synced:
             return False
         ready = []
         for uid, request in list(self._requests.items()):
@@ -173,9 +184,10 @@ class Preemptor:
 
     def _outranks_any(self, pod: PodRecord) -> bool:
         """The first in line may also evict its equals, if they have overrun."""
-        return pod.priority > self._lowest or self._queue.keeps_room_for(pod)
+        return self._enabled and (pod.priority > self._lowest or self._queue.keeps_room_for(pod))
 
     async def _keep_forever(self) -> None:
+        await self._in_use.wait()
         while True:
             if self._core.gate.closed_by_other_than(self._why_not_restored):
                 self._restored = False
@@ -216,7 +228,7 @@ class Preemptor:
         elif not proven:
             # Only kube-scheduler knows about volumes and pod affinity. Its next try says which nodes pass.
             await self._wake(pod)
-        elif not await self._carry_out(pod, plan):
+        elif not await self.carry_out(pod, plan):
             self._requests.setdefault(pod.uid, request)
 
     async def _plan(self, pod: PodRecord, nodes: Mapping[str, Sequence[str]]) -> Plan | None:
@@ -229,12 +241,12 @@ class Preemptor:
             plans.append(await GangPlanner(self._core, self._gangs, planner, evict_gangs).for_pod(pod, nodes))
         return min(filter(None, plans), key=lambda plan: cost(plan.victims), default=None)
 
-    async def _carry_out(self, pod: PodRecord, plan: Plan) -> bool:
+    async def carry_out(self, pod: PodRecord, plan: Plan) -> bool:
         """Return False when another plan is worth a search."""
         try:
-            if not await self._evictions.rehearse(plan.victims):
+            if not await self.evictions.rehearse(plan.victims):
                 return False
-            version = await self._evictions.still_waiting(pod)
+            version = await self.evictions.still_waiting(pod)
             if version is None:
                 return True
             self._core.gate.check()
@@ -242,7 +254,7 @@ class Preemptor:
                 return True
             if not self._hold(pod, plan):
                 return self._ledger.holds.get(pod.uid) is not None
-            if await self._evictions.evict(pod, version, plan, lambda: self._is_held(pod.uid)):
+            if await self.evictions.evict(pod, version, plan, lambda: self._is_held(pod.uid)):
                 return True
         except (ApiError, UnavailableError) as error:
             log.warning("cannot preempt for pod %s yet: %s", pod.full_name, error)
@@ -277,10 +289,8 @@ class Preemptor:
                 del self._requests[uid]
 
     def planner(self) -> Planner:
-        evicted, refused = self._evictions.recent()
-        return Planner(
-            self._ledger, Budgets(self._budgets.objects.values()), evicted, refused, self._forfeits
-        )
+        evicted, refused = self.evictions.recent()
+        return Planner(self._ledger, self.budgets.current(), evicted, refused, self._forfeits)
 
     def _forfeits(self, preemptor: PodRecord, victim: PodRecord) -> bool:
         return self._queue.keeps_room_for(preemptor) and self._queue.has_cheated(preemptor, victim)

@@ -232,6 +232,8 @@ class Changes:
         ledger, namespace = self._ledger, self._pod.namespace
         others = Statement.without(ledger, self._pod)
         needs = quota_needed(others, self._pod, node)
+        if ledger.loans.covers(namespace) and not ledger.limits_on(self._pod):
+            return f"claim more for namespace {namespace} from its pool"
         if needs is None:
             return f"raise the GPU quota of namespace {namespace}"
         steps = []

@@ -10,6 +10,7 @@ from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question, make_offer
 from extender.ledger.reasons import PASSING, Reason
 from extender.ledger.records import NodeRecord, PodRecord
+from extender.model.balance import TeamSharing
 from extender.model.growth import Prospect
 from extender.model.standing import Standing
 from extender.model.visibility import Sees, sees_all
@@ -76,6 +77,8 @@ class Explanation(Struct, rename="camel", kw_only=True):
     queue: Standing | None = None
     # The same, while autoscaling is on.
     autoscaling: Prospect | None = None
+    # For a GPU pod of a team that shares.
+    sharing: TeamSharing | None = None
 
 
 async def explain(

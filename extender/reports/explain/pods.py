@@ -8,6 +8,7 @@ from msgspec import structs
 from extender.cluster.pacing import aside
 from extender.core.core import Core
 from extender.ledger.records import PodRecord
+from extender.model.balance import RECLAIMING, TeamSharing
 from extender.model.decoding import from_parsed
 from extender.model.errors import InvalidInputError
 from extender.model.growth import Prospect
@@ -37,6 +38,7 @@ async def explain_pod(
     find_standing: FindStanding,
     find_prospect: Callable[[PodRecord], Awaitable[Prospect | None]],
     find_moves: FindMoves,
+    find_sharing: Callable[[PodRecord, Sees], Awaitable[TeamSharing | None]],
 ) -> Explanation:
     """Raise InvalidInputError for a pod that makes no sense. One without a UID is first put to `create`."""
     core.gate.check_ready()
@@ -66,6 +68,11 @@ async def explain_pod(
     if pod.finished:
         return result
     result = with_standing(result, await find_standing(record, sees))
+    result.sharing = await find_sharing(record, sees)
+    if result.sharing and result.sharing.reclaim and result.sharing.reclaim.reason == RECLAIMING:
+        # It will run as it is.
+        result.changes, result.smallest_change = [], None
+        return result
     if result.verdict != "DoesNotFitNow":
         return result
     return with_moves(core.ledger, result, await find_moves(record), sees)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from extender.cluster.pacing import Pacer
-from extender.devices.cards import ALL_CORES, Card
+from extender.devices.cards import Card
 from extender.devices.usage import Use, part_of
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
@@ -37,11 +37,7 @@ class Holding(NamedTuple):
     @property
     def size(self) -> int:
         """`UNIT` is one card."""
-        part, card = part_of(self.card, self.use), self.card
-        # A static MIG instance is listed as a card of its own, with its part of the real card's cores.
-        if card.whole and "mig" in card.model.lower() and card.cores:
-            return part * card.cores // ALL_CORES
-        return part
+        return part_of(self.card, self.use)
 
 
 def holdings(ledger: Ledger, node: str) -> Iterator[Holding]:

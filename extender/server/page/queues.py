@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from extender.cluster.pacing import Pacer
 from extender.model import quantity
+from extender.model.balance import WrittenBalance
 from extender.model.errors import UnavailableError
 from extender.pools.objects import Condition
 from extender.pools.report import NO_EXHAUSTIONS, ClaimReport, PoolReport
@@ -26,6 +27,8 @@ class PoolRow(NamedTuple):
     amounts: list[Amount]
     troubles: list[Condition]
     claims: Paged[ClaimReport]
+    # For a pool that shares, each namespace with its balance.
+    teams: Paged[tuple[str, WrittenBalance]]
 
 
 class Queues(NamedTuple):
@@ -52,11 +55,13 @@ async def list_queues(pools: Pools, view: View, pacer: Pacer) -> Queues:
             if whole or _matches(claim, view):
                 found.append(claim)
             await pacer.breathe()
-        if found or whole:
+        teams = [each for each in (report.teams or {}).items() if whole or view.needle in each[0].lower()]
+        if found or teams or whole:
             # Those in the queue, then those that are stuck, then those that are served.
             claims = sorted(found, key=lambda each: (not each.position, each.reason == NO_EXHAUSTIONS))
             shown = view.page(claims, f"pool.{report.name}", _CLAIMS_PER_PAGE)
-            rows.append(PoolRow(report.name, _amounts(report), report.troubles, shown))
+            balances = view.page(teams, f"teams.{report.name}", _CLAIMS_PER_PAGE)
+            rows.append(PoolRow(report.name, _amounts(report), report.troubles, shown, balances))
         await pacer.breathe()
     strays = [each for each in strays if _matches(each, view)]
     unserved = view.page(strays, "unserved", _CLAIMS_PER_PAGE)
