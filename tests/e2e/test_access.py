@@ -155,7 +155,11 @@ def test_a_stranger_gets_only_the_probes(world, method, path):
 
 @pytest.mark.parametrize(
     ("method", "path"),
-    [each for each in ROUTES if re.match("/v1/(apps/|pods/|snapshot|what-if)|/page/ask|/[a-z]+$", each[1])],
+    [
+        each
+        for each in ROUTES
+        if re.match("/v1/(apps/|pods/|snapshot|what-if|defrag|moves)|/page/ask|/[a-z]+$", each[1])
+    ],
 )
 def test_a_tenant_is_kept_out_of_other_namespaces_the_metrics_and_the_verbs(world, method, path):
     url, body = about(THEIRS, path)

@@ -3,6 +3,7 @@ import pytest
 from extender.cluster.kinds import POD
 from extender.cluster.pacing import run_now
 from extender.queue.moves.executor import BusyError
+from tests.autoscaling.support import GrowingWorld, declared
 from tests.e2e.builders import node, pod
 from tests.moves.support import CARD, MoveWorld, budget, eleven_small_pods, running, two_halves, waiting
 
@@ -59,6 +60,14 @@ def test_neither_a_stranger_nor_the_replacement_gets_the_room_that_is_made():
     assert not fits_a_stranger(world, 5000)
     world.advance()
     assert (fits_a_stranger(world, 5000), world.schedule("big")) == (False, {"big": "a"})
+
+
+def test_no_node_is_asked_for_while_room_is_being_made():
+    world = GrowingWorld(*two_halves(), types=[declared("small", 1)])
+    assert world.asked() == {"small": 1}
+    run_now(world.runtime.waiting.moves.defrag(None, apply=True))
+    world.rounds(5)
+    assert world.asked() == {}
 
 
 def two_moves(**settings):
@@ -155,6 +164,19 @@ def test_the_server_moves_only_for_work_that_has_waited():
     run_now(world.moves.serve_next(60))
     assert world.advance() == ["first"]
     assert world.moves._serve_forever not in world.core.tasks
+
+
+@pytest.mark.parametrize(("cap", "evicted"), [(2, []), (4, ["x"])])
+def test_the_server_keeps_half_of_the_cap_for_short_plans(cap, evicted):
+    world = two_moves(moves={"maxPerHour": cap})
+    run_now(world.moves.serve_next(60))
+    assert world.advance() == evicted
+
+
+def test_of_two_single_moves_the_one_that_fills_a_card_is_chosen():
+    nodes = node("a", [CARD], cpu="2"), node("b", [CARD]), node("c", [6000])
+    pods = running("small", "a", 2000), running("snug", "b", 6000, cpu="4")
+    assert MoveWorld(*nodes, *pods, *waiting(pod("big", CARD))).plan() == [("snug", "b", "c")]
 
 
 def test_only_a_person_has_a_pod_of_higher_priority_moved():

@@ -15,6 +15,14 @@ from tests.queue.gang_support import RACK, members
 HOSTNAME = "kubernetes.io/hostname"
 
 
+def job(name, **spec):
+    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec}
+
+
+IGNORE = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
+FAIL = {"action": "FailJob", "onExitCodes": {"operator": "NotIn", "values": [0]}}
+
+
 def test_eleven_small_pods_block_a_job_of_four_nodes(tmp_path):
     cluster = "--snapshot", write(tmp_path / "cluster.yaml", *eleven_small_pods())
     ran = fastfit("defrag", *cluster, "-o", "json")
@@ -31,19 +39,34 @@ def test_eleven_small_pods_block_a_job_of_four_nodes(tmp_path):
     assert fastfit("defrag", "small-00", *cluster).code == 1
 
 
+@pytest.mark.parametrize(
+    ("options", "others", "code"),
+    [
+        ({}, [], 0),
+        ({"annotations": {"karpenter.sh/do-not-disrupt": "true"}}, [], 1),
+        ({"annotations": {"fastfit.dev/movable": "false"}}, [], 1),
+        ({"volumes": [{"name": "data", "hostPath": {"path": "/data"}}]}, [], 1),
+        ({"volumes": [{"name": "scratch", "emptyDir": {}}]}, [], 1),
+        ({"volumes": [{"name": "shm", "emptyDir": {"medium": "Memory"}}]}, [], 0),
+        ({"volumes": [{"persistentVolumeClaim": {"claimName": "data"}}]}, local_volume("data", "a"), 1),
+        ({"volumes": [{"persistentVolumeClaim": {"claimName": "data"}}]}, local_volume("data", "b"), 0),
+        ({"kind": "Job"}, [job("first", podFailurePolicy={"rules": [FAIL]})], 1),
+        ({}, [budget("first", 0)], 1),
+    ],
+)
+def test_a_snapshot_keeps_what_the_rules_read(tmp_path, options, others, code):
+    taken = tmp_path / "taken.json"
+    whole = write(tmp_path / "whole.yaml", *two_halves(**options), *others)
+    taken.write_text(fastfit("snapshot", "--snapshot", whole).out)
+    ran = fastfit("defrag", "--snapshot", taken)
+    assert (ran.code, ran.err) == (code, "")
+
+
 def test_an_older_snapshot_is_said_to_lack_the_facts(tmp_path):
     older = tmp_path / "older.json"
     older.write_text(json.dumps({"kind": "List", "omitted": {}, "items": two_halves()}))
     assert "does not record all opt-outs" in fastfit("defrag", "--snapshot", older).err
     assert "does not record" in fastfit("explain", "big", "--snapshot", older).out
-
-
-def job(name, **spec):
-    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec}
-
-
-IGNORE = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
-FAIL = {"action": "FailJob", "onExitCodes": {"operator": "NotIn", "values": [0]}}
 
 
 def test_a_job_that_ignores_evictions_needs_no_retry_to_spare():

@@ -76,6 +76,8 @@ class OrderReader:
             return prospect(work, "CannotStart", f"it waits for {pod.scheduler}, and not for fastfit")
         if not self._queue.is_waiting(work) or (gang and gang.needs.reason is CLEARING):
             return prospect(work, "Fits", HAS_ROOM)
+        if any(makes_room(work) for makes_room in self._queue.making_room):
+            return prospect(work, "Fits", HAS_ROOM)
         if gang is None:
             if self._ledger.charged_on(pod.uid):
                 return prospect(work, "Fits", HAS_ROOM)

@@ -4,7 +4,7 @@ import asyncio
 import math
 from bisect import insort
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from extender.cluster.kinds import JOB
 from extender.cluster.pacing import Pacer, run_now
@@ -59,6 +59,8 @@ class Queue:
         # UIDs of pods that should be tried again, and of those that must first wait for their turn.
         self.to_wake: set[str] = set()
         self._held_back: set[str] = set()
+        # Each says whether room is being made for the work, which meanwhile takes any other that comes.
+        self.making_room: list[Callable[[Work], bool]] = []
         self._core = core
         self._ledger = core.ledger
         self._gangs = gangs

@@ -67,6 +67,14 @@ class Executor:
         )
         core.before_leading.append(self.restore)
         core.after_leading.append(self.forget)
+        queue.making_room.append(lambda work: self.makes_room_for(work.pods[0]))
+
+    def makes_room_for(self, pod: PodRecord) -> bool:
+        return (
+            self.underway is not None
+            and pod.uid in self.underway.plan.pods
+            and not self.underway.plan.stopped
+        )
 
     @property
     def moves_left(self) -> int:

@@ -25,7 +25,7 @@ _SETS_PER_NODE = 6
 # The nodes whose pods are looked at, the emptiest first, for each unit of effort.
 _NODES_PER_EFFORT = 2
 # Once no node can do with fewer moves, this many more are looked at for better ones.
-_COMPARED = 8
+_COMPARED = 24
 
 
 class Way(NamedTuple):

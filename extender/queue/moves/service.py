@@ -95,7 +95,7 @@ class Moves:
     async def remedy(self, pod: PodRecord) -> MoveRemedy | None:
         """For an explanation, which may be of a pod that does not exist yet."""
         underway = self.executor.underway
-        if underway is not None and pod.uid in underway.plan.pods and not underway.plan.stopped:
+        if underway is not None and self.executor.makes_room_for(pod):
             return MoveRemedy([step.uid for step in underway.left], underway.plan.nodes[0], underway=True)
         if not (pod.shape.asks or pod.gang) or (pod.gang and pod.uid not in self._core.ledger.pending):
             return None
@@ -123,7 +123,7 @@ class Moves:
         work = works[0]
         self._resting[work.key] = now + _HOPELESS_SECONDS
         try:
-            most = min(executor.moves_left, MOST_MOVES)
+            most = _most_moves(work, executor.moves_left, core.settings.moves.max_per_hour)
             found = await plan_moves(core, self._queue, work, THOROUGH, most, work.priority)
             if isinstance(found, Plan):
                 await executor.begin(found)
@@ -166,6 +166,11 @@ class Moves:
             began = time.thread_time()
             await self.serve_next(self._core.settings.moves.after_seconds or 0)
             await asyncio.sleep(max((time.thread_time() - began) * _REST_FACTOR, _LOOK_SECONDS))
+
+
+def _most_moves(work: Work, left: int, cap: int) -> int:
+    """Half of the cap is kept for plans that start a pod with each move, which gain the most."""
+    return min(max(len(work.demands), left - cap // 2), left, MOST_MOVES)
 
 
 def _refusal(work: str, why: NoPlan) -> Defrag:
