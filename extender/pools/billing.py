@@ -1,6 +1,7 @@
 """Which pool a namespace's cards are counted under."""
 
 from extender.cluster.kinds import POOL
+from extender.model.lending import is_model
 from extender.pools.objects import Pool
 from extender.pools.store import Address, Store
 
@@ -47,5 +48,8 @@ class Billing:
 
 def _limits(pool: Pool, model: str, resource: str) -> bool:
     """Any of the vendor's keys will do, since a pool may limit only the cards' memory."""
+    sharing = pool.spec.sharing
+    if sharing.enabled and sharing.card_model and not is_model(sharing.card_model, model):
+        return False
     vendor = resource.partition("/")[0]
     return any(key.partition("/")[0].endswith(vendor) for key in pool.keys)

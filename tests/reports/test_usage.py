@@ -233,6 +233,16 @@ def test_a_pool_with_too_many_namespaces_to_list_is_still_billed():
     assert [each["pool"] for each in site.ask()["rows"]] == ["gpus"]
 
 
+def test_a_pool_for_one_card_model_is_billed_only_for_that_model():
+    pools = [pool(name, "limits.nvidia.com/gpumem") for name in ("first", "second")]
+    for each, model in zip(pools, ("H100", "A10"), strict=True):
+        each["spec"]["sharing"] = {"enabled": True, "cardModel": model}
+    site = Site(*pools)
+    site.start("p", 500)
+    site.wait(100)
+    assert [each["pool"] for each in site.ask()["rows"]] == ["second"]
+
+
 def test_five_thousand_namespaces_that_change_every_hour_all_fit_a_day():
     day, draw = Day.empty(1), random.Random(0)
     for _ in range(5000):
