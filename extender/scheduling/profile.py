@@ -23,9 +23,9 @@ _DECIDING = {
     "preemptVerb": "preempt",
     "weight": _WEIGHT,
 }
-# Any bind wakes every waiting pod, and a try on all nodes is slow.
-# One that is backing off is tried only when no other is ready, so a
-# backoff that outlasts one try of them all keeps them out of the way. Older versions would wait it out.
+# Any bind wakes every waiting pod, and a try on all nodes is slow. One that is backing off is tried only when
+# no other is ready, so a backoff that outlasts one try of them all keeps them out of the way. Older versions
+# would wait it out.
 _LONG_BACKOFF = {"podInitialBackoffSeconds": 20, "podMaxBackoffSeconds": 40}
 _LONG_BACKOFF_SINCE = 34
 OLDEST_MINOR = 30

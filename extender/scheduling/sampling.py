@@ -220,7 +220,8 @@ class Sampler:
 
     def _try_later(self, pod: PodRecord, nodes: list[str], sample: Offer, search: _Search) -> None:
         """They have room, and are only presumed to fail kube-scheduler's filters. So each gets its turn."""
-        if self._steering.awaits(pod.uid) or pod.uid not in self._ledger.pending:
+        # Without its nomination, a pod whose victims are leaving would preempt again.
+        if pod.nominated or self._steering.awaits(pod.uid) or pod.uid not in self._ledger.pending:
             return
         doubt = doubts(self._ledger, sample.names(), search.failed)
         nodes.sort(key=lambda node: (node in search.failed, doubt[node], node))

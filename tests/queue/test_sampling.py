@@ -156,6 +156,20 @@ def test_a_search_that_keeps_failing_ends_in_a_refusal_and_goes_on_slowly():
     assert reply["NodeNames"] == ["x5"]
 
 
+def test_a_slow_search_leaves_the_nomination_of_a_preemptor_alone():
+    world = SampledWorld(
+        *(large(f"x{index}", zone="a") for index in range(6)), pod("p", LARGE, volumes=CLAIM)
+    )
+    for _ in range(4):
+        world.attempt("p", lambda _: False)
+    world.steer(60)
+    world.steer()
+    world.put(world.pods()["p"] | {"status": TURNED_AWAY | {"nominatedNodeName": "n1"}})
+    assert not world.call("p", SAMPLE)["NodeNames"]
+    world.steer(10)
+    assert world.nominated("p") == "n1"
+
+
 def test_no_node_is_nominated_that_anti_affinity_rules_out():
     term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "a"}}}
     apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
