@@ -12,8 +12,6 @@ _MIB = {
     "XPU": 98304,
     "Metax-SGPU": 65536,
     "Mthreads": 49152,
-    "Biren": 0,
-    "Vastai": 0,
     "Enflame": 40960,
 }
 _KEYS = {

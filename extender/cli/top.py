@@ -101,7 +101,8 @@ def _marks(node: NodeView) -> Line:
 def _holders(card: CardView, node: NodeView) -> Line:
     names = [f"{pod} (held)" if pod in card.held_by else pod for pod in card.pods]
     who = some(names, _MOST_HOLDERS) or ("other namespaces" if card.used_slots else "")
-    cores = f"  {card.used_cores}% cores" if card.shared and card.used_cores else ""
+    of = f" of {card.cores}" if card.cores else "%"
+    cores = f"  {card.used_cores}{of} cores" if card.shared and card.used_cores else ""
     if card.mig:
         cores = f"  {card.mig.in_words}"
     troubles = [] if card.state == "ready" else [card.state]

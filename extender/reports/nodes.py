@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import UNSET, Struct, UnsetType, field
 
-from extender.devices.cards import Card
+from extender.devices.cards import ALL_CORES, Card
 from extender.devices.instances import instance_named
 from extender.devices.usage import Use
 from extender.ledger.ledger import Ledger
@@ -54,6 +54,8 @@ class CardView(Struct, frozen=True, rename="camel"):
     shared: bool
     # For a card that is divided into MIG instances on demand.
     mig: MigView | UnsetType = UNSET
+    # For a card whose cores are counted in units, and not in percent.
+    cores: int | UnsetType = UNSET
 
 
 class NodeView(Struct, frozen=True, rename="camel"):
@@ -131,6 +133,7 @@ def view_node(ledger: Ledger, name: str) -> NodeView:
                 state=card.state,
                 shared=not card.whole,
                 mig=view_mig(card, use, charges) if card.placements else UNSET,
+                cores=card.cores if 0 < card.cores < ALL_CORES and not card.whole else UNSET,
             )
         )
     requested = {resource: tally.requested.get(resource, 0) for resource in node.allocatable}

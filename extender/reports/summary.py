@@ -230,8 +230,10 @@ async def _card_rooms(ledger: Ledger, survey: _Survey, resource: str, pacer: Pac
     small, size = survey.smallest(resource), survey.largest_card[resource]
     cpu, memory = min(each.cpu for each in small), min(each.memory for each in small)
     base = Probe(cpu, memory, resource, tolerated=small[0].tolerated)
-    share = await grown(ledger, lambda n: replace(base, gpu_memory=n), 1, size, pacer)
-    shared = await _room(ledger, survey, "GpuMemory", share, pacer)
+    shared, vendor = None, ledger.sources.vendors.get(resource)
+    if vendor is None or vendor.terms.memory:
+        share = await grown(ledger, lambda n: replace(base, gpu_memory=n), 1, size, pacer)
+        shared = await _room(ledger, survey, "GpuMemory", share, pacer)
     one = replace(base, percent=100, cores=ALL_CORES)
     whole = await grown(ledger, lambda n: replace(one, cards=n), 1, survey.most[resource], pacer)
     return [shared, await _room(ledger, survey, "WholeCards", whole, pacer)]

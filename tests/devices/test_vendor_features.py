@@ -134,7 +134,9 @@ def test_its_cards_and_their_users_are_shown(vendor, tmp_path):
     series = f'fastfit_card_allocated_memory_bytes{{node="n",card="{card["id"]}",model="{card["model"]}"}}'
     assert f"{series} {card['usedMemoryMiB'] << 20}\n" in get(world, "/metrics")
     (tmp_path / "saved.json").write_text(get(world, "/v1/snapshot"))
-    assert "default/holder" in fastfit("top", "--snapshot", tmp_path / "saved.json").out
+    top = fastfit("top", "--snapshot", tmp_path / "saved.json").out
+    assert "default/holder" in top and "fits none" not in top
+    assert ("8 of 16 cores" in top, "MiB on one card" in top) == (vendor == "Mthreads", vendor in SHARED)
 
 
 @every(ALL)

@@ -98,6 +98,8 @@ class Metax(PlainVendor):
         return True
 
     def may_join(self, ask: Ask, others: Sequence[Ask], own: Sequence[Ask]) -> bool:
+        if not ask.variant:
+            return True  # A made-up pod, which measures the room, is of whichever class suits.
         app_class, _, policy = ask.variant.partition("/")
         for other in others:
             their_class, _, their_policy = other.variant.partition("/")
