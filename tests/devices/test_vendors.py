@@ -211,6 +211,15 @@ def test_a_plugin_that_reads_one_card_gets_no_pod_that_needs_two(vendor, asks):
     assert site(vendor, 2).run(asking(vendor, *asks), asking(vendor, *asks)) == "VendorRuleNotMet"
 
 
+def test_an_init_container_passes_its_mthreads_cards_on():
+    two = asking("Mthreads", 2)
+    written = site("Mthreads", 4).run(two, inits=[two])["hami.io/mthreads-vgpu-devices-allocated"]
+    first, second, _ = written.split(";")
+    assert indexes(first) == indexes(second)
+    with pytest.raises(InvalidInputError, match="have the same cards"):
+        limits(two, two)
+
+
 def test_an_enflame_card_takes_six_slices():
     enflame = site("Enflame")
     assert [isinstance(enflame.run(asking("Enflame", 1)), dict) for _ in range(7)] == [True] * 6 + [False]

@@ -39,18 +39,22 @@ class Mthreads(OneCardForPod):
         return replace(sized(ask, size), cores=min(ask.cores, _CORES))
 
     def problems(self, askers: Sequence[Asker]) -> Iterator[str]:
-        terms, counts = self.terms, []
+        terms, asks = self.terms, []
         for asker in askers:
             yield from fractions(asker, self.row.resources, "write it with no suffix")
             if ask := self.ask(asker):
-                counts.append(ask.count)
+                asks.append(ask)
             if ask and ask.count == 1 and terms.memory in asker.named:
                 if number(asker.named, terms.memory) not in _SIZES:
                     yield f"container {asker.name!r}: {terms.memory} must be one of {list(_SIZES)}"
                 if number(asker.named, terms.cores) > _CORES:
                     yield f"container {asker.name!r}: {terms.cores} is more than the {_CORES} of a card"
-        if len(counts) > 1 and max(counts) > 1:
-            yield f"the containers of a pod share one card, so each may ask for only one {self.resource}"
+        counts = {ask.count for ask in asks}
+        if counts - {1} and (len(counts) > 1 or len([ask for ask in asks if ask.lasting]) > 1):
+            yield (
+                f"the containers of a pod have the same cards, so each must ask for as many {self.resource}, "
+                "and those that run together for only one"
+            )
 
     def limits(self, asker: Asker, ask: Ask) -> dict[str, int]:
         if ask.count == 1 and self.terms.memory in asker.named:
