@@ -183,11 +183,18 @@ class _Cluster:
         run_now(self._parts.reclaimer.reclaim())
 
     def _start_all(self) -> Iterator[tuple[int, list[str]]]:
-        while numbers := self._given_room():
+        # Their room is on a node where the victims of another owner are still leaving.
+        delayed: set[int] = set()
+        while numbers := [number for number in self._given_room() if number not in delayed]:
             for number in numbers:
-                nodes = self._start(number)
-                assert nodes, "a job that was given room is placed"
-                yield number, nodes
+                if nodes := self._start(number):
+                    yield number, nodes
+                else:
+                    assert self._is_evicting(), "a job that was given room is placed"
+                    delayed.add(number)
+
+    def _is_evicting(self) -> bool:
+        return any(pod.terminating for pod in self._core.ledger.pods.values())
 
     def _offer_each_size(self) -> Iterator[tuple[int, list[str]]]:
         """Without the queue, kube-scheduler tries the oldest first."""
