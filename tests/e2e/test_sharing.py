@@ -10,7 +10,6 @@ from tests.chart.helm import CHART
 from tests.e2e.api import ApiFailure
 from tests.e2e.builders import GPU, namespace, node, pod
 from tests.e2e.processes import TIMEOUT, wait_until
-from tests.e2e.stack import refusal
 from tests.e2e.test_install import HOME, PLAIN, Release, accepted
 from tests.pools.support import condition
 
@@ -59,7 +58,7 @@ def test_cards_are_lent_and_taken_back(control_plane, api, start, tmp_path):
     api.create_all(pod(f"train-{at}", gpus=2, namespace="vision", **PLAIN) for at in range(5))
     wait_until(lambda: len(running("vision")) == 4, "vision to borrow")
     wait_until(lambda: status("speech")["status"]["sharing"]["lent"] == {CARDS: "4"}, "the status")
-    assert any("NothingToBorrow" in refusal(each) for each in wait_until(lambda: refused(pods), "a refusal"))
+    assert "the pool has too little to lend" in cli("queue")
     assert CARDS not in api.get("ResourceQuota", "fastfit-pool-shared", "vision")["spec"].get("hard", {})
     table = (CHART.parent / "docs/sharing.md").read_text().split("```text\n")[1].partition("```")[0]
     assert cli("claims", "shared").endswith(table)
@@ -85,7 +84,3 @@ def test_cards_are_lent_and_taken_back(control_plane, api, start, tmp_path):
     wait_until(lambda: not condition(status("speech"), "ReclaimBlocked"), "the condition to go")
     assert "fastfit_reclaimed_pods_total 1.0" in server.http.get("/metrics").text
     assert 403 not in release.replies, [line for line in server.log.splitlines() if "forbidden" in line]
-
-
-def refused(pods):
-    return [each for each in pods("vision") if not each["spec"].get("nodeName") and refusal(each)]

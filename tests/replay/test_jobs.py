@@ -113,3 +113,10 @@ def test_no_job_within_its_claim_waits_longer_than_promised(tmp_path):
     data, schedule = replay_tenants(trace, tmp_path, 4)
     assert data["evictedRuns"] > 0
     assert 0 < longest_wait_within_claim(trace, schedule, 4) <= 630
+
+
+def test_an_owner_starts_once_the_victims_of_the_next_have_left_its_node(tmp_path):
+    rows = ["b0,0,5000,4,x", "b1,1,5000,2,x", "b2,2,5000,2,x", "o1,700,50,2,y", "o2,710,50,2,y"]
+    trace = saved(tmp_path, "\n".join([f"{HEADER},tenant", *rows]))
+    _, schedule = replay_tenants(trace, tmp_path, 1)
+    assert [run.start for run in read_runs(trace, schedule) if run.tenant == "y"] == [740, 740]
