@@ -4,7 +4,7 @@ COPY constraints.txt pyproject.toml setup.py MANIFEST.in README.md LICENSE /sour
 COPY _fastfit /source/_fastfit
 COPY extender /source/extender
 ENV PIP_CONSTRAINT=/source/constraints.txt PIP_BUILD_CONSTRAINT=/source/constraints.txt
-RUN python -m venv /opt/fastfit && /opt/fastfit/bin/pip install --no-cache-dir /source
+RUN python -m venv /opt/fastfit && /opt/fastfit/bin/pip install --no-cache-dir "/source[dra]"
 
 FROM python:3.11-slim
 COPY --from=build /opt/fastfit /opt/fastfit

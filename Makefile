@@ -99,6 +99,8 @@ $(BIN)/pip:
 
 .venv/.built: $(BUILD_INPUTS) | $(BIN)/pip
 	$(LOCKED) $(BIN)/pip install --quiet --disable-pip-version-check -e .
+	@$(LOCKED) $(BIN)/pip install --quiet --disable-pip-version-check cel-expr-python 2>/dev/null \
+		|| echo "No cel-expr-python for this platform: the selectors of DRA claims will not be evaluated."
 	@touch $@
 
 .venv/.built-dev: $(BUILD_INPUTS) | $(BIN)/pip
@@ -108,7 +110,7 @@ $(BIN)/pip:
 # Each `>=` among the dependencies becomes `==`.
 $(LOWEST)/.built: $(BUILD_INPUTS) | $(BIN)/pip
 	$(BIN)/python -m venv --clear $(LOWEST)
-	$(BIN)/python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' \
+	$(BIN)/python -c 'import tomllib; p = tomllib.load(open("pyproject.toml", "rb"))["project"]; print(*p["dependencies"], *p["optional-dependencies"]["dra"], sep="\n")' \
 		| sed 's/>=/==/' > $(LOWEST)/floors.txt
 	$(LOWEST)/bin/pip install --quiet --disable-pip-version-check -r $(LOWEST)/floors.txt -e '.[dev]'
 	@touch $@

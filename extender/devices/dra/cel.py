@@ -4,6 +4,7 @@ It has neither Kubernetes' quantities nor its versions. Both are passed as tagge
 so that `==` compares them as Kubernetes does.
 """
 
+import logging
 import re
 from collections.abc import Callable, Hashable
 from functools import cache, lru_cache, partial
@@ -15,6 +16,9 @@ from extender.model.dra import Attribute
 from extender.model.errors import InvalidInputError, quoted
 from extender.model.quantity import INT64_MAX, UNIT
 
+log = logging.getLogger(__name__)
+
+_NO_LIBRARY = "the package cel-expr-python is not installed; install fastfit with its extra [dra]"
 # The library has no limit of its own. Each loop or binding can multiply the work by the number of tokens.
 _MOST_STEPS = 250_000
 # For one selector, over all devices that it can tell apart.
@@ -51,8 +55,10 @@ class Selector:
             raise self._error("it may take too long; use fewer loops and bindings")
         if growing := _GROWING.search(re.sub(_STRING, "", expression)):
             raise self._error(f"{growing[0]} is not supported")
+        if (environment := _environment()) is None:
+            raise self._error(_NO_LIBRARY)
         try:
-            self._program = _environment().compile(expression)
+            self._program = environment.compile(expression)
         except RuntimeError as error:
             raise self._error(_first_line(error)) from None
 
@@ -83,10 +89,21 @@ class Selector:
         return SelectorError(f"cannot evaluate the selector {quoted(self._expression)}: {why}")
 
 
-@lru_cache(maxsize=256)
 def selector(expression: str) -> Selector:
     """May raise SelectorError."""
-    return Selector(expression)
+    compiled = _compiled(expression)
+    if isinstance(compiled, str):
+        raise SelectorError(compiled)
+    return compiled
+
+
+@lru_cache(maxsize=256)
+def _compiled(expression: str) -> Selector | str:
+    """Errors are kept too, or a wrong selector would be compiled again for each node."""
+    try:
+        return Selector(expression)
+    except SelectorError as error:
+        return str(error)
 
 
 def _first_line(error: object) -> str:
@@ -182,8 +199,13 @@ def _parses(read: Callable[[str], bytes], text: str) -> bool:
 
 @cache
 def _environment() -> Any:
-    from cel_expr_python import cel
-    from cel_expr_python.ext import ext_bindings, ext_optional, ext_strings
+    """None without the library."""
+    try:
+        from cel_expr_python import cel
+        from cel_expr_python.ext import ext_bindings, ext_optional, ext_strings
+    except ImportError:
+        log.warning("no request can be matched to DRA devices: %s", _NO_LIBRARY)
+        return None
 
     kind = cel.Type
     text, tagged, number, truth = kind.STRING, kind.BYTES, kind.INT, kind.BOOL
@@ -193,6 +215,7 @@ def _environment() -> Any:
         ("semver", tagged, _version, [[text]]),
         ("isQuantity", truth, partial(_parses, _quantity), [[text]]),
         ("isSemver", truth, partial(_parses, _version), [[text]]),
+        ("sign", number, lambda a: _order(_billionths(a), 0), [[tagged]]),
     ]
     one, two, with_number = [tagged], [tagged, tagged], [tagged, number]
     methods: list[tuple[str, Any, Callable[..., object], list[list[Any]]]] = [
@@ -202,7 +225,6 @@ def _environment() -> Any:
         ("major", number, lambda a: _precedence(a)[0], [one]),
         ("minor", number, lambda a: _precedence(a)[1], [one]),
         ("patch", number, lambda a: _precedence(a)[2], [one]),
-        ("sign", number, lambda a: _order(_billionths(a), 0), [one]),
         ("isInteger", truth, _is_integer, [one]),
         ("asInteger", number, _as_integer, [one]),
         ("asApproximateFloat", kind.DOUBLE, lambda a: _billionths(a) / UNIT, [one]),
