@@ -46,6 +46,7 @@ cdef struct Ask:
     bint lasting  # false for an init container that ends before the next starts
     bint under_quota
     bint alone  # only a card that nobody uses will do
+    bint metered  # its cores are only an amount, as a claim's are: all of them keep nobody else away
 
 
 cdef inline int32_t memory_taken(const Card* card, const Ask* ask) noexcept nogil:
@@ -64,7 +65,7 @@ cdef inline int32_t cores_taken(const Card* card, const Ask* ask) noexcept nogil
 
 
 cdef inline bint takes_exclusively(const Card* card, const Ask* ask) noexcept nogil:
-    return ask.cores == ALL_CORES and card.cores == ALL_CORES and not card.whole
+    return ask.cores == ALL_CORES and card.cores == ALL_CORES and not (card.whole or ask.metered)
 
 
 cdef inline bint exceeds_replica(const Card* card, const Ask* ask) noexcept nogil:
@@ -89,7 +90,7 @@ cdef inline int lack_of_room(const Card* card, const Ask* ask) noexcept nogil:
         return Code.MPS_REPLICA_TOO_SMALL if card.whole == MPS and exceeds_replica(card, ask) else Code.FITS
     if card.free_memory < memory_taken(card, ask):
         return Code.CARD_MEMORY
-    if card.free_cores < ask.cores or card.owned or card.saturated:
+    if card.free_cores < ask.cores or card.owned or (card.saturated and not ask.metered):
         return Code.CARD_CORES
     if (takes_exclusively(card, ask) and card.free_slots < card.slots) or (ask.alone and card.busy):
         return Code.CARD_NOT_IDLE

@@ -20,6 +20,7 @@ cdef class Query:
     cdef int card_policy
     cdef bint by_links
     cdef bint mutex
+    cdef bint metered
     cdef bint names_mig
     cdef bint promised
     cdef tuple instances

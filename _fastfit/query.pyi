@@ -30,6 +30,8 @@ class Query:
         by_links: bool = False,
         # Each container takes only cards that nobody uses.
         mutex: bool = False,
+        # Cores are only an amount, as in a ResourceClaim. Whoever has all of them may still share the card.
+        metered: bool = False,
         # The pod asks for MIG cards by their mode.
         names_mig: bool = False,
         # The pod holds these cards already, so neighbours that came later do not bar it by being there.

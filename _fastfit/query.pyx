@@ -26,6 +26,7 @@ cdef class Query:
         int card_policy=Policy.SPREAD,
         bint by_links=False,
         bint mutex=False,
+        bint metered=False,
         bint names_mig=False,
         bint promised=False,
         tuple instances not None = (),
@@ -47,6 +48,7 @@ cdef class Query:
         self.card_policy = card_policy
         self.by_links = by_links
         self.mutex = mutex
+        self.metered = metered
         self.names_mig = names_mig
         self.promised = promised
         if instances and len(instances) != len(asks):

@@ -152,7 +152,7 @@ cdef int32_t cost_of_links(Search search, int32_t row) except -1:
 cdef Takings takings_for(Table table, Query query, Search search, choice):
     """`choice` is whatever else the figures depend on."""
     models = None if search.model_allowed == NULL else search.model_allowed[:len(table.models)]
-    key = query.asks, models, query.mutex, query.names_mig, choice
+    key = query.asks, models, query.mutex, query.metered, query.names_mig, choice
     # The dict is kept in order of use, so its first key is the one to drop.
     cdef Takings known = table.takings.pop(key, None) or Takings(table.capacity)
     if len(table.takings) >= ASKS_KEPT:
@@ -270,7 +270,7 @@ cdef inline int32_t list_roomy(
             usable &= search.model_allowed == NULL or search.model_allowed[card.model] != 0
         places[count] = at
         room = (card.free_memory >= memory) & (card.free_cores >= cores) & (card.free_slots > 0)
-        count += usable & room & ((card.saturated | (card.busy & ask.alone)) == 0)
+        count += usable & room & (((card.saturated > ask.metered) | (card.busy & ask.alone)) == 0)
     return count
 
 

@@ -41,8 +41,8 @@ cdef class Search:
         self.asks = <Ask*>zeroed(2 * self.ask_count * sizeof(Ask))
         for at, (vendor, count, memory, percent, cores, minimum, lasting) in enumerate(asks):
             under_quota, vendor = vendor not in query.outside_quota, table.vendors.get(vendor, -1)
-            self.asks[at] = Ask(vendor, count, memory, percent, cores, minimum, lasting, under_quota, 0)
-            self.asks[at].alone = query.mutex
+            self.asks[at] = Ask(vendor, count, memory, percent, cores, minimum, lasting, under_quota, 0, 0)
+            self.asks[at].alone, self.asks[at].metered = query.mutex, query.metered
             self.several |= count > 1
         self.lasting = <int32_t*>zeroed(self.ask_count * sizeof(int32_t))
         # Large asks first fail soonest, and sorting puts equal asks side by side.

@@ -9,7 +9,7 @@ from extender.cli.opening import opened
 from extender.cli.options import Format, Source
 from extender.cli.snapshot import take
 from extender.cluster.interface import ApiError, Cluster
-from extender.cluster.kinds import Kind
+from extender.cluster.kinds import DRA, Kind
 from extender.files.configuration import load_settings
 from extender.model.decoding import Json
 from extender.model.errors import InvalidInputError
@@ -48,6 +48,9 @@ async def _list(cluster: Cluster, kind: Kind) -> list[bytes]:
     try:
         return await cluster.list(kind)
     except ApiError as error:
+        # Most clusters have no devices, and older ones lack the API.
+        if error.status in (403, 404) and kind in DRA:
+            return []
         if error.status != 403 or kind not in CONTEXT_KINDS:
             raise
         terminal.note(f"{kind.plural} were left out: {error}", "warning")

@@ -12,9 +12,6 @@ from extender.model.decoding import Json, decode
 from extender.model.dra import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from extender.model.objects import Metadata
 
-# A saved slice of an older version has its devices in another form.
-_VERSIONS = ("", RESOURCE_SLICE.api_version, f"{RESOURCE_SLICE.group}/v1beta2")
-
 
 class SliceHandler(LedgerHandler[str]):
     def __init__(self, ledger: Ledger, found_devices: Callable[[], None]) -> None:
@@ -29,8 +26,7 @@ class SliceHandler(LedgerHandler[str]):
 
     def _apply(self, raw: Json) -> tuple[str, bool]:
         read = decode(raw, ResourceSlice, "slice")
-        spec = read.spec if read.api_version in _VERSIONS else None
-        changed = self._ledger.dra.apply_slice(read.metadata.name, spec)
+        changed = self._ledger.dra.apply_slice(read.metadata.name, read.readable_spec)
         if changed:
             self._found_devices()
         return read.metadata.name, changed

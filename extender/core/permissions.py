@@ -24,6 +24,7 @@ _BINDING = [
 _MOVING = [("create", "", "pods/eviction", "move pods")]
 _ALLOCATING = [
     ("get", "resource.k8s.io", "resourceclaims", "allocate devices"),
+    ("create", "resource.k8s.io", "resourceclaims", "serve plain requests through a DeviceClass"),
     ("patch", "resource.k8s.io", "resourceclaims", "allocate devices"),
     ("patch", "resource.k8s.io", "resourceclaims/status", "allocate devices"),
     ("patch", "resource.k8s.io", "resourceclaims/binding", "allocate devices from Kubernetes 1.36"),

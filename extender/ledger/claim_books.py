@@ -42,7 +42,7 @@ class User:
     # As it was read, without them.
     base: PodRecord
     references: tuple[Reference, ...]
-    # The claim that kube-scheduler made for its plain request.
+    # The claim that was made for its plain request.
     extended: str = ""
     # Its hold, which stands in from the sight of its bind until that of its allocations.
     guess: PodRecord | None = None
@@ -124,9 +124,12 @@ class ClaimBooks:
         claims = hold.pod.shape.claims
         if claims is None or not claims.chosen:
             return claim.users == (uid,)
-        names = {each.name for each in self._references(uid) if each.claim == claim.name}
-        pairs = zip(claims.wants, hold.pod.cards, strict=False)
-        held = [share.card for want, shares in pairs if want.claim in names for share in shares]
+        if hold.pod.shape.claimed_at_bind:
+            held = [share.card for shares in hold.pod.cards for share in shares if claim.users == (uid,)]
+        else:
+            names = {each.name for each in self._references(uid) if each.claim == claim.name}
+            pairs = zip(claims.wants, hold.pod.cards, strict=False)
+            held = [share.card for want, shares in pairs if want.claim in names for share in shares]
         return sorted(held) == sorted(device.card for _, device in self._listed(claim))
 
     def bound(self, user: User, chosen: bool) -> PodRecord:

@@ -138,7 +138,7 @@ def narrowed(shape: Shape, catalogue: Catalogue, resource: str, likenesses: Mapp
 
 def reworded(reason: Reason, asked: Shape) -> Reason:
     """The kernel knows only ids and a node's name, which the pod, as it was `asked`, never gave."""
-    if asked.claims is None:
+    if asked.claims is None or asked.claimed_at_bind:
         named_ids = asked.selection.use_ids or asked.selection.avoid_ids
         return _FOR_CLAIMS if reason.name == "CardUuidMismatch" and not named_ids else reason
     if reason.name == "NodeName" and asked.claims.node:

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from extender.cluster.interface import is_at_least
-from extender.devices.dra.catalogue import Catalogue
-from extender.devices.dra.claims import Claim, Key, Reference, references, unpack_spec
-from extender.devices.dra.wants import Claims, Filter, Refusal, filters_of, unsupported
+from extender.devices.dra.catalogue import Catalogue, Match
+from extender.devices.dra.claims import Claim, Key, Reference, plain_claim_of, references, unpack_spec
+from extender.devices.dra.plain import can_be_claimed
+from extender.devices.dra.wants import ANY_WAY, Claims, Filter, Refusal, filters_of, unsupported
 from extender.ledger.claim_books import ClaimBooks, User
 from extender.ledger.claim_shapes import Narrowed, Need, asks_for_cards, narrowed, read_claims
 from extender.ledger.dra import with_devices
@@ -25,6 +26,23 @@ if TYPE_CHECKING:
 # On the pod template that an App stores: its claims' specs, by the pod's names for them. Their templates
 # may not exist yet. A real pod has a name, and is never read this way.
 CLAIM_SPECS = "fastfit.dev/claim-specs"
+
+
+class _CardsByNode:
+    def __init__(self) -> None:
+        self.by_node: dict[str, frozenset[str]] = {}
+        self._all: frozenset[str] | None = None
+
+    def put(self, node: str, cards: frozenset[str]) -> None:
+        if cards != self.by_node.pop(node, frozenset()):
+            self._all = None
+        if cards:
+            self.by_node[node] = cards
+
+    def all(self) -> frozenset[str]:
+        if self._all is None:
+            self._all = frozenset().union(*self.by_node.values())
+        return self._all
 
 
 class Dra:
@@ -44,8 +62,8 @@ class Dra:
         self.assumed: set[Key] = set()
         self._ledger = ledger
         self._resource = ledger.settings.resources.count
-        self._barred: dict[str, frozenset[str]] = {}
-        self._all_barred: frozenset[str] | None = None
+        # The cards that no plain request may have, and those that none may have outside `profile`.
+        self._barred, self._barred_outside = _CardsByNode(), _CardsByNode()
         # In a copy of a ledger: by its id, the real card that each imaginary one is like.
         self.likenesses: dict[str, str] = {}
         # The claims that are known from a write or a read, ahead of the watch.
@@ -55,8 +73,9 @@ class Dra:
 
     def imitate(self, real: "Dra", gone: Container[str]) -> None:
         """For a copy of a ledger, which has its cards already. Claims on nodes that are `gone` go too."""
-        self.catalogue, self._barred, self.bars_cards = real.catalogue, dict(real._barred), real.bars_cards
-        self.profile = real.profile
+        self.catalogue, self.profile, self.bars_cards = real.catalogue, real.profile, real.bars_cards
+        self._barred.by_node = dict(real._barred.by_node)
+        self._barred_outside.by_node = dict(real._barred_outside.by_node)
         for owner, record in list(real.claim_books.apart().items()):
             if record.node not in gone:
                 self.claim_books.set_charge(owner, record)
@@ -126,32 +145,39 @@ class Dra:
     def with_devices(self, node: NodeRecord) -> NodeRecord:
         if not self.counting:
             return node
-        self.forget_node(node.name)
         if not (devices := self.catalogue.on_node(node.name)):
+            self.forget_node(node.name)
             return node
-        # A plain request's claim is allocated by kube-scheduler, and a pool has only one allocator.
-        serving = "" if self.profile else self.catalogue.serving(self._resource)
-        served = self.catalogue.match_on(Filter(serving), node.name).cards if serving else frozenset()
+        serving = self.serving_class()
+        match = self.catalogue.match_on(Filter(serving), node.name) if serving else Match()
+        served = match.choosable if self.profile else match.cards
         offered = with_devices(node, devices, served, self._ledger.settings)
         self.catalogue.contest(node.name, offered.contested)
-        if offered.for_claims_only:
-            self._barred[node.name], self._all_barred, self.bars_cards = offered.for_claims_only, None, True
+        # Outside the profile kube-scheduler would allocate them, and a pool has only one allocator.
+        own = frozenset(card.id for card in offered.node.cards if card.dra) & served
+        self._bar(
+            node.name, offered.for_claims_only, offered.for_claims_only | (own if self.profile else set())
+        )
         return offered.node
 
     def forget_node(self, name: str) -> None:
-        if self._barred.pop(name, None):
-            self._all_barred, self.bars_cards = None, bool(self._barred)
+        self._bar(name, frozenset(), frozenset())
+
+    def serving_class(self) -> str:
+        """The DeviceClass behind plain requests for cards, or ""."""
+        return self.catalogue.serving(self._resource)
 
     def narrowed(self, shape: Shape) -> Narrowed:
         """For a shape with claims, or for any while `bars_cards`."""
         result = Narrowed(shape)
         if shape.claims:
             result = narrowed(shape, self.catalogue, self._resource, self.likenesses)
-        if not (self.bars_cards and shape.asks) or shape.asks_by_claim:
+        if not (self.bars_cards and shape.asks) or shape.asks_by_claim or shape.claims is ANY_WAY:
             return result
-        if self._all_barred is None:
-            self._all_barred = frozenset().union(*self._barred.values())
-        selection = replace(shape.selection, avoid_ids=shape.selection.avoid_ids | self._all_barred)
+        barred = (self._barred if shape.devices_chosen else self._barred_outside).all()
+        own = shape.selection.avoid_ids
+        # A union with nothing would still copy every id.
+        selection = replace(shape.selection, avoid_ids=own | barred if own else barred)
         return result._replace(shape=dataclasses.replace(result.shape, selection=selection))
 
     def read(self, pod: Pod, base: PodRecord) -> PodRecord:
@@ -185,12 +211,10 @@ class Dra:
 
     def admit(self, pod: Pod, base: PodRecord) -> PodRecord:
         """Note a pod that has claims, and return its record. Call `pod_applied` once the ledger has it."""
-        status, old = pod.status.extended_resource_claim_status, self.claim_books.users.get(base.uid)
+        old = self.claim_books.users.get(base.uid)
         if old is not None and old.left:
             self.claim_books.set_charge(base.uid, None)
-        user = User(
-            base, references(pod), status.resource_claim_name if status else "", old.guess if old else None
-        )
+        user = User(base, references(pod), plain_claim_of(pod), old.guess if old else None)
         hold = self._ledger.holds.get(base.uid)
         if hold and hold.pod.node == base.node and hold.pod.cards and not base.cards and user.keys:
             user.guess = hold.pod
@@ -231,6 +255,11 @@ class Dra:
                 if any(want.claim in names for want in claims.wants):
                     return hold.pod
         return None
+
+    def _bar(self, node: str, cards: frozenset[str], outside: frozenset[str]) -> None:
+        self._barred.put(node, cards)
+        self._barred_outside.put(node, outside)
+        self.bars_cards = bool(self._barred_outside.by_node)
 
     def _put_claim(self, key: Key, claim: Claim | None) -> bool:
         old = self.claim_books.claims.get(key)
@@ -277,6 +306,8 @@ class Dra:
         self, base: PodRecord, own: tuple[Reference, ...], specs: Mapping[str, ClaimSpec]
     ) -> PodRecord:
         chosen = base.scheduler == self.profile
+        if chosen and not own and can_be_claimed(base.shape.asks, self._resource):
+            return replace(base, shape=self.claim_books.shapes.of(base.shape, Claims(chosen=True)))
         if not own or not (self.profile or specs or (self.counting and self.catalogue.devices)):
             return base
         # A pod may name one claim twice.

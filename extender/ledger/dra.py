@@ -75,15 +75,13 @@ def with_devices(
         cards.append(card)
     added = [card for card in offered.values() if card.id not in listed and card.id not in contested]
     own, allocatable = frozenset(card.id for card in added), node.allocatable
-    if allocatable.get(resource):
-        barred = own
-    elif served & own:
-        barred = own - served
-        # kube-scheduler's claim for a plain request holds a count only, so no share can be had here.
-        shares = dict.fromkeys(device_sources(settings).sharing[resource].terms.share_resources, 0)
-        allocatable = shares | allocatable | {resource: len(served & own)}
-    else:
-        barred = frozenset()
+    barred = own
+    if own and not allocatable.get(resource):
+        # The claim for a plain request is for whole cards, so no share can be had here.
+        shares = device_sources(settings).sharing[resource].terms.share_resources
+        allocatable, barred = allocatable | dict.fromkeys(shares, 0), frozenset()
+        if served & own:
+            allocatable[resource], barred = len(served & own), own - served
     return Offered(
         replace(node, cards=(*cards, *added), allocatable=allocatable), frozenset(contested), barred
     )

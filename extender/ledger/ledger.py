@@ -169,7 +169,8 @@ class Ledger:
     def read_any(self, pod: Pod) -> PodRecord:
         """As `read`, even if fastfit could never place it. Another scheduler may."""
         record = read_pod(pod, self._shapes, placing=True)
-        return self.dra.read(pod, record) if pod.spec.resource_claims else record
+        by_claim = pod.spec.resource_claims or record.scheduler == self.dra.profile
+        return self.dra.read(pod, record) if by_claim else record
 
     def apply_node(self, node: Node) -> bool:
         record = read_node(node, self.settings)
@@ -264,7 +265,11 @@ class Ledger:
         namesake = self.pods_in(new.namespace).get(new.name)
         if namesake is not None and namesake.uid != new.uid:
             self.remove_pod(namesake.uid)
-        if pod.spec.resource_claims or pod.status.extended_resource_claim_status:
+        if (
+            pod.spec.resource_claims
+            or pod.status.extended_resource_claim_status
+            or new.scheduler == self.dra.profile
+        ):
             new = self.dra.admit(pod, new)
         self._replace(old, new)
         if self.dra.counting:

@@ -74,6 +74,7 @@ def build_query(
         card_policy=Policy[selection.card_policy.upper()],
         by_links=selection.by_links,
         mutex=selection.mutex,
+        metered=shape.asks_by_claim,
         names_mig=MIG in selection.modes,
         promised=bool(promised),
         instances=_instances(shape, promised) if promised else (),

@@ -50,9 +50,21 @@ class Shape:
         return self.claims is not None and bool(self.claims.wants)
 
     @property
+    def tells_cards_apart(self) -> bool:
+        """Whether it may take one card and not another of the same model and size."""
+        wants = self.claims.wants if self.claims else ()
+        by_selector = any(want.filter.selectors for want in wants)
+        return by_selector or bool(self.selection.use_ids or self.selection.avoid_ids)
+
+    @property
     def devices_chosen(self) -> bool:
-        """Whether it has claims, and fastfit is to allocate them."""
+        """Whether fastfit is to allocate its claims."""
         return self.claims is not None and self.claims.chosen
+
+    @property
+    def claimed_at_bind(self) -> bool:
+        """Whether its request is plain, and fastfit makes it a claim for any cards of a DeviceClass."""
+        return self.devices_chosen and bool(self.asks) and not self.spec.resource_claims
 
     @property
     def claims_left_to_kube_scheduler(self) -> bool:

@@ -60,6 +60,13 @@ class ResourceSlice(Shaped, frozen=True):
     metadata: Metadata = field(default_factory=Metadata)
     spec: SliceSpec = SliceSpec()
 
+    @property
+    def readable_spec(self) -> SliceSpec | None:
+        """A saved slice of an older version has its devices in another form."""
+        return (
+            self.spec if self.api_version in ("", "resource.k8s.io/v1", "resource.k8s.io/v1beta2") else None
+        )
+
 
 class Cel(Shaped, frozen=True):
     expression: str = ""

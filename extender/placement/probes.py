@@ -7,6 +7,7 @@ from msgspec import structs
 
 from extender.cluster.pacing import Pacer
 from extender.devices.asks import Ask
+from extender.devices.dra.wants import ANY_WAY
 from extender.devices.selection import Selection
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question, make_offer
@@ -84,6 +85,7 @@ class Probe:
             spec=PodSpec(tolerations=tuple(Toleration(key, "Exists") for key in sorted(self.tolerated))),
             problem="",
             vendors=ledger.sources.vendors_of(asks),
+            claims=ANY_WAY if ledger.dra.bars_cards else None,
         )
         return Question(ledger, PodRecord("", "", "probe", "", shape))
 

@@ -286,7 +286,7 @@ class Trial:
         if not chosen or first.node not in self._ledger.nodes:
             return []
         used, allowed = self.statement.tally(first.node).cards, first.shape.selection.use_ids
-        by_id = any(pod.shape.selection.use_ids or pod.shape.selection.avoid_ids for pod in self._kinds)
+        by_id = any(pod.shape.tells_cards_apart for pod in self._kinds)
         looks = {
             card.id: repr(
                 (by_id and card.id, card.model, card.memory, card.numa, card.state, used.get(card.id))

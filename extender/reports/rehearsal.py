@@ -42,10 +42,11 @@ class Rehearsal:
 
     def add_nodes(self, nodes: Iterable[Node], dra_nodes: Collection[str]) -> None:
         self.ledger.dra_nodes.update(dra_nodes)
+        self.ledger.dra.start_counting()
         for node in nodes:
             self.ledger.apply_node(node)
         records = self.ledger.nodes.values()
-        self._shared = {card.resource for node in records for card in node.cards if not card.whole}
+        self._shared = {card.resource for node in records for card in node.cards if card.shared_by_plugin}
 
     def create(self, manifest: Object, namespace: str, template: bool = False) -> None:
         """Raise the InvalidInputError that the pod would meet."""

@@ -15,14 +15,15 @@ from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord, read_pod
 from extender.ledger.shapes import Shapes
 from extender.model.decoding import Json, convert, decode
+from extender.model.dra import DeviceClass, ResourceSlice
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Condition, Metadata, Named, Node, Pod, ResourceQuota, Shaped
 from extender.reports.rehearsal import NEVER_FITS, Rehearsal
 from extender.scheduling.mutation import Object, PodRefusedError, routed_schedulers
 from extender.settings import Settings
 
-# What the webhook knows of a pod's namespace.
-CONTEXT_KINDS = (kinds.NAMESPACE, kinds.RESOURCE_QUOTA)
+# What the webhook knows of a pod's namespace, and the cards that plain requests can get through DRA.
+CONTEXT_KINDS = (kinds.NAMESPACE, kinds.RESOURCE_QUOTA, kinds.DEVICE_CLASS, kinds.RESOURCE_SLICE)
 # Nodes come before pods, since a pod is judged by the cards that it runs on.
 KINDS = (
     kinds.NODE,
@@ -99,6 +100,7 @@ class _Survey:
         self._shapes = Shapes(settings.gpu)
         self._sources = self._shapes.sources
         self._routed = routed_schedulers(settings)
+        self._allocates = settings.dra.allocate
         self._rehearsal = Rehearsal(settings)
         self._nodes: list[Node] = []
         self._next_pods: list[_NextPod] = []
@@ -108,6 +110,12 @@ class _Survey:
             self._rehearsal.add_namespace(decode(raw, Named, "namespace").metadata)
         elif kind == kinds.RESOURCE_QUOTA:
             self._rehearsal.ledger.apply_quota(decode(raw, ResourceQuota, "quota"))
+        elif kind == kinds.DEVICE_CLASS:
+            read = decode(raw, DeviceClass, "device class")
+            self._rehearsal.ledger.dra.apply_class(read.metadata.name, read)
+        elif kind == kinds.RESOURCE_SLICE:
+            offered = decode(raw, ResourceSlice, "slice")
+            self._rehearsal.ledger.dra.apply_slice(offered.metadata.name, offered.readable_spec)
         elif kind == kinds.NODE:
             yield from self._node(decode(raw, Node, "node"))
         elif kind == kinds.POD:
@@ -153,6 +161,8 @@ class _Survey:
         label = f"label it {DRA_LABEL}=true"
         for name, node in ledger.nodes.items():
             subject = f"Node {name}"
+            if name in self._rehearsal.ledger.dra.catalogue.nodes:
+                continue
             if name not in ledger.dra_nodes:
                 if ledger.dra_nodes and unadvertised_cards(node, ledger.settings):
                     message = f"it has cards but advertises no {resource}; if DRA serves them, {label}"
@@ -237,7 +247,7 @@ class _Survey:
             if amount and resource not in known and unsupported.SHARED_RESOURCE.match(resource):
                 message = f"it asks for {resource}, which fastfit does not share"
                 yield Finding(subject, "OtherVendor", message, True)
-        if pod.spec.resource_claims:
+        if pod.spec.resource_claims and not self._allocates:
             message = "it has resourceClaims, and fastfit reserves their devices only with dra.allocate"
             yield Finding(subject, "DRA", message, True)
         if not shape.asks:

@@ -28,6 +28,9 @@ OPT_OUT_LABELS = ("fastfit.dev/webhook", "hami.io/webhook")
 OPT_OUT = "ignore"
 DEFAULT_SHARE = "fastfit.dev/default-gpu-memory"
 
+_UNRESERVED_GANG = (
+    "kube-scheduler chooses this gang's DRA devices, so none is reserved; see the setting dra.allocate"
+)
 _MIRROR = "kubernetes.io/config.mirror"
 
 
@@ -106,11 +109,13 @@ def mutate(
     claimed: bool = False,
     unavailable: Container[Format] = (),
     by_claim: bool = False,
+    class_serves: bool = False,
 ) -> Mutation:
     """Return a changed copy, or raise InvalidInputError with the fix.
 
     A `claimed` pod goes to fastfit whatever it asks for and whichever scheduler it names. Members of a gang
-    of an `unavailable` format are single pods. `by_claim` says that its `resourceClaims` are for cards.
+    of an `unavailable` format are single pods. `by_claim` says that its `resourceClaims` are for cards,
+    and `class_serves` that a DeviceClass stands behind plain requests for cards.
     """
     read = from_parsed(pod, Pod, "pod")
     pod = tidy(pod)
@@ -142,10 +147,12 @@ def mutate(
         raise InvalidInputError(gang.problem)
     ours = asks or claimed or by_claim or gang or scheduler in settings.scheduler_names
     if ours and not read.spec.node_name:
-        allocating = settings.dra.allocate and (by_claim or scheduler == settings.dra_profile)
+        counts = any(ask.resource == settings.gpu.resources.count for ask in asks)
+        served = class_serves and counts and not read.spec.resource_claims
+        allocating = settings.dra.allocate and (by_claim or served or scheduler == settings.dra_profile)
         pod["spec"]["schedulerName"] = settings.dra_profile if allocating else settings.scheduler_name
     if not asks:
-        return Mutation(pod)
+        return Mutation(pod, (_UNRESERVED_GANG,) if gang and by_claim and not settings.dra.allocate else ())
     if settings.autoscaling.enabled:
         hide_from_autoscalers(pod)
     minimum = minimum_card_memory(read.metadata.annotations)

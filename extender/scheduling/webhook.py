@@ -105,6 +105,7 @@ class PodWebhook:
             claimed,
             self.unavailable(),
             self._by_claim(pod, namespace),
+            self._settings.dra.allocate and bool(self._ledger.dra.serving_class()),
         )
 
     def _by_claim(self, pod: Object, namespace: Metadata) -> bool:

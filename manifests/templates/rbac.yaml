@@ -45,7 +45,7 @@ rules:
     resources: [resourceslices, deviceclasses, resourceclaims, resourceclaimtemplates]
     verbs: [list, watch]
   {{- if dig "dra" "allocate" false .Values.settings }}
-  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, patch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, create, patch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [patch]}
   {{- end }}
   # Gangs.

@@ -3,7 +3,6 @@
 from tests.e2e import builders
 
 NVIDIA, HAMI = "gpu.nvidia.com", "hami-core-gpu.project-hami.io"
-GATES = "--feature-gates=DRAConsumableCapacity=true,DRAExtendedResource=true"
 
 
 def _object(kind, name, spec, namespace=None):
@@ -78,6 +77,23 @@ def request(driver=HAMI, mib=None, cores=None, count=1, where=(), name="gpu", **
 
 def claim(name, *requests, namespace="default", **devices):
     return _object("ResourceClaim", name, {"devices": {"requests": list(requests)} | devices}, namespace)
+
+
+def one_device_a_request(manifest):
+    """The same claim, in a form that kube-scheduler 1.34 survives.
+
+    It takes a request's nth device for the nth of that device's slice, and panics if there is none.
+    """
+    requests, constraints = [], []
+    for each in manifest["spec"]["devices"]["requests"]:
+        exactly = each["exactly"]
+        if exactly["count"] == 1:
+            requests.append(each)
+            continue
+        names = [f"{each['name']}-{n}" for n in range(exactly["count"])]
+        requests += [{"name": name, "exactly": exactly | {"count": 1}} for name in names]
+        constraints.append({"requests": names, "distinctAttribute": f"{exactly['deviceClassName']}/uuid"})
+    return manifest | {"spec": {"devices": {"requests": requests, "constraints": constraints}}}
 
 
 def template(name, *requests, namespace="default", **devices):

@@ -229,7 +229,7 @@ def test_what_cannot_be_evaluated_is_refused_by_name(wanted, reason, named):
 def test_no_other_profile_gets_these_devices():
     site = one_card(device_class(HAMI, "nvidia.com/gpu"))
     assert site.why_not(objects.pod("q", "c")) == {"a": "ClaimForOtherProfile"}
-    assert site.why_not(manifests.pod("plain", manifests.container(gpu=1))) == {"a": "Insufficient"}
+    assert site.why_not(manifests.pod("plain", manifests.container(gpu=1))) == {"a": "CardForClaims"}
     assert site.runtime.webhook.mutated(objects.pod("q", "c"), "default")["spec"]["schedulerName"] == PROFILE
     theirs = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
     with pytest.raises(InvalidInputError, match="without their devices"):

@@ -11,7 +11,9 @@ from extender.model.dra import DeviceClass, SliceSpec
 
 # Known to be of cards even before the class itself is seen.
 _DRIVERS_CLASSES = (*DRIVERS, "mig.nvidia.com", "vfio.gpu.nvidia.com")
-_FILTERS_KEPT = 256
+_SELECTIONS_KEPT = 256
+_SIZES_KEPT = 1024
+_CONTESTED = "a device plugin that offers them too"
 _NO_DEVICES: Mapping[DeviceKey, Device] = {}
 
 # A driver and a pool's name.
@@ -45,10 +47,20 @@ class Match(NamedTuple):
     error: str = ""
 
 
+# The devices that pass some selectors, by their `outline`. What a request takes is still to be worked out.
+_Selected = dict[Device, Match]
+
+
 @dataclass(slots=True)
-class _Matches:
-    by_node: dict[str, Match] = field(default_factory=dict)
-    total: Match | None = None
+class _Selection:
+    """All that is known of one class with one list of selectors. Only the first part visits each device."""
+
+    # Or why a selector could not be evaluated there.
+    by_node: dict[str, _Selected | str] = field(default_factory=dict)
+    total: _Selected | str | None = None
+    # By the outlines that can serve a request. Requests of many sizes share these large sets.
+    unions: dict[tuple[Device, ...], Match] = field(default_factory=dict)
+    by_size: dict[tuple[tuple[str, int], ...], Match] = field(default_factory=dict)
 
 
 class Catalogue:
@@ -61,7 +73,7 @@ class Catalogue:
         self._pool_of: dict[str, PoolKey] = {}
         # By node, the cards that a device plugin also hands out, without telling anyone which.
         self._contested: dict[str, frozenset[str]] = {}
-        self._matches: dict[Filter, _Matches] = {}
+        self._selections: dict[tuple[str, tuple[str, ...]], _Selection] = {}
 
     @property
     def nodes(self) -> Collection[str]:
@@ -108,7 +120,7 @@ class Catalogue:
             self.classes[name] = device_class
         changed = (old and old.spec) != (device_class and device_class.spec)
         if changed:
-            self._matches.clear()
+            self._selections.clear()
         return changed
 
     def contest(self, node: str, cards: frozenset[str]) -> None:
@@ -133,65 +145,67 @@ class Catalogue:
 
     def match(self, wanted: Filter) -> Match:
         """On all nodes. The class must be known."""
-        known = self._matches_of(wanted)
+        known = self._selection(wanted)
         if known.total is None:
-            known.total = _together([self.match_on(wanted, node) for node in self._on_node])
-        return known.total
+            known.total = _merged([self._selected_on(known, wanted, node) for node in self._on_node])
+            known.unions.clear()
+            known.by_size.clear()
+        if wanted.capacity not in known.by_size:
+            if len(known.by_size) >= _SIZES_KEPT:
+                known.by_size.clear()
+            known.by_size[wanted.capacity] = _serving(known.total, wanted, known.unions)
+        return known.by_size[wanted.capacity]
 
     def match_on(self, wanted: Filter, node: str) -> Match:
-        by_node = self._matches_of(wanted).by_node
-        if node not in by_node:
-            try:
-                by_node[node] = self._judge(wanted, node)
-            except SelectorError as error:
-                by_node[node] = Match(error=str(error))
-        return by_node[node]
+        return _serving(self._selected_on(self._selection(wanted), wanted, node), wanted, {})
 
     def choosable(self, wanted: Filter, node: str, card: str) -> Device | None:
         """The device by which that request gets that card."""
         if wanted.device_class not in self.classes or card not in self.match_on(wanted, node).choosable:
             return None
-        passing = (device for device, _ in self._passing(wanted, node))
-        return next(device for device in passing if device.card == card and not device.obstacle)
+        free = (each for each in self._passing(wanted, node) if each.card == card and not each.obstacle)
+        return next(each for each in free if each.consumption(dict(wanted.capacity)) is not None)
 
-    def _judge(self, wanted: Filter, node: str) -> Match:
-        cards, choosable, obstacles, takings = set(), set(), set(), set()
-        partitions = False
-        for device, taken in self._passing(wanted, node):
-            cards.add(device.card)
-            partitions |= device.partition
-            if device.obstacle:
-                obstacles.add(device.obstacle)
-            elif device.card in self._contested.get(node, ()):
-                obstacles.add("a device plugin that offers them too")
-            else:
-                choosable.add(device.card)
-            if device.shared:
-                share = device.share(taken)
-                takings.add(Taking(share.memory, share.cores, share.memory == device.memory))
-        return Match(
-            frozenset(cards), frozenset(choosable), frozenset(obstacles), frozenset(takings), partitions
-        )
+    def _selected_on(self, known: _Selection, wanted: Filter, node: str) -> _Selected | str:
+        if node not in known.by_node:
+            try:
+                known.by_node[node] = self._select(wanted, node)
+            except SelectorError as error:
+                known.by_node[node] = str(error)
+        return known.by_node[node]
 
-    def _passing(self, wanted: Filter, node: str) -> Iterable[tuple[Device, dict[str, int]]]:
-        texts, asked = self._selectors(wanted), dict(wanted.capacity)
-        for device in self.on_node(node):
-            selected = all(selector(text).matches(device) for text in texts)
-            if selected and (taken := device.consumption(asked)) is not None:
-                yield device, taken
+    def _select(self, wanted: Filter, node: str) -> _Selected:
+        alike: dict[Device, list[Device]] = {}
+        for device in self._passing(wanted, node):
+            alike.setdefault(device.outline, []).append(device)
+        contested, selected = self._contested.get(node, ()), {}
+        for outline, devices in alike.items():
+            obstacles = [each.obstacle or (_CONTESTED if each.card in contested else "") for each in devices]
+            selected[outline] = Match(
+                cards=frozenset(each.card for each in devices),
+                choosable=frozenset(d.card for d, why in zip(devices, obstacles, strict=True) if not why),
+                obstacles=frozenset(filter(None, obstacles)),
+                partitions=outline.partition,
+            )
+        return selected
+
+    def _passing(self, wanted: Filter, node: str) -> Iterable[Device]:
+        texts = self._selectors(wanted)
+        return (each for each in self.on_node(node) if all(selector(text).matches(each) for text in texts))
 
     def _selectors(self, wanted: Filter) -> tuple[str, ...]:
         return expressions(self.classes[wanted.device_class].spec.selectors) + wanted.selectors
 
-    def _matches_of(self, wanted: Filter) -> _Matches:
-        known = self._matches.pop(wanted, None) or _Matches()
-        if len(self._matches) >= _FILTERS_KEPT:
-            del self._matches[next(iter(self._matches))]
-        self._matches[wanted] = known
+    def _selection(self, wanted: Filter) -> _Selection:
+        key = wanted.device_class, wanted.selectors
+        known = self._selections.pop(key, None) or _Selection()
+        if len(self._selections) >= _SELECTIONS_KEPT:
+            del self._selections[next(iter(self._selections))]
+        self._selections[key] = known
         return known
 
     def _forget(self, node: str) -> None:
-        for known in self._matches.values():
+        for known in self._selections.values():
             known.by_node.pop(node, None)
             known.total = None
 
@@ -204,12 +218,38 @@ class Catalogue:
         return found
 
 
+def _merged(nodes: list[_Selected | str]) -> _Selected | str:
+    parts: dict[Device, list[Match]] = {}
+    for selected in nodes:
+        if isinstance(selected, str):
+            return min(each for each in nodes if isinstance(each, str))
+        for outline, match in selected.items():
+            parts.setdefault(outline, []).append(match)
+    return {outline: _together(matches) for outline, matches in parts.items()}
+
+
+def _serving(selected: _Selected | str, wanted: Filter, unions: dict[tuple[Device, ...], Match]) -> Match:
+    """Of the selected devices, those that are large enough, and what the request takes of them."""
+    if isinstance(selected, str):
+        return Match(error=selected)
+    able, takings = [], set()
+    for outline in selected:
+        if (taken := outline.consumption(dict(wanted.capacity))) is None:
+            continue
+        able.append(outline)
+        if outline.shared:
+            share = outline.share(taken)
+            takings.add(Taking(share.memory, share.cores, share.memory == outline.memory))
+    key = tuple(able)
+    if key not in unions:
+        unions[key] = _together([selected[outline] for outline in able])
+    return unions[key]._replace(takings=frozenset(takings))
+
+
 def _together(parts: list[Match]) -> Match:
     return Match(
-        frozenset().union(*(each.cards for each in parts)),
-        frozenset().union(*(each.choosable for each in parts)),
-        frozenset().union(*(each.obstacles for each in parts)),
-        frozenset().union(*(each.takings for each in parts)),
-        any(each.partitions for each in parts),
-        min((each.error for each in parts if each.error), default=""),
+        cards=frozenset().union(*(each.cards for each in parts)),
+        choosable=frozenset().union(*(each.choosable for each in parts)),
+        obstacles=frozenset().union(*(each.obstacles for each in parts)),
+        partitions=any(each.partitions for each in parts),
     )

@@ -107,5 +107,11 @@ def references(pod: Pod) -> tuple[Reference, ...]:
     )
 
 
+def plain_claim_of(pod: Pod) -> str:
+    """The name of the claim that was made for its plain request, or ""."""
+    status = pod.status.extended_resource_claim_status
+    return status.resource_claim_name if status else ""
+
+
 def _pairs(taken: dict[str, int] | None) -> tuple[tuple[str, int], ...] | None:
     return None if taken is None else shared(tuple(sorted(taken.items())))

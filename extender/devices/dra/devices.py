@@ -41,6 +41,12 @@ class Device(Struct, frozen=True, gc=False):
     # Why fastfit never chooses it, or "".
     obstacle: str
 
+    @property
+    def outline(self) -> "Device":
+        """Just what decides how much of it a request takes. A cluster has few that differ."""
+        key = DeviceKey(self.key.driver, "", "")
+        return Device(key, "", "", (), self.capacity, self.shared, self.partition, "")
+
     def text(self, attribute: str) -> str:
         return next((value.text or "" for name, value in self.attributes if name == attribute), "")
 

@@ -71,6 +71,10 @@ class Claims(Struct, frozen=True, gc=False):
     refusal: Refusal | None = None
 
 
+# For a probe of free room, which stands for pods with claims and without.
+ANY_WAY = Claims()
+
+
 def expressions(selectors: tuple[Selector, ...]) -> tuple[str, ...]:
     return tuple(each.cel.expression for each in selectors)
 

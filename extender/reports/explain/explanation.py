@@ -10,6 +10,7 @@ from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question, make_offer
 from extender.ledger.reasons import PASSING, Reason
 from extender.ledger.records import NodeRecord, PodRecord
+from extender.ledger.shapes import Shape
 from extender.model.balance import TeamSharing
 from extender.model.growth import Prospect
 from extender.model.standing import Standing
@@ -193,11 +194,11 @@ async def _when_empty(
     lasting: dict[Reason, list[str]] = {}
     hopeless: set[Hashable] = set()
     emptied = Statement(ledger)
-    limits = ledger.limits_on(pod)
+    limits, shape = ledger.limits_on(pod), ledger.dra.narrowed(pod.shape).shape
     for name in dict.fromkeys(nodes):
         await pacer.breathe()
         node = ledger.nodes.get(name)
-        if node is None or (build := _build(node, pod)) in hopeless:
+        if node is None or (build := _build(node, shape)) in hopeless:
             continue
         empty = Statement(ledger, [(owner, name) for owner in ledger.charges(name)])
         for key in empty.evicted:
@@ -215,17 +216,17 @@ async def _when_empty(
     return possible, lasting, emptied
 
 
-def _build(node: NodeRecord, pod: PodRecord) -> Hashable:
+def _build(node: NodeRecord, shape: Shape) -> Hashable:
     """Empty nodes that are alike in this give the same answer, given that their labels and taints pass."""
-    use, avoid = pod.shape.selection.use_ids, pod.shape.selection.avoid_ids
+    use, avoid = shape.selection.use_ids, shape.selection.avoid_ids
     cards = [
         (c.resource, c.model, c.memory, c.cores, c.slots, c.numa, c.state, c.mode, c.whole, c.placements)
         for c in node.cards
         if c.id not in avoid and (not use or c.id in use)
     ]
-    if pod.shape.selection.parts:
+    if shape.selection.parts:
         return node.name
-    amounts = [min(node.allocatable.get(name, -1), amount) for name, amount in pod.shape.requests.items()]
+    amounts = [min(node.allocatable.get(name, -1), amount) for name, amount in shape.requests.items()]
     return tuple(cards), tuple(amounts), node.unified and node.allocatable.get("memory"), node.problem
 
 

@@ -100,7 +100,9 @@ class Shortfalls:
         self._statement = statement
         self._sees = sees
         self._pacer = pacer
-        self._selection = cache(pod.shape.selection.of)
+        # With the cards that its claims match, and their sizes as the devices round them.
+        self._shape = self._ledger.dra.narrowed(pod.shape).shape
+        self._selection = cache(self._shape.selection.of)
         self._allows = cache(Selection.allows)
 
     def near(self, reason: Reason, nodes: Sequence[str]) -> Sequence[str]:
@@ -193,7 +195,7 @@ class Shortfalls:
                 alone = structs.replace(self._pod, shape=replace(shape, asks=own))
                 if self._statement.assign(alone, node) == reason:
                     return own
-        return shape.asks
+        return self._shape.asks
 
     def _may_use(self, card: Card, ask: Ask) -> bool:
         selection = self._selection(ask.resource)

@@ -15,21 +15,23 @@ import msgspec
 from msgspec.structs import replace
 
 from extender.cluster.interface import ApiError, Cluster, ignore_not_found
-from extender.cluster.kinds import RESOURCE_CLAIM
+from extender.cluster.kinds import POD, RESOURCE_CLAIM
 from extender.cluster.pacing import until
 from extender.devices.cards import Share
 from extender.devices.dra.allocation import FINALIZER, write_allocation
-from extender.devices.dra.claims import ALLOCATED_FOR, Key, read_claim
-from extender.devices.dra.devices import Device
-from extender.devices.dra.wants import Want, read_wants, unread_part
+from extender.devices.dra.claims import ALLOCATED_FOR, Key, plain_claim_of, read_claim
+from extender.devices.dra.devices import CORES, Device
+from extender.devices.dra.plain import PlainClaim, plain_claim
+from extender.devices.dra.wants import Filter, Want, read_wants, unread_part
 from extender.ledger.holds import Hold
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.model.decoding import convert, decode
 from extender.model.dra import ClaimStatus, Consumer, ResourceClaim
 from extender.model.errors import InvalidInputError, UnavailableError
+from extender.model.objects import Metadata, Pod
 from extender.scheduling.bind.errors import BindError
-from extender.scheduling.bind.fence import fence
+from extender.scheduling.bind.fence import fence, fetch_pod, is_fenced_since
 
 log = logging.getLogger(__name__)
 
@@ -87,6 +89,38 @@ class Allocator:
             key = pod.namespace, reference.claim
             await self._in_turn(key, self._give, hold, own)
 
+    async def allocate_plain(self, hold: Hold, known: Metadata) -> Pod:
+        """Make the claim that the held cards need, if any, and name just that one in the pod. Return the pod.
+
+        The kubelet would refuse a pod that still named the claim of an earlier try.
+        """
+        pod, made = hold.pod, self._plain_claim(hold.pod)
+        if made is not None:
+            claim = convert(made.manifest, ResourceClaim, "resource claim")
+            key = pod.namespace, claim.metadata.name
+            await self._create(key, made.manifest)
+            await self._in_turn(
+                key, self._give, hold, list(zip(read_wants("", claim.spec), pod.cards, strict=True))
+            )
+        wanted = made and made.status
+        for _ in range(_CONFLICT_RETRIES):
+            seen = await fetch_pod(self._cluster, pod.namespace, pod.name)
+            if seen is None or seen.uid != pod.uid:
+                raise BindError(f"pod {pod.full_name} was deleted during its bind", "NotFound")
+            if seen.spec.node_name or (pod.cards and is_fenced_since(known, seen)):
+                break
+            if plain_claim_of(seen) == (wanted["resourceClaimName"] if wanted else ""):
+                return seen
+            self._check_gate()
+            version = {"resourceVersion": seen.metadata.resource_version}
+            patch = {"metadata": version, "status": {"extendedResourceClaimStatus": wanted}}
+            try:
+                await self._cluster.patch(POD, pod.namespace, pod.name, patch, "status")
+            except ApiError as error:
+                if error.status != 409:
+                    raise
+        raise BindError(f"pod {pod.full_name} has changed during its bind", "ClaimChanged")
+
     async def take_back(self, pod: PodRecord) -> None:
         """For a pod that is surely not bound, and never will be by a Binding that was sent so far."""
         user = self._books.users.get(pod.uid)
@@ -125,6 +159,32 @@ class Allocator:
             if (claim := self._books.claims.get(key)) and not self._is_binding(claim.allocated_for):
                 with ignore_not_found():
                     await self._in_turn(key, self._unmark_if_idle)
+
+    def _plain_claim(self, pod: PodRecord) -> PlainClaim | None:
+        node = self._ledger.nodes.get(pod.node)
+        if node is None:
+            raise BindError(f"node {pod.node} was deleted during the bind", "NotFound")
+        if not node.has_by_claim(pod):
+            return None
+        wanted = Filter(self._dra.serving_class())
+        devices = [self._dra.catalogue.choosable(wanted, pod.node, card) for card in pod.card_ids]
+        if not all(devices):
+            raise BindError(
+                f"no DeviceClass serves the cards of pod {pod.full_name} any more", "ClaimChanged"
+            )
+        metered = all(each and each.shared and each.size(CORES) for each in devices)
+        return plain_claim(pod.name, pod.uid, pod.shape.asks, wanted.device_class, metered)
+
+    async def _create(self, key: Key, manifest: object) -> None:
+        """Return once the watch shows it, since only then can its allocation be charged."""
+        self._check_gate()
+        try:
+            await self._cluster.create(RESOURCE_CLAIM, key[0], manifest)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+        if not await until(lambda: key in self._books.claims, _CLAIM_WAIT_SECONDS):
+            raise BindError(f"claim {key[1]} was created, and has not been seen since", "ClaimNotFound")
 
     def _is_binding(self, uid: str) -> bool:
         hold = self._ledger.holds.get(uid)

@@ -10,6 +10,7 @@ from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import POD
 from extender.devices.asks import Ask
 from extender.devices.cards import Assignment
+from extender.devices.dra.claims import plain_claim_of
 from extender.devices.lock import BIND_PHASE, LOCK
 from extender.devices.source import SharingSource
 from extender.devices.sources import device_sources
@@ -20,7 +21,7 @@ from extender.model.decoding import decode
 from extender.model.objects import Metadata, Named, Pod
 from extender.scheduling.bind.allocator import Allocator
 from extender.scheduling.bind.errors import BindError as BindError
-from extender.scheduling.bind.fence import FENCE, fence, fetch_pod
+from extender.scheduling.bind.fence import fence, fetch_pod, is_fenced_since
 from extender.scheduling.bind.node_locks import NodeLocks
 
 # Resolves when the caller has stopped waiting.
@@ -51,13 +52,17 @@ class BindingWriter:
         """`recheck` runs last before each Binding is sent, and returns the hold to send, or raises."""
         pod = hold.pod
         async with AsyncExitStack() as turn:
-            locking = False
+            locking, claim = False, None
             try:
                 seen = await self._label(pod)
                 if pod.shape.devices_chosen:
                     self._check_held(hold)
                     hold = recheck(hold)
-                    await self._allocator.allocate(hold)
+                    if pod.shape.claimed_at_bind:
+                        named = await self._allocator.allocate_plain(hold, seen)
+                        seen, claim = named.metadata, plain_claim_of(named)
+                    else:
+                        await self._allocator.allocate(hold)
                 if self._needs_lock(pod):
                     async with self._patience(hold, caller):
                         await turn.enter_async_context(self._locks.turn(pod.node))
@@ -68,7 +73,7 @@ class BindingWriter:
             except Exception:
                 await self._abandon(hold, unlock=locking)
                 raise
-            await self._send(hold, seen, recheck)
+            await self._send(hold, seen, recheck, claim)
 
     def stop_waiting(self, uid: str) -> None:
         """End that pod's wait for a node lock, if it has one."""
@@ -79,7 +84,10 @@ class BindingWriter:
         """Learn what became of a Binding, and return the pod's node. If this raises, the hold stays."""
         return await self._conclude(hold, await fence(self._cluster, hold.pod.namespace, hold.pod.name))
 
-    async def _send(self, hold: Hold, known: Metadata, recheck: Callable[[Hold], Hold]) -> None:
+    async def _send(
+        self, hold: Hold, known: Metadata, recheck: Callable[[Hold], Hold], claim: str | None
+    ) -> None:
+        """`claim` is the one that the pod must name for its plain request, if fastfit sees to that."""
         pod, version = hold.pod, known.resource_version
         for retries_left in reversed(range(_CONFLICT_RETRIES)):
             try:
@@ -95,7 +103,8 @@ class BindingWriter:
                 break
             seen = await fetch_pod(self._cluster, pod.namespace, pod.name) if failure.status == 409 else None
             # A conflict may only mean that someone, often kube-scheduler, wrote to the pod meanwhile.
-            if retries_left and seen and _merely_newer(seen, pod, version) and not _fenced(seen, pod, known):
+            same = seen and not _fenced(seen, pod, known) and claim in (None, plain_claim_of(seen))
+            if retries_left and seen and same and _merely_newer(seen, pod, version):
                 version = seen.metadata.resource_version
                 try:
                     self._check_held(hold)
@@ -206,7 +215,7 @@ class BindingWriter:
 
 def _fenced(seen: Pod, pod: PodRecord, known: Metadata) -> bool:
     """Whoever shut our Binding out counts on its never landing, and may have taken the lock and the cards."""
-    return bool(pod.cards) and seen.metadata.annotations.get(FENCE) != known.annotations.get(FENCE)
+    return bool(pod.cards) and is_fenced_since(known, seen)
 
 
 def _merely_newer(seen: Pod, pod: PodRecord, version: str) -> bool:

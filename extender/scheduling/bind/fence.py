@@ -3,7 +3,7 @@
 from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import POD
 from extender.model.decoding import decode
-from extender.model.objects import Pod
+from extender.model.objects import Metadata, Pod
 
 FENCE = "fastfit.dev/fenced-at"
 
@@ -15,6 +15,10 @@ async def fetch_pod(cluster: Cluster, namespace: str, name: str) -> Pod | None:
         if error.status == 404:
             return None
         raise
+
+
+def is_fenced_since(known: Metadata, seen: Pod) -> bool:
+    return seen.metadata.annotations.get(FENCE) != known.annotations.get(FENCE)
 
 
 async def fence(cluster: Cluster, namespace: str, name: str) -> Pod | None:
