@@ -4,6 +4,7 @@ import base64
 import json
 import secrets
 import subprocess
+from functools import cache
 from pathlib import Path
 
 import httpx
@@ -14,6 +15,15 @@ from tests.e2e.processes import TIMEOUT, Process, free_port, tool, wait_until
 _BATCH = 100
 # What the API server goes on writing for itself after it has become ready.
 _SERVERS_OWN = (b"/registry/leases/kube-system/apiserver-", b"/registry/ranges/", b"/registry/masterleases/")
+DRA_GATES = "--feature-gates=DRAConsumableCapacity=true,DRAExtendedResource=true"
+
+
+@cache
+def has_dra() -> bool:
+    version = subprocess.run(
+        [tool("kube-apiserver"), "--version"], check=True, capture_output=True, text=True
+    )
+    return int(version.stdout.split(".")[1]) >= 34
 
 
 class ControlPlane:
@@ -139,6 +149,7 @@ class ControlPlane:
             "--service-cluster-ip-range=10.96.0.0/16",
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
             "--allow-privileged",
+            *([DRA_GATES] if has_dra() else []),
         ]
 
 

@@ -168,12 +168,12 @@ class Programs:
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    def scheduler(self, config: str) -> Process:
+    def scheduler(self, config: str, *flags: str) -> Process:
         """`config` is the text of a KubeSchedulerConfiguration. Returns once its caches are full."""
         assert "kubeconfig" in config, "without clientConnection.kubeconfig it would look for a cluster"
         name = self._name("kube-scheduler")
         command = [tool("kube-scheduler"), f"--config={self._write(name, config)}", "--secure-port=0"]
-        process = self.run(name, [*command, "--leader-elect=false", "--vmodule=server=3"])
+        process = self.run(name, [*command, "--leader-elect=false", "--vmodule=server=3", *flags])
         wait_until(lambda: "Handlers synced" in process.log, "kube-scheduler")
         return process
 
