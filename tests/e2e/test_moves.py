@@ -31,7 +31,7 @@ def running(api) -> dict[str, dict]:
 @pytest.mark.usefixtures("trusted_plugin")
 def test_a_gang_gets_its_room_across_a_restart(control_plane, api, start, tmp_path):
     api.create(namespace(HOME))
-    settings = {"moves": {"minAgeSeconds": 0}, "leadership": {"leaseSeconds": 8}}
+    settings = {"moves": {"minAgeSeconds": 0}}
     release = Release(control_plane, start, tmp_path, settings)
     start.controller_manager("deployment", "replicaset", "disruption")
     server = release.start_fastfit()
@@ -65,7 +65,7 @@ def test_a_gang_gets_its_room_across_a_restart(control_plane, api, start, tmp_pa
     release.replies.clear()
     assert fastfit("defrag", "job-0", "--apply", "--server", server.url).code == 0
     wait_until(lambda: "deletionTimestamp" in api.get("Pod", first)["metadata"], "the first eviction")
-    assert metric(server, "fastfit_moves_total") == 1
+    wait_until(lambda: metric(server, "fastfit_moves_total") == 1, "the eviction to be counted")
     server.stop()
     server.restart()
     wait_until(lambda: leads(server), "fastfit to lead again")

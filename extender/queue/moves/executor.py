@@ -101,7 +101,10 @@ class Executor:
                 await self._save()
             except BaseException as error:
                 # A write whose reply was lost may have landed.
-                self._outdated = not isinstance(error, ApiError) or error.outcome_unknown
+                refused = isinstance(error, BusyError) or (
+                    isinstance(error, ApiError) and not error.outcome_unknown
+                )
+                self._outdated |= not refused
                 underway.release()
                 self.underway = None
                 if isinstance(error, ApiError) and error.status == 403:
