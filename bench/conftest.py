@@ -22,6 +22,7 @@ def pytest_addoption(parser):
     group.addoption("--peer-url", help="a peer extender that you start yourself, with the kubeconfig shown")
     group.addoption("--baseline", help="a built checkout of another version, for the start-up benchmark")
     group.addoption("--job-traces", help="a folder of job traces for the queue benchmark")
+    group.addoption("--lend-all", action="store_true", help="run the lending benchmark on every job trace")
     group.addoption("--traces", help="a folder of trace files for the packing benchmark")
 
 

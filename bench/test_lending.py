@@ -2,8 +2,6 @@
 
 import time
 
-import pytest
-
 from bench.test_queue import BASELINES, job_traces  # noqa: F401
 from extender.cli.replay_jobs import replay_job_trace
 from extender.replay.tenants import GRACE_SECONDS, MIN_RUNTIME_SECONDS
@@ -11,9 +9,14 @@ from tests.replay.schedules import check_schedule
 from tests.replay.tenants import deal_in_bursts, longest_wait_within_claim, read_runs, rows, work_of
 
 TENANTS, BURST = 4, 50
+SHORTEST = "cluster01", "cluster06"
 
 
-@pytest.mark.parametrize("name", BASELINES)
+def pytest_generate_tests(metafunc):
+    """The two shortest traces take a minute, and the others several."""
+    metafunc.parametrize("name", BASELINES if metafunc.config.getoption("--lend-all") else SHORTEST)
+
+
 def test_lending(name, job_traces, tmp_path, report):  # noqa: F811
     trace, nodes = job_traces / f"{name}.csv", BASELINES[name][0]
     dealt, alone, shared = tmp_path / "dealt.csv", tmp_path / "alone.csv", tmp_path / "shared.csv"
