@@ -116,6 +116,9 @@ cdef class Search:
         verdict = self.lay_out(False)
         if verdict or self.kin == NULL or not (choose or self.query.must_inherit):
             return verdict
+        # Passing cards on is only a preference here, and the search for that heeds no links.
+        if self.linking and self.query.by_links and self.several and not self.query.must_inherit:
+            return Code.FITS
         if all_inherit(self.asks, self.ask_count, self.kin, self.picks, self.width):
             return Code.FITS
         if self.can_inherit and self.lay_out(True) == Code.FITS:

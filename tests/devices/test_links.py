@@ -48,6 +48,13 @@ def test_the_choice_is_the_best_of_all_sets():
             assert link_score(scores, chosen) == max(link_score(scores, each) for each in allowed)
 
 
+def test_handing_on_an_init_containers_card_does_not_cost_the_best_set():
+    """The init container cannot use card 2, which is where the next container goes."""
+    fit = Fastfit.load([linked("n", BRIDGED), tenant("n-2")])
+    apps, inits = [container(1000), container(1000, gpu=2)], [container(1000, cores=100)]
+    assert fit.bind(pod("p", *apps, inits=inits, annotations=AWARE), "n")[-2:] == ["n-1", "n-3"]
+
+
 def test_a_node_of_32_cards_gives_its_island():
     island = set(range(1, 32, 2))
     scores = [1800 if {one, other} <= island else 10 for one, other in itertools.combinations(range(32), 2)]
