@@ -18,18 +18,19 @@ _ROWS_PER_EVENT = 2
 class LedgerHandler(ABC, Generic[Key]):
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._unseen: set[Key] | None = None
+        # A dict, because a set of 150,000 keys is twice as large.
+        self._unseen: dict[Key, None] | None = None
         self._listed_before = False
         # Objects that a later list showed to differ from the ledger.
         self.drift = 0
 
     def begin_list(self) -> None:
-        self._unseen = set(self._keys())
+        self._unseen = dict.fromkeys(self._keys())
 
     def apply(self, raw: Json) -> None:
         key, changed = self._apply(raw)
         if self._unseen is not None:
-            self._unseen.discard(key)
+            self._unseen.pop(key, None)
             if changed and self._listed_before:
                 self.drift += 1
         # The first list touches each node many times, so its rows are recomputed once, at the end.
