@@ -245,3 +245,162 @@ metadata: {namespace: vision, name: notebook, creationTimestamp: "2026-01-05T11:
 spec:
   pool: research
   claim: {requests.cpu: "2", requests.memory: 8Gi, limits.nvidia.com/gpumem: "4096"}
+---
+# The lab: two nodes that only take pods which tolerate them, with a borrower, a gang and a move.
+apiVersion: v1
+kind: Node
+metadata:
+  name: lab-1
+  labels: {kubernetes.io/hostname: lab-1, dedicated: lab}
+  annotations:
+    hami.io/node-nvidia-register: >-
+      [{"id":"GPU-lab1-0","index":0,"type":"NVIDIA L4","devmem":24576,"devcore":100,"count":10,"health":true},
+      {"id":"GPU-lab1-1","index":1,"type":"NVIDIA L4","devmem":24576,"devcore":100,"count":10,"health":true}]
+spec:
+  taints: [{key: dedicated, value: lab, effect: NoSchedule}]
+status:
+  allocatable: {cpu: "16", memory: 64Gi, ephemeral-storage: 500Gi, pods: "110", nvidia.com/gpu: "20"}
+---
+apiVersion: v1
+kind: Node
+metadata:
+  name: lab-2
+  labels: {kubernetes.io/hostname: lab-2, dedicated: lab}
+  annotations:
+    hami.io/node-nvidia-register: >-
+      [{"id":"GPU-lab2-0","index":0,"type":"NVIDIA L4","devmem":24576,"devcore":100,"count":10,"health":true},
+      {"id":"GPU-lab2-1","index":1,"type":"NVIDIA L4","devmem":24576,"devcore":100,"count":10,"health":true}]
+spec:
+  taints: [{key: dedicated, value: lab, effect: NoSchedule}]
+status:
+  allocatable: {cpu: "16", memory: 64Gi, ephemeral-storage: 500Gi, pods: "110", nvidia.com/gpu: "20"}
+---
+# `search` owns one card and uses one and a half. It borrows the half from `robotics`, which is idle.
+apiVersion: fastfit.dev/v1alpha1
+kind: ResourcePool
+metadata: {name: lab}
+spec:
+  selectors:
+    - matchLabels: {pool: lab}
+  quota:
+    hard: {requests.nvidia.com/gpu: "2"}
+  sharing: {enabled: true, minRuntimeSeconds: 600}
+---
+apiVersion: v1
+kind: Namespace
+metadata: {name: robotics, labels: {pool: lab}}
+---
+apiVersion: fastfit.dev/v1alpha1
+kind: ResourcePoolClaim
+metadata: {namespace: robotics, name: cards, creationTimestamp: "2026-01-05T09:00:00Z"}
+spec:
+  pool: lab
+  claim: {requests.nvidia.com/gpu: "1"}
+---
+apiVersion: v1
+kind: Namespace
+metadata: {name: search, labels: {pool: lab}}
+---
+apiVersion: fastfit.dev/v1alpha1
+kind: ResourcePoolClaim
+metadata: {namespace: search, name: cards, creationTimestamp: "2026-01-05T09:00:00Z"}
+spec:
+  pool: lab
+  claim: {requests.nvidia.com/gpu: "1"}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  namespace: search
+  name: rank-0
+  labels: {app.kubernetes.io/instance: rank}
+  annotations: {hami.io/vgpu-devices-allocated: "GPU-lab1-0,NVIDIA,12288,0:;"}
+  ownerReferences: [{apiVersion: apps/v1, kind: StatefulSet, name: rank, uid: rank, controller: true}]
+spec:
+  schedulerName: fastfit
+  nodeName: lab-1
+  nodeSelector: {dedicated: lab}
+  tolerations: [{key: dedicated, value: lab}]
+  containers:
+    - name: main
+      image: example/rank
+      resources:
+        limits: {cpu: "2", memory: 8Gi, nvidia.com/gpu: "1", nvidia.com/gpumem: "12288"}
+status: {phase: Running, startTime: "2026-01-05T10:00:00Z"}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  namespace: search
+  name: rank-1
+  labels: {app.kubernetes.io/instance: rank}
+  annotations: {hami.io/vgpu-devices-allocated: "GPU-lab1-1,NVIDIA,12288,0:;"}
+  ownerReferences: [{apiVersion: apps/v1, kind: StatefulSet, name: rank, uid: rank, controller: true}]
+spec:
+  schedulerName: fastfit
+  nodeName: lab-1
+  nodeSelector: {dedicated: lab}
+  tolerations: [{key: dedicated, value: lab}]
+  containers:
+    - name: main
+      image: example/rank
+      resources:
+        limits: {cpu: "2", memory: 8Gi, nvidia.com/gpu: "1", nvidia.com/gpumem: "12288"}
+status: {phase: Running, startTime: "2026-01-05T11:00:00Z"}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  namespace: search
+  name: rank-2
+  labels: {app.kubernetes.io/instance: rank}
+  annotations: {hami.io/vgpu-devices-allocated: "GPU-lab2-0,NVIDIA,12288,0:;"}
+  ownerReferences: [{apiVersion: apps/v1, kind: StatefulSet, name: rank, uid: rank, controller: true}]
+spec:
+  schedulerName: fastfit
+  nodeName: lab-2
+  nodeSelector: {dedicated: lab}
+  tolerations: [{key: dedicated, value: lab}]
+  containers:
+    - name: main
+      image: example/rank
+      resources:
+        limits: {cpu: "2", memory: 8Gi, nvidia.com/gpu: "1", nvidia.com/gpumem: "12288"}
+status: {phase: Running, startTime: "2026-01-05T12:00:00Z"}
+---
+# A gang that needs two whole cards. Only one is empty, until a pod of `rank` moves.
+apiVersion: v1
+kind: Pod
+metadata:
+  namespace: team-a
+  name: pretrain-0
+  labels: {app.kubernetes.io/instance: pretrain, fastfit.dev/gang: pretrain}
+  annotations: {fastfit.dev/gang-size: "2"}
+spec:
+  schedulerName: fastfit
+  nodeSelector: {dedicated: lab}
+  tolerations: [{key: dedicated, value: lab}]
+  containers:
+    - name: main
+      image: example/pretrain
+      resources:
+        limits: {cpu: "4", memory: 16Gi, nvidia.com/gpu: "1"}
+status: {phase: Pending}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  namespace: team-a
+  name: pretrain-1
+  labels: {app.kubernetes.io/instance: pretrain, fastfit.dev/gang: pretrain}
+  annotations: {fastfit.dev/gang-size: "2"}
+spec:
+  schedulerName: fastfit
+  nodeSelector: {dedicated: lab}
+  tolerations: [{key: dedicated, value: lab}]
+  containers:
+    - name: main
+      image: example/pretrain
+      resources:
+        limits: {cpu: "4", memory: 16Gi, nvidia.com/gpu: "1"}
+status: {phase: Pending}

@@ -39,7 +39,7 @@ def test_the_amount_that_is_advised_is_accepted(command, resource, written, advi
 
 @pytest.mark.parametrize(
     ("resource", "fix"),
-    [(GPU, f"write 1 and set {GPU_MEMORY}"), (GPU_CORES, "as in 50"), ("amd.com/gpu", "given out whole")],
+    [(GPU, f"write 1 and set {GPU_MEMORY}"), (GPU_CORES, "as in 50"), ("amd.com/apu", "given out whole")],
 )
 def test_a_fraction_is_told_what_its_own_resource_takes(resource, fix):
     said = asking("admit", {resource: "0.5"}).err

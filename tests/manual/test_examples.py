@@ -59,7 +59,7 @@ def test_make_run_serves_the_requests_that_it_prints(demo):
     assert quick_start("make") == [["run"], ["test"]]
     filtered, listed = map(curl, demo[1])
     assert (filtered["NodeNames"], filtered["Error"]) == (["gpu-big", "gpu-mixed"], "")
-    assert len(listed["nodes"]) == 4
+    assert len(listed["nodes"]) == 6
 
 
 def test_the_readme_commands_answer():
@@ -83,6 +83,17 @@ SHOWN = blocks("docs/commands.md", "console") + blocks("docs/planning.md", "cons
 def test_a_command_prints_what_its_page_shows(block):
     command, _, shown = block.partition("\n")
     assert fastfit(*shlex.split(command)[2:]).out == shown.replace("█", "#").replace("░", ".")
+
+
+def test_the_demo_has_a_gang_a_borrower_and_a_move():
+    def answer(*command):
+        return json.loads(fastfit(*command, "--demo", "-o", "json").out)
+
+    first, plan = answer("queue")["waiting"][0], answer("defrag")
+    assert (first["name"], first["pods"]) == ("pretrain", 2)
+    assert [move["pod"] for move in plan["moves"]] == ["search/rank-2"]
+    assert plan["unblocks"] == ["team-a/pretrain-0", "team-a/pretrain-1"]
+    assert re.search(r"search +requests.nvidia.com/gpu +1 +1.5 +0.5 +0\n", fastfit("claims", "--demo").out)
 
 
 def test_the_python_example_runs():

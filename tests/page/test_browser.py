@@ -80,7 +80,7 @@ def ask(page, text):
 
 def test_the_demo_shows_cards_by_namespace_waiting_pods_and_the_queue(demo, visit):
     page = visit(demo)
-    expect(page.locator("#summary")).to_contain_text("151552 MiB")
+    expect(page.locator("#summary")).to_contain_text("188416 MiB")
     bars = tile(page, "gpu-big").locator(".card .bar")
     shares = bars.locator("g rect")
     assert shares.first.bounding_box()["width"] / bars.first.bounding_box()["width"] == pytest.approx(
@@ -187,11 +187,11 @@ def test_an_edit_takes_the_answer_away_and_a_reload_keeps_the_text(demo, visit):
     page = visit(demo)
     for field, text in (("Namespace", "team-a"), ("Manifest", deployment(9, 70000))):
         expect(ask(page, deployment(1, 1))).to_contain_text("It fits")
-        page.get_by_label(field).fill(text)
+        page.get_by_role("textbox", name=field).fill(text)
         expect(page.locator("#answer")).to_be_empty()
     page.reload()
     expect(page.get_by_label("Manifest")).to_have_value(deployment(9, 70000))
-    expect(page.get_by_label("Namespace")).to_have_value("team-a")
+    expect(page.get_by_role("textbox", name="Namespace")).to_have_value("team-a")
 
 
 def test_on_a_phone_a_search_hit_comes_first_and_tables_break_no_word(demo, visit):
