@@ -68,7 +68,7 @@ class Verdict:
                     "Unschedulable", self._side(pod) + reason, f"{self._name(pod)} {text}", views
                 )
         for _, pod in alive:
-            if not (pod.running and pod.sound):
+            if not (pod.state.running and pod.state.sound):
                 text = f"{self._name(pod)} {_progress(pod)}"
                 return AppStatus("Starting", f"{self._side(pod)}Starting", text, views)
         have = Counter(member.key for member, _ in alive)
@@ -92,7 +92,7 @@ class Verdict:
                 return "Terminating"
             if pod.uid in stuck:
                 return "Unschedulable"
-            return "Running" if pod.running and pod.sound else "Starting"
+            return "Running" if pod.state.running and pod.state.sound else "Starting"
 
         pods = sorted(
             (pod for _, pod in self.pods if self._sees(pod.namespace)), key=lambda pod: pod.full_name
@@ -100,10 +100,10 @@ class Verdict:
         return [AppPod(p.namespace, p.name, p.uid, p.node, state(p), self._is_server(p)) for p in pods]
 
     def _problem(self, pod: PodRecord) -> tuple[str, str] | None:
-        if pod.running:
+        if pod.state.running:
             return None
         settings = self._context.settings
-        tried = pod.turned_away and not pod.node and not pod.shape.spec.scheduling_gates
+        tried = pod.state.turned_away and not pod.node and not pod.shape.spec.scheduling_gates
         if tried and pod.scheduler in settings.scheduler_names and (why := self._misfit(pod)):
             return "Unschedulable", f"fits on no node: {why}"
         if pod.age(self._context.ledger.clock()) >= settings.apps.pending_seconds:
@@ -151,6 +151,6 @@ def titles(members: Sequence[Member], home: str) -> list[str]:
 
 
 def _progress(pod: PodRecord) -> str:
-    if pod.running:
+    if pod.state.running:
         return "is not ready yet"
     return "is starting" if pod.node else "has no node yet"

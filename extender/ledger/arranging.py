@@ -188,11 +188,12 @@ class Arranger:
         if kept is not None:
             charges = self._overlay.charges_beside(kept, node)
         users: dict[str, list[Ask]] = {}
-        for pod, uses in charges.values():
+        for charge in charges.values():
+            pod, uses = charge.pod, charge.uses
             shareable = [ask for ask in pod.shape.asks if ask.shareable]
             given = dict(zip(shareable, pod.cards, strict=False))
             for ask in shareable:
-                if ask.resource == resource and (ask.lasting or not pod.inits_done):
+                if ask.resource == resource and (ask.lasting or not pod.state.inits_done):
                     for card in [share.card for share in given.get(ask, ())] or dict(uses):
                         users.setdefault(card, []).append(ask)
         return users

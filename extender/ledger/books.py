@@ -110,11 +110,11 @@ class Books:
         if node is not None and pod.cards:
             if len(self._quotes) >= _QUOTES_KEPT:
                 self._quotes.clear()
-            self._quotes[pod.cards, pod.shape.asks, pod.inits_done, pod.node] = node, charge.uses
+            self._quotes[pod.cards, pod.shape.asks, pod.state.inits_done, pod.node] = node, charge.uses
         return charge
 
     def _quoted(self, pod: PodRecord, node: NodeRecord | None) -> Charge | None:
-        known = pod.cards and self._quotes.get((pod.cards, pod.shape.asks, pod.inits_done, pod.node))
+        known = pod.cards and self._quotes.get((pod.cards, pod.shape.asks, pod.state.inits_done, pod.node))
         return Charge(pod, known[1]) if known and known[0] is node else None
 
     def refund(self, owner: str, node: str) -> None:
@@ -156,7 +156,7 @@ class Books:
     def _reprice(self, name: str, node: NodeRecord | None) -> None:
         account = self._touch(name)
         account.node, account.foreseen = node, None
-        account.charges = {owner: charge_for(pod, node) for owner, (pod, _) in account.charges.items()}
+        account.charges = {owner: charge_for(each.pod, node) for owner, each in account.charges.items()}
 
     def _touch(self, name: str) -> Account:
         account = self.accounts.get(name) or self.accounts.setdefault(name, Account())

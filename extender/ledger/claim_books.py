@@ -18,7 +18,7 @@ from extender.devices.dra.devices import Device, DeviceKey
 from extender.devices.dra.wants import Claims, Filter, Want, read_wants
 from extender.devices.selection import Selection
 from extender.ledger.claim_shapes import ClaimShapes
-from extender.ledger.records import PodRecord
+from extender.ledger.records import PodRecord, PodState
 from extender.ledger.shapes import Shape
 from extender.model.disruption import Disruption
 from extender.model.objects import PodSpec
@@ -172,7 +172,7 @@ class ClaimBooks:
                 node=node,
                 cards=shares,
                 priority=_NEVER_EVICTED,
-                running=True,
+                state=PodState(running=True),
                 static=True,
                 disruption=Disruption(daemon=True),
             )

@@ -91,6 +91,10 @@ class Ledger:
         account = self.books.accounts.get(node)
         return account.charges if account else {}
 
+    def charged(self, node: str) -> list[tuple[str, PodRecord]]:
+        """The owner and the pod of each charge."""
+        return [(owner, charge.pod) for owner, charge in self.charges(node).items()]
+
     def version(self, node: str) -> int:
         """Changes whenever the node or a charge on it does."""
         return self.books.accounts[node].version

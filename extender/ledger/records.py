@@ -1,6 +1,5 @@
 """The flat records that the ledger keeps of pods and nodes."""
 
-from datetime import datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -39,6 +38,26 @@ class Steered(Struct, frozen=True, gc=False):
     standing: bool
 
 
+class PodState(Struct, frozen=True, gc=False):
+    """How far a pod has come. Most pods of a cluster share one of a few."""
+
+    running: bool = False
+    inits_done: bool = False
+    # The device plugin has handed out all of its cards, though perhaps to another pod.
+    served: bool = False
+    # The kubelet has reported on it, which it does once it has its devices and before it pulls an image.
+    admitted: bool = False
+    # No condition is false.
+    sound: bool = False
+    # Its scheduler tried, and set PodScheduled to false.
+    turned_away: bool = False
+    # The node on which kube-scheduler is preempting for it.
+    nominated: str = ""
+    steered: Steered | None = None
+    # It is in a gang, and kube-scheduler has chosen it as a victim.
+    preempted: bool = False
+
+
 class PodRecord(Struct, frozen=True, gc=False):
     """A pod that has not finished. With a node, it is a charge on that node."""
 
@@ -49,34 +68,21 @@ class PodRecord(Struct, frozen=True, gc=False):
     shape: Shape
     node: str = ""
     cards: Assignment = ()
-    inits_done: bool = False
     priority: int = 0
     scheduler: str = ""
-    created: str = ""
+    # Seconds since 1970, or 0 if it bears no time.
+    created: float = 0
     packed_labels: bytes = _pack({})
     # The kind and name of its controller.
     controller: tuple[str, str] | None = None
     # When it should be gone by, once it is being deleted.
     deleted: str | None = None
-    running: bool = False
-    # The device plugin has handed out all of its cards, though perhaps to another pod.
-    served: bool = False
-    # The kubelet has reported on it, which it does once it has its devices and before it pulls an image.
-    admitted: bool = False
-    # No condition is false.
-    sound: bool = False
-    # Its scheduler tried, and set PodScheduled to false.
-    turned_away: bool = False
+    state: PodState = PodState()
     # Defined on the node, not through the API.
     static: bool = False
     # Starts together with others, or not at all.
     in_group: bool = False
     gang: Membership | None = None
-    # The node on which kube-scheduler is preempting for it.
-    nominated: str = ""
-    steered: Steered | None = None
-    # It is in a gang, and kube-scheduler has chosen it as a victim.
-    preempted: bool = False
     timing: Timing = NO_TIMING
     disruption: Disruption = NO_OBJECTION
     # While it is being placed: the room that it must leave for work that is ahead of it.
@@ -102,23 +108,23 @@ class PodRecord(Struct, frozen=True, gc=False):
     @property
     def started(self) -> float:
         """When a bound pod with cards began to run, or 0 if it bears no time."""
-        return self.timing.started or (parse_time(self.created) or 0) + self.timing.waited
+        return self.timing.started or self.created + self.timing.waited
 
     def age(self, now: float) -> float:
-        return _seconds_since(self.created, now)
+        return now - self.created if self.created else 0
 
     def stuck(self, now: float) -> bool:
         """Whether it is still there well after its grace period, so that nobody should wait for its room."""
-        return self.deleted is not None and _seconds_since(self.deleted, now) > _STUCK_SECONDS
+        return self.deleted is not None and now - (parse_time(self.deleted) or now) > _STUCK_SECONDS
 
     def placed(self, node: str, cards: Assignment) -> "PodRecord":
         return msgspec.structs.replace(self, node=node, cards=cards, kept_room=None)
 
     def charges_like(self, other: "PodRecord") -> bool:
-        return (self.node, self.cards, self.inits_done, self.namespace, self.shape) == (
+        return (self.node, self.cards, self.state.inits_done, self.namespace, self.shape) == (
             other.node,
             other.cards,
-            other.inits_done,
+            other.state.inits_done,
             other.namespace,
             other.shape,
         )
@@ -162,12 +168,12 @@ def preempting_on(pod: Pod) -> str:
 
 def _steered(pod: Pod) -> Steered | None:
     node = pod.metadata.annotations.get(STEERED_TO)
-    return Steered(node, node == pod.status.nominated_node_name) if node and not pod.spec.node_name else None
+    return Steered(node, node == pod.status.nominated_node_name) if node else None
 
 
 def read_pod(pod: Pod, shapes: Shapes, placing: bool = False) -> PodRecord:
     """With `placing`, the pod is read as unbound even if it names a node: that name is then a constraint."""
-    meta, spec, status = pod.metadata, pod.spec, pod.status
+    meta, spec = pod.metadata, pod.spec
     node = "" if placing else shared(spec.node_name)
     try:
         shape = shapes.of(pod, placing=not node)
@@ -175,7 +181,6 @@ def read_pod(pod: Pod, shapes: Shapes, placing: bool = False) -> PodRecord:
         raise InvalidInputError(f"pod {pod.namespace}/{meta.name}: {error}") from None
     gang = read_membership(meta)
     has_cards = bool(node and shape.asks)
-    false = [each for each in status.conditions if each.status == "False"]
     return PodRecord(
         uid=pod.uid,
         namespace=shared(pod.namespace),
@@ -184,24 +189,15 @@ def read_pod(pod: Pod, shapes: Shapes, placing: bool = False) -> PodRecord:
         shape=shape,
         node=node,
         cards=shapes.sources.read_assignment(shape.asks, meta.annotations, node) if has_cards else (),
-        inits_done=has_cards and _inits_done(pod),
         priority=_CRITICAL_CLASSES.get(spec.priority_class_name, 0)
         if spec.priority is None
         else spec.priority,
         scheduler=shared(spec.scheduler_name or "default-scheduler"),
-        created=meta.creation_timestamp or "",
+        created=parse_time(meta.creation_timestamp) or 0,
         packed_labels=shared(_pack(meta.labels)),
-        nominated=preempting_on(pod),
-        steered=_steered(pod),
-        preempted=gang is not None
-        and any((each.reason, each.status) == _PREEMPTED for each in status.conditions),
         controller=_controller(meta),
         deleted=meta.deletion_timestamp,
-        running=status.phase == "Running",
-        served=meta.annotations.get(BIND_PHASE) == "success",
-        admitted=bool(status.start_time) or status.phase == "Running",
-        sound=not false,
-        turned_away=bool(false) and any(each.type == "PodScheduled" for each in false),
+        state=_read_state(pod, has_cards, gang is not None),
         static="kubernetes.io/config.mirror" in meta.annotations
         or meta.annotations.get("kubernetes.io/config.source", "api") != "api",
         timing=read_timing(pod, has_cards),
@@ -209,6 +205,25 @@ def read_pod(pod: Pod, shapes: Shapes, placing: bool = False) -> PodRecord:
         gang=gang,
         in_group=bool(gang or spec.scheduling_group.pod_group_name)
         or not meta.labels.keys().isdisjoint(_GROUP_LABELS),
+    )
+
+
+def _read_state(pod: Pod, has_cards: bool, in_gang: bool) -> PodState:
+    status, waits = pod.status, not pod.spec.node_name
+    running = status.phase == "Running"
+    false = [each.type for each in status.conditions if each.status == "False"]
+    return shared(
+        PodState(
+            running=running,
+            inits_done=has_cards and bool(pod.spec.init_containers) and _inits_done(pod),
+            served=pod.metadata.annotations.get(BIND_PHASE) == "success",
+            admitted=running or bool(status.start_time),
+            sound=not false,
+            turned_away="PodScheduled" in false,
+            nominated=preempting_on(pod) if waits else "",
+            steered=_steered(pod) if waits else None,
+            preempted=in_gang and any((each.reason, each.status) == _PREEMPTED for each in status.conditions),
+        )
     )
 
 
@@ -250,13 +265,6 @@ def read_node_lock(node: Node) -> NodeLock:
 @lru_cache(maxsize=4096)
 def _unpack(labels: bytes) -> dict[str, str]:
     return msgspec.msgpack.decode(labels, type=dict[str, str])
-
-
-def _seconds_since(stamp: str, now: float) -> float:
-    try:
-        return now - datetime.fromisoformat(stamp).timestamp()
-    except ValueError:
-        return 0
 
 
 def _controller(meta: Metadata) -> tuple[str, str] | None:

@@ -1,8 +1,11 @@
 """Adds up one node's charges."""
 
 from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from extender.devices.asks import peak_count, split
 from extender.devices.cards import Card
@@ -21,9 +24,11 @@ class GpuTotal(NamedTuple):
 
 
 NO_GPU = GpuTotal()
+# Not `shared`, which cannot tell a Use from any other four numbers.
+_kept_once = lru_cache(maxsize=4096)(Use)
 
 
-class Charge(NamedTuple):
+class Charge(Struct, frozen=True, gc=False):
     pod: PodRecord
     # Its use of the node's shared cards, worked out once.
     uses: tuple[tuple[str, Use], ...] = ()
@@ -56,8 +61,8 @@ def charge_for(pod: PodRecord, node: NodeRecord | None) -> Charge:
             card.id: card for card in node.cards if card.resource == resource and card.shared_by_plugin
         }:
             use = use_with_instances if any(card.placements for card in cards.values()) else shared_use
-            uses |= use(asks, assignment, pod.inits_done, cards)
-    return Charge(pod, tuple(uses.items()))
+            uses |= use(asks, assignment, pod.state.inits_done, cards)
+    return Charge(pod, tuple([(card, _kept_once(*use)) for card, use in uses.items()]))
 
 
 def card_users(node: NodeRecord, charges: Mapping[str, Charge]) -> Iterator[tuple[str, str, Use]]:
@@ -90,8 +95,8 @@ def tally(node: NodeRecord, charges: Mapping[str, Charge], sources: Sources) -> 
         meter_of = meter_of | dict.fromkeys(nvidia, NVIDIA_METER)
     requested: dict[str, int] = {}
     ports: list[HostPort] = []
-    for pod, _ in charges.values():
-        shape = pod.shape
+    for charge in charges.values():
+        shape = charge.pod.shape
         ports += shape.ports
         for resource, amount in shape.requests.items():
             requested[resource] = requested.get(resource, 0) + amount
@@ -156,7 +161,8 @@ def _memory_on_host(node: NodeRecord, charges: Mapping[str, Charge]) -> int:
     counted = {card.resource for card in node.cards if card.whole}
     shared = {card.resource for card in node.cards if not card.whole}
     total = 0
-    for pod, uses in charges.values():
+    for charge in charges.values():
+        pod, uses = charge.pod, charge.uses
         total += sum(use.memory for use in _really_held(pod, [use for _, use in uses], shared))
         total += sum(ask.minimum * ask.count for ask in pod.shape.asks if ask.resource in counted)
     return total * MIB

@@ -165,7 +165,7 @@ class Repairs:
 
     def _repelled(self, reservation: Reservation, slot: Slot) -> Reason | None:
         labels = self._ledger.nodes[slot.pod.node].labels
-        for owner, (other, _) in self._ledger.charges(slot.pod.node).items():
+        for owner, other in self._ledger.charged(slot.pod.node):
             own = slot.hold is not None and owner == slot.hold.lent_to
             stays = other.uid and not own and owner not in reservation.replaces
             if stays and not labels.keys().isdisjoint(repelling_keys(slot.pod, other)):

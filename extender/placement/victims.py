@@ -39,7 +39,7 @@ def bound_pods(ledger: Ledger, node: str) -> list[Victim]:
     if node not in ledger.nodes:
         return []
     charges = ledger.charges(node)
-    found = {owner: Victim(pod) for owner, (pod, _) in charges.items() if ledger.holds.get(owner) is None}
+    found = {owner: Victim(each.pod) for owner, each in charges.items() if ledger.holds.get(owner) is None}
     for owner, card, use in card_users(ledger.nodes[node], charges):
         if was := found.get(owner):
             found[owner] = Victim(was.pod, was.memory + use.memory, was.cards | {card})

@@ -1,5 +1,6 @@
 """What namespaces consume and what the cluster has, in the keys of a ResourceQuota."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -10,7 +11,8 @@ from extender.model.costs import total_under
 from extender.model.lending import ALL_CARDS
 from extender.model.objects import ResourceQuota
 from extender.model.quantity import MILLI, UNIT
-from extender.model.wording import some
+from extender.model.timing import parse_time
+from extender.model.wording import some, timestamp
 from extender.pools.amounts import Amounts, Written, add_to
 from extender.pools.steps import Steps
 from extender.pools.store import Store
@@ -65,14 +67,16 @@ def left_behind(
     until: str | None,
 ) -> Steps[tuple[Amounts, str]]:
     """For a namespace that has left: what the pods it had then still take, and when the last was made."""
-    pods = [each for each in ledger.pods_in(namespace).values() if until is None or each.created <= until]
+    latest = math.inf if until is None else parse_time(until) or 0
+    pods = [each for each in ledger.pods_in(namespace).values() if each.created <= latest]
     lingering: Amounts = {}
     for name, before in charged.items():
         if _of_pods(name) and any(_consumes(ledger, pod, name) for pod in pods):
             size = _reported(ledger, namespace, name, quotas)
             size = (yield from _at_most(pods, name)) if size is None else size
             lingering[name] = before if size is None else min(before, size - terms.defaults.get(name, 0))
-    return lingering, until or max((pod.created for pod in pods), default="")
+    newest = max((pod.created for pod in pods), default=0)
+    return lingering, until or (timestamp(newest) if newest else "")
 
 
 def users(ledger: Ledger, namespace: str, held: Amounts) -> str:

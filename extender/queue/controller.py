@@ -138,7 +138,7 @@ class Waiting:
     async def _wake_members(self, pods: list[PodRecord]) -> None:
         """A write wakes those that fastfit turned away, and the end of a nomination wakes the others."""
         known = filter(None, (self._core.ledger.pending.get(pod.uid) for pod in pods))
-        refused = [pod for pod in known if pod.turned_away and not pod.nominated]
+        refused = [pod for pod in known if pod.state.turned_away and not pod.state.nominated]
         if self._core.cluster.live and not self._core.gate.why_not_granting():
             await self.new_room.retry_up_to(refused)
         for pod in {id(pod.shape): pod for pod in refused}.values():
@@ -162,7 +162,7 @@ class Waiting:
         ours = pod.scheduler in self._core.settings.scheduler_names or (
             pod.scheduler == "default-scheduler" and bool(pod.shape.asks)
         )
-        return ours and pod.turned_away and not (pod.shape.problem or pod.shape.spec.scheduling_gates)
+        return ours and pod.state.turned_away and not (pod.shape.problem or pod.shape.spec.scheduling_gates)
 
     async def _wake(self, pod: PodRecord, node: str = "") -> bool:
         if self._core.gate.why_not_granting():

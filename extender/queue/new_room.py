@@ -98,7 +98,7 @@ class NewRoom:
     def _may_be_forgotten(self, pod: PodRecord) -> bool:
         waiting = self._turned_away(pod) and not pod.terminating
         # A pod with a true nomination or a hold is on its way to a node.
-        idle = pod.nominated in ("", NOWHERE) and self._ledger.holds.get(pod.uid) is None
+        idle = pod.state.nominated in ("", NOWHERE) and self._ledger.holds.get(pod.uid) is None
         return waiting and idle and not self._shares.isdisjoint(pod.shape.requests)
 
     async def _nominate_and_withdraw(self, pod: PodRecord) -> None:

@@ -78,7 +78,7 @@ class Sampler:
             self._sampling.add(pod.scheduler)
         elif known:
             self._sampling.discard(pod.scheduler)
-        nominated = pod.steered.node if pod.steered and pod.steered.standing else ""
+        nominated = pod.state.steered.node if pod.state.steered and pod.state.steered.standing else ""
         if known and nominated and (answer := self._on_nominated(pod, nominated, offer, placing)):
             return answer
         if sampled and SMALLEST_SAMPLE <= len(offer) < len(self._ledger.nodes):
@@ -96,7 +96,7 @@ class Sampler:
             return False
         # kube-scheduler is preempting for it, or has already chosen its node.
         own = self._ledger.holds.get(pod.uid)
-        if pod.nominated or (own and own.kind != "reserved" and not self._steering.awaits(pod.uid)):
+        if pod.state.nominated or (own and own.kind != "reserved" and not self._steering.awaits(pod.uid)):
             return False
         if own and not asking:
             node = own.pod.node
@@ -221,7 +221,7 @@ class Sampler:
     def _try_later(self, pod: PodRecord, nodes: list[str], sample: Offer, search: _Search) -> None:
         """They have room, and are only presumed to fail kube-scheduler's filters. So each gets its turn."""
         # Without its nomination, a pod whose victims are leaving would preempt again.
-        if pod.nominated or self._steering.awaits(pod.uid) or pod.uid not in self._ledger.pending:
+        if pod.state.nominated or self._steering.awaits(pod.uid) or pod.uid not in self._ledger.pending:
             return
         doubt = doubts(self._ledger, sample.names(), search.failed)
         nodes.sort(key=lambda node: (node in search.failed, doubt[node], node))

@@ -118,7 +118,11 @@ class Steering:
             return self._withdraw(pod) if pod and self._is_left_over(pod) else None
         if self._is_over(nomination):
             self._end(uid)
-        elif pod and pod.steered != Steered(nomination.node, True) and pod.version != nomination.written_on:
+        elif (
+            pod
+            and pod.state.steered != Steered(nomination.node, True)
+            and pod.version != nomination.written_on
+        ):
             if nomination.writes < _MOST_WRITES:
                 return self._nominate(pod, nomination)
             self._end(uid)
@@ -127,7 +131,7 @@ class Steering:
     def _is_left_over(self, pod: PodRecord) -> bool:
         """A pod on its way to a Binding is left alone, since that names its version."""
         own = self._ledger.holds.get(pod.uid)
-        return pod.steered is not None and (own is None or own.kind == "reserved")
+        return pod.state.steered is not None and (own is None or own.kind == "reserved")
 
     def _is_over(self, nomination: _Nomination) -> bool:
         ledger, hold = self._ledger, nomination.hold
@@ -160,7 +164,7 @@ class Steering:
         return True
 
     async def _withdraw(self, pod: PodRecord) -> bool:
-        ours = pod.steered and pod.steered.standing and pod.uid not in self._preempting
+        ours = pod.state.steered and pod.state.steered.standing and pod.uid not in self._preempting
         try:
             await self._patch(pod, {STEERED_TO: None}, {"nominatedNodeName": None} if ours else {})
         except ApiError as error:
@@ -175,9 +179,9 @@ class Steering:
         await self._cluster.patch(POD, pod.namespace, pod.name, patch, "status")
 
     def _note_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:
-        if new is not None and new.steered is not None:
+        if new is not None and new.state.steered is not None:
             self._marked.add(new.uid)
-        elif old is not None and old.steered is not None:
+        elif old is not None and old.state.steered is not None:
             self._marked.discard(old.uid)
             self._preempting.discard(old.uid)
         if old is not None and self._nominations and (new is None or new.node):

@@ -79,7 +79,7 @@ def test_room_outside_the_sample_is_held_and_nominated(path):
     assert world.call("p", SAMPLE, path)["Error"] == SENT_ON
     world.steer()
     assert (world.nominated("p"), world.place("later")) == ("x", [])
-    assert world.ledger.pods_in("default")["p"].nominated == ""
+    assert world.ledger.pods_in("default")["p"].state.nominated == ""
     assert world.call("p", ["x"], path)["NodeNames"] == ["x"]
 
 
@@ -130,7 +130,7 @@ def test_a_preemption_on_the_nominated_node_becomes_kube_schedulers_own():
     victim = world.ledger.pods_in("default")["busy"].uid
     assert world.core.scheduler.preempt(world.record("p"), {"x": [victim]}) == ["x"]
     world.steer()
-    assert world.ledger.pods_in("default")["p"].nominated == "x"
+    assert world.ledger.pods_in("default")["p"].state.nominated == "x"
 
 
 def test_one_failed_nomination_turns_the_search_to_the_samples_zone():

@@ -102,7 +102,7 @@ class GangController:
             if not start.woken or now - max(start.woken, start.progressed) >= _WAKE_AGAIN_SECONDS:
                 start.woken = now
                 refused = gangs.held_back.get(gang, set())
-                tried = [pod for pod in gang.waiting.values() if pod.turned_away or pod.uid in refused]
+                tried = [pod for pod in gang.waiting.values() if pod.state.turned_away or pod.uid in refused]
                 pods += [pod for pod in tried if self._has_free_slot(pod)]
         for gang in [each for each in gangs.held_back if gangs.has_started(each)]:
             pods += [gang.waiting[uid] for uid in gangs.held_back.pop(gang) if uid in gang.waiting]

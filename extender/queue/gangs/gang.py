@@ -172,7 +172,7 @@ class Needs(NamedTuple):
     reason: Reason = NO_ROOM
     message: str = ""
     # Gangs are served in this order: the highest priority first, and then the oldest.
-    rank: tuple[int, str] = (0, "")
+    rank: tuple[int, float] = (0, 0)
     # Equal for gangs that ask for the same.
     likeness: Hashable = None
     # Room is also kept for this many late members, and for what `minResources` asks beyond those that exist.
@@ -213,7 +213,7 @@ def _needs(gang: Gang) -> Needs:
         rest = _rest(gang, pods)
     except InvalidInputError as error:
         return Needs([], INCOMPLETE, str(error))
-    rank = -max((pod.priority for pod in pods), default=0), min((pod.created for pod in pods), default="")
+    rank = -max((pod.priority for pod in pods), default=0), min((pod.created for pod in pods), default=0)
     shapes = tuple(id(pod.shape) for pod in pods)
     plain = not (gang.bound or gang.offers)
     likeness = (

@@ -173,7 +173,7 @@ class Gangs:
             start.review()
         if gang in self.waiting and self.has_started(gang):
             # Some were refused before the watch showed them, or by an earlier leader.
-            refused = [pod.uid for pod in gang.waiting.values() if pod.turned_away]
+            refused = [pod.uid for pod in gang.waiting.values() if pod.state.turned_away]
             self.held_back.setdefault(gang, set()).update(refused)
         if gang.waiting and gang.ours and not self.has_started(gang):
             self.waiting.add(gang)
@@ -284,7 +284,7 @@ class Gangs:
             gang.leave(old)
             if old.node and after != before:
                 gang.departed.add(old.uid)
-                self._note_departure(gang, old, old.preempted or bool(new and new.preempted))
+                self._note_departure(gang, old, old.state.preempted or bool(new and new.state.preempted))
         if new is not None and after is not None:
             if after not in self.all:
                 self.uncounted.add(self.all.setdefault(after, Gang(after)))

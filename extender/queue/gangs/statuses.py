@@ -130,7 +130,7 @@ class Statuses:
             pods = Counter(self._finished.get(key, ()))
         if gang := self._gangs.all.get(key):
             pods["Pending"] = len(gang.waiting)
-            pods.update("Running" if pod.running else "Bound" for pod in gang.bound.values())
+            pods.update("Running" if pod.state.running else "Bound" for pod in gang.bound.values())
         return pods
 
     def _complain(self, key: GangKey, error: Exception) -> None:

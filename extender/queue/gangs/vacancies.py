@@ -4,7 +4,7 @@ import dataclasses
 
 from msgspec import structs
 
-from extender.ledger.records import PodRecord
+from extender.ledger.records import PodRecord, PodState
 from extender.model.objects import Toleration
 from extender.placement.probes import TROUBLE_TAINTS
 from extender.placement.reservations import Reservations
@@ -72,5 +72,5 @@ class Vacancies:
         spec = structs.replace(pod.shape.spec, tolerations=tuple(Toleration(key, "Exists") for key in keys))
         shape = dataclasses.replace(pod.shape, spec=spec)
         return structs.replace(
-            pod, uid="", name=self._gang.title, shape=shape, deleted=None, inits_done=False
+            pod, uid="", name=self._gang.title, shape=shape, deleted=None, state=PodState()
         )

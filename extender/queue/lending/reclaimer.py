@@ -126,7 +126,7 @@ class Reclaimer:
             return False
         # Until kube-scheduler has reported its failure, it may yet find room or preempt by itself.
         pending = self._core.ledger.pending
-        if not any(pending.get(pod.uid, pod).turned_away for pod in work.pods):
+        if not any(pending.get(pod.uid, pod).state.turned_away for pod in work.pods):
             self._seen = None
             return False
         return work.key not in self._efforts or self._efforts[work.key].rests_until <= self._core.clock()

@@ -48,7 +48,7 @@ class QueueController:
         queue.to_wake.clear()
         self._woken.update(dict.fromkeys(uids, now))
         waiting = filter(None, map(self._core.ledger.pending.get, uids))
-        pods = [pod for pod in waiting if pod.turned_away or pod.uid in queue.offers.asked]
+        pods = [pod for pod in waiting if pod.state.turned_away or pod.uid in queue.offers.asked]
         for at in range(0, len(pods), _WAKES_AT_ONCE):
             await asyncio.gather(*map(self._wake, pods[at : at + _WAKES_AT_ONCE]))
 

@@ -104,7 +104,7 @@ def _departures(
 ) -> tuple[tuple[int, int, float], list[_Departure]]:
     """With how promising the node is: by the GPU pods that stay, the unknown ends, and the last known one."""
     ends, staying = {}, 0
-    for owner, (pod, _) in ledger.charges(node).items():
+    for owner, pod in ledger.charged(node):
         if (end := ending(pod)) is not None:
             ends[owner] = end
         elif pod.shape.asks:

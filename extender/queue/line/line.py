@@ -8,7 +8,6 @@ from extender.core.core import Core
 from extender.devices.sources import device_sources
 from extender.devices.static_mig import is_instance
 from extender.ledger.records import PodRecord
-from extender.model.timing import parse_time
 from extender.queue.gangs.gang import Gang, GangKey, Needs
 from extender.queue.gangs.gangs import Gangs
 from extender.queue.line.offers import Offers
@@ -123,7 +122,7 @@ class Line:
         return for_late or any(pod.shape.asks for pod in needs.pods)
 
     def since(self, pod: PodRecord) -> float:
-        return parse_time(pod.created) or self._seen.get(pod.uid, math.inf)
+        return pod.created or self._seen.get(pod.uid, math.inf)
 
     def _read(self, key: Key) -> Work | None:
         if isinstance(key, GangKey):

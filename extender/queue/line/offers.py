@@ -88,7 +88,7 @@ class Offers:
     def unheard(self, work: Work) -> list[PodRecord]:
         """Its pods that kube-scheduler has turned away without asking, perhaps for a rule of its own."""
         pods = (self._ledger.pending.get(pod.uid, pod) for pod in work.pods if pod.uid not in self.asked)
-        return [pod for pod in pods if pod.turned_away and has_unchecked_rules(pod)]
+        return [pod for pod in pods if pod.state.turned_away and has_unchecked_rules(pod)]
 
     def reach(self, work: Work) -> frozenset[str] | None:
         """The nodes that may pass kube-scheduler's filters: those offered, and those left out as full."""

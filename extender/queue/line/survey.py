@@ -135,7 +135,7 @@ class Survey:
         return self._at(work, finding, len(ahead), sees)
 
     def _imagine(self, pod: PodRecord) -> Work | None:
-        pod = structs.replace(pod, created=timestamp(self._core.clock()))
+        pod = structs.replace(pod, created=int(self._core.clock()))
         key = key_of(pod)
         if key is None or pod.gang is None or pod.gang.size <= 1 or key in self._gangs.all:
             return self._queue.line.of_pod(pod) if pod.shape.asks and self._kept else None

@@ -216,7 +216,7 @@ class Executor:
             if step.gone_at is None:
                 step.gone_at, underway.changed = now, True
             # Only a further eviction has to wait until the replacement serves.
-            if new is not None and (last or (new.running and new.sound)):
+            if new is not None and (last or (new.state.running and new.state.sound)):
                 return True
             if new is None and now > step.gone_at + _BIND_SECONDS:
                 if not last or underway.replacement_waits(step):

@@ -11,7 +11,7 @@ from extender.core.core import Core
 from extender.ledger.records import PodRecord
 from extender.model.decoding import decode
 from extender.model.errors import InvalidInputError
-from extender.model.timing import parse_time, started_at
+from extender.model.timing import started_at
 from extender.placement.movers import Mover, MoverReader
 from extender.placement.victims import Victim
 from extender.queue.moves.jobs import Job, outlives_eviction
@@ -81,7 +81,7 @@ class Movable:
             return "Claims"
         if pod.priority > self._top_priority:
             return "Outranks"
-        if self._is_young(parse_time(pod.created)):
+        if self._is_young(pod.created or None):
             return "Young"
         if not self._is_steered(pod):
             return "OtherScheduler"

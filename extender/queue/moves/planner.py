@@ -206,7 +206,12 @@ async def why_needless(
     if gang is not None and not gang.needs.pods:
         return NoPlan(gang.needs.reason.name, gang.needs.message)
     pod = work.pods[0]
-    if pod.shape.problem or pod.shape.spec.scheduling_gates or pod.nominated or not queue.is_waiting(work):
+    if (
+        pod.shape.problem
+        or pod.shape.spec.scheduling_gates
+        or pod.state.nominated
+        or not queue.is_waiting(work)
+    ):
         return NOT_WAITING
     offered = queue.offers.offered(work)
     if not isinstance(await find_room(keeper, work, pacer, [], None, offered), str):
@@ -237,7 +242,7 @@ async def _leaving(keeper: Reservations, nodes: Sequence[str], pacer: Pacer) -> 
     ledger, found = keeper.ledger, []
     now = ledger.clock()
     async for node in pacer.over(nodes):
-        for owner, (pod, _) in ledger.charges(node).items():
+        for owner, pod in ledger.charged(node):
             if pod.deleted is not None and not pod.stuck(now):
                 found.append((owner, node))
     return found

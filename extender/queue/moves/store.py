@@ -36,7 +36,7 @@ class Step(Struct, rename="camel", kw_only=True):
     # When it was decided to evict it. This is stored before the eviction is asked for.
     began: float | None = None
     # The creation time of its controller's newest pods then, and their UIDs. Any later pod replaces it.
-    newest: str = ""
+    newest: float = 0
     known: list[str] = field(default_factory=list)
     # When the pod was first seen to have gone.
     gone_at: float | None = None

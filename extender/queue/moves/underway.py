@@ -112,7 +112,7 @@ class Underway:
         """From now on, the next pod of the step's controller takes its slot."""
         self._keeper.settle()
         own = self._siblings(step)
-        step.newest = max((pod.created for pod in own), default="")
+        step.newest = max((pod.created for pod in own), default=0)
         step.known = sorted(pod.uid for pod in own if pod.created == step.newest)
         step.began, self.asked, self.changed = self._ledger.clock(), False, True
 

@@ -33,7 +33,7 @@ class Nominations:
         self._ledger = core.ledger
         self._nominations: dict[str, _Nomination] = {}
         # UIDs of the pods whose nomination is yet to be taken up.
-        self._new = {uid for uid, pod in core.ledger.pending.items() if pod.nominated}
+        self._new = {uid for uid, pod in core.ledger.pending.items() if pod.state.nominated}
         core.ledger.on_pod.append(self._note_pod)
         core.tasks.append(self._keep_forever)
 
@@ -57,15 +57,19 @@ class Nominations:
             await self.keep()
 
     def _note_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:
-        if new is not None and new.nominated and (old is None or old.nominated != new.nominated):
+        if (
+            new is not None
+            and new.state.nominated
+            and (old is None or old.state.nominated != new.state.nominated)
+        ):
             self._new.add(new.uid)
 
     def _keep(self, pod: PodRecord) -> None:
         now = self._core.clock()
         if pod.uid in self._new:
             self._end(pod.uid)
-            if pod.nominated and pod.shape.asks and not pod.shape.problem:
-                self._nominations[pod.uid] = _Nomination(pod.nominated, now + _VICTIMS_SECONDS)
+            if pod.state.nominated and pod.shape.asks and not pod.shape.problem:
+                self._nominations[pod.uid] = _Nomination(pod.state.nominated, now + _VICTIMS_SECONDS)
         if (each := self._nominations.get(pod.uid)) is None:
             return
         residents = [other for other, *_ in bound_pods(self._ledger, each.node) if not other.stuck(now)]

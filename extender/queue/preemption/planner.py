@@ -151,7 +151,7 @@ class Planner:
             return Plan(free, [], [])
         for node in list(ledger.nodes):
             await self._pacer.breathe()
-            leaving = [owner for owner, (other, _) in ledger.charges(node).items() if self.is_leaving(other)]
+            leaving = [owner for owner, other in ledger.charged(node) if self.is_leaving(other)]
             if leaving and placed_without(ledger, pod, node, leaving):
                 return Plan(node, [], leaving)
         return None
@@ -161,7 +161,8 @@ class Planner:
         if node not in self._ledger.nodes or not self._ledger.nodes[node].cards:
             return None
         best = None
-        for other, uses in self._ledger.charges(node).values():
+        for charge in self._ledger.charges(node).values():
+            other, uses = charge.pod, charge.uses
             leaving = self.is_leaving(other)
             if leaving and uses:
                 return float("-inf"), 0

@@ -145,7 +145,7 @@ class Preemptor:
         ready = []
         for uid, request in list(self._requests.items()):
             # Until kube-scheduler has reported its failure, it may yet preempt by itself.
-            if (known := ledger.pending.get(uid)) and known.turned_away:
+            if (known := ledger.pending.get(uid)) and known.state.turned_away:
                 ready.append(request)
             elif now - request.at > _FRESH_SECONDS:
                 del self._requests[uid]

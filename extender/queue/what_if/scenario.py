@@ -77,7 +77,7 @@ class Scenario:
     def _on_nodes_that_go(self) -> tuple[list[PodRecord], list[Hold]]:
         ledger, bound, holds = self._core.ledger, [], []
         for node in self._gone:
-            for owner, (pod, _) in ledger.charges(node).items():
+            for owner, pod in ledger.charged(node):
                 if stays_with_node(pod):
                     self._answer.gone_with_node.append(pod.full_name)
                 elif hold := ledger.holds.get(owner):

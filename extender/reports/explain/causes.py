@@ -60,10 +60,10 @@ def _takers(ledger: Ledger, pod: PodRecord, terms: Terms, nodes: list[str], sees
     if takes_whole_cards(pod, terms):
         return
     takers = [
-        other
+        charge.pod
         for name in nodes
-        for other, uses in ledger.charges(name).values()
-        if uses and other.uid != pod.uid and whole_by_default(other, terms)
+        for charge in ledger.charges(name).values()
+        if charge.uses and charge.pod.uid != pod.uid and whole_by_default(charge.pod, terms)
     ]
     if takers:
         opening = f"{name_pods(takers, sees)} named no GPU memory, and so took a whole card"

@@ -84,7 +84,7 @@ class Handover:
         await self._review(state)
         now = self._ledger.clock()
         # The watch keeps order, so when it shows a pod served, it has shown all that could have come first.
-        open_cases = [each for each in state.awaited.values() if state.in_doubt or not each.pod.served]
+        open_cases = [each for each in state.awaited.values() if state.in_doubt or not each.pod.state.served]
         for each in open_cases:
             each.due = min(each.due, now + PATIENCE_SECONDS)
             state.in_doubt |= each.due <= now
@@ -110,7 +110,7 @@ class Handover:
                 state.awaited.pop(uid, None)
         for uid in list(state.strangers):
             pod = ledger.pods.get(uid)
-            if state.lost and pod and pod.admitted and not pod.cards and uid not in state.awaited:
+            if state.lost and pod and pod.state.admitted and not pod.cards and uid not in state.awaited:
                 await self._charge(state, pod, state.lost)
         if not state.strangers:
             state.lost = None
@@ -169,11 +169,11 @@ class Handover:
 
     def _seen(self, state: _Node, pod: PodRecord, arrived: bool) -> None:
         if arrived and pod.uid != state.owner:
-            state.in_doubt |= not (pod.admitted and pod.cards)
+            state.in_doubt |= not (pod.state.admitted and pod.cards)
             if not pod.cards:
                 state.strangers.add(pod.uid)
         awaited = state.awaited.get(pod.uid)
-        if not pod.admitted:
+        if not pod.state.admitted:
             state.awaited.setdefault(pod.uid, _Awaited(pod)).pod = pod
         elif awaited is not None and (pod.cards or not awaited.until_charged):
             del state.awaited[pod.uid]
@@ -182,7 +182,7 @@ class Handover:
 
     def _left(self, state: _Node, pod: PodRecord) -> None:
         state.strangers.discard(pod.uid)
-        if pod.admitted or (pod.served and not state.in_doubt):
+        if pod.state.admitted or (pod.state.served and not state.in_doubt):
             state.awaited.pop(pod.uid, None)
             return
         state.in_doubt = True

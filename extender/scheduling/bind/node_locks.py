@@ -149,7 +149,7 @@ class NodeLocks:
             uid = ours.uid
         if known is not None and known.uid == uid and known.node:
             # The kubelet asks for all of a pod's cards before it reports on that pod.
-            return known.node != node or known.admitted
+            return known.node != node or known.state.admitted
         hold = self._ledger.holds.get(uid)
         if hold is not None and hold.confirmed:
             return hold.pod.node != node
@@ -201,7 +201,11 @@ class NodeLocks:
 
     def _pod_changed(self, old: PodRecord | None, new: PodRecord | None) -> None:
         pod = new or old
-        if pod and (new is None or new.served or new.admitted) and (changed := self._changed.get(pod.node)):
+        if (
+            pod
+            and (new is None or new.state.served or new.state.admitted)
+            and (changed := self._changed.get(pod.node))
+        ):
             changed.set()
 
 

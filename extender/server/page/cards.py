@@ -92,7 +92,7 @@ def _matches(ledger: Ledger, node: NodeRecord, view: View) -> bool:
         or any(needle in card.model.lower() or needle in card.id.lower() for card in node.cards)
         or any(
             needle in pod.full_name.lower() and view.sees(pod.namespace)
-            for pod, _ in ledger.charges(node.name).values()
+            for _, pod in ledger.charged(node.name)
         )
     )
 

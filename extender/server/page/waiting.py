@@ -25,7 +25,7 @@ class WaitingRow(NamedTuple):
 class WaitingPods(NamedTuple):
     # All that the caller may see, whatever the search.
     pods: int
-    groups: Paged[tuple[float, int, str, str, str, int]]
+    groups: Paged[tuple[float, int, float, str, str, int]]
     rows: list[WaitingRow]
 
 
