@@ -1,7 +1,5 @@
 """Stands in for cluster-autoscaler 1.34 as it was seen to behave, and Karpenter 1.14 as its source reads."""
 
-from collections import Counter
-
 from extender.model.labels import selects
 from extender.model.objects import LabelSelector, Requirement
 from tests.e2e.builders import GPU, GPU_MEMORY
@@ -31,6 +29,29 @@ def nodes_to_add(pods: list[dict], nodes: list[dict], templates: list[dict], kar
     return [node for node, _ in planned[len(nodes) :]]
 
 
+def removable(pods: list[dict], nodes: list[dict]) -> list[str]:
+    """The nodes of which cluster-autoscaler would remove one. It counts HAMi's slots as cards."""
+    guests = {node["metadata"]["name"]: [] for node in nodes}
+    for pod in pods:
+        guests.get(pod["spec"].get("nodeName"), []).append(pod)
+    found = []
+    for node in nodes:
+        name, notes = node["metadata"]["name"], node["metadata"].get("annotations", {})
+        marked = notes.get("cluster-autoscaler.kubernetes.io/scale-down-disabled") == "true"
+        busy = 2 * sum(int(_limits(pod).get(GPU, 0)) for pod in guests[name]) >= int(
+            node["status"]["allocatable"][GPU]
+        )
+        others = [(other, guests[other["metadata"]["name"]]) for other in nodes if other is not node]
+        movable = all(any(_fits(pod, *other, karpenter=False) for other in others) for pod in guests[name])
+        if movable and not (marked or busy):
+            found.append(name)
+    return found
+
+
+def _limits(pod: dict) -> dict:
+    return pod["spec"]["containers"][0].get("resources", {}).get("limits", {})
+
+
 def _is_considered(pod: dict, karpenter: bool) -> bool:
     status = pod.get("status", {})
     refused = any(each.get("reason") == "Unschedulable" for each in status.get("conditions", ()))
@@ -41,8 +62,12 @@ def _is_considered(pod: dict, karpenter: bool) -> bool:
         if any("matchFields" in term for term in affinity.get(_REQUIRED, {}).get("nodeSelectorTerms", ())):
             return False
         return all(each.key != HOSTNAME for each in _requirements(pod, preferred=False))
-    delayed = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay" in pod["metadata"].get("annotations", {})
-    return not delayed and pod["spec"].get("priority", 0) >= -10
+    delay = (
+        pod["metadata"]
+        .get("annotations", {})
+        .get("cluster-autoscaler.kubernetes.io/pod-scale-up-delay", "0s")
+    )
+    return delay == "0s" and pod["spec"].get("priority", 0) >= -10
 
 
 def _requirements(pod: dict, preferred: bool) -> tuple[Requirement, ...]:
@@ -59,14 +84,9 @@ def _fits(pod: dict, node: dict, guests: list[dict], karpenter: bool) -> bool:
         return False
     if any(_repels(pod, guest) for guest in guests):
         return False
-    asked = Counter()
-    for each in (pod, *guests):
-        limits = each["spec"]["containers"][0].get("resources", {}).get("limits", {})
-        asked[GPU] += int(limits.get(GPU, 0))
-        # No node lists GPU memory.
-        if each is pod and GPU_MEMORY in limits:
-            return False
-    return asked[GPU] <= int(node["status"]["allocatable"].get(GPU, 0))
+    asked = sum(int(_limits(each).get(GPU, 0)) for each in (pod, *guests))
+    # No node lists GPU memory.
+    return GPU_MEMORY not in _limits(pod) and asked <= int(node["status"]["allocatable"].get(GPU, 0))
 
 
 def _repels(pod: dict, other: dict) -> bool:

@@ -4,8 +4,9 @@ import pytest
 
 from extender.cluster.pacing import run_now
 from extender.model.autoscalers import KEEP_MARKS, OWN_MARKS
+from tests.autoscaling.autoscaler import removable
 from tests.autoscaling.support import QUARTER, GrowingWorld, full, typed
-from tests.e2e.builders import node, placed_pod, pod
+from tests.e2e.builders import GPU_MEMORY, node, placed_pod, pod
 from tests.queue.gang_support import CARD, members
 
 STUCK, HOST = "PodsDoNotFitElsewhere", "RoomForOtherNode"
@@ -24,6 +25,16 @@ def test_full_cards_are_kept_though_slots_are_free_and_idle_nodes_are_not():
     world.drop("on-a-0")
     assert world.kept() == {"b": STUCK}
     assert world.notes("a") == {}
+
+
+@pytest.mark.parametrize(("enabled", "expected"), [(False, ["a", "b", "idle"]), (True, ["idle"])])
+def test_the_autoscaler_takes_a_full_node_unless_it_is_marked(enabled, expected):
+    whole = [placed_pod(f"on-{name}", name, f"GPU-{name}-0", CARD) for name in "ab"]
+    for each in whole:
+        del each["spec"]["containers"][0]["resources"]["limits"][GPU_MEMORY]
+    world = GrowingWorld(*(typed(name, "one", 1) for name in ("a", "b", "idle")), *whole, enabled=enabled)
+    world.rounds()
+    assert removable([*world.pods().values()], [*world.nodes().values()]) == expected
 
 
 def test_of_two_nodes_that_count_on_each_other_one_stays_and_always_the_same():

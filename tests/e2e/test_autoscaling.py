@@ -36,7 +36,8 @@ def test_forty_quarters_bring_ten_cards(api, control_plane, tmp_path, plugin):
         assert wanted() == 5
 
         names = [f"new-{index}" for index in range(5)]
-        api.create_all(typed(name, "two", 0) for name in names)
+        # A node of the KWOK provider is a copy of the template, so it counts its cards before it lists them.
+        api.create_all(typed(name, "two", 0, allocatable={GPU: "2"}) for name in names)
         wait_until(lambda: shown()["arriving"] == names and not placeholders(), "the nodes to be waited for")
         assert (shown()["requests"], wanted()) == ([], 0)
 
