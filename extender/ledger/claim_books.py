@@ -61,6 +61,8 @@ class ClaimBooks:
         self.users: dict[str, User] = {}
         # Marked by fastfit for an allocation, and without one.
         self.unfinished: set[Key] = set()
+        # Made by fastfit for a plain request, and reserved.
+        self.plain: set[Key] = set()
         self.shapes = ClaimShapes(ledger.settings.resources.count)
         self._ledger = ledger
         self._catalogue = catalogue
@@ -77,6 +79,9 @@ class ClaimBooks:
         self.unfinished.discard(key)
         if new is not None and new.allocated_for and not new.allocated:
             self.unfinished.add(key)
+        self.plain.discard(key)
+        if new is not None and new.for_plain_request and new.allocated_for in new.users:
+            self.plain.add(key)
         if old is not None:
             _unlink(self._reserved_for, old.users, key)
             _unlink(self._on_device, {each.device for each in old.given}, key)

@@ -174,15 +174,20 @@ def _unmatchable(matches: Sequence[Match], chosen: bool) -> Refusal | None:
             )
         if match.partitions and not chosen:
             return unsupported("partitions of a card")
-    # The kernel has one list of cards for a whole pod.
-    if len({match.choosable if chosen else match.cards for match in matches}) > 1:
+    lists = _card_lists(matches, chosen)
+    if len(lists) > 1 and all(lists) and not (chosen and _cards(matches, chosen)):
         return unsupported("requests of one pod that match different devices")
     return None
 
 
+def _card_lists(matches: Iterable[Match], chosen: bool) -> set[frozenset[str]]:
+    return {match.choosable if chosen else match.cards for match in matches}
+
+
 def _cards(matches: Iterable[Match], chosen: bool) -> frozenset[str]:
-    match = next(iter(matches))
-    return match.choosable if chosen else match.cards
+    """The kernel has one list of cards for a whole pod, so it gets those that match all of its requests."""
+    first, *others = _card_lists(matches, chosen)
+    return first.intersection(*others) if others else first
 
 
 def _sized(ask: Ask, match: Match) -> Ask:

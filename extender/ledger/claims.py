@@ -151,6 +151,9 @@ class Dra:
         serving = self.serving_class()
         match = self.catalogue.match_on(Filter(serving), node.name) if serving else Match()
         served = match.choosable if self.profile else match.cards
+        if match.error and not self.profile:
+            # kube-scheduler has a CEL of its own, and offers only the nodes where the class has a device.
+            served = frozenset(device.card for device in devices)
         offered = with_devices(node, devices, served, self._ledger.settings)
         self.catalogue.contest(node.name, offered.contested)
         # Outside the profile kube-scheduler would allocate them, and a pool has only one allocator.
@@ -166,6 +169,12 @@ class Dra:
     def serving_class(self) -> str:
         """The DeviceClass behind plain requests for cards, or ""."""
         return self.catalogue.serving(self._resource)
+
+    def why_not_served(self, resource: str) -> str:
+        """Why the class behind plain requests for that resource cannot be followed, or ""."""
+        name = self.serving_class() if resource == self._resource else ""
+        error = self.catalogue.match(Filter(name)).error if name else ""
+        return error and f"DeviceClass {name} serves {resource}, but fastfit {error}"
 
     def narrowed(self, shape: Shape) -> Narrowed:
         """For a shape with claims, or for any while `bars_cards`."""

@@ -11,6 +11,7 @@ from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import NAMESPACE
 from extender.cluster.pacing import aside
 from extender.devices.asks import Ask
+from extender.devices.dra.claims import references
 from extender.devices.misspellings import misspelt_resources
 from extender.ledger.ledger import Ledger
 from extender.ledger.quotas import GpuLimit
@@ -34,6 +35,7 @@ from extender.scheduling.mutation import (
 from extender.settings import Settings
 
 _NAME = re.compile(r"[a-z0-9][-a-z0-9]{0,62}")
+_RETRYING = ("ReplicaSet", "StatefulSet", "DaemonSet", "Job")
 
 
 class PodWebhook:
@@ -71,6 +73,8 @@ class PodWebhook:
         """For a pod that is being created. It promises nothing, so any replica may answer."""
         mutation = await aside(pod, self._mutation(pod, await self._fetched(namespace), claimed=False))
         check_gang(mutation.pod, self._settings)
+        if self._settings.dra.allocate:
+            self._check_templates(pod, mutation.pod, namespace)
         if any(ask.stock for ask in mutation.asks):
             self._check_named_node(mutation)
         check_quota(self._ledger, mutation.asks, namespace)
@@ -78,6 +82,27 @@ class PodWebhook:
             await self._check_kept_quota(mutation.pod, namespace, dry_run)
         await self.check_claim(mutation.pod, namespace, dry_run)
         return mutation._replace(warnings=(*mutation.warnings, *await self._misspellings(pod)))
+
+    def _check_templates(self, pod: Object, mutated: Object, namespace: str) -> None:
+        """A pod's scheduler cannot be changed, and a network card's claim would wait for ever in the profile.
+
+        So where a controller will try again, the pod waits until its templates tell where it belongs.
+        """
+        spec, profile = mutated.get("spec", {}), self._settings.dra_profile
+        if not spec.get("resourceClaims") or spec.get("schedulerName") != profile:
+            return
+        read = from_parsed(pod, Pod, "pod")
+        retried = any(each.controller and each.kind in _RETRYING for each in read.metadata.owner_references)
+        dra = self._ledger.dra
+        if not retried or read.spec.scheduler_name == profile or dra.are_for_cards(read, namespace):
+            return
+        for each in references(read):
+            if each.template and dra.spec_of(namespace, each) is None:
+                raise PodRefusedError(
+                    "ClaimNotFound",
+                    f"ResourceClaimTemplate {each.template} does not exist yet, and it decides the pod's "
+                    "scheduler; the pod's controller will try again",
+                )
 
     def _check_named_node(self, mutation: Mutation) -> None:
         """Whole cards need no scheduler, unless the node's plugin turns out to be one that shares them."""

@@ -190,7 +190,8 @@ def test_selectors_choose_among_the_cards_of_a_node():
             "first",
         ),
         (claim("c", request(), request("nic", name="nic")), "ClaimNotSupported", "another driver"),
-        (claim("c", request(), request(where=["false"], name="x")), "ClaimNotSupported", "different devices"),
+        (claim("c", request(), request(where=["false"], name="x")), "ClaimNotMatched", "selectors"),
+        (claim("c"), "ClaimNotSupported", "no requests"),
         (
             claim(
                 "c", request(NVIDIA, where=["device.capacity['gpu.nvidia.com'].memory == quantity('1Gi')"])
@@ -244,3 +245,34 @@ def test_a_pod_is_woken_when_its_claim_appears():
     site.put(claim("c", request()))
     asyncio.run(site.runtime.waiting.retry())
     assert "fastfit.dev/retried-at" in site.stored(kinds.POD, "p")["metadata"]["annotations"]
+
+
+def test_a_small_card_somewhere_does_not_stop_a_pod_with_a_large_and_a_small_request():
+    both = claim("c", request(mib=10000, cores=0), request(mib=1000, cores=0, name="small"))
+    site = allocating(*gpu_node("a", HAMI, 16384), *gpu_node("b", HAMI, 8192), both, pod("p", "c"))
+    assert site.why_not(pod("p", "c")) == {"b": "ClaimNotMatched"}
+    site.bind("p", "a")
+    assert site.used() == {"a-0": 11000, "b-0": 0}
+
+
+def test_requests_that_have_no_device_in_common_are_refused_by_name():
+    own = [request(where=[f"device.attributes['{HAMI}'].uuid == 'a-{n}'"], name=f"r{n}") for n in range(2)]
+    site = allocating(*gpu_node("a", HAMI, 16384, 16384), claim("c", *own))
+    assert "match different devices" in site.explain(pod("p", "c")).message
+
+
+def test_a_controllers_pod_waits_for_the_template_that_decides_its_scheduler():
+    site = allocating(device_class("nic"))
+    owner = {"ownerReferences": [{"kind": "ReplicaSet", "name": "r", "uid": "r", "controller": True}]}
+
+    def scheduler(metadata):
+        new = objects.pod("p", template="t", metadata=metadata, schedulerName="default-scheduler")
+        return asyncio.run(site.runtime.webhook.review(new, "default")).pod["spec"]["schedulerName"]
+
+    with pytest.raises(InvalidInputError, match="ResourceClaimTemplate t does not exist yet"):
+        scheduler(owner)
+    assert scheduler({}) == PROFILE
+    site.put(objects.template("t", request("nic")))
+    assert scheduler(owner) == "default-scheduler"
+    site.put(objects.template("t", request()))
+    assert scheduler(owner) == PROFILE

@@ -150,10 +150,22 @@ def test_a_drained_pod_gets_a_new_claim_from_its_template(scheduler):
     assert Statement(imagined.ledger).best(mover.successor).node == "c"
 
 
-def test_without_the_cel_library_claims_are_counted_and_refused_by_name(monkeypatch):
+@pytest.fixture
+def without_cel(monkeypatch):
     monkeypatch.setattr(cel, "_environment", cache(cel._environment.__wrapped__))
     monkeypatch.setattr(cel, "_compiled", cel._compiled.__wrapped__)
     monkeypatch.setitem(sys.modules, "cel_expr_python", None)
+
+
+def test_without_the_cel_library_a_plain_request_is_left_to_kube_scheduler_or_told_why(without_cel):
+    cluster = device_class(NVIDIA, builders.GPU), *gpu_node("a", NVIDIA, 16384)
+    assert Site(*cluster).why_not(builders.pod("p", gpus=1)) == {}
+    assert Site(*cluster).why_not(builders.pod("p", gpus=2)).keys() == {"a"}
+    [cause] = Site(*cluster, **ALLOCATING).explain(builders.pod("p", gpus=1, schedulerName="fastfit-dra")).causes
+    assert (cause.reason, "extra [dra]" in cause.message) == ("SelectorNotSupported", True)
+
+
+def test_without_the_cel_library_claims_are_counted_and_refused_by_name(without_cel):
     taken = allocated(claim("c", HALF), "a", "gpu-0", memory="8Gi", cores="0")
     site = Site(device_class(HAMI), *gpu_node("a", HAMI, 16384), taken, template("t", HALF), **ALLOCATING)
     assert site.used() == {"a-0": 8192}

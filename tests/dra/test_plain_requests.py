@@ -147,3 +147,24 @@ def test_a_share_gets_no_card_without_a_claim_though_reports_show_its_room(exten
     uncounted = manifests.pod("p", {"resources": {"limits": {"nvidia.com/gpumem": "100"}}})
     assert site.why_not(uncounted) == {"a": "Insufficient"}
     assert Probe(resource=GPU, cards=1, gpu_memory=16384).fits(site.ledger)
+
+
+@pytest.mark.parametrize("failover", [False, True])
+def test_a_pod_that_has_finished_gives_its_card_back(failover):
+    site = serving(NVIDIA, plain())
+    site.bind("p", "a")
+    running = site.stored(kinds.POD, "p")
+    site.put(done := running | {"status": running["status"] | {"phase": "Succeeded"}})
+    if failover:
+        site = serving(NVIDIA, done, *claims(site))
+    assert sum(site.used().values()) == 16384
+    asyncio.run(site.core.binder.free_ended_claims())
+    assert not any(site.used().values()) and not claims(site)[0].get("status")
+
+
+def test_a_running_pod_that_the_ledger_does_not_show_keeps_its_card():
+    site = serving(NVIDIA, plain())
+    site.bind("p", "a")
+    site.ledger.remove_pod("uid-p")
+    asyncio.run(site.core.binder.free_ended_claims())
+    assert claims(site)[0]["status"]["allocation"]

@@ -137,5 +137,9 @@ def check_plain_requests(api, server):
     # kube-scheduler's own allocator refuses such a pod on every node while the class exists.
     api.create(builders.pod("share", 1024, **PLAIN))
     assert node_of(api, "share") == "plugin"
-    api.delete("Pod", "plain")
+    api.patch("Pod", "plain", {"status": {"phase": "Succeeded"}}, subresource="status")
+    wait_until(lambda: cards(server)["c-0"] == (0, []), "the finished pod's claim to be freed")
+    api.create(builders.pod("next", gpus=2, **PLAIN))
+    assert node_of(api, "next") == "c"
+    api.delete("Pod", "next")
     wait_until(lambda: cards(server)["c-0"] == (0, []), "Kubernetes to free the claim")

@@ -14,6 +14,8 @@ from extender.model.sharing import shared
 
 # On a claim: the UID of the pod for which fastfit allocates it. It is written before the allocation.
 ALLOCATED_FOR = "fastfit.dev/allocated-for"
+# On a claim that stands for a pod's plain request.
+FOR_PLAIN_REQUEST = "resource.kubernetes.io/extended-resource-claim"
 
 # A namespace and a name.
 Key = tuple[str, str]
@@ -42,6 +44,7 @@ class Claim(Struct, frozen=True, gc=False):
     users: tuple[str, ...]
     allocated_for: str
     deleting: bool
+    for_plain_request: bool
 
     @property
     def key(self) -> Key:
@@ -81,6 +84,7 @@ def read_claim(claim: ResourceClaim) -> Claim:
         users=tuple(each.uid for each in claim.status.reserved_for),
         allocated_for=meta.annotations.get(ALLOCATED_FOR, ""),
         deleting=meta.deletion_timestamp is not None,
+        for_plain_request=meta.annotations.get(FOR_PLAIN_REQUEST) == "true",
     )
 
 

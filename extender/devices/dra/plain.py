@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from extender.devices.asks import Ask
+from extender.devices.dra.claims import FOR_PLAIN_REQUEST
 from extender.devices.dra.devices import CORES
 
-_IS_EXTENDED = "resource.kubernetes.io/extended-resource-claim"
 _LONGEST_STEM = 40
 
 
@@ -42,7 +42,7 @@ def plain_claim(name: str, uid: str, asks: Sequence[Ask], device_class: str, met
     digest = hashlib.sha256(msgspec.json.encode((uid, requests))).hexdigest()[:12]
     metadata = {
         "name": f"{name[:_LONGEST_STEM].rstrip('.-')}-gpus-{digest}",
-        "annotations": {_IS_EXTENDED: "true"},
+        "annotations": {FOR_PLAIN_REQUEST: "true"},
         "ownerReferences": [
             {"apiVersion": "v1", "kind": "Pod", "name": name, "uid": uid, "controller": True}
         ],

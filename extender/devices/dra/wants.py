@@ -104,6 +104,8 @@ def read_wants(claim: str, spec: ClaimSpec) -> list[Want]:
 
 def unread_part(spec: ClaimSpec) -> str:
     """The first field of the claim that its wants do not express, or ""."""
+    if not spec.devices.requests:
+        return "no requests"
     for request in spec.devices.requests:
         if request.exactly is None:
             return "firstAvailable"

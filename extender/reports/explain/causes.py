@@ -36,7 +36,11 @@ def before_scheduling(ledger: Ledger, pod: PodRecord, settings: Settings) -> Ite
     for mistake in misspelt_resources(pod.shape.requests, settings.gpu, ledger.nodes.values()):
         yield Cause("MisspeltResource", mistake)
     for resource in dict.fromkeys(ask.resource for ask in pod.shape.asks if not pod.shape.asks_by_claim):
-        if not ledger.advertises(resource):
+        if ledger.advertises(resource):
+            continue
+        if why := ledger.dra.why_not_served(resource):
+            yield Cause("SelectorNotSupported", why)
+        else:
             yield Cause("NoDevicePlugin", f"no node advertises {resource}; check that its device plugin runs")
 
 

@@ -38,6 +38,8 @@ log = logging.getLogger(__name__)
 _CONFLICT_RETRIES = 5
 # For Kubernetes to make a claim from its template, or for another pod's bind to allocate a shared one.
 _CLAIM_WAIT_SECONDS = 10
+# So that many jobs that end at once do not hold up the settling of binds.
+_FREED_PER_ROUND = 100
 
 _Held = Sequence[tuple[Want, tuple[Share, ...]]]
 
@@ -160,6 +162,20 @@ class Allocator:
                 with ignore_not_found():
                     await self._in_turn(key, self._unmark_if_idle)
 
+    async def free_ended(self) -> None:
+        """Free the claims that were made for the plain requests of pods that have ended.
+
+        Kubernetes 1.34 looks at such a claim only when it changes, so a finished Job would keep its cards.
+        """
+        claims, pods = self._books.claims, self._ledger.pods
+        ended = [key for key in self._books.plain if claims[key].allocated_for not in pods]
+        for key in ended[:_FREED_PER_ROUND]:
+            try:
+                with ignore_not_found():
+                    await self._in_turn(key, self._free_if_ended)
+            except (ApiError, InvalidInputError) as error:
+                log.warning("claim %s/%s is still allocated: %s", *key, error)
+
     def _plain_claim(self, pod: PodRecord) -> PlainClaim | None:
         node = self._ledger.nodes.get(pod.node)
         if node is None:
@@ -265,6 +281,15 @@ class Allocator:
             claim = await self._patch(claim, {"status": status}, "status")
         if marked == uid or (marked and not self._is_binding(marked)):
             await self._unmark(claim)
+
+    async def _free_if_ended(self, claim: ResourceClaim) -> None:
+        """The watch on pods may be behind the one on claims, so only the API server can say."""
+        uid = claim.metadata.annotations.get(ALLOCATED_FOR)
+        for user in claim.status.reserved_for:
+            if user.uid == uid:
+                pod = await fetch_pod(self._cluster, claim.metadata.namespace, user.name)
+                if pod is None or pod.uid != uid or pod.finished:
+                    await self._take_back(claim, user.uid)
 
     async def _unmark_if_idle(self, claim: ResourceClaim) -> None:
         if not self._is_binding(claim.metadata.annotations.get(ALLOCATED_FOR, "")):

@@ -120,6 +120,10 @@ class Binder:
         with self._allocator.taking_over():
             return await self._settle_allocations()
 
+    async def free_ended_claims(self) -> None:
+        self._check_gate()
+        await self._allocator.free_ended()
+
     async def settle_forever(self) -> None:
         """Keep trying to learn the outcome of binds that ended without one, and clear the locks they left."""
         while True:
@@ -136,6 +140,7 @@ class Binder:
                         log.warning("the bind of %s is still unsettled: %s", hold.pod.full_name, error)
             if self._ledger.dra.profile:
                 try:
+                    await self.free_ended_claims()
                     await self._settle_allocations()
                 except UnavailableError:
                     pass
