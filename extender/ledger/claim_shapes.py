@@ -124,8 +124,8 @@ def narrowed(shape: Shape, catalogue: Catalogue, resource: str, likenesses: Mapp
     if refusal:
         return Narrowed(dataclasses.replace(shape, asks=()))
     cards = _cards(matches, claims.chosen)
-    if likenesses:
-        cards |= {copy for copy, real in likenesses.items() if real in cards}
+    if likenesses and not any(catalogue.names_devices(want.filter) for want in claims.wants):
+        cards = with_copies(cards, likenesses)
     if shape.selection.use_ids:
         cards &= shape.selection.use_ids
     # An ask that was altered, to learn what would fit, is taken as it is.
@@ -134,6 +134,11 @@ def narrowed(shape: Shape, catalogue: Catalogue, resource: str, likenesses: Mapp
     asks = tuple(sized.get(ask, ask) for ask in shape.asks)
     selection = replace(shape.selection, use_ids=cards or _NO_CARD)
     return Narrowed(dataclasses.replace(shape, asks=asks, selection=selection))
+
+
+def with_copies(cards: frozenset[str], likenesses: Mapping[str, str]) -> frozenset[str]:
+    """Add the imaginary cards that are like these."""
+    return cards | {copy for copy, real in likenesses.items() if real in cards}
 
 
 def reworded(reason: Reason, asked: Shape) -> Reason:

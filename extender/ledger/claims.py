@@ -12,7 +12,7 @@ from extender.devices.dra.claims import Claim, Key, Reference, plain_claim_of, r
 from extender.devices.dra.plain import can_be_claimed
 from extender.devices.dra.wants import ANY_WAY, Claims, Filter, Refusal, filters_of, unsupported
 from extender.ledger.claim_books import ClaimBooks, User
-from extender.ledger.claim_shapes import Narrowed, Need, asks_for_cards, narrowed, read_claims
+from extender.ledger.claim_shapes import Narrowed, Need, asks_for_cards, narrowed, read_claims, with_copies
 from extender.ledger.dra import with_devices
 from extender.ledger.records import NodeRecord, PodRecord
 from extender.ledger.shapes import Shape
@@ -184,6 +184,8 @@ class Dra:
         if not (self.bars_cards and shape.asks) or shape.asks_by_claim or shape.claims is ANY_WAY:
             return result
         barred = (self._barred if shape.devices_chosen else self._barred_outside).all()
+        if self.likenesses:
+            barred = with_copies(barred, self.likenesses)
         own = shape.selection.avoid_ids
         # A union with nothing would still copy every id.
         selection = replace(shape.selection, avoid_ids=own | barred if own else barred)
@@ -214,6 +216,14 @@ class Dra:
         if True in answers:
             return True
         return None if None in answers else False
+
+    def unallocated(self, uid: str) -> list[Key]:
+        """The claims for cards that a waiting pod names, and that have no devices yet."""
+        user = self.claim_books.users.get(uid)
+        claims = filter(None, map(self.claim_books.claims.get, user.keys if user else ()))
+        return [
+            each.key for each in claims if not each.allocated and asks_for_cards(each.spec, self.catalogue)
+        ]
 
     def has_classes_for(self, spec: ClaimSpec) -> bool:
         return all(each.device_class in self.catalogue.classes for each in filters_of(spec))

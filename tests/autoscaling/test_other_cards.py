@@ -5,7 +5,7 @@ import pytest
 from extender.settings.autoscaling import INSTANCE_TYPE
 from tests.autoscaling.support import GrowingWorld, declared, typed
 from tests.dra import objects as dra
-from tests.e2e.builders import pod
+from tests.e2e.builders import GPU, pod
 
 
 def busy_dra_node(driver):
@@ -38,6 +38,32 @@ def test_a_node_without_its_slices_is_waited_for():
 def test_a_pod_whose_claim_does_not_exist_buys_nothing():
     world = GrowingWorld(*busy_dra_node(dra.NVIDIA), dra.pod("p", "missing"))
     assert world.asked() == {}
+
+
+def test_a_claim_for_one_card_by_its_uuid_buys_nothing():
+    pinned = dra.request(dra.NVIDIA, where=[f"device.attributes['{dra.NVIDIA}'].uuid == 'a-0'"])
+    world = GrowingWorld(*busy_dra_node(dra.NVIDIA), dra.claim("c", pinned), dra.pod("p", "c"))
+    assert (world.asked(), world.outcomes()) == ({}, {"p": "NoNodeType"})
+
+
+@pytest.mark.parametrize(("scheduler", "asked"), [("fastfit", {}), ("fastfit-dra", {"one": 1})])
+def test_a_plain_request_buys_only_devices_that_its_profile_may_have(scheduler, asked):
+    cluster = *busy_dra_node(dra.NVIDIA), dra.device_class(dra.NVIDIA, GPU)
+    world = GrowingWorld(*cluster, pod("p", gpus=1, schedulerName=scheduler), dra={"allocate": True})
+    assert world.asked() == asked
+
+
+def test_pods_that_share_a_claim_buy_one_card():
+    sharers = [dra.pod(f"p{index}", "c") for index in range(4)]
+    world = GrowingWorld(*busy_dra_node(dra.NVIDIA), dra.claim("c", dra.request(dra.NVIDIA)), *sharers)
+    assert world.asked() == {"one": 1}
+
+
+def test_a_node_is_kept_for_pods_that_share_a_claim():
+    wanted = dra.claim("held", dra.request(dra.NVIDIA))
+    held = dra.allocated(wanted, "a", "gpu-0", "holder", "second", driver=dra.NVIDIA)
+    world = GrowingWorld(*busy_dra_node(dra.NVIDIA), held, dra.pod("second", "held", nodeName="a"))
+    assert world.kept() == {"a": "PodsDoNotFitElsewhere"}
 
 
 def test_each_vendor_gets_its_own_type():

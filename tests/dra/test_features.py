@@ -161,7 +161,9 @@ def test_without_the_cel_library_a_plain_request_is_left_to_kube_scheduler_or_to
     cluster = device_class(NVIDIA, builders.GPU), *gpu_node("a", NVIDIA, 16384)
     assert Site(*cluster).why_not(builders.pod("p", gpus=1)) == {}
     assert Site(*cluster).why_not(builders.pod("p", gpus=2)).keys() == {"a"}
-    [cause] = Site(*cluster, **ALLOCATING).explain(builders.pod("p", gpus=1, schedulerName="fastfit-dra")).causes
+    [cause] = (
+        Site(*cluster, **ALLOCATING).explain(builders.pod("p", gpus=1, schedulerName="fastfit-dra")).causes
+    )
     assert (cause.reason, "extra [dra]" in cause.message) == ("SelectorNotSupported", True)
 
 

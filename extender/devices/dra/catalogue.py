@@ -143,6 +143,10 @@ class Catalogue:
         text = " ".join(self._selectors(wanted)).replace('"', "'")
         return any(f"'{driver}'" in text for driver in DRIVERS)
 
+    def names_devices(self, wanted: Filter) -> bool:
+        """Whether it selects by id, so that a copy of a matching device need not match."""
+        return any("uuid" in text.lower() for text in self._selectors(wanted))
+
     def match(self, wanted: Filter) -> Match:
         """On all nodes. The class must be known."""
         known = self._selection(wanted)

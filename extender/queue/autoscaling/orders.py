@@ -54,6 +54,8 @@ class OrderReader:
         self._queue = queue
         self._card_mib = card_mib
         self._volumes = MoverReader(core.cluster, core.ledger, pacer)
+        # By namespace and name, the claims that earlier work will have allocated, each with that work's name.
+        self._ordered: dict[tuple[str, str], str] = {}
 
     async def read(self, work: Work) -> Order | Prospect:
         if obstacle := self._obstacle(work):
@@ -62,6 +64,12 @@ class OrderReader:
             items = [await self._item(work, pod) for pod in work.demands]
         except (ApiError, InvalidInputError) as error:
             return prospect(work, "CannotStart", str(error))
+        claims = [key for pod in work.pods for key in self._ledger.dra.unallocated(pod.uid)]
+        if first := next(filter(None, map(self._ordered.get, claims)), None):
+            return prospect(
+                work, "CannotStart", f"it shares a claim with {first}, and follows it to its node"
+            )
+        self._ordered |= dict.fromkeys(claims, work.name)
         gang = work.gang
         if gang is None or not gang.terms.required_topology:
             return Order(work, items)

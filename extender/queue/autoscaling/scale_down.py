@@ -32,7 +32,7 @@ def reserved_nodes(ledger: Ledger) -> set[str]:
 
 
 def holds_cards(ledger: Ledger, node: str) -> bool:
-    return any(pod.shape.asks for pod in _residents(ledger, node))
+    return any(map(_has_cards, _residents(ledger, node)))
 
 
 class Drains:
@@ -75,7 +75,7 @@ class Drains:
 
         A node that is free to go keeps its turn, so two that could each go do not change places.
         """
-        node, holders = ledger.nodes[name], [pod for pod in _residents(ledger, name) if pod.shape.asks]
+        node, holders = ledger.nodes[name], [pod for pod in _residents(ledger, name) if _has_cards(pod)]
         return (
             not is_leaving(node.taints),
             not group_of(node.labels, self._core.settings.autoscaling),
@@ -140,6 +140,11 @@ def _residents(ledger: Ledger, node: str) -> list[PodRecord]:
     """The pods that would have to start again elsewhere."""
     pods = (charge.pod for charge in ledger.charges(node).values())
     return [pod for pod in pods if pod.uid in ledger.pods and not (pod.terminating or stays_with_node(pod))]
+
+
+def _has_cards(pod: PodRecord) -> bool:
+    """A claim that pods share is charged to none of them."""
+    return bool(pod.shape.asks or (pod.shape.claims and pod.shape.claims.node))
 
 
 def _without_rules(pod: PodRecord) -> PodRecord:
