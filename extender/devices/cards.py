@@ -1,7 +1,7 @@
 """A card, whatever its vendor and wherever it was read from."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -50,6 +50,9 @@ class Card(Struct, frozen=True, gc=False):
     links: tuple[int, ...] = ()
     # It is given only through a ResourceClaim, which names it. Such cards come last on their node.
     dra: bool = False
+
+    # Its plugin picks a card itself for a pod that names none, and the node does not say which way it is run.
+    choice_optional: ClassVar[bool] = False
 
     @property
     def shared_by_plugin(self) -> bool:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from extender.devices.asks import Ask
-from extender.devices.cards import AnyShare, Assignment, Card
+from extender.devices.cards import ALL_CORES, AnyShare, Assignment, Card, Placement
 from extender.devices.usage import UNUSED, Use, shared_use
 
 # No card has more memory slices, and the kernel keeps a set of them in a byte.
@@ -90,6 +90,20 @@ def _use_of(share: AnyShare, card: Card) -> Use:
     listed = instance and any(each.name.startswith(f"{instance.profile}@") for each in card.placements)
     slices = instance.slices if instance and not listed else ALL_SLICES
     return Use(share.memory or card.memory, share.cores, 1, slices)
+
+
+def least_placement(card: Card, ask: Ask) -> Placement | None:
+    """What the kernel would give the ask on an idle card."""
+    all_memory = ask.percent == 100 and not ask.memory
+    memory = 0 if all_memory else ask.memory_on(card)
+    cores = ALL_CORES if all_memory or ask.cores == ALL_CORES else 0
+    return next((each for each in card.placements if each.memory >= memory and each.cores >= cores), None)
+
+
+def overlap(one: AnyShare, other: AnyShare) -> bool:
+    """Whether two shares have any part of a card in common. Only MIG instances of one card may have none."""
+    first, second = instance_named(one.instance), instance_named(other.instance)
+    return one.card == other.card and not (first and second and not first.slices & second.slices)
 
 
 def most_free(card: Card, use: Use) -> int:

@@ -5,6 +5,7 @@ The kernel still judges every choice. This only decides which cards to put to it
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations
 
 from msgspec import structs
 
@@ -20,7 +21,7 @@ from extender.ledger.queries import build_query
 from extender.ledger.quotas import NO_LIMIT, GpuLimit
 from extender.ledger.records import PodRecord
 from extender.ledger.shapes import Shape
-from extender.ledger.tally import GpuTotal
+from extender.ledger.tally import GpuTotal, left_to_plugin
 
 Chosen = dict[Ask, tuple[AnyShare, ...]]
 
@@ -34,13 +35,21 @@ class Arranger:
     """Valid until the next await. `overlay` leaves out the pod's own charge."""
 
     def __init__(
-        self, ledger: Ledger, pod: PodRecord, shape: Shape, overlay: Overlay, rooms: Mapping[str, GpuLimit]
+        self,
+        ledger: Ledger,
+        pod: PodRecord,
+        shape: Shape,
+        overlay: Overlay,
+        rooms: Mapping[str, GpuLimit],
+        barred: frozenset[str],
     ) -> None:
         self._ledger = ledger
         self._pod = pod
         self._shape = shape
         self._overlay = overlay
         self._rooms = rooms
+        # The models of card that the pod's team may have no more of.
+        self._barred = barred
         self._tries_left = 0
         self._obstacle: int = Code.VENDOR_RULE
         self._asks: dict[str, list[Ask]] = {}
@@ -61,13 +70,13 @@ class Arranger:
         changes. Only where the remembered cards would exceed the quota is the node judged again.
         """
         ledger, shape, kept = self._ledger, self._shape, self._pod.kept_room
-        kind = shape.asks, shape.selection
+        kind = shape.asks, shape.selection, self._barred
         known = ledger.arranged[kind] = ledger.arranged.pop(kind, {})
         if len(ledger.arranged) > _KINDS_KEPT:
             del ledger.arranged[next(iter(ledger.arranged))]
         if len(known) > 2 * len(ledger.nodes):
             known.clear()  # Most of those nodes have gone.
-        unlimited = Arranger(ledger, self._pod, shape, self._overlay, {})
+        unlimited = Arranger(ledger, self._pod, shape, self._overlay, {}, self._barred)
         refused = {}
         for node in nodes:
             if self._overlay.changes(node) or (kept is not None and kept.changes(node)):
@@ -102,6 +111,8 @@ class Arranger:
         for resource, asks in self._asks.items():
             vendor, all_cards = vendors.get(resource), self._ledger.nodes[node].cards
             cards = [each for each in all_cards if each.resource == resource and isinstance(each, VendorCard)]
+            if cards and cards[0].choice_optional and resource in self._left_to_plugin(node):
+                cards = []
             if vendor is not None and cards and (vendor.restricts(asks) or vendor.prefers(asks, cards)):
                 verdict, own = self._by_rule(node, vendor, cards, held)
             else:
@@ -110,6 +121,9 @@ class Arranger:
                 return verdict, {}
             chosen |= own
         return Code.FITS, chosen
+
+    def _left_to_plugin(self, node: str) -> set[str]:
+        return left_to_plugin(self._ledger.nodes[node], self._overlay.charges(node))
 
     def _by_rule(
         self, node: str, vendor: PlainVendor, cards: list[VendorCard], held: Chosen
@@ -139,28 +153,42 @@ class Arranger:
         held: Chosen,
     ) -> Iterator[tuple[AnyShare, ...]]:
         """The ways to serve the next container, the best first."""
-        ask = self._asks[vendor.resource][len(chosen)]
-        own: dict[str, list[Ask]] = {}
-        for earlier, shares in chosen.items():
-            for share in shares:
-                own.setdefault(share.card, []).append(earlier)
+        asks = self._asks[vendor.resource]
+        ask = asks[len(chosen)]
+        groups = _open_groups(vendor, ask, cards, users, chosen, held)
         overlay, piece = self._with_earlier(node, chosen), structs.replace(ask, count=vendor.step(ask))
-        wanted = {share.card for share in held.get(ask, ())} or {card.id for card in cards}
-        taken: tuple[AnyShare, ...] = ()
-        for group in vendor.groups(ask, cards, {*users, *own}, own):
-            ids = frozenset(
-                card.id
-                for card in group
-                if card.id in wanted and vendor.may_join(ask, users.get(card.id, ()), own.get(card.id, ()))
-            )
-            if len(ids) < piece.count or not self._tries_left:
-                continue
+
+        def shares_on(ids: frozenset[str], part: Ask) -> tuple[AnyShare, ...]:
+            if not self._tries_left:
+                return ()
             self._tries_left -= 1
-            verdict, found = self._judge(node, [piece], overlay, {piece: held.get(ask, ())}, ids)
-            taken += () if verdict else found[piece]
+            verdict, found = self._judge(node, [part], overlay, {part: held.get(ask, ())}, ids)
+            return () if verdict else found[part]
+
+        tried: set[frozenset[AnyShare]] = set()
+        taken: tuple[AnyShare, ...] = ()
+        for ids in groups:
+            taken += shares_on(ids, piece)
             if len(taken) == ask.count:
-                yield taken
+                if frozenset(taken) not in tried:
+                    tried.add(frozenset(taken))
+                    yield taken
                 taken = ()
+        later = asks[len(chosen) + 1 :]
+        if not (tried and later and vendor.restricts(asks)):
+            return
+        if not all(_open_groups(vendor, each, cards, users, {}, held) for each in later):
+            return
+        # A later container may need the very cards that were best for this one.
+        one = structs.replace(ask, count=1)
+        roomy = [s for card in sorted(frozenset().union(*groups)) for s in shares_on(frozenset([card]), one)]
+        for taken in _choices(roomy, groups, piece.count, ask.count // piece.count):
+            if not self._tries_left:
+                return
+            self._tries_left -= 1
+            if frozenset(taken) not in tried:
+                tried.add(frozenset(taken))
+                yield taken
 
     def _judge(
         self,
@@ -177,7 +205,8 @@ class Arranger:
             selection = selection.narrowed(ids)
         part = replace(shape, requests={}, ports=(), asks=tuple(asks), selection=selection)
         room = self._rooms.get(self._ledger.meter_of(resource), NO_LIMIT)
-        query = build_query(part, self._ledger.settings, room, tuple(held[a] for a in asks if held.get(a)))
+        promised = tuple(held[ask] for ask in asks if held.get(ask))
+        query = build_query(part, self._ledger.settings, room, promised, barred=self._barred)
         loads = overlay.loads(node) if kept is None else overlay.loads_beside(kept, node)
         verdict, cards = fit.assign(self._ledger.books.table, query, node, loads)
         return verdict, {a: tuple(map(share_of, own)) for a, own in zip(asks, cards, strict=False)}
@@ -214,6 +243,36 @@ class Arranger:
         uses = shared_use(list(chosen), tuple(chosen.values()), False, {card.id: card for card in cards})
         needs = sum(use.memory for use in uses.values()), sum(use.cores for use in uses.values())
         return not room.exceeded_by(needs)
+
+
+def _open_groups(
+    vendor: PlainVendor,
+    ask: Ask,
+    cards: list[VendorCard],
+    users: Mapping[str, list[Ask]],
+    chosen: Chosen,
+    held: Chosen,
+) -> list[frozenset[str]]:
+    """Of each group that could serve the ask, the ids that the vendor's rule leaves open to it."""
+    own: dict[str, list[Ask]] = {}
+    for earlier, shares in chosen.items():
+        for share in shares:
+            own.setdefault(share.card, []).append(earlier)
+    wanted = {share.card for share in held.get(ask, ())} or {card.id for card in cards}
+    allowed = frozenset(
+        each for each in wanted if vendor.may_join(ask, users.get(each, ()), own.get(each, ()))
+    )
+    groups = vendor.groups(ask, cards, {*users, *own}, own)
+    found = (allowed.intersection(card.id for card in group) for group in groups)
+    return [ids for ids in found if len(ids) >= vendor.step(ask)]
+
+
+def _choices(
+    roomy: Sequence[AnyShare], groups: Sequence[frozenset[str]], step: int, steps: int
+) -> Iterator[tuple[AnyShare, ...]]:
+    """Every way to take `step` of the shares from each of `steps` groups."""
+    pieces = (piece for ids in groups for piece in combinations([s for s in roomy if s.card in ids], step))
+    return pieces if steps == 1 else (sum(several, ()) for several in combinations(pieces, steps))
 
 
 def _complete(

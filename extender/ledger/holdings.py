@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from extender.devices.asks import Ask
 from extender.devices.cards import Card
+from extender.devices.instances import least_placement
 from extender.devices.usage import Use as CardUse
 from extender.devices.usage import part_of
 from extender.ledger.books import Books
@@ -177,7 +178,8 @@ class Holdings:
                 continue
             total = added(running, self._metered(namespace, card, _use_on(ask, card)), ask.count)
             peak = {meter: max(size, peak.get(meter, 0)) for meter, size in total.items()}
-            if ask.lasting:
+            # An init container's MIG instance stays until its pod ends.
+            if ask.lasting or card.placements:
                 running = total
         return peak
 
@@ -260,9 +262,8 @@ def _use_on(ask: Ask, card: Card) -> CardUse:
     if card.whole:
         return CardUse(card.memory // card.slots, card.cores // card.slots, 1)
     # A share of a MIG card is rounded up to an instance.
-    for each in card.placements:
-        if each.memory >= ask.memory_on(card):
-            return CardUse(each.memory, each.cores, 1, each.slices)
+    if each := least_placement(card, ask):
+        return CardUse(each.memory, each.cores, 1, each.slices)
     return CardUse(ask.memory_on(card), ask.cores, 1)
 
 

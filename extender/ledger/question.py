@@ -19,6 +19,7 @@ from extender.ledger.queries import NOWHERE, build_query
 from extender.ledger.quotas import NO_LIMIT, GpuLimit
 from extender.ledger.reasons import Reason, describe, is_about_model
 from extender.ledger.records import PodRecord
+from extender.ledger.tally import left_to_plugin
 from extender.model.decoding import decode
 
 Names = Iterable[str] | msgspec.Raw
@@ -65,12 +66,13 @@ class Question:
         rooms = {} if as_kubelet else self._quota_rooms()
         # The kernel holds a pod to one quota. The arranger sees to any others.
         self._meter, self._room = next(iter(rooms.items())) if rooms else ("", NO_LIMIT)
-        arranged = self._shape.vendors and not self._shape.asks_by_claim and not as_kubelet
-        self._arranger = Arranger(ledger, pod, self._shape, self._overlay, rooms) if arranged else None
         # By model of card, why the pod's team may not have more of those.
         self._barred: dict[str, Reason] = {}
         if not as_kubelet and pod.shape.asks and ledger.loans.covers(pod.namespace):
             self._barred = ledger.loans.objections(pod, self._overlay)
+        self._arranger = None
+        if self._shape.vendors and not self._shape.asks_by_claim and not as_kubelet:
+            self._arranger = Arranger(ledger, pod, self._shape, self._overlay, rooms, frozenset(self._barred))
         self._query = NOWHERE if refusal or self._unmet else self._build()
 
     @property
@@ -111,6 +113,8 @@ class Question:
             return self.reason(verdict)
         record = self._ledger.nodes[node]
         obeyed = {card.resource for card in record.cards if card.shared_by_plugin}
+        if self._shape.vendors:
+            obeyed -= left_to_plugin(record, self._overlay.charges(node))
         if record.has_dra_cards and not any(card.whole and not card.dra for card in record.cards):
             # For a plain request these cards are a guess, until kube-scheduler's claim is seen.
             obeyed.add(record.cards[-1].resource)

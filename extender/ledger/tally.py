@@ -65,11 +65,31 @@ def charge_for(pod: PodRecord, node: NodeRecord | None) -> Charge:
     return Charge(pod, tuple([(card, _kept_once(*use)) for card, use in uses.items()]))
 
 
+def left_to_plugin(node: NodeRecord, charges: Mapping[str, Charge]) -> set[str]:
+    """The resources whose users on the node all let its plugin pick, so that cards can only be counted."""
+    if not (optional := {card.resource for card in node.cards if card.choice_optional}):
+        return optional
+    used, chosen = set[str](), set[str]()
+    for charge in charges.values():
+        for resource, _, given in split(charge.pod.shape.asks, charge.pod.cards):
+            (chosen if given else used).add(resource)
+    return (optional & used) - chosen
+
+
 def card_users(node: NodeRecord, charges: Mapping[str, Charge]) -> Iterator[tuple[str, str, Use]]:
     """Yield the owner, the card's id and the use, for each use of each card."""
+    dealt: set[str] = set()
+    for resource in left_to_plugin(node, charges):
+        cards = [card for card in node.cards if card.resource == resource]
+        dealt.update(card.id for card in cards)
+        unused = iter(cards)
+        for owner in sorted(charges):
+            for each in islice(unused, peak_count(charges[owner].pod.shape.asks, resource)):
+                yield owner, each.id, Use(each.memory, each.cores, 1, True)
     for owner, charge in charges.items():
         for card, use in charge.uses:
-            yield owner, card, use
+            if card not in dealt:
+                yield owner, card, use
     for resource in {card.resource: None for card in node.cards if card.whole and not card.dra}:
         cards = [card for card in node.cards if card.resource == resource and not card.dra]
         yield from _whole_card_users(cards, charges)

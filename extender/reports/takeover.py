@@ -8,8 +8,9 @@ from msgspec import Struct, field
 from extender.cluster import kinds
 from extender.cluster.kinds import Kind
 from extender.devices.asks import split
-from extender.devices.hami import unsupported
+from extender.devices.hami import mig, unsupported
 from extender.devices.hami.links import read_links
+from extender.devices.instances import instance_named
 from extender.ledger.dra import DRA_LABEL, unadvertised_cards
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord, read_pod
@@ -225,7 +226,13 @@ class _Survey:
             )
             yield Finding(subject, "MIG", message, True)
             return
-        shared = {card.resource for card in node.cards if not card.whole}
+        divided = {card.id for card in node.cards if card.placements}
+        if any(s.card in divided and not instance_named(s.instance) for own in record.cards for s in own):
+            message = (
+                f"{mig.ALLOCATIONS} does not say which instances it has, so it closes cards on {node.name}"
+            )
+            yield Finding(subject, "CardUnknown", message, False)
+        shared = {card.resource for card in node.cards if not (card.whole or card.choice_optional)}
         for resource, _, cards in split(record.shape.asks, record.cards):
             if resource in shared and not cards:
                 key = self._sources.sharing[resource].allocated

@@ -197,3 +197,10 @@ def test_the_pods_of_an_app_and_of_a_gang_get_connected_cards():
     for ledger in (world.ledger, gang.ledger):
         given = [sorted(share.card for share in each.cards[0]) for each in ledger.pods_in("default").values()]
         assert sorted(given) == [["0", "2"], ["1", "3"]]
+
+
+@pytest.mark.parametrize("text", ["{", "[]"])
+def test_check_names_a_pod_whose_instances_are_in_doubt(command, text):
+    odd = running("odd", "n", A, "1g.5gb", 0)
+    odd["metadata"]["annotations"][ALLOCATIONS] = text
+    assert f"Pod other/odd: CardUnknown: {ALLOCATIONS}" in command([NODE, odd], "check")[1]

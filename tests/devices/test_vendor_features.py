@@ -165,3 +165,27 @@ def test_what_if_moves_pods_to_a_new_node_like_the_drained_one(vendor):
     assert len(fit.what_if(without=["n"]).unplaced) == 2
     answer = fit.what_if(without=["n"], add=1, like="n")
     assert (len(answer.moves), answer.unplaced) == (2, [])
+
+
+@every(["AWSNeuron", "kunlun"])
+def test_beside_pods_whose_cards_a_stock_plugin_picked_cards_are_only_counted(vendor):
+    one = {ROWS[vendor].count: 1}
+    old = pod("old", limits=one, nodeName="n")
+    world = GangWorld(vendor_node("n", vendor, 4), old, *(pod(name, limits=one) for name in "abcd"))
+    assert len(world.schedule()) == 3
+    assert not any(each.cards for each in world.ledger.pods.values())
+    world.restart()
+    assert world.schedule() == {}
+    world.drop("old")
+    assert len(world.schedule()) == 1
+
+
+@pytest.mark.parametrize(
+    ("vendor", "key"), [("AWSNeuron", "AWS_NEURON_IDS"), ("kunlun", "BAIDU_COM_DEVICE_IDX")]
+)
+def test_the_cards_that_a_vendors_own_scheduler_gave_are_kept(vendor, key):
+    one = {ROWS[vendor].count: 1}
+    old = pod("old", limits=one, nodeName="n", annotations={key: "1"})
+    world = GangWorld(vendor_node("n", vendor, 4), old, *(pod(name, limits=one) for name in "abcd"))
+    bound = world.schedule()
+    assert sorted(world.pods()[name]["metadata"]["annotations"][key] for name in bound) == ["0", "2", "3"]

@@ -308,3 +308,28 @@ def test_the_charts_lists_are_the_built_in_rows():
     vendors = device_sources(Settings().gpu).vendors.values()
     chosen = {name for each in vendors for name in each.row.resources if not each.may_be_stock([name])}
     assert set(re.findall(r"'(\S+)'", listed[0])) == chosen
+
+
+@pytest.mark.parametrize(
+    ("vendor", "taken", "asks"),
+    [
+        (B3, [(2, 16384), (3, 16384)], [16384, 32768]),
+        ("Metax-SGPU", [(1, 32), (1, 48)], [16, 32]),
+        ("XPU", [(1, 49152), (0, 49152)], [49152, 98304]),
+    ],
+)
+@pytest.mark.parametrize("policy", ["spread", "binpack", "fragmentation"])
+def test_a_container_leaves_the_card_that_a_later_one_needs(vendor, taken, asks, policy):
+    for order in (asks, asks[::-1]):
+        made = site(vendor, 2)
+        key = ROWS[vendor].use_ids or f"hami.io/use-{vendor}-uuid"
+        cores = 10 if vendor == "Metax-SGPU" else None
+        for index, (pods, size) in enumerate(taken):
+            for _ in range(pods):
+                assert isinstance(
+                    made.run(asking(vendor, 1, size, cores), annotations={key: f"n-{vendor}-{index}"}), dict
+                )
+        notes = {"hami.io/gpu-scheduler-policy": policy}
+        assert isinstance(
+            made.run(*(asking(vendor, 1, size, cores) for size in order), annotations=notes), dict
+        )

@@ -142,3 +142,27 @@ def test_a_share_of_any_vendor_counts_for_what_it_was_priced_at(vendor):
     (price,) = world.ledger.loans.holdings.prices(world.record("a0", "a")).values()
     assert world.schedule() == ["a0"]
     assert len(price) == 2 and world.ledger.loans.holdings.used["a"] == price
+
+
+@pytest.mark.parametrize(
+    ("asks", "mib", "fitting"),
+    [
+        ({"gpumem": 1000, "cores": 100}, 40000, 0),
+        ({"gpus": 1}, 40192, 1),
+        ({"gpumem": 4000, "initContainers": [builders.container("first", 4000)]}, 5000, 0),
+    ],
+)
+def test_a_pod_is_priced_at_the_instances_that_it_gets(asks, mib, fitting):
+    world = Teams(builders.node("n", [mig.mig_card("GPU-0")]), pool({"limits.nvidia.com/gpumem": mib}))
+    assert len(world.submit(*pods("a", **asks))) == fitting
+
+
+def test_a_vendor_s_rules_choose_no_model_that_the_team_has_used_up():
+    cards = [builders.card("big", 16000, type="NVIDIA A100"), builders.card("small", 16000)]
+    world = Teams(
+        vendor_node("n", "DCU", 4, nvidia=cards), pool({"limits.nvidia.com/gpumem": 1000}, cardModel="A100")
+    )
+    world.put(builders.placed_pod("outsider", "n", "big", 5000))
+    notes = {"hami.io/gpu-scheduler-policy": "binpack"}
+    world.submit(*pods("a", 3, gpumem=1000, limits={ROWS["DCU"].count: 1}, annotations=notes))
+    assert len(world.running()) == 4 and world.ledger.tally("n").cards["big"][0] <= 6000

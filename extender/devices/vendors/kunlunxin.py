@@ -5,10 +5,19 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from extender.devices.asks import Ask, Asker
-from extender.devices.cards import ALL_CORES, Card
+from extender.devices.cards import ALL_CORES, Assignment, Card, Share
 from extender.devices.hami.allocation import Entry
 from extender.devices.hami.registration import Registered
-from extender.devices.vendors.plain import Given, Group, PlainVendor, Shares, VendorCard, sized, tightest
+from extender.devices.vendors.plain import (
+    Given,
+    Group,
+    PlainVendor,
+    Shares,
+    VendorCard,
+    indexes_in,
+    sized,
+    tightest,
+)
 from extender.model.objects import Metadata
 from extender.settings.vendors import Vendor
 
@@ -69,6 +78,13 @@ class WholeXpu(_Wired):
 
     def restricts(self, asks: Sequence[Ask]) -> bool:
         return any(ask.count > 1 for ask in asks)
+
+    def read_assignment(self, annotations: Mapping[str, str], node: str) -> Assignment:
+        if self.allocated in annotations:
+            return super().read_assignment(annotations, node)
+        # The vendor's own scheduler writes only the plugin's list.
+        ids = [f"{node}-kunlun-{index}" for index in indexes_in(annotations.get(_INDEX, ""))]
+        return (tuple(Share(each, _CARD_MIB, ALL_CORES) for each in ids),) if ids else ()
 
     def _entries_for(self, shares: Shares) -> list[Entry]:
         return [(card.id, self.row.name, card.memory, card.cores) for card, _ in shares]

@@ -13,8 +13,9 @@ from extender.devices.vendors.plain import (
     Group,
     PlainVendor,
     Shares,
-    VendorCard,
+    StockCard,
     by_group,
+    indexes_in,
     nanoseconds,
     tightest,
 )
@@ -48,7 +49,7 @@ class Neuron(PlainVendor):
             device = f"{node.name}-AWSNeuron-{index // _CORES}"
             core = f"{device}/{index % _CORES}"
             cards.append(
-                VendorCard(core, self.resource, model, _CORE_MIB, ALL_CORES, 1, index=index, group=device)
+                StockCard(core, self.resource, model, _CORE_MIB, ALL_CORES, 1, index=index, group=device)
             )
         return cards
 
@@ -107,6 +108,13 @@ class Neuron(PlainVendor):
 
     def read_assignment(self, annotations: Mapping[str, str], node: str) -> Assignment:
         """Where other vendors write cores, this one has a bit for each."""
+        if self.allocated not in annotations:
+            # AWS's own extender writes only the plugin's list.
+            cores = indexes_in(annotations.get(_IDS, ""))
+            if annotations.get(_TYPE) != self.resource:
+                cores = [device * _CORES + core for device in cores for core in range(_CORES)]
+            ids = [f"{node}-AWSNeuron-{core // _CORES}/{core % _CORES}" for core in cores]
+            return (tuple(Share(each, _CORE_MIB, 0) for each in ids),) if ids else ()
         return tuple(
             tuple(
                 Share(core, _CORE_MIB, 0)

@@ -1,5 +1,6 @@
 """A vendor whose plugin speaks HAMi's protocol and no more, and the points at which others depart from it."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
@@ -16,6 +17,8 @@ from extender.model.sharing import shared
 from extender.settings.vendors import Vendor
 from extender.settings.webhook import WebhookSettings
 
+_INDEXES = re.compile(r"[0-9]{1,4}(,[0-9]{1,4}){0,255}")
+
 # Cards from among which a container may be given its own.
 Group = Sequence["VendorCard"]
 
@@ -31,6 +34,10 @@ class VendorCard(Card, frozen=True, gc=False):
     @property
     def least_cores(self) -> int:
         return -(-ALL_CORES // self.units) if self.units else 0
+
+
+class StockCard(VendorCard, frozen=True, gc=False):
+    choice_optional = True
 
 
 class PlainVendor(SharingSource):
@@ -114,9 +121,9 @@ class PlainVendor(SharingSource):
         """For a plugin that lists no cards, so that only the node's totals tell of them."""
         if count > MAX_CARDS:
             raise InvalidInputError(f"{count} cards of {self.resource} are more than {MAX_CARDS}")
-        mib = min(mib, MAX_MEMORY_MIB)
+        mib, make = min(mib, MAX_MEMORY_MIB), StockCard if self.row.stock else VendorCard
         return [
-            VendorCard(f"{stem}-{index}", self.resource, self.row.name, mib, cores, slots=100, index=index)
+            make(f"{stem}-{index}", self.resource, self.row.name, mib, cores, slots=100, index=index)
             for index in range(count)
         ]
 
@@ -288,6 +295,11 @@ def whole(ask: Ask) -> Ask:
 
 def sized(ask: Ask, mib: int) -> Ask:
     return replace(ask, memory=mib, percent=0, minimum=max(ask.minimum, mib))
+
+
+def indexes_in(text: str) -> list[int]:
+    """From a list such as 0,1,4, and none from anything else."""
+    return list(map(int, text.split(","))) if _INDEXES.fullmatch(text) else []
 
 
 def nanoseconds(now: float) -> str:
