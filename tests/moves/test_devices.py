@@ -36,12 +36,29 @@ def test_a_mig_instance_moves_to_the_very_placement_that_was_held():
 
 def test_a_mig_card_with_free_memory_and_no_free_placement_is_cleared():
     card = mig.mig_card("GPU-1")
-    left = mig.running("left", "a", card, "1g.5gb", 0)
+    left = mig.running("left", "a", card, "3g.20gb", 0)
     right = owned(mig.running("right", "a", card, "1g.5gb", 4, namespace="default"))
     other = manifests.node("b", [mig.mig_card("GPU-2", mig.A30)])
     cornered = mig.running("cornered", "b", mig.mig_card("GPU-2", mig.A30), "2g.12gb", 0)
-    world = MoveWorld(manifests.node("a", [card]), other, left, right, cornered, *waiting(pod("big", 19000)))
+    world = MoveWorld(manifests.node("a", [card]), other, left, right, cornered, *waiting(pod("big", 15000)))
     assert carry_out(world, "right", "big").node == "b"
+
+
+def test_a_mig_instance_moves_aside_on_its_own_card():
+    card = mig.mig_card("GPU-1")
+    left = mig.running("left", "a", card, "1g.5gb", 0)
+    right = owned(mig.running("right", "a", card, "1g.5gb", 6, namespace="default"))
+    world = MoveWorld(manifests.node("a", [card]), left, right, *waiting(pod("big", 19000)))
+    ((share,),) = carry_out(world, "right", "big").cards
+    assert share.instance in ("1g.5gb@1+1", "1g.5gb@2+1", "1g.5gb@3+1")
+
+
+def test_room_is_made_for_two_instances_on_one_card():
+    card = mig.mig_card("GPU-1")
+    small = owned(mig.running("small", "a", card, "1g.5gb", 0, namespace="default"))
+    other = manifests.node("b", [manifests.card("GPU-2", 8000)])
+    world = MoveWorld(manifests.node("a", [card]), other, small, *waiting(pod("big", 19000, gpus=2)))
+    assert carry_out(world, "small", "big").node == "b"
 
 
 def put_on(world, made, where):

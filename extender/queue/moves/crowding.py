@@ -30,7 +30,9 @@ class Crowding:
         cards = [each for each in ledger.nodes[node].cards if each.resource == ask.resource]
         if not cards or any(each.whole for each in cards):
             return
-        self._cards, tally, charges = ask.count, statement.tally(node), ledger.charges(node)
+        # A container's MIG instances may all be on one card.
+        self._cards = 1 if any(each.placements for each in cards) else ask.count
+        tally, charges = statement.tally(node), ledger.charges(node)
         own = dict(charges[gone].uses) if gone in charges else {}
         for card in cards:
             used = tally.use(card).memory - (own[card.id].memory if card.id in own else 0)

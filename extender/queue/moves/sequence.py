@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterable
+from itertools import chain, product
 from typing import NamedTuple
 
 from extender.cluster.pacing import Pacer
+from extender.devices.instances import overlap
 from extender.ledger.records import PodRecord
 from extender.placement.movers import Mover
 from extender.placement.probes import weightless
@@ -123,10 +125,11 @@ class MoveSequence:
 
 
 def is_elsewhere(running: PodRecord, placed: PodRecord) -> bool:
-    """On its own node it needs cards that the pod has none of, since the two may be there together."""
+    """On its own node it needs other cards, or other MIG slices, since the two may be there together."""
     if placed.node != running.node:
         return True
-    return bool(running.cards and placed.cards) and set(running.card_ids).isdisjoint(placed.card_ids)
+    pairs = product(chain(*running.cards), chain(*placed.cards))
+    return bool(running.cards and placed.cards) and not any(overlap(*pair) for pair in pairs)
 
 
 def _rules_only(pod: PodRecord) -> PodRecord:
