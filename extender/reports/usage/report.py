@@ -14,7 +14,7 @@ from extender.cluster.interface import ApiError
 from extender.cluster.pacing import Pacer
 from extender.model.errors import InvalidInputError, quoted
 from extender.model.timing import parse_duration
-from extender.model.visibility import Sees
+from extender.model.visibility import Sees, sees_all
 from extender.model.wording import some, timestamp
 from extender.reports.usage.days import DAY, HOUR, OTHERS, Day, Key
 from extender.reports.usage.recorder import GAP_SECONDS, PAUSE_SECONDS, Recorder, oldest_kept
@@ -75,7 +75,15 @@ class Totals:
     rows: defaultdict[Key, float] = field(default_factory=lambda: defaultdict(float))
     # By day, and then by namespace.
     days: dict[int, defaultdict[str, float]] = field(default_factory=dict)
+    # These name no namespace, so that one count can serve several viewers.
     warnings: list[str] = field(default_factory=list)
+    # The namespaces with pods that could not be counted.
+    timeless: set[str] = field(default_factory=set)
+
+    def warnings_for(self, sees: Sees = sees_all) -> list[str]:
+        if names := sorted(filter(sees, self.timeless)):
+            return [*self.warnings, f"pods that bear no start time were left out, in {some(names, 3)}"]
+        return self.warnings
 
     async def add(self, day: Day, sees: Sees, pacer: Pacer) -> None:
         first = max(int(self.since - day.number * DAY) // HOUR, 0)
@@ -174,10 +182,7 @@ async def _add_unrecorded(recorder: Recorder, totals: Totals, start: float, sees
         f"no usage is recorded after {timestamp(start)}, so from then on only the pods that run now are "
         "counted, from their start times"
     )
-    if timeless := sorted(
-        {key.namespace for key, own in survivors.items() if own[0] and sees(key.namespace)}
-    ):
-        totals.warnings.append(f"pods that bear no start time were left out, in {some(timeless, 3)}")
+    totals.timeless = {key.namespace for key, own in survivors.items() if own[0] and sees(key.namespace)}
 
 
 async def report_of(totals: Totals) -> UsageReport:
@@ -202,7 +207,7 @@ async def report_of(totals: Totals) -> UsageReport:
         days=[
             DayHours(date_of(day), gpu_hours=_hours(sum(own.values()))) for day, own in totals.days.items()
         ],
-        warnings=totals.warnings,
+        warnings=totals.warnings_for(),
     )
 
 

@@ -66,7 +66,7 @@ class UsagePlot:
         coloured = [name for name in legend if name]
         tallest = max((sum(each.values()) for each in days.values()), default=0)
         bars = [_bar(number, _with_the_rest(hours, coloured), tallest) for number, hours in days.items()]
-        return Plot(bars, legend, _colours(coloured, on_the_map), totals.warnings)
+        return Plot(bars, legend, _colours(coloured, on_the_map), totals.warnings_for(view.sees))
 
     async def _current(self) -> Totals:
         now = self._runtime.core.clock()
