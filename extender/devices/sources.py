@@ -229,8 +229,19 @@ class Sources:
 def _cards(
     sources: Sequence[DeviceSource], node: Metadata, allocatable: Mapping[str, int], host_mib: int
 ) -> list[Card]:
-    cards = [card for source in sources for card in source.cards(node, allocatable, host_mib)]
+    cards: list[Card] = []
+    unreadable = None
+    for source in sources:
+        try:
+            cards += source.cards(node, allocatable, host_mib)
+        except InvalidInputError as error:
+            if not isinstance(source, PlainVendor):
+                raise
+            unreadable = error
     cards += static_cards(node, allocatable)
+    # Another vendor's fault costs the node only that vendor's cards. `fastfit check` reports it.
+    if unreadable and not cards:
+        raise unreadable
     if len({card.id for card in cards}) < len(cards):
         raise InvalidInputError("two device plugins list cards with the same id")
     return cards

@@ -202,7 +202,13 @@ class _Survey:
             elif key in unsupported.NODE_SCORES:
                 yield Finding(subject, "UnsupportedPolicy", f"nodes are not ranked by {key}", False)
         for vendor in self._sources.vendors.values():
-            if limit := vendor.unserved([card for card in record.cards if card.resource == vendor.resource]):
+            try:
+                cards = [] if record.problem else vendor.cards(node.metadata, record.allocatable, 0)
+            except InvalidInputError as error:
+                message = f"it will take no pods that ask for {vendor.resource}: {error}"
+                yield Finding(subject, "CardsUnreadable", message, True)
+                continue
+            if limit := vendor.unserved(cards):
                 yield Finding(subject, "OtherVendor", limit, True)
 
     def _pod(self, subject: str, pod: Pod, raw: Json) -> Iterator[Finding]:

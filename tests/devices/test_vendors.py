@@ -256,6 +256,16 @@ def test_a_broken_registration_closes_only_its_node(vendor, text):
     assert key in nodes["n"].problem and len(nodes["sound"].cards) == 2
 
 
+def test_a_broken_registration_leaves_the_nodes_other_cards_in_use(tmp_path):
+    broken = vendor_node("n", "DCU", nvidia=[16000])
+    broken["metadata"]["annotations"]["hami.io/node-dcu-register"] = "junk"
+    made = Site(broken)
+    assert isinstance(made.run(container(1000)), dict)
+    assert made.run(asking("DCU")) == "NodeInsufficientDevice"
+    said = fastfit("check", "--snapshot", write(tmp_path / "cluster.yaml", broken)).out
+    assert "CardsUnreadable: it will take no pods that ask for hygon.com/dcunum" in said
+
+
 def test_the_settings_add_a_plain_vendor_which_check_named_before(tmp_path):
     cards = [{"id": "z0", "count": 4, "devmem": 8192, "devcore": 100, "type": "Z1", "health": True}]
     notes = {"hami.io/node-acme-register": json.dumps(cards)}
@@ -333,3 +343,9 @@ def test_a_container_leaves_the_card_that_a_later_one_needs(vendor, taken, asks,
         assert isinstance(
             made.run(*(asking(vendor, 1, size, cores) for size in order), annotations=notes), dict
         )
+
+
+def test_a_stock_row_lifts_a_built_in_vendors_rules():
+    row = {"name": "AWSNeuron", "count": "aws.amazon.com/neuron", "stock": True}
+    assert site("AWSNeuron", 4).run(asking("AWSNeuron", 2)) == "VendorRuleNotMet"
+    assert Site(vendor_node("n", "AWSNeuron", 4), gpu={"vendors": [row]}).run(asking("AWSNeuron", 2)) == {}

@@ -34,7 +34,7 @@ _NODE, _TIME = "aws.amazon.com/predicate-node", "NEURON_ALLOC_TIME"
 class Neuron(PlainVendor):
     extra_keys = (_IDS, _TYPE, _ALLOCATED, _NODE, _TIME)
     hands_out = False
-    rule = "the free devices are not next to each other"
+    rule = "the free devices are not next to each other, or on Trainium not a block of 1, 4, 8 or 16"
 
     def __init__(self, row: Vendor) -> None:
         super().__init__(row)
