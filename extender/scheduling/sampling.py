@@ -183,7 +183,7 @@ class Sampler:
         related = any(
             _depends_on_order(each) or repelling_terms(each) for each in found[0].templates.values()
         )
-        return not (related or Question(self._ledger, pod).has_preferences)
+        return not (related or pod.shape.selection.by_links or Question(self._ledger, pod).has_preferences)
 
     def _wider_offers(self, pod: PodRecord, sample: Offer, search: _Search) -> Iterator[tuple[Offer, bool]]:
         """The nodes that may pass kube-scheduler's filters: the likeliest, and then more. Marks the last."""

@@ -12,6 +12,7 @@ from extender.model.timing import EXPECTED_RUNTIME
 from extender.server.verbs import SENT_ON
 from tests.dra import objects as dra
 from tests.e2e.builders import node, placed_pod, pod
+from tests.mig import links
 from tests.queue.gang_support import RACK, ZONE, GangWorld, members
 from tests.queue.line_support import PATIENCE, LineWorld
 from tests.queue.support import TURNED_AWAY
@@ -188,6 +189,13 @@ def test_a_preferred_node_outside_the_sample_is_worth_one_try():
     world = SampledWorld(large("x", zone="b"), pod("p", 1000, affinity={"nodeAffinity": terms}))
     assert (world.attempt("p")["Error"], world.nominated("p")) == (SENT_ON, "x")
     assert world.attempt("p", lambda _: False)["NodeNames"] == SAMPLE
+
+
+def test_a_slot_that_links_chose_stays_outside_the_sample():
+    notes = {"hami.io/gpu-scheduler-policy": "topology-aware"}
+    bridged = node("x", [SMALL] * 4, annotations=links([f"GPU-x-{at}" for at in range(4)], [1200] * 6))
+    world = SampledWorld(node("n0", [SMALL] * 4), bridged, *members("g", 2, notes=notes, gpus=2))
+    assert (world.attempt("g-0").get("Error"), world.held()) == (SENT_ON, ["x", "x"])
 
 
 def test_a_retry_nominates_the_room_that_came():
