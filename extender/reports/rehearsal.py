@@ -31,6 +31,7 @@ NEVER_FITS = "NeverFits"
 class Rehearsal:
     def __init__(self, settings: Settings) -> None:
         self.ledger = Ledger(settings.gpu)
+        self.ledger.dra.profile = settings.dra_profile
         self._settings = settings
         self._sources = device_sources(settings.gpu)
         self._namespaces: dict[str, Metadata] = {}
@@ -60,7 +61,10 @@ class Rehearsal:
         elif opted_out(pod.metadata, holder):
             self._check_unrouted(pod, asks, "a label turns the webhook off for it")
         else:
-            mutation = mutate(manifest, holder, self._settings)
+            dra = self.ledger.dra
+            by_claim = bool(dra.profile and dra.are_for_cards(pod, namespace))
+            serves = bool(dra.serving_class())
+            mutation = mutate(manifest, holder, self._settings, by_claim=by_claim, class_serves=serves)
             if not template:
                 check_gang(mutation.pod, self._settings)
             check_quota(self.ledger, mutation.asks, namespace)
@@ -86,7 +90,8 @@ class Rehearsal:
 
     def _place(self, pod: Pod) -> None:
         record = self.ledger.read(pod)
-        if not (record.shape.asks and self.ledger.nodes):
+        refused = record.shape.claims and record.shape.claims.refusal
+        if not ((record.shape.asks or refused) and self.ledger.nodes):
             return
         question = Question(self.ledger, record)
         verdicts = question.scan(make_offer(self.ledger))

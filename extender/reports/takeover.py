@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from extender.cluster import kinds
 from extender.cluster.kinds import Kind
 from extender.devices.asks import split
+from extender.devices.dra.claims import pack_spec, read_claim
 from extender.devices.hami import mig, unsupported
 from extender.devices.hami.links import read_links
 from extender.devices.instances import instance_named
@@ -16,15 +18,15 @@ from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord, read_pod
 from extender.ledger.shapes import Shapes
 from extender.model.decoding import Json, convert, decode
-from extender.model.dra import DeviceClass, ResourceSlice
+from extender.model.dra import ClaimStatus, DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Condition, Metadata, Named, Node, Pod, ResourceQuota, Shaped
 from extender.reports.rehearsal import NEVER_FITS, Rehearsal
 from extender.scheduling.mutation import Object, PodRefusedError, routed_schedulers
 from extender.settings import Settings
 
-# What the webhook knows of a pod's namespace, and the cards that plain requests can get through DRA.
-CONTEXT_KINDS = (kinds.NAMESPACE, kinds.RESOURCE_QUOTA, kinds.DEVICE_CLASS, kinds.RESOURCE_SLICE)
+# What the webhook knows of a pod's namespace, and the cards and claims of DRA.
+CONTEXT_KINDS = (kinds.NAMESPACE, kinds.RESOURCE_QUOTA, *kinds.DRA)
 # Nodes come before pods, since a pod is judged by the cards that it runs on.
 KINDS = (
     kinds.NODE,
@@ -117,6 +119,13 @@ class _Survey:
         elif kind == kinds.RESOURCE_SLICE:
             offered = decode(raw, ResourceSlice, "slice")
             self._rehearsal.ledger.dra.apply_slice(offered.metadata.name, offered.readable_spec)
+        elif kind == kinds.CLAIM_TEMPLATE:
+            stencil = decode(raw, ResourceClaimTemplate, "claim template")
+            key = stencil.metadata.namespace or "default", stencil.metadata.name
+            self._rehearsal.ledger.dra.apply_template(key, pack_spec(stencil.spec.spec))
+        elif kind == kinds.RESOURCE_CLAIM:
+            claim = read_claim(replace(decode(raw, ResourceClaim, "resource claim"), status=ClaimStatus()))
+            self._rehearsal.ledger.dra.apply_claim(claim.key, claim)
         elif kind == kinds.NODE:
             yield from self._node(decode(raw, Node, "node"))
         elif kind == kinds.POD:
@@ -215,7 +224,7 @@ class _Survey:
         self._ledger.apply_pod(pod)
         record = self._ledger.pods[pod.uid]
         yield from self._asking(subject, pod, record)
-        if _is_judged(record) and not record.static:
+        if self._is_judged(pod, record) and not record.static:
             # It is judged as the pod that will replace it, which has no node yet.
             manifest = decode(raw, Object, "pod")
             spec = (manifest.get("spec") or {}) | {"nodeName": ""}
@@ -249,7 +258,7 @@ class _Survey:
         subject, template = _subject(kind.name, owner), convert(manifest, Pod, kind.name)
         record = read_pod(template, self._shapes, placing=True)
         yield from self._asking(subject, template, record)
-        if _is_judged(record):
+        if self._is_judged(template, record):
             namespace = owner.namespace or "default"
             self._next_pods.append(_NextPod(subject, manifest, namespace, kind))
 
@@ -273,9 +282,9 @@ class _Survey:
             )
             yield Finding(subject, "OtherScheduler", message, False)
 
-
-def _is_judged(record: PodRecord) -> bool:
-    return bool(record.shape.asks or record.shape.problem or record.gang)
+    def _is_judged(self, pod: Pod, record: PodRecord) -> bool:
+        by_claim = self._allocates and pod.spec.resource_claims
+        return bool(record.shape.asks or record.shape.problem or record.gang or by_claim)
 
 
 def _owner_of(pod: Pod) -> str:

@@ -17,6 +17,7 @@ from extender.model.dra import SliceSpec
 from extender.placement.imagined import imagine
 from extender.placement.movers import MoverReader
 from extender.placement.statement import Statement
+from extender.settings import Settings
 from tests.apps.support import World as AppWorld
 from tests.apps.support import workload
 from tests.dra.objects import HAMI, NVIDIA, allocated, claim, device_class, gpu_node, pod, request, template
@@ -189,3 +190,20 @@ def test_the_takeover_check_sees_the_cards_that_a_class_serves():
     cluster = device_class(NVIDIA, builders.GPU), *gpu_node("a", NVIDIA, 16384), running
     assert check(*cluster, builders.pod("p", gpus=1)) == []
     assert check(*cluster, builders.pod("p", gpus=2)) == [("Pod default/p", "NeverFits", True)]
+
+
+def test_the_takeover_check_names_the_claims_that_dra_allocate_would_refuse():
+    taken = allocated(claim("c", request()), "a", "gpu-0", "running", memory="16Gi", cores="100")
+    templates = {
+        "good": template("good", HALF),
+        "nic": template("nic", request("net.example.com")),
+        "odd": template("odd", HALF, constraints=[{"matchAttribute": "a/b"}]),
+    }
+    found = check(
+        *(device_class(HAMI, builders.GPU), device_class("net.example.com"), *gpu_node("a", HAMI, 16384)),
+        *templates.values(),
+        *(pod(name, template=name, schedulerName="default-scheduler") for name in templates),
+        *(taken, pod("running", "c", nodeName="a"), builders.pod("plain", gpus=1)),
+        settings=convert(ALLOCATING, Settings, "settings"),
+    )
+    assert found == [("Pod default/odd", "NeverFits", True)]

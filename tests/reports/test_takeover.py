@@ -14,11 +14,13 @@ EIGHT_CARDS = {"nvidia.com/gpu.count": "8"}
 BY_CLAIM = {"phase": "Running", "extendedResourceClaimStatus": {"requestMappings": [{"resourceName": GPU}]}}
 
 
-def check(*objects):
+def check(*objects, settings=None):
     ordered = [
         (kind, msgspec.json.encode(each)) for kind in KINDS for each in objects if each["kind"] == kind.name
     ]
-    return [(each.subject, each.reason, each.blocking) for each in check_takeover(ordered, Settings())]
+    return [
+        (each.subject, each.reason, each.blocking) for each in check_takeover(ordered, settings or Settings())
+    ]
 
 
 def workload(kind, template, **fields):
