@@ -107,9 +107,10 @@ class Loans:
             self._freed("")
 
     def imitate(self, real: "Loans") -> None:
-        """For an imagined ledger: take the terms as they are now."""
+        """For an imagined ledger: take the terms, and who may borrow no more, as they are now."""
         if pools := list(real.pools.values()):
             self.read_pools = lambda: pools
+            self._paused, self.barred = real._paused, real.barred
             self.invalidate()
 
     def restrict(self, paused: Mapping[str, Reason], barred: frozenset[str]) -> None:

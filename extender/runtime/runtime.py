@@ -37,7 +37,9 @@ class Runtime:
         self.webhook = PodWebhook(cluster, self.core.reservations, self.core.namespaces, settings)
         self.waiting = Waiting(self.core)
         self.webhook.unavailable = self.waiting.gangs.groups.unavailable
-        self.autoscaling = Autoscaling(self.core, self.waiting.gangs.gangs, self.waiting.queue)
+        self.autoscaling = Autoscaling(
+            self.core, self.waiting.gangs.gangs, self.waiting.queue, self.waiting.reclaimer.search
+        )
         self.apps = Apps(self.core, self.webhook)
         self.pools = Pools(self.core)
         self.usage = Recorder(self.core, self.pools.billing.pool_of)

@@ -25,6 +25,7 @@ from extender.queue.autoscaling.scale_up import ScaleUp, plan_scale_up
 from extender.queue.autoscaling.uninstall import pauses
 from extender.queue.gangs.gang import key_of
 from extender.queue.gangs.gangs import Gangs
+from extender.queue.lending.search import ReclaimSearch
 from extender.queue.line.queue import Queue
 
 log = logging.getLogger(__name__)
@@ -42,10 +43,11 @@ _Verdicts = dict[str, KeptFor | None]
 class Autoscaling:
     """While it is off, it only clears away what an earlier process left, and answers previews."""
 
-    def __init__(self, core: Core, gangs: Gangs, queue: Queue) -> None:
+    def __init__(self, core: Core, gangs: Gangs, queue: Queue, reclaims: ReclaimSearch) -> None:
         self._core = core
         self._gangs = gangs
         self._queue = queue
+        self._reclaims = reclaims
         self._settings = core.settings.autoscaling
         self._requester = Requester(core)
         self._drains = Drains(core, gangs)
@@ -129,7 +131,8 @@ class Autoscaling:
         return not any(pauses(pod, now) for pod in own_pods.values())
 
     async def _plan_scale_up(self) -> ScaleUp:
-        return await plan_scale_up(self._core, self._gangs, self._queue, self._requester.overdue(), Pacer())
+        overdue = self._requester.overdue()
+        return await plan_scale_up(self._core, self._gangs, self._queue, self._reclaims, overdue, Pacer())
 
     def _needed(self, plan: ScaleUp | None) -> dict[str, KeptFor]:
         """The nodes that are needed for pods that are not on them yet."""

@@ -1,6 +1,6 @@
 """Turns waiting work into pods to pack, or says why no new node could start it."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -18,6 +18,7 @@ from extender.queue.autoscaling.packing import Item
 from extender.queue.gangs.gang import CLEARING, INCOMPLETE
 from extender.queue.gangs.gangs import Gangs
 from extender.queue.gangs.planning import is_tied, required_value
+from extender.queue.lending.search import ReclaimSearch
 from extender.queue.line.queue import Queue
 from extender.queue.line.work import Work, cards_of
 
@@ -48,10 +49,15 @@ async def waiting_work(queue: Queue, pacer: Pacer) -> list[Work]:
 class OrderReader:
     """One for each plan."""
 
-    def __init__(self, core: Core, gangs: Gangs, queue: Queue, card_mib: int, pacer: Pacer) -> None:
+    def __init__(
+        self, core: Core, gangs: Gangs, queue: Queue, reclaims: ReclaimSearch, card_mib: int, pacer: Pacer
+    ) -> None:
         self._ledger = core.ledger
         self._gangs = gangs
         self._queue = queue
+        self._reclaims = reclaims
+        # By likeness, whether such work waits for what its team has lent.
+        self._reclaiming: dict[Hashable, bool] = {}
         self._card_mib = card_mib
         self._volumes = MoverReader(core.cluster, core.ledger, pacer)
         # By namespace and name, the claims that earlier work will have allocated, each with that work's name.
@@ -60,6 +66,10 @@ class OrderReader:
     async def read(self, work: Work) -> Order | Prospect:
         if obstacle := self._obstacle(work):
             return obstacle
+        if work.likeness not in self._reclaiming:
+            self._reclaiming[work.likeness] = await self._reclaims.is_only_way(work)
+        if self._reclaiming[work.likeness]:
+            return prospect(work, "Fits", "it will get back cards that its team has lent")
         try:
             items = [await self._item(work, pod) for pod in work.demands]
         except (ApiError, InvalidInputError) as error:

@@ -108,6 +108,8 @@ class Reclaimer:
             kind = work.likeness, shunned, self._queue.offers.offered(work)
             needs = work.gang.needs if work.gang else None
             found = known[kind] if kind in known else await self.search.find(work, shunned)
+            if kind not in known and (found is None or found.reason == RECLAIM_BLOCKED):
+                await self._ask_beyond_sample(work, shunned)
             if found is None or found.reason != RECLAIMING:
                 known[kind] = found
                 if found is not None:
@@ -115,6 +117,12 @@ class Reclaimer:
             elif work.gang is None or work.gang.needs is needs:
                 await self._carry_out(work, found)
         return waiting
+
+    async def _ask_beyond_sample(self, work: Work, shunned: frozenset[str]) -> None:
+        """The borrowed pods may be on other nodes than were offered. A try there shows whether they pass."""
+        if not any(self._core.steering.awaits(pod.uid) for pod in work.pods):
+            for pod, node in await self.search.beyond_sample(work, shunned):
+                await self._core.sampler.wake(pod, node, asking=True)
 
     def _is_due(self, work: Work) -> bool:
         if not (self._loans.covers(work.namespace) and self._queue.turns.is_within_claim(work)):

@@ -10,10 +10,12 @@ from extender.core.core import Core
 from extender.ledger.loans import assured
 from extender.ledger.records import PodRecord
 from extender.model.balance import AWAITING_MIN_RUNTIME, RECLAIM_BLOCKED, RECLAIMING, ReclaimPreview
+from extender.model.lending import added
 from extender.model.visibility import Sees
 from extender.model.wording import counted, timestamp
 from extender.queue.gangs.gangs import Gangs
 from extender.queue.lending.borrowed import Borrower
+from extender.queue.lending.excess import excess_of
 from extender.queue.lending.planner import Heeding, ReclaimPlanner, find_borrowers
 from extender.queue.line.queue import Queue
 from extender.queue.line.work import Work
@@ -59,8 +61,13 @@ class ReclaimSearch:
         self._queue = queue
         self._planner = planner
 
-    async def find(self, work: Work, shunned: frozenset[str] = frozenset()) -> Reclaim | None:
-        """None if the work has room, is beyond its claim, or would not fit even without all borrowed work."""
+    async def find(
+        self, work: Work, shunned: frozenset[str] = frozenset(), presuming: bool = False
+    ) -> Reclaim | None:
+        """None if the work has room, is beyond its claim, or would not fit even without all borrowed work.
+
+        With `presuming`, the nodes outside kube-scheduler's sample count as passing its filters.
+        """
         evicts = may_preempt_as_gang(work.gang) if work.gang else may_preempt(work.pods[0])
         if not evicts or not (nodes := self._own_nodes(work) - shunned):
             return None
@@ -68,7 +75,8 @@ class ReclaimSearch:
         borrowers = await find_borrowers(self._ledger, self._gangs, usual, Pacer())
 
         async def search(heeding: Heeding) -> Plan | GangPreemption | None:
-            return await self._search(work, nodes, ReclaimPlanner(self._ledger, usual, borrowers, heeding))
+            planner = ReclaimPlanner(self._ledger, usual, borrowers, heeding)
+            return await self._search(work, nodes, planner, presuming)
 
         if (ideal := await search(Heeding.NOTHING)) is None:
             return None
@@ -87,21 +95,52 @@ class ReclaimSearch:
         ]
         return Reclaim(RECLAIM_BLOCKED, ideal, blockers=frozenset(blockers)) if blockers else None
 
+    async def beyond_sample(self, work: Work, shunned: frozenset[str]) -> list[tuple[PodRecord, str]]:
+        """The nodes that a reclaim needs and kube-scheduler has yet to pass, each with a pod to try it."""
+        offers = self._queue.offers
+        if not any(map(offers.is_sampled, work.pods)):
+            return []
+        if (found := await self.find(work, shunned, presuming=True)) is None:
+            return []
+        plan, tries = found.plan, list[tuple[PodRecord, str]]()
+        for shape, pods in _by_shape(work.pods).items():
+            if isinstance(plan, Plan):
+                needed = {plan.node}
+            else:
+                needed = {pod.node for pod in plan.statement.placed if id(pod.shape) == shape}
+            if (passed := self._passing(pods, presuming=False)) is not None:
+                tries += zip(pods, sorted(needed - passed), strict=False)
+        return tries
+
+    async def is_only_way(self, work: Work) -> bool:
+        """Whether it will be reclaimed for, and borrowers would have to go even if it got a new node."""
+        loans, team = self._ledger.loans, work.namespace
+        if not (kinds := loans.own_kinds(work.demands)):
+            return False
+        holdings = loans.holdings
+        prices = holdings.total_prices(work.demands)
+        for kind in kinds:
+            used = holdings.used | {team: added(holdings.used.get(team, {}), prices[kind])}
+            if not any(excess_of(pool, used) for pool in holdings.pools_of[team]):
+                return False
+        found = await self.find(work, presuming=True)
+        return found is not None and found.reason != RECLAIM_BLOCKED
+
     async def _search(
-        self, work: Work, nodes: frozenset[str], planner: ReclaimPlanner
+        self, work: Work, nodes: frozenset[str], planner: ReclaimPlanner, presuming: bool
     ) -> Plan | GangPreemption | None:
         """The pods are planned as ones that may not borrow, so that no plan takes them beyond the claim."""
         search = GangPlanner(self._core, self._gangs, planner, evict_gangs=True)
         plan: Plan | GangPreemption | None
         if work.gang is None:
-            plan = await search.for_pod(assured(work.pods[0]), self._reach(work.pods[0], nodes))
+            plan = await search.for_pod(assured(work.pods[0]), self._reach(work.pods, nodes, presuming))
             needed = plan is not None and bool(plan.gone)
         else:
             needs = work.gang.needs
             gang = dataclasses.replace(work.gang, _needs=needs._replace(pods=list(map(assured, needs.pods))))
-            members = {id(pod.shape): pod for pod in needs.pods}
+            members = _by_shape(needs.pods)
             plan = await search.for_gang(
-                gang, lambda pod: self._reach(members.get(id(pod.shape), pod), nodes)
+                gang, lambda pod: self._reach(members.get(id(pod.shape), [pod]), nodes, presuming)
             )
             needed = plan is not None and bool(plan.statement.evicted)
         # Sparing a victim can leave a team's claim less full, so the final choice is judged again.
@@ -114,11 +153,26 @@ class ReclaimSearch:
         nodes = self._ledger.nodes if kinds else ()
         return frozenset(node for node in nodes if not holdings.kinds_on(node).isdisjoint(kinds))
 
-    def _reach(self, pod: PodRecord, own: frozenset[str]) -> Mapping[str, Sequence[str]]:
+    def _reach(
+        self, alike: list[PodRecord], own: frozenset[str], presuming: bool
+    ) -> Mapping[str, Sequence[str]]:
         """kube-scheduler proposes no victims of equal priority, so the nodes that are full are tried too."""
-        nodes = own if pod.shape.asks else frozenset(self._ledger.nodes)
-        offered = self._queue.offers.reach(self._queue.line.of_pod(pod))
+        nodes = own if alike[0].shape.asks else frozenset(self._ledger.nodes)
+        offered = self._passing(alike, presuming)
         return dict.fromkeys(sorted(nodes if offered is None else nodes & offered), ())
+
+    def _passing(self, alike: list[PodRecord], presuming: bool) -> frozenset[str] | None:
+        offers, work = self._queue.offers, self._queue.line.of_pod(alike[-1])
+        if presuming and offers.is_sampled(alike[-1]):
+            return offers.offered(work)
+        return offers.reach(work, alike)
+
+
+def _by_shape(pods: Sequence[PodRecord]) -> dict[int, list[PodRecord]]:
+    found: dict[int, list[PodRecord]] = {}
+    for pod in pods:
+        found.setdefault(id(pod.shape), []).append(pod)
+    return found
 
 
 def _matures(plan: Plan | GangPreemption, borrowers: Mapping[str, Borrower]) -> float:

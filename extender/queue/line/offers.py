@@ -1,6 +1,7 @@
 """What kube-scheduler has shown of its own filters, so that work which they refuse blocks nobody."""
 
 import math
+from collections.abc import Iterable
 
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question, make_offer
@@ -90,15 +91,23 @@ class Offers:
         pods = (self._ledger.pending.get(pod.uid, pod) for pod in work.pods if pod.uid not in self.asked)
         return [pod for pod in pods if pod.state.turned_away and has_unchecked_rules(pod)]
 
-    def reach(self, work: Work) -> frozenset[str] | None:
-        """The nodes that may pass kube-scheduler's filters: those offered, and those left out as full."""
+    def is_sampled(self, pod: PodRecord) -> bool:
+        """Whether it has rules that only kube-scheduler can check, and was offered only a sample."""
+        return pod.uid in self._sampled
+
+    def reach(self, work: Work, alike: Iterable[PodRecord] = ()) -> frozenset[str] | None:
+        """The nodes that may pass kube-scheduler's filters: those offered, and those left out as full.
+
+        What a sample has shown for the pods that are `alike` holds for this one too.
+        """
         unheard = self.unheard(work)
         if not unheard or self._ledger.clock() < self.listening_since + _DOUBT_SECONDS:
             offered, pod = self.offered(work), work.pods[0]
             if offered is None or pod.uid not in self._sampled:
                 return offered
             # Room may be kept for days, so it is kept on no node that is only presumed to pass.
-            return offered & (self._sampled[pod.uid] | self._full(pod))
+            passed = (self._sampled.get(each.uid, ()) for each in (pod, *alike))
+            return offered & self._full(pod).union(*passed)
         pod = unheard[0]
         self._left_out[pod.uid] = self._full(pod).union(self._left_out.get(pod.uid, ()))
         return self._left_out[pod.uid]
