@@ -29,3 +29,16 @@ def test_a_team_that_uses_all_of_its_claim_has_a_pod_moved_and_none_reclaimed(si
     for _ in range(2):
         run_now(moves.executor.advance())
     assert (world.schedule(), world.leaving()) == (["b0"], set())
+
+
+def test_nothing_is_reclaimed_for_work_that_pods_are_being_moved_for():
+    world = Teams(*nodes(3), pool(8), claim("a", 4), moves={"minAgeSeconds": 0})
+    for made, node in zip(pods("b", 3), ("n0", "n1", "n2"), strict=True):
+        world.create(owned(made))
+        run_now(world.core.binder.bind("b", made["metadata"]["name"], "", node))
+    world.submit(*pods("a", gpus=2))
+    moves = world.runtime.waiting.moves
+    run_now(moves.defrag(None, apply=True))
+    assert world.reclaim(3) == []
+    run_now(moves.executor.stop("that was asked for"))
+    assert len(world.reclaim(3)) == 1

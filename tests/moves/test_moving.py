@@ -183,3 +183,16 @@ def test_only_a_person_has_a_pod_of_higher_priority_moved():
     world = MoveWorld(*two_halves(priority=10))
     run_now(world.moves.serve_next(60))
     assert (world.advance(), world.plan()) == ([], [("first", "a", "b")])
+
+
+def test_a_plan_that_left_a_replacement_without_a_node_is_not_called_complete():
+    world = MoveWorld(*two_halves())
+    world.defrag("big", apply=True)
+    world.advance()
+    world.put(node("b", [CARD], unschedulable=True))
+    world.advance(3)
+    world.replace("first")
+    world.advance(3)
+    assert world.schedule("big") == {"big": "a"}
+    world.advance(200)
+    assert world.moves.status().reason == "Stopped"

@@ -190,3 +190,12 @@ def test_no_plan_is_longer_than_an_exhaustive_search_finds():
             planned += 1
             assert 0 < len(world.plan()) <= fewest, (loads, wanted)
     assert planned > 30
+
+
+@pytest.mark.parametrize(("retries", "moves"), [(1, 0), (2, 2)])
+def test_no_plan_evicts_more_pods_of_a_job_than_it_has_retries(retries, moves):
+    workers = [running(name, "a", 3000, kind="Job") for name in "xy"]
+    for each in workers:
+        each["metadata"]["ownerReferences"][0]["name"] = "train"
+    others = running("z", "b", 2000, kind=""), *waiting(pod("big", CARD)), job("train", backoffLimit=retries)
+    assert len(MoveWorld(node("a", [CARD]), node("b", [CARD]), *workers, *others).plan()) == moves

@@ -75,6 +75,8 @@ class Reclaimer:
             "fastfit_reclaimed_pods", "Borrowed pods that were evicted.", registry=core.registry
         )
         self._loans.on_terms.append(self._wanted.set)
+        # A follower would go on refusing for owners that the next leader has long served.
+        core.after_leading.append(lambda: self._publish([]))
         core.tasks.append(self._reclaim_forever)
 
     async def reclaim(self) -> None:
@@ -131,6 +133,9 @@ class Reclaimer:
             return False
         # It has room of its own that the search would take for used.
         if work.key in self._gangs.late_rooms:
+            return False
+        # The pods that have been moved for it would have gone in vain.
+        if any(makes_room(work) for makes_room in self._queue.making_room):
             return False
         # Until kube-scheduler has reported its failure, it may yet find room or preempt by itself.
         pending = self._core.ledger.pending

@@ -334,7 +334,8 @@ class Executor:
         underway.release()
         # After a failover, the work may have taken its room before that was stored.
         if not underway.left and all(self._ledger.charged_on(uid) for uid in plan.pods):
-            plan.stopped = ""
+            if not any(map(underway.replacement_waits, plan.steps)):
+                plan.stopped = ""
         elif not plan.stopped:
             plan.stopped = "the work did not take the room that was made for it"
         self.underway, self.last, self._outdated = None, plan, True

@@ -1,4 +1,6 @@
-"""Whether a Job would make an evicted pod again, or fail instead."""
+"""How often a Job would make an evicted pod again, before it fails instead."""
+
+import math
 
 from extender.model.objects import Shaped
 
@@ -32,18 +34,18 @@ class Job(Shaped, frozen=True):
     status: _Status = _Status()
 
 
-def outlives_eviction(job: Job) -> bool:
+def evictions_outlived(job: Job) -> float:
     """An eviction counts as a failure unless the first rule that matches says otherwise."""
     spec, surely_first = job.spec, True
     for rule in spec.pod_failure_policy.rules:
         # Nobody knows with which code the pod will exit, so any rule may match.
         if rule.action not in ("Ignore", "Count"):
-            return False
+            return 0
         surely_first &= rule.action == "Ignore"
         if _Condition("DisruptionTarget") in rule.on_pod_conditions:
             if surely_first:
-                return True
+                return math.inf
             break
     # No index can have failed more often than the whole Job.
     limits = spec.backoff_limit, spec.backoff_limit_per_index
-    return all(limit is None or job.status.failed < limit for limit in limits)
+    return min(limit for limit in limits if limit is not None) - job.status.failed

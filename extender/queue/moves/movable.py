@@ -2,19 +2,20 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from extender.cluster.interface import ApiError
 from extender.cluster.kinds import DISRUPTION_BUDGET, JOB
 from extender.cluster.pacing import Pacer
 from extender.core.core import Core
+from extender.ledger.loans import CRITICAL_PRIORITY
 from extender.ledger.records import PodRecord
 from extender.model.decoding import decode
 from extender.model.errors import InvalidInputError
 from extender.model.timing import started_at
 from extender.placement.movers import Mover, MoverReader
 from extender.placement.victims import Victim
-from extender.queue.moves.jobs import Job, outlives_eviction
+from extender.queue.moves.jobs import Job, evictions_outlived
 from extender.queue.preemption.planner import Budgets, DisruptionBudget
 
 # The reasons for which a pod stays, each with what it says of the pod.
@@ -35,7 +36,6 @@ STAYS = {
     "Claims": "with devices from DRA",
     "Unchecked": "with a volume or a request that could not be checked",
 }
-_CRITICAL_PRIORITY = 2_000_000_000
 
 
 class Movable:
@@ -54,6 +54,8 @@ class Movable:
         # Both by UID. The reason is empty for a pod against which nothing is known.
         self._reasons: dict[str, str] = {}
         self._movers: dict[str, Mover] = {}
+        # By UID, how many evictions the pod's controller would make up for.
+        self._retries: dict[str, float] = {}
 
     def why_not(self, pod: PodRecord) -> str:
         """A key of STAYS, or "". It reads nothing, so `mover` may still find a reason."""
@@ -66,6 +68,15 @@ class Movable:
         if not self.why_not(pod) and pod.uid not in self._movers:
             self._reasons[pod.uid] = await self._read(pod)
         return None if self._reasons[pod.uid] else self._movers[pod.uid]
+
+    def keep_beyond_retries(self, pods: Iterable[PodRecord]) -> bool:
+        """Have those stay that their Job could not spare after the ones before. Return whether any must."""
+        moved, found = Counter[object](), False
+        for pod in pods:
+            moved[pod.namespace, pod.controller] += 1
+            if moved[pod.namespace, pod.controller] > self._retries[pod.uid]:
+                self._reasons[pod.uid], found = "NotReplaced", True
+        return found
 
     def staying(self) -> Counter[str]:
         """How many of the GPU pods that were looked at stay for each reason."""
@@ -105,7 +116,7 @@ class Movable:
     async def _read(self, pod: PodRecord) -> str:
         try:
             mover = await self.reader.read(pod)
-            replaced = await self._would_be_replaced(pod)
+            self._retries[pod.uid] = await self._replacements_left(pod)
         except InvalidInputError:
             return "Unchecked"
         if mover is None:
@@ -118,19 +129,19 @@ class Movable:
         if mover.doubts:
             return "Unchecked"
         self._movers[pod.uid] = mover
-        return "" if replaced else "NotReplaced"
+        return "" if self._retries[pod.uid] > 0 else "NotReplaced"
 
-    async def _would_be_replaced(self, pod: PodRecord) -> bool:
+    async def _replacements_left(self, pod: PodRecord) -> float:
         if pod.controller is None or pod.controller[0] != JOB.name:
-            return True
+            return math.inf
         try:
             job = decode(await self._core.cluster.get(JOB, pod.namespace, pod.controller[1]), Job, "job")
         except ApiError as error:
             if error.status not in (403, 404):
                 raise
             # A snapshot may be of pods and nodes alone.
-            return not self._core.cluster.live
-        return outlives_eviction(job)
+            return 0 if self._core.cluster.live else math.inf
+        return evictions_outlived(job)
 
 
 async def look(
@@ -151,7 +162,7 @@ def _own_objection(pod: PodRecord) -> str:
         "GangMember": pod.in_group,
         "OptedOut": bool(facts.opt_out) or facts.stays,
         "LocalData": facts.local_data,
-        "Critical": pod.priority >= _CRITICAL_PRIORITY,
+        "Critical": pod.priority >= CRITICAL_PRIORITY,
         "NotReplaced": facts.unusual_owner,
     }
     return next((reason for reason, applies in found.items() if applies), "")

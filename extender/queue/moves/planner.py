@@ -70,16 +70,16 @@ async def plan_moves(
     if needless := await why_needless(core.reservations, queue, work, taken, pacer):
         return needless
     movable = await look(core, work.pods, pacer, top_priority)
-    search = Search(MoveSequence(core.reservations, taken.placed, pacer), movable, effort, pacer)
-    planning = _Planning(core.reservations, work, movable, search, taken, pacer)
-    if not await planning.find_reach(queue.offers.offered(work)):
-        return NoPlan("Unchecked", "where its volumes or resource claims can go is not known")
-    plan = await planning.plan(chains=False, most=most)
-    # A chain has two moves at least.
-    fewer = len(plan.moves) - 1 if plan else most
-    if fewer >= 2:
-        plan = await planning.plan(chains=True, most=fewer) or plan
-    return plan or _not_found(search, movable.staying())
+    while True:
+        search = Search(MoveSequence(core.reservations, taken.placed, pacer), movable, effort, pacer)
+        planning = _Planning(core.reservations, work, movable, search, taken, pacer)
+        if not await planning.find_reach(queue.offers.offered(work)):
+            return NoPlan("Unchecked", "where its volumes or resource claims can go is not known")
+        if (plan := await planning.shortest(most)) is None:
+            return _not_found(search, movable.staying())
+        if not movable.keep_beyond_retries(move.mover.running for move in plan.moves):
+            return plan
+        effort = search.effort
 
 
 async def room_after(
@@ -129,7 +129,15 @@ class _Planning:
             self._reach[id(pod.shape)] = common_nodes(offered, nodes_matching(self._ledger, pod, ties))
         return True
 
-    async def plan(self, chains: bool, most: int) -> Plan | None:
+    async def shortest(self, most: int) -> Plan | None:
+        plan = await self._plan(chains=False, most=most)
+        # A chain has two moves at least.
+        fewer = len(plan.moves) - 1 if plan else most
+        if fewer >= 2:
+            plan = await self._plan(chains=True, most=fewer) or plan
+        return plan
+
+    async def _plan(self, chains: bool, most: int) -> Plan | None:
         if self._work.gang is not None:
             return await self._for_gang(self._work.gang, chains, most)
         pod = self._work.pods[0]
