@@ -65,6 +65,28 @@ def test_the_minimum_run_time_counts_from_the_start_and_nobody_borrows_meanwhile
     assert world.finish_leaving() == ["a0"]
 
 
+@pytest.mark.parametrize(("cards", "at_once", "later"), [(1, ["b0"], []), (3, [], ["c0"])])
+def test_an_owner_waits_for_a_young_pod_only_to_spare_a_larger_one(cards, at_once, later):
+    world = Teams(*nodes(1, cards + 1), pool(cards + 1, minRuntimeSeconds=600), claim("a", 1))
+    world.submit(*pods("b", gpus=cards))
+    world.now += 5000
+    world.submit(*pods("c"))
+    world.submit(*pods("a"))
+    assert (world.reclaim(), world.reclaim(600)) == (at_once, later)
+
+
+def test_a_replica_that_leads_no_more_lifts_its_pause():
+    world = Teams(*nodes(1, 3), pool(3, minRuntimeSeconds=600), claim("a", 3))
+    world.submit(*pods("b", gpus=2))
+    world.submit(*pods("a", gpus=3))
+    world.reclaim()
+    world.create(*pods("c"))
+    assert world.ledger.loans.refusal([world.record("c0", "c")]).name == "BorrowingPaused"
+    for forget in world.core.after_leading:
+        forget()
+    assert world.ledger.loans.refusal([world.record("c0", "c")]) is None
+
+
 def test_a_gang_is_evicted_whole_and_reclaims_whole():
     world = Teams(*nodes(2), pool(4), claim("a", 3), claim("b", 1))
     world.submit(*pods("b"))

@@ -5,7 +5,7 @@ from enum import IntEnum
 
 from extender.cluster.pacing import Pacer
 from extender.ledger.ledger import Ledger
-from extender.ledger.loans import never_borrows
+from extender.ledger.loans import Loans, never_borrows
 from extender.ledger.records import PodRecord
 from extender.model.lending import Use, added
 from extender.placement.victims import Cost, Victim, cost
@@ -39,6 +39,18 @@ async def find_borrowers(ledger: Ledger, gangs: Gangs, planner: Planner, pacer: 
             if borrower.borrowed:
                 found[namespace] = borrower
     return found
+
+
+def part_taken(loans: Loans, victims: Sequence[Victim]) -> float:
+    """How much of their pool they hold."""
+    return round(sum(_part_of_pool(loans, each.pod) for each in victims), 9)
+
+
+def _part_of_pool(loans: Loans, pod: PodRecord) -> float:
+    use = loans.holdings.of(pod.uid, pod.node)
+    return max(
+        (size / max(loans.pools[meter.pool].sizes[meter.key], 1) for meter, size in use.items()), default=0
+    )
 
 
 class _Allowance(Budgets):
@@ -94,8 +106,5 @@ class ReclaimPlanner(Planner):
     def _weight(self, pod: PodRecord) -> tuple[float, float]:
         """Its part of its pool, and how long it has run."""
         if pod.uid not in self._weights:
-            loans = self._ledger.loans
-            use = loans.holdings.of(pod.uid, pod.node)
-            parts = [size / max(loans.pools[meter.pool].sizes[meter.key], 1) for meter, size in use.items()]
-            self._weights[pod.uid] = max(parts, default=0), self._now - pod.started
+            self._weights[pod.uid] = _part_of_pool(self._ledger.loans, pod), self._now - pod.started
         return self._weights[pod.uid]

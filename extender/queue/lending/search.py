@@ -16,7 +16,7 @@ from extender.model.wording import counted, timestamp
 from extender.queue.gangs.gangs import Gangs
 from extender.queue.lending.borrowed import Borrower
 from extender.queue.lending.excess import excess_of
-from extender.queue.lending.planner import Heeding, ReclaimPlanner, find_borrowers
+from extender.queue.lending.planner import Heeding, ReclaimPlanner, find_borrowers, part_taken
 from extender.queue.line.queue import Queue
 from extender.queue.line.work import Work
 from extender.queue.preemption.gang_planner import GangPlanner, GangPreemption, may_preempt_as_gang
@@ -83,9 +83,11 @@ class ReclaimSearch:
         now = self._core.clock()
         if _matures(ideal, borrowers) <= now and _unprotected(ideal, usual, work):
             return Reclaim(RECLAIMING, ideal)
-        if plan := await search(Heeding.MIN_RUNTIME):
-            return Reclaim(RECLAIMING, plan)
-        if plan := await search(Heeding.BUDGETS):
+        ready = await search(Heeding.MIN_RUNTIME)
+        plan = ideal if _unprotected(ideal, usual, work) else await search(Heeding.BUDGETS)
+        if ready and not (plan and self._is_worth_waiting(plan, ready, borrowers)):
+            return Reclaim(RECLAIMING, ready)
+        if plan:
             times = [at for each in borrowers.values() for at in each.matures.values() if at > now]
             return Reclaim(AWAITING_MIN_RUNTIME, plan, min(times, default=now), _matures(plan, borrowers))
         teams = {each.pod.namespace for each in ideal.victims}
@@ -125,6 +127,14 @@ class ReclaimSearch:
                 return False
         found = await self.find(work, presuming=True)
         return found is not None and found.reason != RECLAIM_BLOCKED
+
+    def _is_worth_waiting(
+        self, least: Plan | GangPreemption, ready: Plan | GangPreemption, borrowers: Mapping[str, Borrower]
+    ) -> bool:
+        """A large job is not lost only because a small one is too young to go in its place."""
+        loans = self._ledger.loans
+        fewer = part_taken(loans, least.victims) < part_taken(loans, ready.victims)
+        return fewer and _matures(least, borrowers) > self._core.clock()
 
     async def _search(
         self, work: Work, nodes: frozenset[str], planner: ReclaimPlanner, presuming: bool
