@@ -61,7 +61,7 @@ rules:
   # The queue reads Jobs' deadlines.
   - {apiGroups: [batch], resources: [jobs], verbs: [watch]}
   {{- end }}
-  {{- if or .Values.sharing.enabled (dig "preemption" "enabled" false .Values.settings) }}
+  {{- if or (.Values.sharing).enabled (dig "preemption" "enabled" false .Values.settings) }}
   # Preemption, and taking back what was lent.
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [watch]}

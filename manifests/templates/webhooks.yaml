@@ -4,6 +4,8 @@
 {{- if dig "gangs" "serveVolcano" false .Values.settings }}
 {{- $schedulers = append $schedulers "volcano" | uniq }}
 {{- end }}
+{{- /* `helm upgrade --reuse-values` gives no defaults for values that the older chart lacked. */}}
+{{- $sharing := (.Values.sharing).enabled | default false }}
 {{- $resources := list $names.count $names.memory $names.memoryPercentage $names.cores "amd.com/apu" "nvidia.com/gb10" "nvidia.com/gpu.shared" "metax-tech.com/gpu" "enflame.com/gcu" }}
 {{- $resources = concat $resources (include "fastfit.vendorResources" . | fromYaml).all }}
 {{- $namesCards := print
@@ -47,8 +49,8 @@ webhooks:
   {{- end }}
   {{- /* In a pool that shares, no quota keeps these within their team's claim, so they may not opt out. */}}
   - name: bypassing-pods.fastfit.dev
-    failurePolicy: {{ .Values.sharing.enabled | ternary "Fail" "Ignore" }}
-    timeoutSeconds: {{ .Values.sharing.enabled | ternary 10 2 }}
+    failurePolicy: {{ $sharing | ternary "Fail" "Ignore" }}
+    timeoutSeconds: {{ $sharing | ternary 10 2 }}
     matchConditions:
       - name: skips-fastfit
         expression: {{ print "object.spec.?nodeName.orValue('') != '' || !(object.spec.schedulerName in " (toJson $names.schedulers) ")" | quote }}

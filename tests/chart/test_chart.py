@@ -232,3 +232,9 @@ def test_pods_are_created_only_for_autoscaling_and_only_at_home(enabled):
     assert verbs("ClusterRole").isdisjoint({"create", "delete"})
     variables = [each["name"] for each in pod_spec(rendered)["containers"][0]["env"]]
     assert ("FASTFIT_AUTOSCALING_OWN_POD" in variables) == enabled
+
+
+def test_it_renders_without_the_values_that_an_older_chart_lacked():
+    """As `helm upgrade --reuse-values` renders it. A null takes a default away."""
+    older = {"sharing": None, "allowMoves": None, "kubeScheduler": {"sampleNodes": None}}
+    assert objects(older) == objects({"kubeScheduler": {"sampleNodes": False}})

@@ -63,10 +63,12 @@ def test_make_run_serves_the_requests_that_it_prints(demo):
 
 
 def test_the_readme_commands_answer():
-    top, explained = (fastfit(*arguments) for arguments in quick_start(".venv/bin/fastfit"))
-    assert (top.code, top.err, explained.code, explained.err) == (0, "", 1, "")
-    assert "Largest pod" in top.out
-    assert "The smallest change" in explained.out
+    answers = [fastfit(*arguments) for arguments in quick_start(".venv/bin/fastfit")]
+    assert [(each.code, each.err) for each in answers] == [(0, ""), (1, ""), (0, ""), (0, "")]
+    for answer, part in zip(
+        answers, ("Largest pod", "The smallest change", "1 move", "BORROWED"), strict=True
+    ):
+        assert part in answer.out
 
 
 def test_the_readme_pod_is_placed():
