@@ -237,4 +237,4 @@ def test_pods_are_created_only_for_autoscaling_and_only_at_home(enabled):
 def test_it_renders_without_the_values_that_an_older_chart_lacked():
     """As `helm upgrade --reuse-values` renders it. A null takes a default away."""
     older = {"sharing": None, "allowMoves": None, "kubeScheduler": {"sampleNodes": None}}
-    assert objects(older) == objects({"kubeScheduler": {"sampleNodes": False}})
+    assert objects(older) == objects()
