@@ -12,7 +12,8 @@ from _fastfit.table import Load, Table
 from extender.devices.cards import MAX_LINKED_CARDS, Card, Placement
 from extender.devices.sources import Sources
 from extender.devices.usage import Use
-from extender.ledger.records import NodeRecord, PodRecord
+from extender.ledger.nodes import NodeRecord
+from extender.ledger.records import PodRecord
 from extender.ledger.tally import NO_GPU, Charge, GpuTotal, Tally, charge_for, tally
 from extender.model.autoscalers import is_leaving
 

@@ -14,7 +14,8 @@ from extender.devices.dra.wants import ANY_WAY, Claims, Filter, Refusal, filters
 from extender.ledger.claim_books import ClaimBooks, User
 from extender.ledger.claim_shapes import Narrowed, Need, asks_for_cards, narrowed, read_claims, with_copies
 from extender.ledger.dra import with_devices
-from extender.ledger.records import NodeRecord, PodRecord
+from extender.ledger.nodes import NodeRecord
+from extender.ledger.records import PodRecord
 from extender.ledger.shapes import Shape
 from extender.model.decoding import decode
 from extender.model.dra import ClaimSpec, DeviceClass, SliceSpec

@@ -9,7 +9,7 @@ from extender.devices.cards import Card
 from extender.devices.counted import counted_as
 from extender.devices.dra.devices import Device
 from extender.devices.sources import device_sources
-from extender.ledger.records import NodeRecord
+from extender.ledger.nodes import NodeRecord
 from extender.model.objects import Metadata, Pod
 from extender.settings.gpu import GpuSettings
 

@@ -11,8 +11,9 @@ from extender.devices.instances import least_placement
 from extender.devices.usage import Use as CardUse
 from extender.devices.usage import part_of
 from extender.ledger.books import Books
+from extender.ledger.nodes import NodeRecord
 from extender.ledger.overlay import Overlay
-from extender.ledger.records import NodeRecord, PodRecord
+from extender.ledger.records import PodRecord
 from extender.ledger.shapes import Shape
 from extender.ledger.tally import Charge, cards_held
 from extender.model.lending import Measure, Meter, SharedPool, Use, added, is_model

@@ -12,17 +12,10 @@ from extender.ledger.dra import DRA_LABEL, served_by_dra, with_dra_cards
 from extender.ledger.holds import Holds
 from extender.ledger.loans import Loans
 from extender.ledger.mix import Mix
+from extender.ledger.nodes import NodeLock, NodeRecord, read_node, read_node_lock, with_pause
 from extender.ledger.overlay import Overlay
 from extender.ledger.quotas import GpuLimit, Quotas
-from extender.ledger.records import (
-    NodeLock,
-    NodeRecord,
-    PodRecord,
-    read_node,
-    read_node_lock,
-    read_pod,
-    with_pause,
-)
+from extender.ledger.records import PodRecord, read_pod
 from extender.ledger.shapes import Shapes
 from extender.ledger.tally import NO_GPU, Charge, GpuTotal, Tally, metered
 from extender.model.autoscalers import NodeNotes, read_notes

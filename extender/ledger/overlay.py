@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from _fastfit.table import Load
 from extender.devices.sources import NVIDIA_METER
 from extender.ledger.books import Books
-from extender.ledger.records import NodeRecord, PodRecord
+from extender.ledger.nodes import NodeRecord
+from extender.ledger.records import PodRecord
 from extender.ledger.tally import NO_GPU, Charge, GpuTotal, Tally, metered
 from extender.model.lending import Use
 

@@ -1,4 +1,4 @@
-"""The flat records that the ledger keeps of pods and nodes."""
+"""The flat record that the ledger keeps of a pod."""
 
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -6,18 +6,15 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Struct
 
-from extender.devices.cards import Assignment, Card
-from extender.devices.lock import BIND_PHASE, Lock, standing_lock
-from extender.devices.sources import device_sources
+from extender.devices.cards import Assignment
+from extender.devices.lock import BIND_PHASE
 from extender.ledger.shapes import Shape, Shapes
 from extender.model.disruption import NO_OBJECTION, Disruption, read_disruption
 from extender.model.errors import InvalidInputError
 from extender.model.membership import Membership, read_membership
-from extender.model.objects import Metadata, Node, Pod, Taint
-from extender.model.requests import counts
+from extender.model.objects import Metadata, Pod
 from extender.model.sharing import shared
 from extender.model.timing import NO_TIMING, Timing, parse_time, read_timing
-from extender.settings.gpu import GpuSettings
 
 if TYPE_CHECKING:
     from extender.ledger.overlay import Overlay
@@ -130,36 +127,6 @@ class PodRecord(Struct, frozen=True, gc=False):
         )
 
 
-class NodeRecord(Struct, frozen=True, gc=False):
-    """All that fitting depends on. The lock and the version change more often, and are kept apart."""
-
-    name: str
-    labels: dict[str, str]
-    taints: tuple[Taint, ...]
-    cordoned: bool
-    allocatable: dict[str, int]
-    cards: tuple[Card, ...]
-    unified: bool
-    # Why its cards could not be read.
-    problem: str
-
-    @property
-    def has_dra_cards(self) -> bool:
-        return bool(self.cards) and self.cards[-1].dra
-
-    def has_by_claim(self, pod: PodRecord) -> bool:
-        """Whether the cards that the pod has here come through claims, and not from a device plugin."""
-        if pod.shape.asks_by_claim:
-            return True
-        return self.has_dra_cards and any(card.dra and card.id in pod.card_ids for card in self.cards)
-
-
-class NodeLock(Struct, frozen=True, gc=False):
-    lock: Lock | None
-    # The node's resourceVersion, which a write to the lock must name.
-    version: str
-
-
 def preempting_on(pod: Pod) -> str:
     """The node that is nominated for a waiting pod, unless fastfit has only sent it there."""
     node = pod.status.nominated_node_name
@@ -225,41 +192,6 @@ def _read_state(pod: Pod, has_cards: bool, in_gang: bool) -> PodState:
             preempted=in_gang and any((each.reason, each.status) == _PREEMPTED for each in status.conditions),
         )
     )
-
-
-def read_node(node: Node, settings: GpuSettings) -> NodeRecord:
-    meta, status = node.metadata, node.status
-    if not meta.name:
-        raise InvalidInputError("a node has no metadata.name")
-    # The API server defaults allocatable to capacity.
-    amounts = status.capacity if status.allocatable is None else status.allocatable
-    allocatable = {shared(k): v for k, v in counts(amounts, f"node {meta.name}: allocatable").items()}
-    cards, unified, problem = device_sources(settings).read_inventory(meta, allocatable)
-    labels = {shared(key): shared(value) for key, value in meta.labels.items()}
-    return NodeRecord(
-        shared(meta.name),
-        labels,
-        node.spec.taints,
-        node.spec.unschedulable,
-        allocatable,
-        cards,
-        unified,
-        problem,
-    )
-
-
-def with_pause(node: NodeRecord, paused: bool) -> NodeRecord:
-    """Take the shared cards that are ready out of service, or put them back."""
-    before, after = ("ready", "paused") if paused else ("paused", "ready")
-    cards = tuple(
-        msgspec.structs.replace(card, state=after) if card.state == before and not card.whole else card
-        for card in node.cards
-    )
-    return msgspec.structs.replace(node, cards=cards)
-
-
-def read_node_lock(node: Node) -> NodeLock:
-    return NodeLock(standing_lock(node.metadata.annotations), node.metadata.resource_version)
 
 
 @lru_cache(maxsize=4096)

@@ -13,7 +13,8 @@ from extender.devices.instances import use_with_instances
 from extender.devices.sources import NVIDIA_METER, Sources
 from extender.devices.static_mig import is_instance
 from extender.devices.usage import Use, claimed_use, shared_use
-from extender.ledger.records import NodeRecord, PodRecord
+from extender.ledger.nodes import NodeRecord
+from extender.ledger.records import PodRecord
 from extender.model.quantity import MIB
 from extender.model.requests import HostPort
 

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from extender.cluster.pacing import Pacer
 from extender.devices.cards import Card
 from extender.ledger.ledger import Ledger
-from extender.ledger.records import NodeRecord, PodRecord
+from extender.ledger.nodes import NodeRecord
+from extender.ledger.records import PodRecord
 from extender.model.autoscalers import LEAVING_TAINTS
 from extender.model.objects import Taint
 from extender.placement.neighbours import Neighbourhood

@@ -130,7 +130,7 @@ class _Cluster:
     def next_review(self) -> float:
         if not self.waiting:
             return math.inf
-        due = self._parts.queue.next_review() - _EPOCH
+        due = self._parts.queue.first.next_review() - _EPOCH
         due = due if due == math.inf else math.ceil(max(due, self.now + 1))
         return min(due, max(self._parts.reclaimer.next_due - _EPOCH, self.now + _MOMENT))
 

@@ -8,7 +8,7 @@ from extender.devices.cards import ALL_CORES, Card
 from extender.devices.instances import instance_named
 from extender.devices.usage import Use
 from extender.ledger.ledger import Ledger
-from extender.ledger.records import NodeRecord
+from extender.ledger.nodes import NodeRecord
 from extender.ledger.tally import Charge, card_users
 from extender.model.autoscalers import LEAVING_TAINTS, is_leaving
 from extender.model.quantity import spell_count

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 from extender.ledger.ledger import Ledger
-from extender.ledger.records import NodeRecord, PodRecord
+from extender.ledger.nodes import NodeRecord
+from extender.ledger.records import PodRecord
 from extender.settings import Settings
 
 OTHER_SCHEDULER = "OtherScheduler"

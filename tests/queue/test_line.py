@@ -4,7 +4,7 @@ import pytest
 
 from extender.model.timing import EXPECTED_RUNTIME, ROOM_KEPT_ON, parse_duration
 from extender.model.wording import timestamp
-from extender.queue.line.queue import GRANT_SECONDS
+from extender.queue.line.offers import GRANT_SECONDS
 from tests.apps.support import World as AppWorld
 from tests.apps.support import workload
 from tests.e2e.builders import node, pod

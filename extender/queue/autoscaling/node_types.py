@@ -10,7 +10,7 @@ from extender.cluster.pacing import Pacer
 from extender.devices.cards import ALL_CORES, Card
 from extender.devices.sources import device_sources
 from extender.ledger.ledger import Ledger
-from extender.ledger.records import NodeRecord
+from extender.ledger.nodes import NodeRecord
 from extender.model.autoscalers import NO_NOTES, is_leaving
 from extender.model.objects import Taint
 from extender.model.requests import counts

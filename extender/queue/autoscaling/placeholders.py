@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from extender.ledger.records import NodeRecord, PodRecord
+from extender.ledger.nodes import NodeRecord
+from extender.ledger.records import PodRecord
 from extender.model.wording import timestamp
 from extender.placement.imagined import HOSTNAME
 from extender.queue.autoscaling.node_types import Selector

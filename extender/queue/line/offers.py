@@ -10,6 +10,8 @@ from extender.placement.topology import has_unchecked_rules
 from extender.queue.line.work import Work
 from extender.scheduling.scheduler import Decision
 
+# How long room that was given to a single pod waits for it. This outlasts kube-scheduler's default backoff.
+GRANT_SECONDS = 15
 # A new leader has been offered nothing yet, and for this long takes that for no refusal.
 _DOUBT_SECONDS = 15
 # A pod that did not come for its room, though fastfit checks all of its rules, is passed over this long.

@@ -19,9 +19,10 @@ from extender.queue.gangs.gang import Gang, key_of
 from extender.queue.gangs.gangs import Gangs
 from extender.queue.lending.turns import Turns
 from extender.queue.line.endings import Endings
+from extender.queue.line.first_in_line import FirstInLine
 from extender.queue.line.kept_room import EvictionRule, Keeping, KeptRoom
 from extender.queue.line.line import Line
-from extender.queue.line.offers import Offers
+from extender.queue.line.offers import GRANT_SECONDS, Offers
 from extender.queue.line.runtimes import Job, Runtimes
 from extender.queue.line.work import Rank, Work, find_room
 from extender.scheduling.scheduler import Decision, Holdback
@@ -32,10 +33,6 @@ BEHIND = Reason(
     ROOM_KEPT_FOR_OTHER, "RoomKeptForOther: the free room is kept for the first in fastfit's queue"
 )
 
-# How long room that was given to a single pod waits for it. This outlasts kube-scheduler's default backoff.
-GRANT_SECONDS = 15
-# The kept room is planned again at once when its own nodes change, and after this long when others do.
-_REVIEW_SECONDS = 60
 # A verb waits while this many pods are placed, and while room is planned among this many. A task does more.
 _PODS_PER_VERB = 128
 _PODS_IN_SMALL_CLUSTER = 256
@@ -51,7 +48,7 @@ class Queue:
         self.endings = Endings(core.ledger, self.runtimes)
         self.keeping = Keeping(core.reservations, self.endings, self.offers, rule)
         self.line = Line(core, gangs, self.runtimes, self.offers)
-        self.kept: KeptRoom | None = None
+        self.first = FirstInLine(core, self.line, self.offers, self.endings, self.keeping, self.is_waiting)
         self.turns = Turns(core.ledger.loans)
         self.in_use = asyncio.Event()
         # By UID: the single pods that have been given room, and have not come for it yet.
@@ -70,8 +67,6 @@ class Queue:
         # What has found no room since then.
         self._refused: dict[Hashable, Work] = {}
         self._serving = False
-        # When the kept room was last planned, is to be planned again, and last came nearer.
-        self._planned = self._plan_at = self._progressed = -math.inf
         self.line.note_nodes()
         core.ledger.on_node.append(self.line.note_node)
         core.ledger.loans.on_terms.append(self._begin)
@@ -87,7 +82,7 @@ class Queue:
         self.in_use.set()
         core.ledger.on_pod.append(self._note_pod)
         core.ledger.on_room.append(self._note_room)
-        core.ledger.on_less_room.append(self._note_less_room)
+        core.ledger.on_less_room.append(self.first.note_less_room)
         core.ledger.on_node.append(self.endings.note_node)
         core.scheduler.prefilters.append(self._prefilter)
         core.scheduler.on_decision.append(self._note_decision)
@@ -128,23 +123,20 @@ class Queue:
             gang.key for gang in self._gangs.waiting if gang.tried == -math.inf and self.orders(gang)
         )
         if self.offers.expire():
-            self._more_room, self._plan_at = True, -math.inf
+            self._more_room = True
+            self.first.review()
+
+    @property
+    def kept(self) -> KeptRoom | None:
+        return self.first.kept
 
     @property
     def has_planned(self) -> bool:
         """Whether `kept` is this leader's answer. Until then, it is only not worked out."""
-        return self._planned > -math.inf and not self._serving
+        return self.first.has_planned and not self._serving
 
     def is_due(self) -> bool:
-        return bool(self.line.changed) or self.next_review() <= self._core.clock()
-
-    def next_review(self) -> float:
-        """When time alone may next change what is kept."""
-        if self.patience is None:
-            return math.inf
-        if self.kept is not None:
-            return self._plan_at
-        return min(self._plan_at, self.line.oldest_after(self._planned - self.patience) + self.patience)
+        return bool(self.line.changed) or self.first.next_review() <= self._core.clock()
 
     def is_waiting(self, work: Work) -> bool:
         """False for work that has its room, or that did not come for it."""
@@ -178,7 +170,7 @@ class Queue:
             if (
                 most_pods < math.inf
                 and len(self._ledger.pods) > _PODS_IN_SMALL_CLUSTER
-                and self._is_overdue()
+                and self.first.is_overdue()
             ):
                 return False
             await self._keep_room(pacer)
@@ -223,56 +215,19 @@ class Queue:
     def catch_up(self) -> None:
         for work in self.line.update():
             self._retry(work)
-        kept = self.kept
-        if kept and not (self.line.works.get(kept.work.key) is kept.work and self.is_waiting(kept.work)):
-            self._plan_at = -math.inf
+        self.first.check()
 
     def _retry(self, work: Work) -> None:
         """For work that has changed in a way that bears on no other."""
         if not self._more_room:
             insort(self._untried, work, key=lambda each: each.rank)
-        outranks = self.kept is not None and work.seniority <= self.kept.work.seniority
-        if outranks or (self.kept is None and work.since + (self.patience or 0) <= self._planned):
-            self._plan_at = -math.inf
-
-    def _is_overdue(self) -> bool:
-        since = self._core.clock() - (self.patience or 0)
-        return self.patience is not None and any(work.since <= since for work in self.line.by_seniority)
+        self.first.note_work(work)
 
     async def _keep_room(self, pacer: Pacer) -> None:
-        before, now, patience = self.kept, self._core.clock(), self.patience or 0
-        if before is not None and now >= self._gives_up(before):
-            self.endings.give_up(before.forecast.awaited)
-            self._progressed = now
-        self._planned, self._plan_at = now, math.inf
-        started: set[Work] = set()
-        while True:
-            waiting = (
-                each for each in self.line.by_seniority if each not in started and self.is_waiting(each)
-            )
-            kept = self.kept = await self.keeping.choose(
-                waiting if self._is_overdue() else (), now - patience, pacer, before
-            )
-            if kept is None or kept.forecast.awaited:
-                break
-            started.add(kept.work)
-            await self._try(kept.work, pacer)
-        if kept is not None:
-            if before is None or before.work.key != kept.work.key:
-                self._progressed = now
-                self.to_wake.update(pod.uid for pod in self.offers.unheard(kept.work))
-            awaited = (self._ledger.pods.get(owner) for owner, _ in kept.forecast.awaited)
-            if all(pod and kept.evictable(pod) for pod in awaited):
-                # Its next refusal has it preempt.
-                self.to_wake.add(kept.work.pods[0].uid)
-            self._plan_at = min(self._plan_at, kept.next_overrun(now), self._gives_up(kept))
-            if self.offers.unheard(kept.work):
-                self._plan_at = min(self._plan_at, now + GRANT_SECONDS)
-        self._more_room |= before is not None or kept is not None
-
-    def _gives_up(self, kept: KeptRoom) -> float:
-        wait = self.endings.longest_wait(kept.forecast.awaited, self.patience or 0)
-        return max(self._progressed, kept.forecast.not_before) + wait
+        before = self.kept
+        to_wake = await self.first.plan(pacer, self._try)
+        self.to_wake.update(to_wake)
+        self._more_room |= before is not None or self.kept is not None
 
     def _room_in_the_way(self, work: Work) -> Statement | None:
         kept = self.kept
@@ -370,7 +325,7 @@ class Queue:
         grant, work = self.grants.get(pod.uid), self.line.works.get(pod.uid)
         if self.offers.note_call(pod) and (gang := self._gangs.of(pod)) and gang.key in self.line.works:
             # Room may now be kept for its gang.
-            self._plan_at = min(self._plan_at, self._planned + 1)
+            self.first.review(after=1)
         known = work and self.offers.offered(work)
         wider = self.offers.note(decision, had_room=grant is not None)
         self.to_wake.discard(pod.uid)
@@ -391,15 +346,12 @@ class Queue:
             self._note_leaving(old.uid)
         elif old is not None and new is None:
             self.endings.note_departure(old)
-            if self.kept is not None and (old.uid, old.node) in self.kept.forecast.awaited:
-                self._progressed = self._core.clock()
-            elif self.kept is None:
-                self._plan_at = -math.inf
+            self.first.note_departure(old)
 
     def _note_leaving(self, key: Hashable) -> None:
         """While no room is kept, that may be because this work was first in line."""
         if self.kept is None and key in self.line.works:
-            self._plan_at = -math.inf
+            self.first.review()
 
     def _note_gang(self, gang: Gang) -> None:
         self.line.changed.add(gang.key)
@@ -409,12 +361,7 @@ class Queue:
 
     def _note_room(self, node: str) -> None:
         self._more_room = True
-        near = self.kept is None or not node or node in self.kept.nodes
-        self._plan_at = -math.inf if near else min(self._plan_at, self._planned + _REVIEW_SECONDS)
-
-    def _note_less_room(self, node: str, pod: PodRecord | None) -> None:
-        if self.kept is not None and node in self.kept.nodes:
-            self._plan_at = -math.inf
+        self.first.note_room(node)
 
     def _follow_jobs(self, core: Core) -> dict[tuple[str, str], Job]:
         jobs = core.cache(JOB, Job)
@@ -425,7 +372,7 @@ class Queue:
         deadlines = [(job.spec, job.status) for job in (old, new) if job and job.spec.active_deadline_seconds]
         if new is None or not deadlines or (len(deadlines) == 2 and deadlines[0] == deadlines[1]):
             return
-        self._plan_at = -math.inf
+        self.first.review()
         for pod in self._ledger.pods_in(new.metadata.namespace).values():
             if not pod.node and pod.controller == ("Job", new.metadata.name):
                 gang = self._gangs.of(pod)
@@ -434,6 +381,6 @@ class Queue:
     def _stand_by(self) -> None:
         while self.grants:
             self._core.reservations.end(self.grants.popitem()[1])
-        self.kept, self._more_room, self._plan_at = None, True, -math.inf
-        self.offers.listening_since, self._planned = math.inf, -math.inf
+        self.first.forget()
+        self._more_room, self.offers.listening_since = True, math.inf
         self.catch_up()

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from extender.ledger.ledger import Ledger
-from extender.ledger.records import NodeRecord, PodRecord
+from extender.ledger.nodes import NodeRecord
+from extender.ledger.records import PodRecord
 from extender.model.labels import selects
 from extender.model.wording import counted, some
 from extender.placement.movers import Mover

@@ -7,9 +7,10 @@ from msgspec import Struct, field
 
 from extender.cluster.pacing import Pacer
 from extender.ledger.ledger import Ledger
+from extender.ledger.nodes import NodeRecord
 from extender.ledger.question import Question, make_offer
 from extender.ledger.reasons import PASSING, Reason
-from extender.ledger.records import NodeRecord, PodRecord
+from extender.ledger.records import PodRecord
 from extender.ledger.shapes import Shape
 from extender.model.balance import TeamSharing
 from extender.model.growth import Prospect

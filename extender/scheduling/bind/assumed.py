@@ -7,7 +7,8 @@ did not grant, can make it wrong. Checking anyway would add up the node's pods w
 from typing import NamedTuple
 
 from extender.ledger.ledger import Ledger
-from extender.ledger.records import NodeRecord, PodRecord
+from extender.ledger.nodes import NodeRecord
+from extender.ledger.records import PodRecord
 
 
 class _Checked(NamedTuple):

@@ -11,7 +11,8 @@ from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import NODE
 from extender.devices.lock import LOCK, UNLOCKED, Lock, locked, write_lock
 from extender.ledger.ledger import Ledger
-from extender.ledger.records import NodeLock, PodRecord, read_node_lock
+from extender.ledger.nodes import NodeLock, read_node_lock
+from extender.ledger.records import PodRecord
 from extender.model.decoding import decode
 from extender.model.errors import InvalidInputError, UnavailableError
 from extender.model.objects import Node

@@ -10,7 +10,7 @@ from extender.cluster.pacing import Pacer
 from extender.devices.cards import Card
 from extender.devices.usage import Use
 from extender.ledger.ledger import Ledger
-from extender.ledger.records import NodeRecord
+from extender.ledger.nodes import NodeRecord
 from extender.ledger.tally import Charge, card_users
 from extender.reports.nodes import MigView, out_of_service, short_ids, taints_to_tolerate, view_mig
 from extender.server.page.view import Paged, View
