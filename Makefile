@@ -5,6 +5,8 @@ LOWEST := .venv/lowest
 LOCKED := PIP_CONSTRAINT=constraints.txt PIP_BUILD_CONSTRAINT=constraints.txt
 BUILD_INPUTS := constraints.txt pyproject.toml setup.py $(wildcard _fastfit/*.pyx _fastfit/*.pxd _fastfit/*.pxi _fastfit/*.h)
 TOOLS := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd kubernetes-helm prometheus openssl
+# Two files at a time, since an end-to-end test mostly waits. Each process has a control plane of its own.
+PYTEST := -m pytest -p no:benchmark -n 2 --dist loadfile
 OLDEST_KUBERNETES := kubernetes-server=1.30.3
 
 .PHONY: run test test-full test-lowest test-plugin lock chaos fuzz lint bench bench-oldest screenshot manifests tools promtool oldest-tools clean
@@ -13,16 +15,16 @@ run: .venv/.built
 	$(BIN)/fastfit serve --demo
 
 test: .venv/.built-dev tools promtool
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python $(PYTEST) $(ARGS)
 
 # Adds the slow suites, and runs again on the oldest libraries and the oldest Kubernetes that fastfit supports.
 test-full: .venv/.built-dev tools promtool oldest-tools test-lowest
-	$(BIN)/python -m pytest --slow $(ARGS)
-	E2E_TOOLS=.tools/oldest/bin $(BIN)/python -m pytest tests/e2e $(ARGS)
+	$(BIN)/python $(PYTEST) --slow $(ARGS)
+	E2E_TOOLS=.tools/oldest/bin $(BIN)/python $(PYTEST) tests/e2e $(ARGS)
 
 # Old libraries call what their own newer dependencies have deprecated, which is no fault of fastfit's.
 test-lowest: $(LOWEST)/.built tools promtool
-	$(LOWEST)/bin/python -m pytest --ignore tests/e2e -W ignore::DeprecationWarning $(ARGS)
+	$(LOWEST)/bin/python $(PYTEST) --ignore tests/e2e -W ignore::DeprecationWarning $(ARGS)
 
 # Keeps the versions that still suit pyproject.toml. For the newest: make lock ARGS=--upgrade
 lock: | $(BIN)/pip

@@ -1,6 +1,5 @@
 """The flat record that the ledger keeps of a node."""
 
-
 import msgspec
 from msgspec import Struct
 

@@ -30,7 +30,6 @@ from extender.scheduling.mutation import (
     check_gang,
     check_node_name,
     mutate,
-    opted_out,
 )
 from extender.settings import Settings
 
@@ -64,10 +63,6 @@ class PodWebhook:
     async def mutated_aside(self, pod: Object, namespace: str, claimed: bool = False) -> Object:
         """As `mutated`, for a pod that may be large."""
         return (await aside(pod, self._mutation(pod, self._known(namespace), claimed))).pod
-
-    def ignores(self, namespace: str, labels: Mapping[str, str]) -> bool:
-        """Whether the pod or its namespace has opted out, so that not even a claimant can route it."""
-        return opted_out(Metadata(labels=dict(labels)), self._known(namespace))
 
     async def review(self, pod: Object, namespace: str, dry_run: bool = False) -> Mutation:
         """For a pod that is being created. It promises nothing, so any replica may answer."""

@@ -9,7 +9,9 @@ from msgspec.structs import replace
 from extender.cluster.interface import ApiError
 from extender.cluster.pacing import run_now
 from extender.model.autoscalers import SCALE_UP_DELAY
+from extender.model.objects import Metadata
 from extender.queue.autoscaling.uninstall import remove_marks
+from extender.scheduling.mutation import opted_out
 from extender.settings.autoscaling import INSTANCE_TYPE, KARPENTER_POOL
 from tests.autoscaling.autoscaler import HOSTNAME, nodes_to_add
 from tests.autoscaling.support import GrowingWorld, declared, full, quarters, typed
@@ -119,7 +121,7 @@ def test_a_placeholder_is_left_alone_and_is_owned_by_the_replica():
     world = GrowingWorld(OWN_POD, *full("a", "one", 1), *quarters(1))
     world.rounds()
     (placeholder,) = world.placeholders()
-    assert world.runtime.webhook.ignores("fastfit", placeholder["metadata"]["labels"])
+    assert opted_out(Metadata(labels=placeholder["metadata"]["labels"]), None)
     assert [each["name"] for each in placeholder["metadata"]["ownerReferences"]] == ["fastfit-0"]
     assert placeholder["spec"]["nodeSelector"].keys().isdisjoint([HOSTNAME])
     assert list(world.outcomes()) == ["q0"]
