@@ -2,11 +2,14 @@
 
 import ssl
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
 
 from tests.e2e.processes import TIMEOUT, wait_until
+
+_RESENDS = 3
 
 
 class ApiFailure(Exception):
@@ -63,7 +66,7 @@ class Api:
     def create_all(self, objects) -> list[dict]:
         """Create concurrently, so in no particular order."""
         with ThreadPoolExecutor(8) as pool:
-            return list(pool.map(self.create, objects))
+            return list(pool.map(self._create_stubbornly, objects))
 
     def get(self, kind: str, name: str, namespace: str = "default") -> dict | None:
         """None if there is no such object."""
@@ -93,6 +96,17 @@ class Api:
 
     def close(self) -> None:
         self._http.close()
+
+    def _create_stubbornly(self, obj: dict) -> dict:
+        """Among thousands of calls, a busy API server may drop one, before or after it has taken effect."""
+        meta = obj["metadata"]
+        for _ in range(_RESENDS if "name" in meta else 0):
+            with suppress(httpx.TransportError):
+                return self.create(obj)
+            with suppress(httpx.TransportError):
+                if made := self.get(obj["kind"], meta["name"], meta.get("namespace", "default")):
+                    return made
+        return self.create(obj)
 
     def _path(self, kind: str, namespace: str, *rest: str) -> str:
         if kind not in self._resources:

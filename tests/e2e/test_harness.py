@@ -1,8 +1,10 @@
 """The other end-to-end tests mean nothing unless these hold."""
 
 import json
+from contextlib import closing
 
 from tests.cluster.support import pod
+from tests.e2e.api import Api
 from tests.e2e.processes import wait_until
 
 
@@ -12,6 +14,16 @@ def test_a_wipe_leaves_nothing(control_plane, api):
     control_plane.wipe()
     assert (api.list("Pod"), api.get("Namespace", "team")) == ([], None)
     assert api.get("Namespace", "default")
+
+
+def test_creating_many_objects_outlasts_a_dropped_connection(control_plane, api, start):
+    proxy, names = start.proxy(), ["a", "b", "c"]
+    url = json.loads(proxy.kubeconfig.read_text())["clusters"][0]["cluster"]["server"]
+    proxy.drop_reply("POST", times=2)
+    with closing(Api(url, control_plane.certificate, control_plane.token, proxy.kubeconfig)) as through:
+        made = through.create_all({"kind": "Node", "metadata": {"name": name}} for name in names)
+    assert ([each["metadata"]["name"] for each in made], proxy.count("POST")) == (names, 3)
+    assert len(api.list("Node")) == 3
 
 
 def test_the_controllers_and_the_scheduler_place_a_deployment(api, start):
