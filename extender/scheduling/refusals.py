@@ -6,6 +6,7 @@ named. That also lets it preempt there.
 """
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from extender.ledger.question import Question, Verdicts
@@ -14,6 +15,8 @@ from extender.ledger.reasons import Reason
 FILTERED = Reason("Filtered", "node(s) didn't pass kube-scheduler's own filters", resolvable=True)
 # Long lists slow kube-scheduler down, so this many nodes stand for a reason that only fastfit can give.
 FEW = 5
+# This is repeated for every node, so it is short.
+SENT_ON_AT_ONCE = "SentOn to its nominated node"
 
 
 class Refusals(NamedTuple):
@@ -40,3 +43,11 @@ def word_refusals(question: Question, verdicts: Verdicts, held_back: Reason | No
         name(nodes, reason if reason.resolvable else held_back or reason, every=not reason.about_cards)
     name(verdicts.passed(), held_back or FILTERED, every=held_back is None)
     return refusals
+
+
+def word_sending_on(nodes: Iterable[str], offered: str) -> Refusals:
+    """For a pod that has been nominated, and must not preempt.
+
+    kube-scheduler clears the nomination if no node is resolvable. So one is, where it needs no victims.
+    """
+    return Refusals({offered: SENT_ON_AT_ONCE}, {node: SENT_ON_AT_ONCE for node in nodes if node != offered})

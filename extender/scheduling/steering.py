@@ -7,7 +7,7 @@ nominated pod, and kube-scheduler keeps CPU and memory for it.
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import islice
 
@@ -32,6 +32,8 @@ _TRY_SECONDS = 30
 _MOST_WRITES = 2
 _WRITES_AT_ONCE = 16
 _REST_SECONDS = 5
+# kube-scheduler does nothing else while it waits for a reply.
+_MID_TRY_SECONDS = 0.25
 
 
 @dataclass(slots=True)
@@ -46,6 +48,10 @@ class _Nomination:
     writes: int = 0
     # The version of the pod that the last write was for.
     written_on: str | None = None
+    # It was written during a try that then ends in a refusal, though the pod has room.
+    mid_try: bool = False
+    # Set once the watch has shown it.
+    shown: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Steering:
@@ -71,6 +77,7 @@ class Steering:
         ledger.on_pod.append(self._note_pod)
         scheduler.on_decision.append(self._note_decision)
         scheduler.on_preempt.append(self._note_preemption)
+        scheduler.vetoes.append(self._needs_no_victims)
 
     def send(self, pod: PodRecord, node: str, after: float = 0, asking: bool = False) -> None:
         """Have the pod tried on that node. A provisional hold of its own there ends if no try comes."""
@@ -94,6 +101,27 @@ class Steering:
         if self._nominations.get(pod.uid) is nomination:
             self._end(pod.uid)
         return False
+
+    async def write_mid_try(self, pod: PodRecord) -> bool:
+        """Write the nomination of a pod that has just been sent on, before kube-scheduler hears of that.
+
+        `pod` is as kube-scheduler has it. Return whether the write is sure to bring another try.
+        """
+        nomination, steered = self._nominations.get(pod.uid), pod.state.steered
+        # kube-scheduler ends a failed try by clearing the field, if the try began with it set.
+        if nomination is None or not pod.version or pod.state.nominated or (steered and steered.standing):
+            return False
+        try:
+            async with asyncio.timeout(_MID_TRY_SECONDS):
+                await self._nominate(pod, nomination)
+                if nomination.writes:
+                    # By then kube-scheduler has most likely seen it too, which spares the backoff on 1.30.
+                    await nomination.shown.wait()
+        except TimeoutError:
+            if not nomination.writes:
+                nomination.written_on = None
+        nomination.mid_try = nomination.writes > 0
+        return nomination.mid_try
 
     async def keep(self) -> bool:
         """One round: write the nominations that are due, and withdraw all others. False if a write failed."""
@@ -181,6 +209,9 @@ class Steering:
     def _note_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:
         if new is not None and new.state.steered is not None:
             self._marked.add(new.uid)
+            nomination = self._nominations.get(new.uid)
+            if nomination and new.state.steered == Steered(nomination.node, True):
+                nomination.shown.set()
         elif old is not None and old.state.steered is not None:
             self._marked.discard(old.uid)
             self._preempting.discard(old.uid)
@@ -195,6 +226,9 @@ class Steering:
             del self._nominations[uid]
         elif nomination.due <= self._ledger.clock():
             self._end(uid)
+
+    def _needs_no_victims(self, pod: PodRecord, _: Sequence[str]) -> bool:
+        return pod.uid in self._nominations and self._nominations[pod.uid].mid_try
 
     def _note_preemption(self, pod: PodRecord, _: Mapping[str, Sequence[str]], useful: list[str]) -> None:
         if useful:

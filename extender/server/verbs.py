@@ -25,7 +25,7 @@ from extender.model.errors import InvalidInputError, TooLargeError, UnavailableE
 from extender.model.objects import Node, Pod
 from extender.scheduling.bind.binding import BindError
 from extender.scheduling.profile import SAMPLE_QUERY
-from extender.scheduling.refusals import FEW, Refusals
+from extender.scheduling.refusals import FEW, Refusals, word_sending_on
 from extender.scheduling.scheduler import Decision
 from extender.server import wire
 from extender.server.replies import reply, runtime_of
@@ -70,6 +70,16 @@ def answer_place(core: Core, args: wire.FilterRequest, sampled: bool = False) ->
     # The new hold's row is recomputed after the reply has gone, and not at the start of the next call.
     asyncio.get_running_loop().call_soon(core.ledger.settle, 2)
     return answer_filter(core, args, placing=True, sampled=sampled)
+
+
+async def _spare_backoff(core: Core, args: wire.FilterRequest) -> wire.FilterReply:
+    """For a pod that is sent on. kube-scheduler backs off after an error, but need not after a refusal."""
+    pod = core.ledger.read(decode(args.pod, Pod, "Pod"))
+    # After a refusal, kube-scheduler may deallocate a pod's claims, or turn its whole group back.
+    if pod.shape.spec.resource_claims or pod.in_group or not await core.steering.write_mid_try(pod):
+        return wire.FilterReply(error=SENT_ON)
+    with _offered(core, args) as (sample, _):
+        return _refused_everywhere(word_sending_on(core.ledger.nodes, sample.names()[0]))
 
 
 def answer_prioritize(core: Core, args: wire.FilterRequest) -> bytes:
@@ -134,7 +144,10 @@ class _Verb(Generic[T]):
         if message["type"] == "http.disconnect":
             return
         answer = self._of_sample if scope["query_string"] == _SAMPLED else self._answer
-        status, content = self._call(answer, scope["app"].state.runtime.core, b"".join(chunks))
+        core, request = scope["app"].state.runtime.core, b"".join(chunks)
+        status, content = self._call(answer, core, request)
+        if isinstance(content, wire.FilterReply) and content.error == SENT_ON:
+            content = await _spare_backoff(core, wire.parse_filter(request))
         body = content if isinstance(content, bytes) else _encode(content)
         headers = [(b"content-length", b"%d" % len(body)), (b"content-type", b"application/json")]
         await send({"type": "http.response.start", "status": status, "headers": headers})

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import yaml
 
 from extender.scheduling.profile import own_config
+from extender.scheduling.refusals import SENT_ON_AT_ONCE
 from extender.settings import Settings
 from tests.e2e import builders
 from tests.e2e.builders import ALLOCATED, GPU_MEMORY, LOCK
@@ -38,7 +39,8 @@ def promised_memory(pods: list[dict]) -> Counter:
 def refusal(pod: dict) -> str:
     """Why kube-scheduler found no node for it, or ""."""
     conditions = pod["status"].get("conditions", ())
-    return next((each["message"] for each in conditions if each.get("reason") == "Unschedulable"), "")
+    message = next((each["message"] for each in conditions if each.get("reason") == "Unschedulable"), "")
+    return "" if SENT_ON_AT_ONCE in message else message
 
 
 class Stack:

@@ -5,7 +5,9 @@ import yaml
 
 from extender.ledger.records import STEERED_TO
 from extender.model.membership import GANG, SIZE
+from extender.scheduling.refusals import SENT_ON_AT_ONCE
 from tests.e2e.builders import node, placed_pod, pod
+from tests.e2e.control_plane import has_dra
 from tests.e2e.processes import wait_until
 from tests.e2e.stack import Stack, refusal
 
@@ -25,16 +27,19 @@ def stack(control_plane, tmp_path, plugin):
         yield running
 
 
-def start_scheduler(stack, **deciding):
+def start_scheduler(stack, backoff=0, **deciding):
     config = yaml.safe_load(stack.programs.scheduler_config(stack.fastfit.url))
     assert config["percentageOfNodesToScore"] == 1
     config["extenders"][0] |= deciding
+    if backoff:
+        config |= {"podInitialBackoffSeconds": backoff, "podMaxBackoffSeconds": backoff}
     stack.programs.scheduler(yaml.safe_dump(config))
 
 
 def refusals(api):
-    events = api.list("Event", "default")
-    return [each["message"] for each in events if "nodes are available" in each["message"]]
+    """Those that leave a pod without a node to go to."""
+    messages = [each["message"] for each in api.list("Event", "default")]
+    return [each for each in messages if "nodes are available" in each and SENT_ON_AT_ONCE not in each]
 
 
 def metric(stack, name):
@@ -55,6 +60,20 @@ def test_pods_that_fit_one_node_get_it_and_are_never_refused(api, stack, verb):
     assert stack.until_bound("fifth") == "only"
     # One wording, whatever the sample, or kube-scheduler would retry in a hot loop.
     assert len(set(refusals(api))) == 1
+
+
+@pytest.mark.slow
+def test_a_pod_that_is_sent_on_waits_out_no_backoff(api, stack):
+    if not has_dra():
+        pytest.skip("before 1.34, that depends on how soon kube-scheduler's watch shows the nomination")
+    names = [f"large-{index}" for index in range(4)]
+    stack.add(node("only", [LARGE] * 4))
+    start_scheduler(stack, backoff=3600)
+    for name in names:
+        stack.add(pod(name, LARGE))
+        assert stack.until_bound(name) == "only"
+    # A second write for a pod would mean that kube-scheduler had cleared the first.
+    assert 0 < metric(stack, "fastfit_nominations_total") <= len(names)
 
 
 def volumes_in_zone_a(api):

@@ -5,10 +5,12 @@ import json
 
 import pytest
 
+from extender.cluster.interface import ApiError
 from extender.cluster.kinds import POD
 from extender.cluster.pacing import run_now
 from extender.ledger.records import STEERED_TO
 from extender.model.timing import EXPECTED_RUNTIME
+from extender.scheduling.refusals import SENT_ON_AT_ONCE
 from extender.server.verbs import SENT_ON
 from tests.dra import objects as dra
 from tests.e2e.builders import node, placed_pod, pod
@@ -31,8 +33,11 @@ class SampledWorld(GangWorld):
         super().__init__(*(node(name, [SMALL], labels={ZONE: "a"}) for name in SAMPLE), *objects, **settings)
 
     def call(self, name, nodes, path="/place?sample=true"):
+        """The reply. Its "Setback" is the error, or SENT_ON for either way of saying so."""
         body = {"Pod": self.pods()[name], "NodeNames": nodes}
-        return Loopback(self.runtime).call("POST", path, json=body).json()
+        reply = Loopback(self.runtime).call("POST", path, json=body).json()
+        at_once = SENT_ON_AT_ONCE in (reply["FailedAndUnresolvableNodes"] or {}).values()
+        return reply | {"Setback": SENT_ON if at_once else reply["Error"]}
 
     def attempt(self, name, passes=lambda node: True):
         """One try of kube-scheduler's, and a round of nominations. Return the last reply."""
@@ -42,7 +47,9 @@ class SampledWorld(GangWorld):
         if not reply.get("NodeNames"):
             reply = self.call(name, SAMPLE)
         if not reply["NodeNames"]:
-            self.put(self.pods()[name] | {"status": TURNED_AWAY})
+            # kube-scheduler clears only a nomination that the try began with.
+            kept = {} if nominated else {"nominatedNodeName": self.nominated(name)}
+            self.put(self.pods()[name] | {"status": TURNED_AWAY | kept})
         self.steer()
         return reply
 
@@ -77,11 +84,41 @@ def test_a_pod_that_fits_the_sample_costs_no_write():
 @pytest.mark.parametrize("path", ["/place?sample=true", "/filter?sample=true"])
 def test_room_outside_the_sample_is_held_and_nominated(path):
     world = SampledWorld(large("x"), pod("p", LARGE), pod("later", LARGE))
-    assert world.call("p", SAMPLE, path)["Error"] == SENT_ON
+    assert world.call("p", SAMPLE, path)["Setback"] == SENT_ON
     world.steer()
     assert (world.nominated("p"), world.place("later")) == ("x", [])
     assert world.ledger.pods_in("default")["p"].state.nominated == ""
     assert world.call("p", ["x"], path)["NodeNames"] == ["x"]
+
+
+def test_a_pod_is_nominated_before_it_is_refused_and_has_nowhere_to_preempt():
+    world = SampledWorld(large("x"), pod("p", LARGE, priority=10), pod("low", nodeName="x"))
+    reply = world.call("p", SAMPLE)
+    assert (reply["Error"], reply["NodeNames"], list(reply["FailedNodes"])) == ("", [], ["n0"])
+    assert (set(reply["FailedAndUnresolvableNodes"]), world.nominated("p")) == ({*SAMPLE[1:], "x"}, "x")
+    assert world.core.scheduler.preempt(world.record("p"), {"x": [world.record("low").uid]}) == []
+
+
+def test_a_pod_whose_nomination_kube_scheduler_will_clear_gets_an_error():
+    world = SampledWorld(large("x"), large("y"), pod("p", LARGE, volumes=CLAIM))
+    assert [world.attempt("p", lambda _: False)["Error"] for _ in range(2)] == ["", SENT_ON]
+
+
+@pytest.mark.parametrize("status", [403, 409, None], ids=["forbidden", "conflict", "silence"])
+def test_a_pod_that_cannot_be_nominated_in_time_gets_an_error(monkeypatch, status):
+    async def fail(*_):
+        if status is None:
+            await asyncio.Event().wait()
+        raise ApiError(status, "no")
+
+    world = SampledWorld(large("x"), pod("p", LARGE))
+    with monkeypatch.context() as patched:
+        patched.setattr(world.core.cluster, "patch", fail)
+        assert world.call("p", SAMPLE)["Error"] == SENT_ON
+    if status == 409:
+        world.put(world.pods()["p"] | {"status": TURNED_AWAY})
+    world.steer()
+    assert world.nominated("p") == "x"
 
 
 @pytest.mark.parametrize(("path", "offered"), [("/place", SAMPLE), ("/place?sample=true", SAMPLE[:99])])
@@ -89,7 +126,7 @@ def test_a_whole_offer_is_taken_at_its_word(path, offered):
     world = SampledWorld(large("x"), pod("p", LARGE))
     reply = world.call("p", offered, path)
     world.steer()
-    assert (reply["Error"], reply["NodeNames"], world.nominated("p"), world.held()) == ("", [], "", [])
+    assert (reply["Setback"], reply["NodeNames"], world.nominated("p"), world.held()) == ("", [], "", [])
 
 
 @pytest.mark.parametrize(("volumes", "named"), [([], 5), (CLAIM, 100)])
@@ -105,7 +142,7 @@ def test_a_nomination_ends_with_its_node_and_with_its_time():
     world = SampledWorld(
         large("x"), large("y"), pod("p", LARGE, volumes=CLAIM), pod("q", LARGE, volumes=CLAIM)
     )
-    assert [world.attempt(name)["Error"] for name in "pq"] == [SENT_ON, SENT_ON]
+    assert [world.attempt(name)["Setback"] for name in "pq"] == [SENT_ON, SENT_ON]
     world.put(node("x", [LARGE], unschedulable=True))
     world.steer()
     assert (world.nominated("p"), world.is_marked("p"), world.nominated("q")) == ("", False, "y")
@@ -120,7 +157,7 @@ def test_a_new_leader_withdraws_only_its_predecessors_nominations():
     world.restart()
     world.steer()
     assert (world.nominated("p"), world.is_marked("p"), world.nominated("preempting")) == ("", False, "n1")
-    assert (world.attempt("p")["Error"], world.nominated("p")) == (SENT_ON, "x")
+    assert (world.attempt("p")["Setback"], world.nominated("p")) == (SENT_ON, "x")
 
 
 def test_a_preemption_on_the_nominated_node_becomes_kube_schedulers_own():
@@ -138,7 +175,7 @@ def test_one_failed_nomination_turns_the_search_to_the_samples_zone():
     others = [large(f"{zone}{index}", zone=zone) for zone in "bc" for index in range(10)]
     world = SampledWorld(*others, large("x", zone="a"), pod("p", LARGE, volumes=CLAIM))
     replies = [world.attempt("p", "x".__eq__) for _ in range(3)]
-    assert [each["Error"] or each["NodeNames"] for each in replies] == [SENT_ON, SENT_ON, ["x"]]
+    assert [each["Setback"] or each["NodeNames"] for each in replies] == [SENT_ON, SENT_ON, ["x"]]
 
 
 def test_a_search_that_keeps_failing_ends_in_a_refusal_and_goes_on_slowly():
@@ -146,14 +183,14 @@ def test_a_search_that_keeps_failing_ends_in_a_refusal_and_goes_on_slowly():
         *(large(f"x{index}", zone="a") for index in range(6)), pod("p", LARGE, volumes=CLAIM)
     )
     passes = "x5".__eq__
-    assert [world.attempt("p", passes)["Error"] for _ in range(5)] == [SENT_ON] * 3 + ["", ""]
+    assert [world.attempt("p", passes)["Setback"] for _ in range(5)] == [SENT_ON] * 3 + ["", ""]
     assert (world.nominated("p"), world.held()) == ("", [])
     for _ in range(12):
         for _ in range(12):
             world.steer(0 if world.nominated("p") else 10)
         if (reply := world.attempt("p", passes))["NodeNames"]:
             break
-        assert not reply["Error"]
+        assert not reply["Setback"]
     assert reply["NodeNames"] == ["x5"]
 
 
@@ -187,7 +224,7 @@ def test_a_preferred_node_outside_the_sample_is_worth_one_try():
 
     terms = {"preferredDuringSchedulingIgnoredDuringExecution": [liking("a", 1), liking("b", 9)]}
     world = SampledWorld(large("x", zone="b"), pod("p", 1000, affinity={"nodeAffinity": terms}))
-    assert (world.attempt("p")["Error"], world.nominated("p")) == (SENT_ON, "x")
+    assert (world.attempt("p")["Setback"], world.nominated("p")) == (SENT_ON, "x")
     assert world.attempt("p", lambda _: False)["NodeNames"] == SAMPLE
 
 
@@ -221,7 +258,7 @@ def test_nobody_is_evicted_while_the_pod_fits_outside_the_sample():
     world = SampledWorld(
         large("x"), victim, *others, pod("p", SMALL, priority=10), preemption={"enabled": True}
     )
-    assert (world.attempt("p")["Error"], world.preempt()) == (SENT_ON, [])
+    assert (world.attempt("p")["Setback"], world.preempt()) == (SENT_ON, [])
 
 
 def test_each_member_of_a_gang_is_woken_with_a_slot_of_its_own():
@@ -249,7 +286,7 @@ def test_a_slot_comes_to_the_sample_unless_its_place_was_chosen_for_a_reason(tie
         *members("g", 2, notes={"fastfit.dev/preferred-topology": RACK} if tied else {}, gpumem=4000),
     )
     reply = world.attempt("g-0")
-    assert (reply["Error"], world.nominated("g-0")) == ((SENT_ON, "rack") if tied else ("", ""))
+    assert (reply["Setback"], world.nominated("g-0")) == ((SENT_ON, "rack") if tied else ("", ""))
 
 
 def test_room_that_the_queue_gave_comes_to_the_sample():
@@ -271,7 +308,7 @@ def test_no_slot_moves_onto_the_room_that_is_kept_for_the_first_in_line():
     world.put(pod("p", 4000))
     world.wait(1)
     assert world.runtime.waiting.queue.kept.nodes == {"n0"}
-    assert (world.attempt("p")["Error"], world.nominated("p")) == (SENT_ON, "x")
+    assert (world.attempt("p")["Setback"], world.nominated("p")) == (SENT_ON, "x")
 
 
 def test_room_is_kept_for_a_pod_with_a_volume_only_where_kube_scheduler_has_passed_it():
