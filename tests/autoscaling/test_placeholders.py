@@ -121,7 +121,7 @@ def test_a_placeholder_is_left_alone_and_is_owned_by_the_replica():
     world = GrowingWorld(OWN_POD, *full("a", "one", 1), *quarters(1))
     world.rounds()
     (placeholder,) = world.placeholders()
-    assert opted_out(Metadata(labels=placeholder["metadata"]["labels"]), None)
+    assert opted_out(Metadata(labels=placeholder["metadata"]["labels"]))
     assert [each["name"] for each in placeholder["metadata"]["ownerReferences"]] == ["fastfit-0"]
     assert placeholder["spec"]["nodeSelector"].keys().isdisjoint([HOSTNAME])
     assert list(world.outcomes()) == ["q0"]
