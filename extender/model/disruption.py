@@ -1,5 +1,7 @@
 """What a pod itself says against being evicted or moved."""
 
+from functools import lru_cache
+
 from msgspec import Struct
 
 from extender.model.objects import Metadata, Pod, Volume
@@ -28,6 +30,7 @@ _OPT_OUTS: dict[str, tuple[str, ...]] = {
 
 # Other projects' annotations that are read here.
 ANNOTATIONS = (*_OPT_OUTS, _SAFE_VOLUMES, _DESCHEDULER_EVICT)
+_READ = frozenset((*ANNOTATIONS, MOVABLE, FACTS_DROPPED))
 
 
 class Disruption(Struct, frozen=True, gc=False):
@@ -55,11 +58,23 @@ NO_OBJECTION = Disruption()
 def read_disruption(pod: Pod) -> Disruption:
     meta = pod.metadata
     controller = next((each.kind for each in meta.owner_references if each.controller), "")
+    # Most pods say nothing of it, and this runs on each event.
+    if _READ.isdisjoint(meta.annotations) and _READ.isdisjoint(meta.labels):
+        return _unspoken(controller, any(map(_is_local, pod.spec.volumes)))
+    return _read(meta, controller, _has_local_data(meta, pod.spec.volumes))
+
+
+@lru_cache(maxsize=256)
+def _unspoken(controller: str, local_data: bool) -> Disruption:
+    return _read(Metadata(), controller, local_data)
+
+
+def _read(meta: Metadata, controller: str, local_data: bool) -> Disruption:
     return shared(
         Disruption(
             opt_out=_opt_out(meta.annotations) or _opt_out(meta.labels),
             stays=_stays(meta.annotations) or _stays(meta.labels),
-            local_data=_has_local_data(meta, pod.spec.volumes),
+            local_data=local_data,
             bare=not controller,
             unusual_owner=controller not in _USUAL_OWNERS and MOVABLE not in meta.annotations | meta.labels,
             daemon=controller in ("DaemonSet", "Node"),
@@ -69,8 +84,6 @@ def read_disruption(pod: Pod) -> Disruption:
 
 
 def _opt_out(notes: dict[str, str]) -> str:
-    if notes.keys().isdisjoint(_OPT_OUTS.keys()):
-        return ""
     for key, harmless in _OPT_OUTS.items():
         if key in notes and notes[key].lower() not in harmless:
             return key
