@@ -12,7 +12,7 @@ from _fastfit.placement cimport lowest_bit
 
 # Weights against a card's leftover and stranded GPU, which both weigh 1.
 cdef double BARRED_WEIGHT = 0.1
-cdef double ODD_CARD_WEIGHT = 0.12
+cdef double ODD_CARD_WEIGHT = 0.1
 cdef double PRICE_WEIGHT = 0.15
 # A card is not filled with average pods: those that fit its slots or cores best get it.
 cdef double PICKINESS = 2

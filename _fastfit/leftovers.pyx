@@ -5,7 +5,7 @@ from _fastfit.forecast cimport LEVELS
 # The chance, at each step of filling a card, that no further pod comes. It discounts rare sizes.
 cdef double STOP = 0.006
 # A card may count on this much of its even share of the pods of each size.
-cdef double RATION = 0.95
+cdef double RATION = 0.85
 cdef int RATIONING_ROUNDS = 8
 # Where the forecast sees little difference, the tighter fit wins.
 cdef double TIGHT_FIT_WEIGHT = 0.02

@@ -57,6 +57,6 @@ def test_the_demo_runs_from_an_installed_sdist(tmp_path):
             with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
                 f"{url}/v1/nodes"
             ) as reply:
-                assert len(json.load(reply)["nodes"]) == 4
+                assert len(json.load(reply)["nodes"]) == 6
         finally:
             server.kill()

@@ -14,10 +14,9 @@ from extender.cluster.interface import ApiError, Cluster, Handler, Informer
 from extender.cluster.kinds import Kind
 from extender.cluster.memory import MemoryCluster
 from extender.cluster.pacing import until
-from extender.cluster.snapshot import read_files
+from extender.cluster.snapshot import read_files, snapshot_objects
 from extender.core.core import Core
 from extender.files.configuration import load_settings
-from extender.files.documents import read_objects
 from extender.model.errors import InvalidInputError, naming
 from extender.runtime.runtime import Runtime
 from extender.runtime.sources import DEMO
@@ -93,7 +92,7 @@ async def opened(source: Source, writable: bool = False) -> AsyncIterator[Cluste
         memory = MemoryCluster()
         with terminal.progress("Reading the snapshot"):
             for name, data in read_files(source.snapshot or DEMO):
-                objects = read_objects(data, name, trust_stored=True)
+                objects = snapshot_objects(data, name)
                 with naming(name):
                     for each in objects:
                         memory.put(each)

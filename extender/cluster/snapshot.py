@@ -6,13 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from extender.files.documents import read_objects
+from extender.model.disruption import FACTS_DROPPED
 from extender.model.errors import InvalidInputError
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
 
 
 def read_snapshot(path: Path) -> list[dict[str, Any]]:
-    return [each for name, data in read_files(path) for each in read_objects(data, name, trust_stored=True)]
+    return [each for name, data in read_files(path) for each in snapshot_objects(data, name)]
+
+
+def snapshot_objects(data: bytes, source: str) -> list[dict[str, Any]]:
+    return read_objects(data, source, trust_stored=True, amend=_marked)
 
 
 def read_files(path: Path) -> Iterator[tuple[str, bytes]]:
@@ -45,3 +50,25 @@ def _files_in(folder: Path) -> list[Path]:
     if not files:
         raise InvalidInputError(f"{folder} holds no .yaml, .yml or .json file")
     return files
+
+
+def _marked(holder: dict[str, Any], items: Iterator[Any]) -> Iterator[Any]:
+    # Only `fastfit snapshot` writes `omitted`.
+    omitted = holder.get("omitted")
+    if not isinstance(omitted, dict):
+        return items
+    whole = holder.get("keepsDisruption") and "poddisruptionbudgets.policy" not in omitted
+    return items if whole else map(_with_facts_dropped, items)
+
+
+def _with_facts_dropped(item: Any) -> Any:
+    """Mark a pod of an older or partial snapshot, or it would seem to have nothing against being evicted."""
+    if (
+        isinstance(item, dict)
+        and item.get("kind") == "Pod"
+        and isinstance(meta := item.get("metadata"), dict)
+    ):
+        notes = meta.get("annotations") or {}
+        if isinstance(notes, dict):
+            return item | {"metadata": meta | {"annotations": notes | {FACTS_DROPPED: "true"}}}
+    return item

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,6 @@ from extender.files.fields import check_text
 from extender.files.json_reader import is_json, read_json
 from extender.files.scalars import Dialect, kubectl_scalar
 from extender.files.yaml_reader import read_yaml, too_many
-from extender.model.disruption import FACTS_DROPPED
 from extender.model.errors import InvalidInputError, quoted
 
 _KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
@@ -22,6 +21,8 @@ _KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
 _PASSED_ON = "KubeSchedulerConfiguration"
 _TEXT_FIELD = re.compile(r"(name|namespace|key|values?|match\w+|.*(Name|Namespace|Key))")
 _NOT_TEXT = (msgspec.inspect.BoolType, msgspec.inspect.IntType, msgspec.inspect.FloatType)
+# Given a list and its items, returns the items to read.
+Amend = Callable[[dict[str, Any], Iterator[Any]], Iterator[Any]]
 
 
 def read_file(path: Path) -> bytes:
@@ -53,16 +54,18 @@ def parse_documents(text: str, source: str, dialect: Dialect = Dialect.WRITTEN) 
     ]
 
 
-def read_objects(data: bytes, source: str, trust_stored: bool = False) -> list[dict[str, Any]]:
+def read_objects(
+    data: bytes, source: str, trust_stored: bool = False, amend: Amend | None = None
+) -> list[dict[str, Any]]:
     """Return the Kubernetes objects in order, taken out of any lists that hold them.
 
     With `trust_stored`, an object that has a UID is not searched for mistakes: a cluster has it just so.
     """
-    return list(filter(None, objects_in_steps(decode_text(data, source), source, trust_stored)))
+    return list(filter(None, objects_in_steps(decode_text(data, source), source, trust_stored, amend=amend)))
 
 
 def objects_in_steps(
-    text: str, source: str, trust_stored: bool = False, most: float = math.inf
+    text: str, source: str, trust_stored: bool = False, most: float = math.inf, amend: Amend | None = None
 ) -> Iterator[dict[str, Any] | None]:
     """Like `read_objects`, with None after each small step, where the caller may give way.
 
@@ -80,7 +83,8 @@ def objects_in_steps(
             pending.append(iter(item))
             yield None
         elif isinstance(item, dict) and _is_list(item):
-            pending.append(_items_of(item, source))
+            items = _items_of(item, source)
+            pending.append(amend(item, items) if amend else items)
             yield None
         else:
             if (count := count + 1) > most:
@@ -153,28 +157,9 @@ def _items_of(holder: dict[str, Any], source: str) -> Iterator[Any]:
     items = holder.get("items") or []
     if not isinstance(items, list):
         raise InvalidInputError(f"{source}: `items` must be a list; start each object with '- '")
-    # Only `fastfit snapshot` writes `omitted`.
-    omitted = holder.get("omitted")
-    if isinstance(omitted, dict) and (
-        "poddisruptionbudgets.policy" in omitted or not holder.get("keepsDisruption")
-    ):
-        return map(_with_facts_dropped, items)
     # The API server leaves the kind off the items of a PodList.
     kind = str(holder.get("kind") or "").removesuffix("List")
     if not kind:
         return iter(items)
     implied = {key: holder[key] for key in ("kind", "apiVersion") if key in holder} | {"kind": kind}
     return (implied | item if isinstance(item, dict) else item for item in items)
-
-
-def _with_facts_dropped(item: Any) -> Any:
-    """Mark a pod of an older or partial snapshot, or it would seem to have nothing against being evicted."""
-    if (
-        isinstance(item, dict)
-        and item.get("kind") == "Pod"
-        and isinstance(meta := item.get("metadata"), dict)
-    ):
-        notes = meta.get("annotations") or {}
-        if isinstance(notes, dict):
-            return item | {"metadata": meta | {"annotations": notes | {FACTS_DROPPED: "true"}}}
-    return item

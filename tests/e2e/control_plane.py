@@ -9,7 +9,8 @@ from pathlib import Path
 
 import httpx
 
-from tests.e2e.api import Api
+from tests.e2e.api import Api, ApiFailure
+from tests.e2e.builders import placed_pod
 from tests.e2e.processes import TIMEOUT, Process, free_port, tool, wait_until
 
 _BATCH = 100
@@ -102,6 +103,17 @@ class ControlPlane:
         # Version 0 reads the server's caches, which lag behind etcd.
         for kind in ("Pod", "Node", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"):
             wait_until(lambda kind=kind: not self.api.list(kind, resourceVersion="0"), f"every {kind} to go")
+        if any(b"/validatingadmissionpolicybindings/" in key for key in extra):
+            wait_until(self._has_no_policy, "the admission policy to lapse")
+
+    def _has_no_policy(self) -> bool:
+        """The server goes on applying a deleted policy for about a second."""
+        try:
+            probe = placed_pod("probe", "n", "GPU-n-0", 1)
+            self.api.request("POST", "/api/v1/namespaces/default/pods", probe, dryRun="All")
+        except ApiFailure as failure:
+            return "ValidatingAdmissionPolicy" not in str(failure)
+        return True
 
     def _wait_until_ready(self) -> None:
         for path in ("/readyz", "/api/v1/namespaces/default/services/kubernetes"):
