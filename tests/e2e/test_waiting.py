@@ -48,9 +48,12 @@ def run(stack, *objects):
 
 
 def until_tried(stack):
-    """Wait until kube-scheduler has made every retry that was due. The first witness may jump the queue."""
+    """Wait until kube-scheduler has made every retry that was due. The first witness may jump the queue.
+
+    No waiting pod may ask for a share, or a node that came lately would have them all tried again later.
+    """
     for name in ("witness-1", "witness-2"):
-        stack.api.create(pod(name, 10**6))
+        stack.api.create(pod(name, gpus=100))
         stack.until_refused(name)
 
 
@@ -69,7 +72,7 @@ def test_a_retry_that_beats_the_release_is_followed_by_another(stack, api):
     """kube-scheduler sees a terminating pod go, and tries again, while fastfit's watch is behind."""
     run(stack, node("n1", [16000]), placed_pod("a", "n1", CARD, 16000))
     api.delete("Pod", "a", grace=600)
-    api.create(pod("b", 16000))
+    api.create(pod("b", gpus=1))
     assert "CardInsufficientMemory" in stack.until_refused("b")
     stack.catch_up()
     stack.proxy.hang_watches("/pods", times=0)
@@ -92,7 +95,7 @@ def test_a_card_that_appears_ends_the_wait(stack, api):
 def test_a_hold_that_ends_unseen_by_kube_scheduler_wakes_a_pod(stack, api):
     _, elsewhere = stack.add(node("n1", [16000]), pod("elsewhere", 16000, schedulerName="nobody"))
     assert stack.ask("place", elsewhere, "n1")["NodeNames"] == ["n1"]
-    api.create(pod("b", 16000))
+    api.create(pod("b", gpus=1))
     stack.until_refused("b")
     until_tried(stack)
     assert stack.ask("place", elsewhere, "no-such-node")["NodeNames"] == []
