@@ -20,7 +20,7 @@ async def echo(request):
 
 async def relist(request):
     """What the periodic relist does, on demand."""
-    for _, informer in request.app.state.runtime.core.informers:
+    for _, informer in request.app.state.runtime.core.expected_informers():
         await informer.relist()
     return Response()
 

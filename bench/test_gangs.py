@@ -85,7 +85,7 @@ class Site:
             sent.append(message)
 
         app = SimpleNamespace(state=self)
-        await DIRECT["/place"]({"type": "http", "method": "POST", "headers": [], "app": app}, receive, send)
+        await DIRECT["/place"]({"type": "http", "query_string": b"", "app": app}, receive, send)
         assert sent[0]["status"] == 200
         return sent[1]["body"]
 
