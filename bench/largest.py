@@ -202,6 +202,11 @@ CASES = [
     Case("GET /v1/pods/{namespace}/{name}/explain", "the widest pod"),
     Case("GET /v1/pods/waiting", "all"),
     Case("GET /v1/queue", "nothing waiting"),
+    Case("POST /v1/what-if", "10 nodes fewer", lambda: {"without": NAMES[:10]}),
+    Case("POST /v1/what-if", "100 nodes more", lambda: {"add": 100, "like": NAMES[0]}),
+    Case("POST /v1/defrag", "for the first in line", dict),
+    Case("POST /v1/moves/stop", "no plan", dict),
+    *(Case(f"GET /v1/{path}", "30,000 pods") for path in ("usage", "holders", "autoscaling", "moves")),
     Case("GET /v1/snapshot", "30,000 pods"),
     Case(
         "POST /v1/claims/order",
@@ -210,6 +215,7 @@ CASES = [
     ),
     Case("POST /page/ask", "1 MiB", lambda: {"manifest": as_text(workloads(3000)), "namespace": HOME}),
     Case("POST /webhooks/pods", "8 MiB", lambda: review(pod(long_spec(_REVIEWED)))),
+    Case("POST /webhooks/bypassing-pods", "8 MiB", lambda: review(pod(long_spec(_REVIEWED)))),
     Case(
         "POST /webhooks/workloads",
         "8 MiB",
