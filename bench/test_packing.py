@@ -103,7 +103,7 @@ def test_published_lists(traces, report):
     means = {name: mean_allocated(trace, "fragmentation", 10) for name, trace in traces.items()}
     for name, allocated in means.items():
         report(f"packing, {name}", allocated, "%", at_least=PUBLISHED_FGD.get(name))
-    report("packing, mean of the lists", fmean(means.values()), "%", at_least=94.7)
+    report("packing, mean of the lists", fmean(means.values()), "%", at_least=95.35)
     best_fit = mean_allocated(traces["default"], "bestfit", 10)
     report("packing, default, best fit", best_fit, "%")
     report(
