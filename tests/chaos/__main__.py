@@ -7,12 +7,12 @@ import json
 import logging
 import math
 import os
-import sys
 import time
 
 from extender.cluster.kinds import POD
 from extender.scheduling import sampling
 from tests.chaos.clock import simulated_loop
+from tests.chaos.hashing import restart_with_fixed_hashes
 from tests.chaos.moving import MovingWorld
 from tests.chaos.objects import key_of, node_of
 from tests.chaos.sharing import SharingWorld
@@ -47,9 +47,7 @@ async def report(
 
 
 def main() -> None:
-    # The order of a set of strings must be the same in each run.
-    if os.environ.get("PYTHONHASHSEED") != "0":
-        os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONHASHSEED": "0"})
+    restart_with_fixed_hashes()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seed", type=int)
     parser.add_argument("faults", type=int)

@@ -9,7 +9,6 @@ import json
 import logging
 import os
 import random
-import sys
 import time
 from collections import Counter
 from itertools import count
@@ -24,6 +23,7 @@ from extender.model.errors import UnavailableError
 from tests.apps.support import workload
 from tests.chaos.api_server import ApiServer
 from tests.chaos.clock import simulated_loop
+from tests.chaos.hashing import restart_with_fixed_hashes
 from tests.chaos.objects import CARD, GANG, GANG_SIZE, key_of, leaving, node_of, uid_of
 from tests.chaos.replicas import SETTINGS, Replicas
 from tests.chaos.scheduler import Scheduler
@@ -300,9 +300,7 @@ async def report(seed: int, seconds: int) -> dict:
 
 
 def main() -> None:
-    # The order of a set of strings must be the same in each run.
-    if os.environ.get("PYTHONHASHSEED") != "0":
-        os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONHASHSEED": "0"})
+    restart_with_fixed_hashes()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seed", type=int)
     parser.add_argument("seconds", type=int)
