@@ -78,7 +78,21 @@ def test_the_readme_pod_is_placed():
     assert len(fit.bind(pod, fit.place(pod))) == 1
 
 
-SHOWN = blocks("docs/commands.md", "console") + blocks("docs/planning.md", "console")
+PAGES = [f"docs/{page.name}" for page in sorted(ROOT.glob("docs/*.md"))]
+SHOWN = [block for page in PAGES for block in blocks(page, "console")]
+ON_THE_DEMO = {
+    line.partition("#")[0].strip()
+    for page in PAGES
+    for block in blocks(page, "sh")
+    for line in block.splitlines()
+    if re.match(r"fastfit (?!serve)[^|]*--demo", line)
+}
+
+
+@pytest.mark.parametrize("command", sorted(ON_THE_DEMO))
+def test_a_command_on_the_demo_answers(command):
+    ran = fastfit(*shlex.split(command)[1:])
+    assert ran.code in (0, 1) and ran.out, ran
 
 
 @pytest.mark.parametrize("block", SHOWN, ids=lambda block: block.split()[2])
