@@ -73,7 +73,8 @@ class Controller:
                     await self._take_over()
                 elif await self.step():
                     await asyncio.sleep(min((time.monotonic() - began) * _REST_FACTOR, _LONGEST_REST_SECONDS))
-                await asyncio.sleep(_TICK_SECONDS)
+                in_use = self._store.pools or self._store.claims
+                await asyncio.sleep(_TICK_SECONDS if in_use else _IDLE_SECONDS)
 
     async def step(self) -> bool:
         """Plan the writes of every pool that is due. Return whether any was."""
@@ -168,6 +169,8 @@ class Controller:
         self._dirty |= {each if each in self._store.pools else _STRAYS for each in pools} | pools
 
     def _pod_changed(self, old: PodRecord | None, new: PodRecord | None) -> None:
+        if not self._store.pools:
+            return
         if (pod := new or old) and (old is None or new is None or not old.charges_like(new)):
             self._pods_changed.add(pod.namespace)
 

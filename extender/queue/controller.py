@@ -4,9 +4,9 @@ kube-scheduler retries such a pod when the cluster changes, or after five minute
 expire, and it may retry before the ledger has seen the same change. A write to the pod makes it try again.
 """
 
-import asyncio
 import logging
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from prometheus_client import Counter, Gauge
 
@@ -33,6 +33,7 @@ from extender.queue.preemption.nominations import Nominations
 from extender.queue.preemption.planner import Budgets, Planner
 from extender.queue.preemption.preemptor import Preemptor
 from extender.queue.preemption.preview import Preview
+from extender.queue.rounds import repeat
 from extender.queue.waiters import Waiters
 from extender.scheduling.steering import RETRIED as RETRIED
 from extender.scheduling.steering import retry_stamp
@@ -72,7 +73,7 @@ class Waiting:
         self.queue_controller = QueueController(core, self.queue, self._wake)
         self.publisher = Publisher(core, self.survey, self._has_queue)
         self.moves = Moves(core, self.gangs.gangs, self.queue, self._wake_members)
-        core.tasks.append(self._retry_forever)
+        core.tasks.append(partial(repeat, self.retry, _ROUND_SECONDS))
 
     async def glance(self) -> Survey:
         """For a caller that will ask about a few pods only."""
@@ -143,11 +144,6 @@ class Waiting:
             await self.new_room.retry_up_to(refused)
         for pod in {id(pod.shape): pod for pod in refused}.values():
             await self._wake(pod)
-
-    async def _retry_forever(self) -> None:
-        while True:
-            await asyncio.sleep(_ROUND_SECONDS)
-            await self.retry()
 
     def _has_queue(self) -> bool:
         return self.queue.patience is not None or bool(self.gangs.gangs.waiting or self.queue.line.works)

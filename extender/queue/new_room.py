@@ -7,9 +7,9 @@ Without queueing hints, any write to the pod wakes it, so it joins the pods that
 With them, only the end of a nomination does: kube-scheduler then retries all such pods up to that priority.
 """
 
-import asyncio
 import logging
 from collections.abc import Callable
+from functools import partial
 
 from extender.cluster.interface import ApiError
 from extender.cluster.kinds import POD
@@ -17,6 +17,7 @@ from extender.cluster.pacing import Pacer
 from extender.core.core import Core
 from extender.devices.sources import device_sources
 from extender.ledger.records import PodRecord
+from extender.queue.rounds import repeat
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ class NewRoom:
         self._due: set[int] = set()
         core.ledger.on_node.append(self._note_node)
         if core.cluster.live:
-            core.tasks.append(self._retry_forever)
+            core.tasks.append(partial(repeat, self.retry, _ROUND_SECONDS))
 
     async def retry(self) -> None:
         """One round."""
@@ -71,11 +72,6 @@ class NewRoom:
                     self._due.add(int(self._core.clock()) + 1)
                 else:
                     log.warning("cannot have the pods that wait for a node tried again: %s", error)
-
-    async def _retry_forever(self) -> None:
-        while True:
-            await asyncio.sleep(_ROUND_SECONDS)
-            await self.retry()
 
     def _note_node(self, name: str) -> None:
         before, node = self._allocatable.pop(name, {}), self._ledger.nodes.get(name)

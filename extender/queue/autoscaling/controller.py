@@ -2,9 +2,8 @@
 
 import asyncio
 import logging
-import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from functools import partial
 from typing import get_args
 
@@ -27,6 +26,7 @@ from extender.queue.gangs.gang import key_of
 from extender.queue.gangs.gangs import Gangs
 from extender.queue.lending.search import ReclaimSearch
 from extender.queue.line.queue import Queue
+from extender.queue.rounds import repeat
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ _ROUND_SECONDS = 1
 _DRAIN_SECONDS = 5
 _SWEEP_SECONDS = 10
 # After each round a task rests this many times as long, so it takes a tenth of the processor at most.
-_REST = 9
+_REST_FACTOR = 9
 _MARKS_PER_ROUND = 100
 
 _Verdicts = dict[str, KeptFor | None]
@@ -58,14 +58,15 @@ class Autoscaling:
         # By what was being written.
         self._problems: dict[str, str] = {}
         self._previewing = asyncio.Lock()
+        paced = partial(repeat, rest_factor=_REST_FACTOR, first_rest=_ROUND_SECONDS)
         if self._settings.enabled:
             self._register_metrics()
-            core.tasks.append(partial(_repeat, self.ask, _ROUND_SECONDS))
-            core.tasks.append(partial(_repeat, self.examine, _DRAIN_SECONDS))
-            core.tasks.append(partial(_repeat, self.mark, _ROUND_SECONDS))
+            core.tasks.append(partial(paced, self.ask, _ROUND_SECONDS))
+            core.tasks.append(partial(paced, self.examine, _DRAIN_SECONDS))
+            core.tasks.append(partial(paced, self.mark, _ROUND_SECONDS))
         elif core.cluster.live:
-            core.tasks.append(partial(_repeat, self.ask, _SWEEP_SECONDS))
-            core.tasks.append(partial(_repeat, self.mark, _SWEEP_SECONDS))
+            core.tasks.append(partial(paced, self.ask, _SWEEP_SECONDS))
+            core.tasks.append(partial(paced, self.mark, _SWEEP_SECONDS))
 
     async def ask(self) -> None:
         """One round: plan the new nodes, and keep a placeholder for each."""
@@ -212,12 +213,3 @@ class Autoscaling:
 
     def _count_kept(self, reason: KeptFor) -> int:
         return list(self._kept.values()).count(reason)
-
-
-async def _repeat(one_round: Callable[[], Awaitable[None]], seconds: float) -> None:
-    rest: float = _ROUND_SECONDS
-    while True:
-        await asyncio.sleep(rest)
-        began = time.process_time()
-        await one_round()
-        rest = max(seconds, _REST * (time.process_time() - began))

@@ -20,6 +20,7 @@ from extender.queue.gangs.start import Start
 from extender.queue.gangs.statuses import Statuses
 from extender.queue.gangs.successes import find_succeeded
 from extender.queue.gangs.workloads import Workloads
+from extender.queue.rounds import repeat
 
 log = logging.getLogger(__name__)
 
@@ -56,11 +57,13 @@ class GangController:
         self._freed = Freed(core.reservations, self.gangs)
         # When planning last rested. Time by the clock keeps its share the same on a throttled processor.
         self._rested = 0.0
-        core.tasks += [self._plan_forever, self._wake_forever, self._count_forever]
         core.tasks += [
-            partial(_repeat, self.workloads.read, _READ_SECONDS),
-            partial(_repeat, self.workloads.find_late, _STATUS_SECONDS),
-            partial(_repeat, self.statuses.write, _STATUS_SECONDS),
+            self._plan_forever,
+            partial(repeat, self.wake, _ROUND_SECONDS, self.gangs.backlog),
+            partial(repeat, self.count_successes, _COUNT_SECONDS, self.gangs.backlog),
+            partial(repeat, self.workloads.read, _READ_SECONDS, self.workloads.backlog),
+            partial(repeat, self.workloads.find_late, _STATUS_SECONDS, self.gangs.backlog),
+            partial(repeat, self.statuses.write, _STATUS_SECONDS, self.statuses.backlog),
         ]
 
     async def plan(self, rests: bool = False) -> None:
@@ -173,6 +176,7 @@ class GangController:
 
     async def _plan_forever(self) -> None:
         while True:
+            await self.gangs.backlog.wait()
             self._rested = time.monotonic()
             await self.plan(rests=True)
             await self._rest()
@@ -181,22 +185,6 @@ class GangController:
         rest = min((time.monotonic() - self._rested) * _REST_FACTOR, _LONGEST_REST_SECONDS)
         await asyncio.sleep(max(rest, _ROUND_SECONDS))
         self._rested = time.monotonic()
-
-    async def _wake_forever(self) -> None:
-        while True:
-            await asyncio.sleep(_ROUND_SECONDS)
-            await self.wake()
-
-    async def _count_forever(self) -> None:
-        while True:
-            await asyncio.sleep(_COUNT_SECONDS)
-            await self.count_successes()
-
-
-async def _repeat(one_round: Callable[[], Awaitable[None]], seconds: float) -> None:
-    while True:
-        await asyncio.sleep(seconds)
-        await one_round()
 
 
 def _stall_seconds(gang: Gang) -> int:

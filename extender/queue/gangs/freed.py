@@ -39,7 +39,9 @@ class Freed:
 
     def _note_room(self, node: str) -> None:
         if not self._gangs.waiting:
+            # A gang that begins to wait is planned on all nodes.
             self._rooms.clear()
+            return
         self._rooms.pop(node, None)
         self._rooms[node] = self._gangs.room
 

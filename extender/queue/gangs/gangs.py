@@ -17,6 +17,7 @@ from extender.queue.gangs.late_room import LateRoom, recover_late_room
 from extender.queue.gangs.planning import is_tied, plan_gang, required_value
 from extender.queue.gangs.start import Start
 from extender.queue.gangs.vacancies import Vacancies
+from extender.queue.rounds import Backlog
 from extender.scheduling.bind.binding import BindError
 from extender.scheduling.scheduler import Decision, Holdback
 
@@ -56,6 +57,8 @@ class Gangs:
         # Grows whenever a node may have more room.
         self.room = 0
         self.turns: Turns | None = None
+        # Room may still be kept for a gang whose last pod has gone.
+        self.backlog = Backlog(lambda: self.all or self.starts or self.vacancies or self.late_rooms)
         self._core = core
         self._keeper = core.reservations
         # These come before any other pod: the bound members that have just left, and gangs in mid-start.
@@ -162,6 +165,7 @@ class Gangs:
 
     def review(self, gang: Gang) -> None:
         """Bring a gang's standing up to date after a change. This only takes notes."""
+        self.backlog.notify()
         for listener in self.on_review:
             listener(gang)
         gang.changed()

@@ -16,6 +16,7 @@ from extender.queue.gangs.gang import Gang, GangKey, key_of
 from extender.queue.gangs.gangs import Gangs
 from extender.queue.gangs.pod_groups import KINDS, PodGroups
 from extender.queue.gangs.successes import find_finished
+from extender.queue.rounds import Backlog
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +62,7 @@ class Statuses:
         )
         # The groups whose status may be out of date, each with the time of its next try.
         self._due: dict[GangKey, float] = {}
+        self.backlog = Backlog(lambda: self._due)
         # Those whose pods are fastfit's, or were before they finished.
         self._ours: set[GangKey] = set()
         # By group, its finished pods by phase. The ledger drops those, so they are listed when one has left.
@@ -139,6 +141,10 @@ class Statuses:
             self._complaints.add(complaint)
             log.warning("cannot write the status of PodGroup %s/%s: %s", key.namespace, key.name, error)
 
+    def _mark_due(self, key: GangKey) -> None:
+        self._due.setdefault(key, 0)
+        self.backlog.notify()
+
     def _note_group(self, form: Format, old: PodGroup | None, new: PodGroup | None) -> None:
         group = new or old
         assert group is not None
@@ -148,19 +154,19 @@ class Statuses:
             self._finished.pop(key, None)
             self._due.pop(key, None)
         else:
-            self._due.setdefault(key, 0)
+            self._mark_due(key)
             if gang := self._gangs.all.get(key):
                 self._note_gang(gang)
 
     def _note_gang(self, gang: Gang) -> None:
         if gang.ours and gang.group is not None and gang.key.format in self._formats:
             self._ours.add(gang.key)
-            self._due.setdefault(gang.key, 0)
+            self._mark_due(gang.key)
 
     def _note_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:
         pod = new or old
         key = key_of(pod) if pod else None
         if key is not None and key.format in self._formats and self._groups.get(key):
-            self._due.setdefault(key, 0)
+            self._mark_due(key)
             if new is None:
                 self._finished.pop(key, None)

@@ -16,6 +16,7 @@ from extender.model.membership import JOB_SET, read_topology
 from extender.model.objects import Condition, Named, Shaped
 from extender.queue.gangs.gang import Gang
 from extender.queue.gangs.gangs import Gangs
+from extender.queue.rounds import Backlog
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +57,7 @@ class Workloads:
         self._core = core
         self._gangs = gangs
         self._unread: set[Gang] = set()
+        self.backlog = Backlog(lambda: self._unread)
         # Gangs that are short of members, with how many are waiting, and since when.
         self._short: dict[Gang, tuple[int, float]] = {}
         gangs.on_review.append(self._note_gang)
@@ -93,6 +95,7 @@ class Workloads:
             return
         if self._core.cluster.live and _readable(gang):
             self._unread.add(gang)
+            self.backlog.notify()
             # A gang in mid-start cannot wait, or strangers would take its room.
             gang.awaits_workload = not gang.bound
         else:

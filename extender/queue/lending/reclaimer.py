@@ -6,7 +6,6 @@ that are already leaving is held again as after any preemption.
 
 import asyncio
 import math
-import time
 from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -32,6 +31,7 @@ from extender.queue.line.queue import Queue
 from extender.queue.line.work import Key, Work
 from extender.queue.preemption.planner import Plan
 from extender.queue.preemption.preemptor import Preemptor
+from extender.queue.rounds import repeat
 
 _ROUND_SECONDS = 0.25
 # Searches get a fifth of the processor, but wait five seconds at most.
@@ -208,10 +208,9 @@ class Reclaimer:
                 self._seen = None
 
     async def _reclaim_forever(self) -> None:
-        await self._wanted.wait()
-        while True:
-            began = time.thread_time()
+        async def one_round() -> None:
             with suppress(UnavailableError):
                 await self.reclaim()
-            rest = min((time.thread_time() - began) * _REST_FACTOR, _LONGEST_REST_SECONDS)
-            await asyncio.sleep(max(rest, _ROUND_SECONDS))
+
+        await self._wanted.wait()
+        await repeat(one_round, _ROUND_SECONDS, rest_factor=_REST_FACTOR, longest_rest=_LONGEST_REST_SECONDS)

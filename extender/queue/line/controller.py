@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from extender.cluster.interface import ApiError
 from extender.cluster.kinds import POD
@@ -13,6 +13,7 @@ from extender.ledger.records import PodRecord
 from extender.model.timing import ROOM_KEPT_ON
 from extender.queue.line.forecast import UNKNOWN
 from extender.queue.line.queue import Queue
+from extender.queue.rounds import repeat
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ class QueueController:
         self._woken: dict[str, float] = {}
         core.tasks += [self._serve_forever, self._wake_forever]
         if queue.patience is not None:
-            core.tasks.append(self._note_forever)
+            core.tasks.append(partial(repeat, self.note, _NOTE_SECONDS))
 
     async def serve(self) -> None:
         """One round."""
@@ -72,18 +73,8 @@ class QueueController:
 
     async def _serve_forever(self) -> None:
         await self._queue.in_use.wait()
-        while True:
-            began = time.thread_time()
-            await self.serve()
-            await asyncio.sleep(max(min(time.thread_time() - began, _LONGEST_REST_SECONDS), _ROUND_SECONDS))
+        await repeat(self.serve, _ROUND_SECONDS, rest_factor=1, longest_rest=_LONGEST_REST_SECONDS)
 
     async def _wake_forever(self) -> None:
         await self._queue.in_use.wait()
-        while True:
-            await asyncio.sleep(_ROUND_SECONDS)
-            await self.wake()
-
-    async def _note_forever(self) -> None:
-        while True:
-            await asyncio.sleep(_NOTE_SECONDS)
-            await self.note()
+        await repeat(self.wake, _ROUND_SECONDS)

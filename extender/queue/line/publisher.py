@@ -1,9 +1,8 @@
 """Shows the queue in metrics, and in events on its pods."""
 
-import asyncio
-import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from prometheus_client import Gauge
 
@@ -14,6 +13,7 @@ from extender.model.standing import STARTING, Standing
 from extender.model.timing import parse_time
 from extender.queue.line.survey import Survey
 from extender.queue.line.work import Key
+from extender.queue.rounds import repeat
 
 _ROUND_SECONDS = 2
 # A survey gets a fiftieth of the processor, but waits a minute at most.
@@ -58,7 +58,15 @@ class Publisher:
             "Pods and gangs in the queue that preemption, which is off, would start.",
             registry=registry,
         )
-        core.tasks.append(self._publish_forever)
+        core.tasks.append(
+            partial(
+                repeat,
+                self.publish,
+                _ROUND_SECONDS,
+                rest_factor=_REST_FACTOR,
+                longest_rest=_LONGEST_REST_SECONDS,
+            )
+        )
 
     async def publish(self) -> None:
         """One round."""
@@ -94,14 +102,6 @@ class Publisher:
             if last is not None:
                 told[work.key] = last
         self._told = told
-
-    async def _publish_forever(self) -> None:
-        rest = 0.0
-        while True:
-            await asyncio.sleep(max(rest, _ROUND_SECONDS))
-            began = time.thread_time()
-            await self.publish()
-            rest = min((time.thread_time() - began) * _REST_FACTOR, _LONGEST_REST_SECONDS)
 
 
 def _is_news(standing: Standing, last: tuple[Standing, float] | None, now: float) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from prometheus_client import Counter
 
@@ -27,6 +28,7 @@ from extender.queue.moves.planner import Plan, room_after
 from extender.queue.moves.store import Record, Step, StoredPlan
 from extender.queue.moves.underway import MOVE_SECONDS, Underway
 from extender.queue.preemption.evictions import post_eviction
+from extender.queue.rounds import Backlog, repeat
 
 log = logging.getLogger(__name__)
 
@@ -60,11 +62,12 @@ class Executor:
         # A plan has ended, and the API has it still.
         self._outdated = False
         self._turn = asyncio.Lock()
-        self._has_work = asyncio.Event()
+        self._backlog = Backlog(lambda: self.underway is not None or self._outdated)
         self._moves = Counter("fastfit_moves", "Pods evicted to be moved.", registry=core.registry)
         self._plans = Counter(
             "fastfit_move_plans", "Plans of moves that have ended.", ["outcome"], registry=core.registry
         )
+        core.tasks.append(partial(repeat, self.advance, _ROUND_SECONDS, self._backlog))
         core.before_leading.append(self.restore)
         core.after_leading.append(self.forget)
         queue.making_room.append(lambda work: self.makes_room_for(work.pods[0]))
@@ -95,7 +98,7 @@ class Executor:
             if self._waiting_work(underway.plan) is None or not underway.begin(plan.room):
                 raise BusyError("the cluster changed while the moves were planned; try again")
             self.underway = underway
-            self._has_work.set()
+            self._backlog.notify()
             try:
                 await self._rehearse_all(plan)
                 await self._save()
@@ -117,14 +120,6 @@ class Executor:
             if self.underway is not None:
                 self.underway.stop(why)
                 await self._save()
-
-    async def advance_forever(self) -> None:
-        while True:
-            await self._has_work.wait()
-            await asyncio.sleep(_ROUND_SECONDS)
-            await self.advance()
-            if self.underway is None and not self._outdated:
-                self._has_work.clear()
 
     async def advance(self) -> None:
         """One round."""
@@ -165,7 +160,7 @@ class Executor:
             self._outdated = True
         else:
             self.underway = underway
-        self._has_work.set()
+        self._backlog.notify()
 
     def forget(self) -> None:
         """For a replica that leads no more."""

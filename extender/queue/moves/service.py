@@ -1,9 +1,8 @@
 """Answers for `fastfit defrag` and the reports, and begins plans for work that has waited."""
 
-import asyncio
 import logging
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+from functools import partial
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
@@ -22,6 +21,7 @@ from extender.queue.moves.planner import GLANCING, NOT_WAITING, THOROUGH, NoPlan
 from extender.queue.moves.scattered import scattered_memory
 from extender.queue.moves.search import MOST_MOVES
 from extender.queue.moves.views import Defrag, planned, progress
+from extender.queue.rounds import repeat
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,6 @@ class Moves:
         self._queue = queue
         # Until when the work of each key is passed over.
         self._resting: dict[Hashable, float] = {}
-        core.tasks.append(self.executor.advance_forever)
         core.sliced_metrics.append(self._chunks)
         if core.settings.moves.after_seconds is not None:
             core.tasks.append(self._serve_forever)
@@ -162,10 +161,8 @@ class Moves:
         yield generate_latest(registry)
 
     async def _serve_forever(self) -> None:
-        while True:
-            began = time.thread_time()
-            await self.serve_next(self._core.settings.moves.after_seconds or 0)
-            await asyncio.sleep(max((time.thread_time() - began) * _REST_FACTOR, _LOOK_SECONDS))
+        one_round = partial(self.serve_next, self._core.settings.moves.after_seconds or 0)
+        await repeat(one_round, _LOOK_SECONDS, rest_factor=_REST_FACTOR)
 
 
 def _most_moves(work: Work, left: int, cap: int) -> int:

@@ -4,14 +4,15 @@ kube-scheduler keeps a nominated pod's CPU and memory free, but knows nothing of
 take those while the victims are leaving, and they would have gone in vain.
 """
 
-import asyncio
 from dataclasses import dataclass
+from functools import partial
 
 from extender.cluster.pacing import Pacer
 from extender.core.core import Core
 from extender.ledger.records import PodRecord
 from extender.placement.slots import Reservation
 from extender.placement.victims import bound_pods, reserve_after
+from extender.queue.rounds import Backlog, repeat
 
 _ROUND_SECONDS = 0.1
 # A nomination may be seen before its victims are seen to leave.
@@ -34,8 +35,9 @@ class Nominations:
         self._nominations: dict[str, _Nomination] = {}
         # UIDs of the pods whose nomination is yet to be taken up.
         self._new = {uid for uid, pod in core.ledger.pending.items() if pod.state.nominated}
+        self._backlog = Backlog(lambda: self._new or self._nominations)
         core.ledger.on_pod.append(self._note_pod)
-        core.tasks.append(self._keep_forever)
+        core.tasks.append(partial(repeat, self.keep, _ROUND_SECONDS, self._backlog))
 
     async def keep(self) -> None:
         """One round: reserve room for new nominees, and forget those that need none any more."""
@@ -51,18 +53,12 @@ class Nominations:
                 self._end(uid)
                 self._new.add(uid)
 
-    async def _keep_forever(self) -> None:
-        while True:
-            await asyncio.sleep(_ROUND_SECONDS)
-            await self.keep()
-
     def _note_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:
-        if (
-            new is not None
-            and new.state.nominated
-            and (old is None or old.state.nominated != new.state.nominated)
-        ):
+        if new is None or not new.state.nominated:
+            return
+        if old is None or old.state.nominated != new.state.nominated:
             self._new.add(new.uid)
+            self._backlog.notify()
 
     def _keep(self, pod: PodRecord) -> None:
         now = self._core.clock()
