@@ -172,7 +172,7 @@ def test_finding_victims(site, report):
         pod["spec"] |= {"priority": 100, "nodeSelector": {ZONE: "zone-0", "nvidia.com/gpu.memory": "24576"}}
     site.add(pods)
     (waiting,), began = site.gangs.waiting, time.process_time()
-    victims = asyncio.run(site.runtime.waiting.would_evict(waiting))
+    victims = asyncio.run(site.runtime.waiting.preview.for_gang(waiting, evict_gangs=False))
     report(f"finding {len(victims)} victims for a gang of 230", time.process_time() - began, "s")
     asyncio.run(site.remove(pods))
 

@@ -79,7 +79,7 @@ def test_listeners_and_a_round_with_a_thousand_pods_waiting(runtime, report):
     core, ledger = runtime.core, runtime.core.ledger
     for number in range(1000):
         core.handlers[POD].apply(msgspec.json.encode(asking(f"waiting-{number}", 81920 - number % 50)))
-    _, total, _ = timed(runtime.waiting.retry())
+    _, total, _ = timed(runtime.waiting.retries.retry())
     report("first round after a restart, 1,000 pods waiting", total, "ms")
     pod = next(iter(ledger.pending.values()))
     decision = core.scheduler.place(pod, make_offer(ledger))
@@ -100,7 +100,7 @@ def test_listeners_and_a_round_with_a_thousand_pods_waiting(runtime, report):
             "us",
             at_most=3,
         )
-    _, total, _ = timed(runtime.waiting.retry())
+    _, total, _ = timed(runtime.waiting.retries.retry())
     report("round after room on one node, 1,000 pods waiting", total, "ms")
 
 

@@ -179,7 +179,7 @@ class _Cluster:
 
     def _reclaim(self) -> None:
         self._keep_reservations()
-        self._parts.evictor.keep()
+        self._parts.preemptor.keep()
         run_now(self._parts.reclaimer.reclaim())
 
     def _start_all(self) -> Iterator[tuple[int, list[str]]]:

@@ -80,7 +80,7 @@ def test_no_pod_is_put_where_anti_affinity_would_keep_a_reserved_pod_out(own_rul
     assert world.schedule(pod("quiet", 100)) is not None
     world.call("DELETE", "/v1/apps/default/chat/reservation")
     world.now += 1
-    run_now(world.runtime.waiting.retry())
+    run_now(world.runtime.waiting.retries.retry())
     assert "fastfit.dev/retried-at" in world.get("Pod", "noisy")["metadata"]["annotations"]
 
 
@@ -148,7 +148,7 @@ def test_a_pod_of_higher_priority_takes_one_slot_after_thirty_seconds():
     assert [world.schedule(each) for each in pods] == [None] * 3
 
     def woken():
-        run_now(world.runtime.waiting.retry())
+        run_now(world.runtime.waiting.retries.retry())
         notes = {each: world.get("Pod", each, "other")["metadata"] for each in ("urgent", "equal", "meek")}
         return [name for name, meta in notes.items() if "fastfit.dev/retried-at" in meta["annotations"]]
 

@@ -38,7 +38,7 @@ def test_no_pod_gets_ahead_however_many_slots_must_move(spread):
     world.add(*nodes("b"), node("small", [100]), *nodes("a", unschedulable=True))
     assert [world.schedule(each) for each in (pod("later", CARD), pod("tiny", 100))] == [None, None]
     assert (len(world.slots()), state(world)[1]) == (30, "PodsMissing")
-    run_now(world.runtime.waiting.retry())
+    run_now(world.runtime.waiting.retries.retry())
     assert "fastfit.dev/retried-at" in world.get("Pod", "tiny")["metadata"]["annotations"]
     assert world.schedule(pod("tiny", 100)) == "small"
 

@@ -240,10 +240,10 @@ def test_no_other_profile_gets_these_devices():
 def test_a_pod_is_woken_when_its_claim_appears():
     site = allocating(*gpu_node("a", HAMI, 16384), pod("p", "c"))
     assert site.place(pod("p", "c")).nodes() == []
-    asyncio.run(site.runtime.waiting.retry())
+    asyncio.run(site.runtime.waiting.retries.retry())
     assert not site.stored(kinds.POD, "p")["metadata"].get("annotations")
     site.put(claim("c", request()))
-    asyncio.run(site.runtime.waiting.retry())
+    asyncio.run(site.runtime.waiting.retries.retry())
     assert "fastfit.dev/retried-at" in site.stored(kinds.POD, "p")["metadata"]["annotations"]
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from extender.queue.controller import RETRIED
+from extender.scheduling.steering import RETRIED
 from tests.e2e.api import ApiFailure
 from tests.e2e.builders import GPU, node, placed_pod, pod, running_status
 from tests.e2e.processes import wait_until

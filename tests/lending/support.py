@@ -90,7 +90,7 @@ class Teams(World):
         waiting, bound = self.runtime.waiting, []
         while True:
             self.core.reservations.keep()
-            waiting.evictor.keep()
+            waiting.preemptor.keep()
             run_now(waiting.gangs.plan())
             started = [pod.name for pod in list(self.ledger.pending.values()) if self._try(pod)]
             if not started:

@@ -136,7 +136,7 @@ def test_a_new_leader_holds_the_room_again_and_evicts_no_more(owner):
     world.submit(*owner)
     assert len(world.reclaim()) == 1
     world.restart()
-    run_now(world.runtime.waiting.evictor.restore())
+    run_now(world.runtime.waiting.preemptor.restore())
     assert {hold.pod.namespace for hold in world.ledger.holds} == {"a"}
     assert world.submit(*pods("c")) == [] and world.reclaim() == []
     assert len(world.finish_leaving()) == len(owner)

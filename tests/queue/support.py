@@ -8,8 +8,8 @@ from extender.cluster.memory import MemoryCluster
 from extender.ledger.question import make_offer
 from extender.model.decoding import convert, decode
 from extender.model.objects import Pod
-from extender.queue.controller import RETRIED
 from extender.runtime.runtime import Runtime
+from extender.scheduling.steering import RETRIED
 from extender.settings import Settings
 
 TURNED_AWAY = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
@@ -64,7 +64,7 @@ class World:
         before = self.stamps()
         self.now += seconds
         self.ledger.holds.expire()
-        asyncio.run(self.runtime.waiting.retry())
+        asyncio.run(self.runtime.waiting.retries.retry())
         return [name for name, stamp in self.stamps().items() if stamp != before[name]]
 
     def keep(self):

@@ -12,7 +12,7 @@ def past_the_barrier(size):
     assert all(world.place(each.name) for each in records)
 
     async def arrive():
-        await asyncio.gather(*map(world.controller.gangs._permit, records))
+        await asyncio.gather(*map(world.controller.plugin._permit, records))
 
     asyncio.run(arrive())
     return world

@@ -48,7 +48,8 @@ class Site(GangWorld):
         self.keep()
 
     def preview(self, name):
-        found = run_now(self.runtime.waiting.would_evict(self.controller.gangs.of(self.record(name))))
+        gang, settings = self.controller.gangs.of(self.record(name)), self.core.settings.preemption
+        found = run_now(self.runtime.waiting.preview.for_gang(gang, settings.evict_gangs))
         return found and sorted(each.name for each in found)
 
 

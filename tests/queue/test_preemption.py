@@ -41,7 +41,9 @@ def evicted_for(preemptor, *objects, nodes=None):
 
 
 def test_it_is_off_by_default():
-    assert World(node("n1", [16000])).runtime.waiting.preemptor is None
+    world = World(node("n1", [16000]), on("a", 16000))
+    world.turn_away(pod("urgent", 16000, priority=100))
+    assert world.preempt() == []
 
 
 def test_the_room_is_held_from_eviction_to_placement_and_a_retry_evicts_nothing_more():

@@ -15,6 +15,7 @@ from extender.model.errors import InvalidInputError
 from extender.queue.gangs.freed import Freed
 from extender.queue.gangs.gang import INCOMPLETE, Gang
 from extender.queue.gangs.gangs import Gangs
+from extender.queue.gangs.plugin import GangPlugin, GangQueue
 from extender.queue.gangs.pod_groups import PodGroups
 from extender.queue.gangs.start import Start
 from extender.queue.gangs.statuses import Statuses
@@ -45,24 +46,27 @@ _OFFER_SECONDS = 60
 
 
 class GangController:
-    def __init__(self, core: Core, wake: Callable[[PodRecord], Awaitable[bool]]) -> None:
-        self.gangs = Gangs(core)
+    def __init__(
+        self, core: Core, gangs: Gangs, queue: GangQueue, wake: Callable[[PodRecord], Awaitable[bool]]
+    ) -> None:
+        self.gangs = gangs
+        self.plugin = GangPlugin(core, gangs, queue)
         self._core = core
         self._wake = wake
-        self.groups = PodGroups(core, self.gangs)
-        self.workloads = Workloads(core, self.gangs)
-        self.statuses = Statuses(core, self.gangs, self.groups)
-        for gang in list(self.gangs.all.values()):
-            self.gangs.review(gang)
-        self._freed = Freed(core.reservations, self.gangs)
+        self.groups = PodGroups(core, gangs)
+        self.workloads = Workloads(core, gangs)
+        self.statuses = Statuses(core, gangs, self.groups)
+        for gang in list(gangs.all.values()):
+            gangs.review(gang)
+        self._freed = Freed(core.reservations, gangs)
         # When planning last rested. Time by the clock keeps its share the same on a throttled processor.
         self._rested = 0.0
         core.tasks += [
             self._plan_forever,
-            partial(repeat, self.wake, _ROUND_SECONDS, self.gangs.backlog),
-            partial(repeat, self.count_successes, _COUNT_SECONDS, self.gangs.backlog),
+            partial(repeat, self.wake, _ROUND_SECONDS, gangs.backlog),
+            partial(repeat, self.count_successes, _COUNT_SECONDS, gangs.backlog),
             partial(repeat, self.workloads.read, _READ_SECONDS, self.workloads.backlog),
-            partial(repeat, self.workloads.find_late, _STATUS_SECONDS, self.gangs.backlog),
+            partial(repeat, self.workloads.find_late, _STATUS_SECONDS, gangs.backlog),
             partial(repeat, self.statuses.write, _STATUS_SECONDS, self.statuses.backlog),
         ]
 
@@ -78,7 +82,7 @@ class GangController:
         refused: dict[Hashable, Gang] = {}
         # By likeness, a serial number from which on the room that came is of no use to such gangs.
         useless: dict[Hashable, float] = {}
-        for gang in gangs.due():
+        for gang in self.plugin.due():
             await pacer.breathe()
             likeness = gang.needs.likeness
             if twin := refused.get(likeness):
@@ -162,7 +166,7 @@ class GangController:
             if gang.offers and min(since for _, since in gang.offers.values()) + _OFFER_SECONDS <= now:
                 gang.offers.clear()
                 gang.changed()
-            if gang.away and not gangs.sees_all_pods and now - gang.stalled >= AWAY_SECONDS:
+            if gang.away and not self.plugin.sees_all_pods and now - gang.stalled >= AWAY_SECONDS:
                 # Coscheduling may be holding a launcher, unseen, until fastfit passes its workers.
                 gang.away = {uid for uid in gang.away if gang.waiting[uid].shape.asks}
                 gang.stalled = math.inf

@@ -1,38 +1,24 @@
-"""All gangs: reserves room for each one's minimum, and lets no member pass without that."""
+"""All gangs: follows their members, and reserves room for each one's minimum."""
 
 import dataclasses
 from collections.abc import Callable
-from typing import Protocol
 
 from msgspec import structs
 
 from extender.cluster.pacing import Pacer, run_now
 from extender.core.core import Core
-from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
 from extender.placement.slots import Slot
 from extender.placement.statement import Statement
-from extender.queue.gangs.gang import INCOMPLETE, NO_ROOM, STARTING, Gang, GangKey, key_of
+from extender.queue.gangs.gang import NO_ROOM, STARTING, Gang, GangKey, key_of
 from extender.queue.gangs.late_room import LateRoom, recover_late_room
 from extender.queue.gangs.planning import is_tied, plan_gang, required_value
 from extender.queue.gangs.start import Start
 from extender.queue.gangs.vacancies import Vacancies
 from extender.queue.rounds import Backlog
-from extender.scheduling.bind.binding import BindError
-from extender.scheduling.scheduler import Decision, Holdback
 
 # The longest that a gang's slots are kept. An attempt that makes no progress is given up long before.
 _RESERVED_SECONDS = 600
-# A verb waits while gangs of this many pods in all are planned. The controller does the rest.
-_PODS_PER_VERB = 128
-
-
-class Turns(Protocol):
-    """The queue, which starts the gangs that it orders."""
-
-    def orders(self, gang: Gang) -> bool: ...
-
-    def take_turn(self, gang: Gang) -> None: ...
 
 
 class Gangs:
@@ -46,8 +32,6 @@ class Gangs:
         self.late_rooms: dict[GangKey, LateRoom] = {}
         # Each is called as a gang is reviewed, and may note in it what the gang's pods do not say.
         self.on_review: list[Callable[[Gang], None]] = []
-        # kube-scheduler asks fastfit about pods without cards too.
-        self.sees_all_pods = False
         # Those below their minimum, with members waiting.
         self.waiting: set[Gang] = set()
         # Those whose succeeded members should be counted.
@@ -56,7 +40,6 @@ class Gangs:
         self.held_back: dict[Gang, set[str]] = {}
         # Grows whenever a node may have more room.
         self.room = 0
-        self.turns: Turns | None = None
         # Room may still be kept for a gang whose last pod has gone.
         self.backlog = Backlog(lambda: self.all or self.starts or self.vacancies or self.late_rooms)
         self._core = core
@@ -69,21 +52,10 @@ class Gangs:
             self._note_pod(None, pod)
         core.ledger.on_pod.append(self._note_pod)
         core.ledger.on_room.append(self._note_room)
-        core.scheduler.prefilters.append(self._prefilter)
-        core.scheduler.on_decision.append(self._note_decision)
-        if core.cluster.live:
-            core.binder.permits.append(self._permit)
 
     def of(self, pod: PodRecord) -> Gang | None:
         key = key_of(pod)
         return None if key is None else self.all.get(key)
-
-    def due(self) -> list[Gang]:
-        """The gangs that may fit now though they did not before, in the order in which they are served."""
-        found = [gang for gang in self.waiting if gang.tried < self.room and gang not in self.starts]
-        if self.turns is not None:
-            found = [gang for gang in found if not self.turns.orders(gang)]
-        return sorted(found, key=lambda gang: (not gang.bound, gang.needs.rank, gang.key))
 
     async def try_start(self, gang: Gang, pacer: Pacer, ahead: Statement | None = None) -> None:
         """Reserve room for its minimum if there is any beside that of work `ahead`, or note why not."""
@@ -196,44 +168,6 @@ class Gangs:
     def has_started(gang: Gang) -> bool:
         return gang.running or gang.loose or bool(gang.terms.size and not gang.missing)
 
-    def _prefilter(self, pod: PodRecord) -> PodRecord | Holdback:
-        if self._departed or self._half_started or self._taking_over:
-            self.serve_first()
-        self.sees_all_pods |= not pod.shape.asks and pod.uid in self._core.ledger.pending
-        if pod.gang is None:
-            return pod
-        if pod.gang.problem:
-            return Holdback(Reason("InvalidGang", f"InvalidGang: {pod.gang.problem}"))
-        if (gang := self.of(pod)) is None:
-            # The watch has yet to show it, or it exists nowhere.
-            return pod if pod.gang.size == 1 else Holdback(INCOMPLETE)
-        if self.has_started(gang) or pod.uid in gang.bound:
-            pod = self.within_topology(gang, pod)
-            if (kept := self.late_rooms.get(gang.key)) and pod.uid in gang.waiting:
-                kept.make_way(pod)
-            return pod
-        if pod.uid in gang.away or not gang.ours:
-            gang.away.discard(pod.uid)
-            gang.ours = True
-            self.review(gang)
-        if gang not in self.starts and gang.tried < self.room:
-            self._try_in_turn(gang)
-        return Holdback(gang.reason, unless_in_slot=gang in self.starts)
-
-    def _try_in_turn(self, gang: Gang) -> None:
-        """Planning it here spares its members one refusal each. Gangs that rank above it go first."""
-        if self.turns is not None and self.turns.orders(gang):
-            self.turns.take_turn(gang)
-            return
-        budget = _PODS_PER_VERB
-        for each in self.due() if gang.needs.pods else [gang]:
-            budget -= max(len(each.needs.pods), 1)
-            if budget < 0 and self._core.cluster.live:
-                return
-            run_now(self.try_start(each, Pacer(active=False)))
-            if each is gang:
-                return
-
     def within_topology(self, gang: Gang, pod: PodRecord) -> PodRecord:
         value = required_value(self._core.ledger, gang)
         if value is None or not is_tied(gang, pod):
@@ -241,35 +175,6 @@ class Gangs:
         selector = pod.shape.spec.node_selector | {gang.terms.required_topology: value}
         spec = structs.replace(pod.shape.spec, node_selector=selector)
         return structs.replace(pod, shape=dataclasses.replace(pod.shape, spec=spec))
-
-    async def _permit(self, pod: PodRecord) -> None:
-        gang = self.of(pod)
-        if gang is None or (start := self.starts.get(gang)) is None:
-            return
-        start.progressed = self._core.clock()
-        if not await start.wait(pod):
-            raise BindError(f"the rest of gang {gang.title} did not reach bind", "GangIncomplete")
-
-    def _note_decision(self, decision: Decision) -> None:
-        pod = decision.question.pod
-        if (gang := self.of(pod)) is None:
-            return
-        start, now = self.starts.get(gang), self._core.clock()
-        if decision.question.refusal is None:
-            if start is not None:
-                start.progressed = now
-            return
-        self.held_back.setdefault(gang, set()).add(pod.uid)
-        # No slot could move to a node that it was offered, so the next plan keeps to those nodes.
-        stranded = start is not None and not start.open and bool(self._keeper.slots_for(pod))
-        known = gang.offers.get(id(pod.shape))
-        if stranded or known:
-            nodes = frozenset(decision.verdicts.failed())
-            gang.offers[id(pod.shape)] = nodes, known[1] if known else now
-            if stranded:
-                self.end_start(gang)
-            elif known and nodes != known[0]:
-                gang.changed()
 
     def _note_room(self, node: str) -> None:
         self.room += 1

@@ -69,7 +69,10 @@ class Queue:
         self._serving = False
         self.line.note_nodes()
         core.ledger.on_node.append(self.line.note_node)
-        core.ledger.loans.on_terms.append(self._begin)
+
+    def hook_in(self) -> None:
+        """Join the verbs, now or once a pool shares."""
+        self._ledger.loans.on_terms.append(self._begin)
         if self.patience is not None:
             self._begin()
 
@@ -89,7 +92,6 @@ class Queue:
         # The kept room is no charge, so a slot that moved could land on it.
         core.sampler.pins.append(lambda: self.kept is not None)
         gangs.on_review.append(self._note_gang)
-        gangs.turns = self
 
     async def serve(self, pacer: Pacer, before: Rank | None = None, most_pods: float = math.inf) -> bool:
         """Give room to the work that fits, or to that ranked `before`. Return whether that is all done."""

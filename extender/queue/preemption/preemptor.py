@@ -107,6 +107,8 @@ class Preemptor:
 
     def eviction_rule(self, work: Work) -> Callable[[PodRecord], bool]:
         """The test of whether a pod could be evicted for this work, were it first in line."""
+        if not self._enabled:
+            return lambda _: False
         budgets = self.budgets.current()
         planner = Planner(self._ledger, budgets, *self.evictions.recent(), self._queue.has_cheated)
         pod = min(work.pods, key=lambda each: each.priority)
