@@ -10,7 +10,7 @@ from extender.devices.cards import short_model
 from extender.model import quantity
 from extender.model.errors import InvalidInputError, quoted
 from extender.model.wording import counted, mebibytes, some
-from extender.reports.nodes import CardView, NodeView, short_ids
+from extender.reports.nodes import CardView, NodeView, short_ids, short_number
 from extender.reports.summary import Room, Summary
 from extender.reports.usage.holders import Holder, Holders
 from extender.server.nodes import Nodes
@@ -113,8 +113,12 @@ def _holders(card: CardView, node: NodeView) -> Line:
 def _host_cells(resource: str, requested: dict[str, str], allocatable: dict[str, str]) -> list[Line]:
     used, total = (_units(each.get(resource, "0")) for each in (requested, allocatable))
     if resource == "cpu":
-        return [("cpu", FAINT), bar(used, total), f"{_short(used)} / {_short(total)}"]
-    return [("memory", FAINT), bar(used, total), f"{_short(used / 2**30)} / {_short(total / 2**30)} GiB"]
+        return [("cpu", FAINT), bar(used, total), f"{short_number(used)} / {short_number(total)}"]
+    return [
+        ("memory", FAINT),
+        bar(used, total),
+        f"{short_number(used / 2**30)} / {short_number(total / 2**30)} GiB",
+    ]
 
 
 def _summary_rows(summary: Summary) -> Iterator[list[Line]]:
@@ -132,11 +136,11 @@ def _summary_rows(summary: Summary) -> Iterator[list[Line]]:
         holds = f", of which {mebibytes(held)} is held for pods to come" if held else ""
         owners = [f"{each.namespace} {mebibytes(each.gpu_memory)}" for each in summary.namespaces]
         yield from row(
-            "GPU memory", f"{mebibytes(used)} of {mebibytes(total)} in use ({used / total:.0%}){holds}"
+            "GPU memory", f"{mebibytes(used)} of {mebibytes(total)} in use ({summary.percent(used)}){holds}"
         )
         if owners:
             yield from row("Used by", some(owners, 6))
-        unused = f"{mebibytes(lost)} ({_short(100 * lost / total)}%) is free"
+        unused = f"{mebibytes(lost)} ({summary.percent(lost, 1)}) is free"
         yield from row(
             "Stranded",
             f"{unused}, but fits none of this cluster's GPU pods" if lost else "none",
@@ -146,7 +150,7 @@ def _summary_rows(summary: Summary) -> Iterator[list[Line]]:
             ),
         )
         if scattered := summary.scattered_gpu_memory:
-            free = f"{mebibytes(scattered)} ({_short(100 * scattered / total)}%) is free"
+            free = f"{mebibytes(scattered)} ({summary.percent(scattered, 1)}) is free"
             yield from row(
                 "Scattered", f"{free}, in pieces that waiting work cannot use; see `fastfit defrag`"
             )
@@ -168,12 +172,9 @@ def _room(room: Room) -> str:
     # Rounded down, so that a pod of these figures fits.
     cpu, memory = int(_units(room.cpu) * 10) / 10, int(_units(room.memory) * 10 / 2**30) / 10
     taints = f", if it tolerates {', '.join(room.taints)}" if room.taints else ""
-    return f"{what}{kind}, with {_short(cpu)} CPU and {_short(memory)} GiB of RAM, on {room.node}{taints}"
+    host = f"{short_number(cpu)} CPU and {short_number(memory)} GiB of RAM"
+    return f"{what}{kind}, with {host}, on {room.node}{taints}"
 
 
 def _units(amount: str) -> float:
     return quantity.parse(amount) / quantity.UNIT
-
-
-def _short(number: float) -> str:
-    return f"{number:,.1f}".removesuffix(".0")

@@ -99,6 +99,10 @@ def short_ids(ids: Sequence[str]) -> list[str]:
     return [f"{each[:_ID_START]}..." if len(each) >= _UUID_LENGTH else each for each in ids]
 
 
+def short_number(number: float) -> str:
+    return f"{number:,.1f}".removesuffix(".0")
+
+
 def view_mig(card: Card, use: Use, charges: Mapping[str, Charge]) -> MigView:
     shares = (share for charge in charges.values() for each in charge.pod.cards for share in each)
     made = filter(None, {instance_named(share.instance) for share in shares if share.card == card.id})

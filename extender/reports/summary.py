@@ -86,6 +86,10 @@ class Summary(Struct, rename="camel", kw_only=True):
     # Largest first, and only those that the caller may see.
     namespaces: list[NamespaceUse] = field(default_factory=list)
 
+    def percent(self, mib: int, digits: int = 0) -> str:
+        """As a part of all GPU memory."""
+        return f"{100 * mib / (self.gpu_memory or 1):.{digits}f}".removesuffix(".0") + "%"
+
     @property
     def states_of_cards(self) -> str:
         """A card that no pod can get is not called idle."""

@@ -12,6 +12,7 @@ from extender.server.access import Tenant
 from extender.server.app import make_app
 from extender.server.page import cache
 from extender.server.reviews import User
+from tests.cli.support import fastfit, write
 from tests.e2e.builders import card, namespace, node, placed_pod, pod
 from tests.manifests import Clock
 from tests.page.support import deployment
@@ -229,3 +230,9 @@ def test_an_empty_cluster_and_one_that_is_not_read_yet():
     world.runtime.core.gate.ready_when.append(lambda: "still listing pods")
     reply = call(world)
     assert (reply.status_code, "still listing pods" in reply.text) == (503, True)
+
+
+def test_the_page_rounds_as_top_does(tmp_path):
+    objects = node("n1", [10000]), placed_pod("p", "n1", "GPU-n1-0", 5660)
+    assert "57% of 10000" in words(call(World(*objects)))
+    assert "in use (57%)" in fastfit("top", "--snapshot", write(tmp_path / "cluster.yaml", *objects)).out

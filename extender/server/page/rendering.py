@@ -8,6 +8,7 @@ from starlette.responses import Response
 
 from extender.cluster.pacing import Pacer
 from extender.model.wording import counted, mebibytes
+from extender.reports.nodes import short_number
 from extender.server.page.wording import for_the_box
 
 HEADERS = {
@@ -42,14 +43,15 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"mib": _mib, "number": _number, "counted": counted, "for_the_box": for_the_box}
+    environment.filters |= {
+        "mib": _mib,
+        "number": short_number,
+        "counted": counted,
+        "for_the_box": for_the_box,
+    }
     for name in environment.list_templates(["html"]):
         environment.get_template(name)
     return environment
-
-
-def _number(value: float) -> str:
-    return f"{value:,.1f}".removesuffix(".0")
 
 
 def _mib(size: int) -> str:
