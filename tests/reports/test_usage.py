@@ -5,17 +5,18 @@ import csv
 import random
 import re
 import time
+from unittest.mock import patch
 
 import pytest
 
 from extender.cluster.interface import ApiError
-from extender.cluster.kinds import POD
+from extender.cluster.kinds import NODE, POD
 from extender.cluster.memory import MemoryCluster
 from extender.cluster.pacing import Pacer, run_now
 from extender.model.quantity import UNIT
 from extender.model.wording import timestamp
 from extender.placement.statement import Statement
-from extender.reports.usage import days
+from extender.reports.usage import days, meter
 from extender.reports.usage.days import DAY, HOUR, OTHERS, Day, Key
 from extender.reports.usage.recorder import SAVE_SECONDS
 from extender.reports.usage.report import add_up
@@ -339,3 +340,23 @@ def test_pods_without_a_start_time_are_not_left_out_in_silence(tmp_path):
 @pytest.mark.parametrize("since", ["7", "", "a week", "-1d", "0s", "9999-01-01", "7d&namespace=x"])
 def test_a_span_that_makes_no_sense(since):
     assert "since: " in refusal("usage", "--demo", f"--since={since}")
+
+
+def test_a_hold_does_not_have_its_node_added_up_again():
+    site = Site()
+    site.start("p", 500)
+    ledger = site.leader.core.ledger
+    counter = meter.Meter(ledger)
+
+    def cards() -> float:
+        return sum(run_now(counter.read(Pacer())).values()) / UNIT
+
+    with patch.object(meter, "holdings", wraps=meter.holdings) as added_up:
+        assert cards() == 0.5
+        coming = Statement(ledger).fits_on(record(ledger, pod("q", container(250))), "n")
+        ledger.holds.put(coming.uid, coming, "provisional")
+        assert (cards(), cards(), added_up.call_count) == (0.5, 0.5, 1)
+        site.start("q", 250, namespace=coming.namespace)
+        assert cards() == 0.75
+        site.cluster.drop(NODE, "", "n")
+        assert cards() == 0

@@ -8,11 +8,13 @@ from extender.cluster.pacing import Pacer
 from extender.devices.cards import Card
 from extender.devices.usage import Use, part_of
 from extender.ledger.ledger import Ledger
+from extender.ledger.nodes import NodeRecord
 from extender.ledger.records import PodRecord
-from extender.ledger.tally import cards_held
+from extender.ledger.tally import Charge, cards_held
 from extender.model.sharing import shared
 
 _LONGEST_MODEL = 100
+_NODES_PER_SLICE = 250
 
 
 class Source(NamedTuple):
@@ -50,40 +52,59 @@ def holdings(ledger: Ledger, node: str) -> Iterator[Holding]:
             yield Holding(charges[owner].pod, card, use)
 
 
+class _Count(NamedTuple):
+    """One node's part of the totals, and what it was added up from."""
+
+    node: NodeRecord
+    bound: tuple[Charge, ...]
+    sizes: tuple[tuple[Source, int], ...]
+
+
 class Meter:
-    """It adds up again only the nodes that have changed, and needs no listener on the verbs' path."""
+    """It adds up again only the nodes whose cards or bound pods have changed, and listens to no verb."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._totals: Counter[Source] = Counter()
-        # By node: its account's version, and its part of the totals.
-        self._counted: dict[str, tuple[int | None, tuple[tuple[Source, int], ...]]] = {}
+        self._counts: dict[str, _Count] = {}
+        # Not noted while a node has a hold, which turns into its pod's charge with no change of version.
+        self._versions: dict[str, int] = {}
 
     async def read(self, pacer: Pacer) -> dict[Source, int]:
-        ledger = self._ledger
-        for name in list(ledger.nodes.keys() | self._counted.keys()):
-            if pacer.spent:
-                await pacer.breathe()
-            known = self._counted.get(name)
-            if known is None or name not in ledger.nodes or known[0] != ledger.version(name):
-                self._recount(name)
+        ledger, nodes = self._ledger, self._ledger.nodes
+        names = list(nodes)
+        for start in range(0, len(names), _NODES_PER_SLICE):
+            await pacer.breathe()
+            for name in names[start : start + _NODES_PER_SLICE]:
+                if name in nodes and self._versions.get(name) != ledger.version(name):
+                    self._update(name)
+                    await pacer.breathe()
+        async for name in pacer.over([name for name in self._counts if name not in nodes]):
+            self._forget(name)
         return dict(self._totals)
 
-    def _recount(self, node: str) -> None:
+    def _update(self, name: str) -> None:
         ledger = self._ledger
-        for source, size in self._counted.pop(node, (None, ()))[1]:
-            self._totals[source] -= size
-            if not self._totals[source]:
-                del self._totals[source]
-        if node not in ledger.nodes:
-            return
-        own: Counter[Source] = Counter()
-        for each in holdings(ledger, node):
-            own[shared(each.source)] += each.size
-        self._totals.update(own)
-        # A hold turns into its pod's charge with no change of version.
-        held = bool(ledger.nodes[node].cards) and any(map(ledger.holds.get, ledger.charges(node)))
-        self._counted[node] = None if held else ledger.version(node), tuple(own.items())
+        node, charges = ledger.nodes[name], ledger.charges(name)
+        bound = tuple(charge for owner, charge in charges.items() if ledger.holds.get(owner) is None)
+        known = self._counts.get(name)
+        if known is None or (known.node, known.bound) != (node, bound):
+            self._forget(name)
+            sizes: Counter[Source] = Counter()
+            for each in holdings(ledger, name):
+                sizes[shared(each.source)] += each.size
+            self._totals.update(sizes)
+            self._counts[name] = _Count(node, bound, tuple(sizes.items()))
+        if len(bound) == len(charges):
+            self._versions[name] = ledger.version(name)
+
+    def _forget(self, name: str) -> None:
+        self._versions.pop(name, None)
+        if known := self._counts.pop(name, None):
+            for source, size in known.sizes:
+                self._totals[source] -= size
+                if not self._totals[source]:
+                    del self._totals[source]
 
 
 async def since_when(ledger: Ledger, pacer: Pacer) -> dict[Source, Counter[float]]:
