@@ -41,6 +41,11 @@ class Ask(Struct, frozen=True, gc=False):
         """False for an init container, which ends before the next container starts."""
         return self.role != "init"
 
+    @property
+    def own_minimum(self) -> int:
+        """The size of card that its pod insists on, or 0 if the share implies as much anyway."""
+        return self.minimum if self.minimum > self.memory else 0
+
     def memory_on(self, card: Card) -> int:
         return self.memory or max(card.memory * self.percent // 100, 1)
 

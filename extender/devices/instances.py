@@ -103,7 +103,9 @@ def least_placement(card: Card, ask: Ask) -> Placement | None:
 def overlap(one: AnyShare, other: AnyShare) -> bool:
     """Whether two shares have any part of a card in common. Only MIG instances of one card may have none."""
     first, second = instance_named(one.instance), instance_named(other.instance)
-    return one.card == other.card and not (first and second and not first.slices & second.slices)
+    if one.card != other.card:
+        return False
+    return first is None or second is None or bool(first.slices & second.slices)
 
 
 def most_free(card: Card, use: Use) -> int:

@@ -41,8 +41,8 @@ class SharingSource(DeviceSource, ABC):
     # The plugin learns which pod it is serving from the node lock, and releases it.
     locks = False
     lock_key = LOCK
-    # It writes amounts in other units than pods ask in, so what is read back goes through `as_asked`.
-    rescales = False
+    # It writes cores in other units than pods ask in, so those that were asked for are charged instead.
+    rescales_cores = False
     # A container that names no memory gets the default share of its pod or namespace.
     takes_default_share = True
     # Its count resource counts cards, and not parts of one.
@@ -70,9 +70,6 @@ class SharingSource(DeviceSource, ABC):
     def is_running(self, allocatable: Mapping[str, int]) -> bool:
         """Whether a node advertises what the plugin registers with the kubelet."""
         return bool(allocatable.get(self.resource))
-
-    def as_asked(self, asks: Sequence[Ask], written: Assignment) -> Assignment:
-        return written
 
     @abstractmethod
     def read_assignment(self, annotations: Mapping[str, str], node: str) -> Assignment:

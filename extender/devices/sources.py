@@ -121,9 +121,9 @@ class Sources:
             for source in self._concerned(asker.named):
                 if ask := source.ask(asker):
                     vendor = self.vendors.get(ask.resource)
-                    asks.append(
-                        replace(ask, stock=True) if vendor and vendor.may_be_stock(asker.named) else ask
-                    )
+                    if vendor and vendor.may_be_stock(asker.named):
+                        ask = replace(ask, stock=True)
+                    asks.append(ask)
             asks += filter(None, static_asks(asker))
         return tuple(asks)
 
@@ -251,7 +251,12 @@ def _read(
     source: SharingSource, asks: Sequence[Ask], annotations: Mapping[str, str], node: str
 ) -> Assignment:
     written = source.read_assignment(annotations, node)
-    return source.as_asked(asks, written) if source.rescales else written
+    if not source.rescales_cores or len(asks) != len(written):
+        return written
+    return tuple(
+        tuple(share._replace(cores=ask.cores) for share in shares)
+        for ask, shares in zip(asks, written, strict=True)
+    )
 
 
 @lru_cache

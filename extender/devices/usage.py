@@ -122,7 +122,7 @@ def _everywhere(ask: Ask, cards: Mapping[str, Card]) -> list[tuple[str, Use]]:
 
 
 def _use(card: Card, memory: int, cores: int) -> Use:
-    return Use(memory, cores, 1, cores >= ALL_CORES == card.cores)
+    return Use(memory, cores, 1, card.cores == ALL_CORES and cores >= ALL_CORES)
 
 
 def _peak(containers: list[_Container], inits_done: bool) -> dict[str, Use]:

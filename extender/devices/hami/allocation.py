@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from extender.devices.asks import Ask
-from extender.devices.cards import AnyShare, Assignment, Share
+from extender.devices.cards import Assignment, Share
 from extender.devices.hami import mig
 from extender.devices.lock import BIND_PHASE
 from extender.model.sharing import shared
@@ -25,18 +25,18 @@ _SHARE = re.compile(r"([^,\[]*)(?:\[[^,]*\])?,[^,]*,([0-9]{1,10}),([0-9]{1,10})(
 
 
 def read_assignment(annotations: Mapping[str, str], node: str) -> Assignment:
-    if annotations.get(NODE, node) != node:
-        return ()
-    devices = read_devices(annotations.get(ALLOCATED, ""))
+    devices = read_device_string(annotations, ALLOCATED, node)
     if devices and annotations.get(mig.ALLOCATIONS):
         return mig.with_instances(devices, annotations[mig.ALLOCATIONS])
     return devices
 
 
-def read_devices(text: str) -> Assignment:
-    """Read a device string of any vendor."""
+def read_device_string(annotations: Mapping[str, str], key: str, node: str) -> Assignment:
+    """Of any vendor. Empty if it is unreadable, or was written for another node."""
+    if annotations.get(NODE, node) != node:
+        return ()
     containers = []
-    for segment in text.split(";"):
+    for segment in annotations.get(key, "").split(";"):
         shares = []
         for entry in filter(None, segment.split(":")):
             match = _SHARE.fullmatch(entry)
@@ -54,11 +54,10 @@ def write_assignment(
 ) -> dict[str, str]:
     """Every container gets a position, with cards or not."""
     pairs = list(zip(asks, assignment, strict=True))
-    # The plugin gives out segments in turn, so one that the kubelet never asks for would go to the next.
-    handed_out = [pair for pair in pairs if pair[0].counted] or pairs
+    entries = [(ask, [(s.card, "NVIDIA", s.memory, s.cores) for s in shares]) for ask, shares in pairs]
     return {
-        TO_ALLOCATE: _device_string(handed_out, containers),
-        ALLOCATED: _device_string(pairs, containers),
+        TO_ALLOCATE: to_allocate_string(entries, containers),
+        ALLOCATED: device_string(entries, containers),
         **bind_marks(node, now),
         **mig.write_instances(pairs),
     }
@@ -75,9 +74,10 @@ def monitor_label(node: str) -> dict[str, str]:
     return {NODE: node} if len(node) <= _MAX_LABEL else {}
 
 
-def _device_string(pairs: list[tuple[Ask, tuple[AnyShare, ...]]], containers: int) -> str:
-    entries = [(ask, [(s.card, "NVIDIA", s.memory, s.cores) for s in shares]) for ask, shares in pairs]
-    return device_string(entries, containers)
+def to_allocate_string(entries: Sequence[tuple[Ask, Sequence[Entry]]], containers: int) -> str:
+    """The plugin gives out segments in turn, so one that the kubelet never asks for would go to the next."""
+    asked = [(ask, own) for ask, own in entries if ask.counted]
+    return device_string(asked or entries, containers)
 
 
 def device_string(entries: Sequence[tuple[Ask, Sequence[Entry]]], containers: int) -> str:

@@ -6,6 +6,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
+from extender.devices.annotations import decoding
 from extender.devices.cards import MAX_LINKED_CARDS
 from extender.model.errors import InvalidInputError
 from extender.model.sharing import shared
@@ -25,10 +26,8 @@ def read_links(annotations: Mapping[str, str], ids: Sequence[str]) -> dict[str, 
     """For each of the cards, its score to each of them. A pair that neither side lists has 0."""
     if SCORES not in annotations:
         return {}
-    try:
+    with decoding(SCORES):
         scores = {each.uuid: each.score or {} for each in _decode(annotations[SCORES]) or ()}
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise InvalidInputError(f"annotation {SCORES}: {error}") from None
     if len(ids) > MAX_LINKED_CARDS:
         raise InvalidInputError(f"annotation {SCORES}: the node has more than {MAX_LINKED_CARDS} cards")
 

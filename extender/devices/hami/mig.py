@@ -84,12 +84,12 @@ def with_instances(assignment: Assignment, text: str) -> Assignment:
     for entry in sorted(entries, key=lambda each: (each.container_index, each.device_index), reverse=True):
         name = Instance(entry.profile, entry.placement.start, entry.placement.size).name
         left.setdefault(entry.card, []).append(shared(name))
-    containers = [
-        tuple(
-            InstanceShare(*each[:3], left[each.card].pop()) if left.get(each.card) else each for each in own
-        )
-        for own in assignment
-    ]
+
+    def with_next_instance(share: AnyShare) -> AnyShare:
+        names = left.get(share.card)
+        return InstanceShare(*share[:3], names.pop()) if names else share
+
+    containers = [tuple(map(with_next_instance, own)) for own in assignment]
     # The plugin keeps an instance alive for any entry, even one that no share stands for.
     spare = tuple(InstanceShare(shared(card), 0, 0, name) for card, names in left.items() for name in names)
     return (*containers, spare) if spare else tuple(containers)

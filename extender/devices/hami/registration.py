@@ -6,6 +6,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct, field
 
+from extender.devices.annotations import decoding
 from extender.devices.cards import MAX_MEMORY_MIB, MIG, Card, Placement, State
 from extender.devices.counted import NVIDIA_LABELS
 from extender.devices.hami.links import read_links
@@ -48,10 +49,8 @@ _decode_json = msgspec.json.Decoder(list[Registered]).decode
 def read_registration(key: str, text: str) -> list[Registered]:
     """Read either encoding. The plugin's order is unstable, so cards come back sorted."""
     text = text.strip()
-    try:
+    with decoding(key):
         entries = _decode_json(text) if text.startswith(("[", "{")) else _decode_legacy(text)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise InvalidInputError(f"annotation {key}: {error}") from None
     if len({entry.id for entry in entries}) < len(entries):
         raise InvalidInputError(f"annotation {key}: a card is listed twice")
     return sorted(entries, key=lambda entry: (entry.index, entry.id))

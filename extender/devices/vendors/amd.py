@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from extender.devices.asks import Ask, Asker, number
-from extender.devices.cards import ALL_CORES, Assignment
+from extender.devices.asks import Asker, number
+from extender.devices.cards import ALL_CORES
 from extender.devices.hami.allocation import Entry
 from extender.devices.hami.registration import Registered
 from extender.devices.vendors.plain import PlainVendor, Shares, VendorCard
@@ -14,7 +14,7 @@ from extender.model.objects import Metadata
 
 
 class Amd(PlainVendor):
-    rescales = True
+    rescales_cores = True
 
     def _card(self, entry: Registered, node: Metadata, running: bool) -> VendorCard:
         if any(mark in entry.type for mark in ",:;"):
@@ -28,9 +28,6 @@ class Amd(PlainVendor):
         for asker in askers:
             if self.terms.cores in asker.named and not 0 < number(asker.named, self.terms.cores) <= ALL_CORES:
                 yield f"container {asker.name!r}: {self.terms.cores} is a percentage, from 1 to 100"
-
-    def as_asked(self, asks: Sequence[Ask], written: Assignment) -> Assignment:
-        return self._with_cores_asked(asks, written)
 
     def _entries_for(self, shares: Shares) -> list[Entry]:
         return [

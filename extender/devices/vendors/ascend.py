@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from extender.devices.asks import Ask, Asker, number
-from extender.devices.cards import ALL_CORES, AnyShare, Assignment, Card
+from extender.devices.cards import ALL_CORES, AnyShare, Card
 from extender.devices.hami.allocation import Entry
 from extender.devices.hami.registration import Registered
 from extender.devices.vendors.plain import (
@@ -117,10 +117,8 @@ class Ascend(PlainVendor):
             return tightest(by_group(replace(card, group=str(card.index // 2)) for card in cards), busy)
         return super().groups(ask, cards, busy, own)
 
-    def write_assignment(
-        self, asks: Sequence[Ask], assignment: Assignment, containers: int, node: str, now: float
-    ) -> dict[str, str]:
-        return super().write_assignment(asks, assignment, containers, node, now) | {_TIME: str(int(now))}
+    def _marks(self, node: str, now: float) -> dict[str, str]:
+        return {_TIME: str(int(now))}
 
     def _entries_for(self, shares: Shares) -> list[Entry]:
         return [(card.id, self.row.name, self._memory(card, share), share.cores) for card, share in shares]

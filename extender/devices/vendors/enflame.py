@@ -6,8 +6,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from extender.devices.annotations import decoding
 from extender.devices.asks import Ask, Asker, fractions, number
-from extender.devices.cards import ALL_CORES, Assignment, Card
+from extender.devices.cards import ALL_CORES, Card
 from extender.devices.hami.allocation import Entry
 from extender.devices.vendors.plain import Given, OneCardForPod, Shares, VendorCard, nanoseconds, sized
 from extender.model.errors import InvalidInputError
@@ -39,7 +40,7 @@ class _Card(VendorCard, frozen=True, gc=False):
 class Enflame(OneCardForPod):
     extra_keys = (_CONTAINERS, _ASSIGNED, _SIZE, _ID, _INDEX, _MINOR, _TIME)
     hands_out = False
-    rescales = True
+    rescales_cores = True
     counts_cards = False
 
     def __init__(self, row: Vendor) -> None:
@@ -50,14 +51,11 @@ class Enflame(OneCardForPod):
     def cards(self, node: Metadata, allocatable: Mapping[str, int], host_mib: int) -> list[Card]:
         if self.registration not in node.annotations:
             return []
-        try:
+        with decoding(self.registration):
             listed = msgspec.json.decode(node.annotations[self.registration], type=_Capacity, strict=False)
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise InvalidInputError(f"annotation {self.registration}: {error}") from None
         names = [each.name for each in self._profiles]
-        if set(names) - listed.profiles.keys() or any(
-            d.capacity != self._whole.slices for d in listed.devices
-        ):
+        other_size = any(device.capacity != self._whole.slices for device in listed.devices)
+        if other_size or set(names) - listed.profiles.keys():
             raise InvalidInputError(
                 f"annotation {self.registration}: its cards are not cut into {', '.join(names)}; "
                 f"list their profiles as the templates of {self.row.name} in gpu.vendors"
@@ -97,7 +95,7 @@ class Enflame(OneCardForPod):
 
     def in_parts(self, ask: Ask, parts: int) -> Ask:
         profile = next((each for each in self._profiles if parts <= each.slices), self._whole)
-        return self._cut(replace(ask, minimum=ask.minimum if ask.minimum > ask.memory else 0), profile)
+        return self._cut(replace(ask, minimum=ask.own_minimum), profile)
 
     def problems(self, askers: Sequence[Asker]) -> Iterator[str]:
         for asker in askers:
@@ -114,14 +112,8 @@ class Enflame(OneCardForPod):
         # The kubelet calls the plugin only for this resource.
         return {self.resource: self.parts_of(ask)}
 
-    def as_asked(self, asks: Sequence[Ask], written: Assignment) -> Assignment:
-        return self._with_cores_asked(asks, written)
-
-    def write_assignment(
-        self, asks: Sequence[Ask], assignment: Assignment, containers: int, node: str, now: float
-    ) -> dict[str, str]:
-        marks = super().write_assignment(asks, assignment, containers, node, now)
-        return marks | {_ASSIGNED: "false", _TIME: nanoseconds(now)}
+    def _marks(self, node: str, now: float) -> dict[str, str]:
+        return {_ASSIGNED: "false", _TIME: nanoseconds(now)}
 
     def _entries_for(self, shares: Shares) -> list[Entry]:
         percent = {each.memory: self._percent(each) for each in self._profiles}

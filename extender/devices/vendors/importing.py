@@ -71,9 +71,7 @@ def _rows(config: _Block) -> Iterator[_Block]:
     for chip in convert(config.get("iluvatars") or [], list[_Block], "iluvatars"):
         yield msgspec.to_builtins(iluvatar("any")) | {"name": chip.get("commonWord")} | _picked(chip, _USUAL)
     # In older releases, `vnpus` is the list of chips itself.
-    vnpus = (
-        _block(config, "vnpus") if not isinstance(config.get("vnpus"), list) else {"configs": config["vnpus"]}
-    )
+    vnpus = {"configs": config["vnpus"]} if isinstance(config.get("vnpus"), list) else _block(config, "vnpus")
     for chip in convert(vnpus.get("configs") or [], list[_Block], "vnpus"):
         templates = convert(chip.get("templates") or [], list[_Block], "vnpus: templates")
         yield _picked(chip, _ASCEND) | {

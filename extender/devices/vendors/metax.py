@@ -6,11 +6,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from extender.devices.annotations import decoding
 from extender.devices.asks import Ask, Asker, fractions, number
-from extender.devices.cards import ALL_CORES, MAX_MEMORY_MIB, Assignment
+from extender.devices.cards import ALL_CORES, MAX_MEMORY_MIB
 from extender.devices.hami.registration import Registered, read_registration
 from extender.devices.vendors.plain import Given, PlainVendor, nanoseconds, sized
-from extender.model.errors import InvalidInputError
 from extender.model.objects import Metadata
 from extender.model.quantity import MIB
 
@@ -38,10 +38,8 @@ class Metax(PlainVendor):
     rule = "the cards with room serve another QoS policy or class of application"
 
     def _entries(self, node: Metadata) -> list[Registered]:
-        try:
+        with decoding(self.registration):
             devices = msgspec.json.decode(node.annotations[self.registration], type=list[_Device])
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise InvalidInputError(f"annotation {self.registration}: {error}") from None
         entries = [
             Registered(
                 id=each.uuid,
@@ -109,10 +107,8 @@ class Metax(PlainVendor):
                 return False
         return True
 
-    def write_assignment(
-        self, asks: Sequence[Ask], assignment: Assignment, containers: int, node: str, now: float
-    ) -> dict[str, str]:
-        return super().write_assignment(asks, assignment, containers, node, now) | {_TIME: nanoseconds(now)}
+    def _marks(self, node: str, now: float) -> dict[str, str]:
+        return {_TIME: nanoseconds(now)}
 
     def _extras(self, given: Given, containers: int) -> dict[str, str]:
         listed: list[list[object]] = [[] for _ in range(containers)]

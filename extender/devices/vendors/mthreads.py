@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from extender.devices.asks import Ask, Asker, fractions, number
-from extender.devices.cards import Assignment, Card
+from extender.devices.cards import Card
 from extender.devices.vendors.plain import Given, OneCardForPod, nanoseconds, sized
 from extender.model.objects import Metadata
 
@@ -65,11 +65,8 @@ class Mthreads(OneCardForPod):
         most = max(ask.count for ask in asks)
         return {"mthreads.com/request-gpu-num": str(most)} if most > 1 else {}
 
-    def write_assignment(
-        self, asks: Sequence[Ask], assignment: Assignment, containers: int, node: str, now: float
-    ) -> dict[str, str]:
-        marks = super().write_assignment(asks, assignment, containers, node, now)
-        return marks | {_NODE: node, _TIME: nanoseconds(now)}
+    def _marks(self, node: str, now: float) -> dict[str, str]:
+        return {_NODE: node, _TIME: nanoseconds(now)}
 
     def _extras(self, given: Given, containers: int) -> dict[str, str]:
         return {_INDEX: ",".join(str(card.index) for card, _ in given[-1][1])}

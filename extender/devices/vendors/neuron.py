@@ -20,11 +20,11 @@ from extender.devices.vendors.plain import (
     tightest,
 )
 from extender.model.objects import Metadata
+from extender.settings.autoscaling import INSTANCE_TYPE
 from extender.settings.vendors import Vendor
 
 _CORES = 2
 _CORE_MIB = 16384
-_INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 # The ask is for devices, and not for cores.
 _DEVICES = "devices"
 _IDS, _TYPE, _ALLOCATED = "AWS_NEURON_IDS", "NEURON_RESOURCE_TYPE", "NEURON_ALLOCATED"
@@ -44,7 +44,7 @@ class Neuron(PlainVendor):
         cores = allocatable.get(self.resource, 0)
         if cores != _CORES * allocatable.get(self.row.count, 0) or cores > MAX_CARDS:
             return Counted(self.resource).cards(node, allocatable, host_mib)
-        model, cards = node.labels.get(_INSTANCE_TYPE, self.row.name), list[Card]()
+        model, cards = node.labels.get(INSTANCE_TYPE, self.row.name), list[Card]()
         for index in range(cores):
             device = f"{node.name}-AWSNeuron-{index // _CORES}"
             core = f"{device}/{index % _CORES}"
@@ -102,8 +102,10 @@ class Neuron(PlainVendor):
         # Inferentia's devices form a ring, and Trainium's a torus with fixed blocks.
         if "inf" in cards[0].model.lower():
             starts = range(len(devices) - wanted + 1)
+        elif wanted in (4, 8, 16):
+            starts = range(0, len(devices), wanted)
         else:
-            starts = range(0, len(devices) if wanted in (4, 8, 16) else 0, wanted)
+            return []
         return [[card for device in devices[at : at + wanted] for card in device] for at in starts]
 
     def read_assignment(self, annotations: Mapping[str, str], node: str) -> Assignment:
@@ -125,11 +127,8 @@ class Neuron(PlainVendor):
             for shares in super().read_assignment(annotations, node)
         )
 
-    def write_assignment(
-        self, asks: Sequence[Ask], assignment: Assignment, containers: int, node: str, now: float
-    ) -> dict[str, str]:
-        marks = super().write_assignment(asks, assignment, containers, node, now)
-        return marks | {_NODE: node, _TIME: nanoseconds(now), _ALLOCATED: "false"}
+    def _marks(self, node: str, now: float) -> dict[str, str]:
+        return {_NODE: node, _TIME: nanoseconds(now), _ALLOCATED: "false"}
 
     def _entries_for(self, shares: Shares) -> list[Entry]:
         return [

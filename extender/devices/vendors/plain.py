@@ -214,23 +214,16 @@ class PlainVendor(SharingSource):
     # The annotations
 
     def read_assignment(self, annotations: Mapping[str, str], node: str) -> Assignment:
-        if annotations.get(allocation.NODE, node) != node:
-            return ()
-        return allocation.read_devices(annotations.get(self.allocated, ""))
-
-    @staticmethod
-    def _with_cores_asked(asks: Sequence[Ask], written: Assignment) -> Assignment:
-        if len(asks) != len(written):
-            return written
-        return tuple(
-            tuple(share._replace(cores=ask.cores) for share in shares)
-            for ask, shares in zip(asks, written, strict=True)
-        )
+        return allocation.read_device_string(annotations, self.allocated, node)
 
     def write_assignment(
         self, asks: Sequence[Ask], assignment: Assignment, containers: int, node: str, now: float
     ) -> dict[str, str]:
-        return allocation.bind_marks(node, now)
+        return allocation.bind_marks(node, now) | self._marks(node, now)
+
+    def _marks(self, node: str, now: float) -> dict[str, str]:
+        """What its plugin expects of a bind besides the usual marks, whichever cards were chosen."""
+        return {}
 
     def describe_cards(
         self, asks: Sequence[Ask], assignment: Assignment, containers: int, cards: Sequence[Card]
@@ -243,9 +236,7 @@ class PlainVendor(SharingSource):
         entries = [(ask, self._entries_for(shares)) for ask, shares in given]
         written = {self.allocated: allocation.device_string(entries, containers)}
         if self.hands_out:
-            # As for NVIDIA, a segment that the kubelet never asks for would go to the next container.
-            asked = [pair for pair in entries if pair[0].counted] or entries
-            written[self.to_allocate] = allocation.device_string(asked, containers)
+            written[self.to_allocate] = allocation.to_allocate_string(entries, containers)
         return written | self._extras(given, containers)
 
     def _entries_for(self, shares: "Shares") -> list[allocation.Entry]:
@@ -290,7 +281,7 @@ def tightest(groups: Iterable[Group], busy: Collection[str]) -> list[Group]:
 
 def whole(ask: Ask) -> Ask:
     """The same ask, for all of each card's memory."""
-    return replace(ask, memory=0, percent=100, minimum=ask.minimum if ask.minimum > ask.memory else 0)
+    return replace(ask, memory=0, percent=100, minimum=ask.own_minimum)
 
 
 def sized(ask: Ask, mib: int) -> Ask:

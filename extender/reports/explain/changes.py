@@ -203,7 +203,7 @@ class Changes:
         ):
             if keys := _annotations_behind(field, key, selected):
                 yield switch(f"remove the annotation {keys}", partial(_with_selection, field, blank))
-        if any(ask.minimum > ask.memory for ask in shape.asks):
+        if any(ask.own_minimum for ask in shape.asks):
             yield switch(f"remove the annotation {selection.MIN_MEMORY}", _any_card_size)
         if "TaintToleration" in reasons:
             yield _Knob("DropConstraint", self._tolerant, self._taint_words, size=_CONSTRAINT_SIZE)
@@ -358,7 +358,7 @@ def _less_memory(terms: Terms, pod: PodRecord, level: int) -> PodRecord:
             memory=memory,
             percent=0,
             cores=terms.default_cores if inferred else ask.cores,
-            minimum=max(memory, ask.minimum if ask.minimum > ask.memory else 0),
+            minimum=max(memory, ask.own_minimum),
         )
 
     return _capped_total(terms, terms.memory, _with_asks(pod, capped), level)
