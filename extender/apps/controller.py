@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Sequence
 
-from extender.apps.admission.admission import Application
+from extender.apps.admission.application import Application
 from extender.apps.admission.creation import Creation
 from extender.apps.admission.imagined import try_imagined
 from extender.apps.admission.preview import preview

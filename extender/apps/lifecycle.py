@@ -4,7 +4,7 @@ import dataclasses
 
 from msgspec.structs import replace
 
-from extender.apps.admission.admission import Application
+from extender.apps.admission.application import Application
 from extender.apps.context import Context
 from extender.apps.manifests.reader import Manifests, check_size
 from extender.apps.manifests.workloads import SCALED_KINDS

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from extender.apps.admission.admission import Admission, Application, read_application
+from extender.apps.admission.admission import Admission
+from extender.apps.admission.application import Application, read_application
 from extender.apps.context import Context
 from extender.apps.manifests.reader import MAX_PODS
 from extender.apps.messages import AdmitApp, Admitted, Failure, Refused, UnknownAppError

@@ -1,14 +1,13 @@
 """One admission, from the request to the answer. It writes nothing, and holds room only when told to."""
 
-import hashlib
-import re
 import uuid
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import msgspec
 
+from extender.apps.admission.application import Application
 from extender.apps.admission.assessment import Assessment, Placed
 from extender.apps.admission.devices import guessed_devices
 from extender.apps.admission.guarantee import placement_doubts, routing_doubts
@@ -18,10 +17,9 @@ from extender.apps.admission.refusal import Refusal
 from extender.apps.admission.requirement import requirement_workload, with_injected_card
 from extender.apps.context import Context
 from extender.apps.manifests.changes import same_template
-from extender.apps.manifests.reader import MAX_PODS, Manifests, check_size, read_manifests
+from extender.apps.manifests.reader import MAX_PODS, check_size
 from extender.apps.manifests.workloads import SCALED_KINDS, Workload
 from extender.apps.messages import (
-    AdmitApp,
     Admitted,
     AppRequirement,
     Failure,
@@ -34,7 +32,6 @@ from extender.apps.operated import OperatorLister
 from extender.apps.reservations import Held
 from extender.apps.resource import (
     REQUIREMENT,
-    Key,
     Member,
     SlotGroup,
     StoredReservation,
@@ -42,76 +39,15 @@ from extender.apps.resource import (
     moment,
     pods_of,
 )
-from extender.cluster.leftovers import free_later
 from extender.cluster.pacing import Pacer, aside
-from extender.devices.cards import MAX_MEMORY_MIB
 from extender.ledger.records import PodRecord
 from extender.model.decoding import convert
-from extender.model.errors import InvalidInputError, TooLargeError, quoted
 from extender.model.objects import Pod
-from extender.model.quantity import MIB
 from extender.model.visibility import Sees
-from extender.settings.apps import AppSettings
 
 _ATTEMPTS = 3
 # The last attempt gives way this seldom, so that a busy cluster cannot starve an app of ordinary size.
 _LAST_SLICE_SECONDS = 0.02
-
-
-@dataclass(frozen=True, slots=True)
-class Application:
-    """A request that has been read and found sound."""
-
-    request: AdmitApp
-    manifests: Manifests
-    # Equal for requests that ask for the same pods. Empty for one that is never asked twice.
-    digest: str = ""
-
-    @property
-    def key(self) -> Key:
-        return self.request.namespace, self.request.name
-
-    @property
-    def namespaces(self) -> list[str]:
-        """Those that it has workloads in."""
-        others = [each.member.namespace for each in self.manifests.workloads]
-        return list(dict.fromkeys([self.key[0], *others]))
-
-
-async def read_application(request: AdmitApp, settings: AppSettings) -> Application:
-    requirement, most_seconds = request.requirement, settings.max_reservation_seconds
-    if not request.manifests and requirement is None:
-        raise InvalidInputError("give `requirement`, `manifests` or both")
-    if requirement is not None:
-        if requirement.amounts()["gpu"] > MAX_MEMORY_MIB * MIB:
-            raise InvalidInputError(
-                f"requirement.gpu: {quoted(requirement.gpu)} is more than any one card has"
-            )
-        if not re.fullmatch(r"([a-z0-9][-a-z0-9.]{0,252}/\w[-\w.]{0,62})?", requirement.gpu_type, re.ASCII):
-            raise InvalidInputError(
-                f"requirement.gpuType: write {quoted(requirement.gpu_type)} like amd.com/gpu"
-            )
-    if request.shared_server and request.shared_server.namespace == request.namespace:
-        raise InvalidInputError(
-            "sharedServer.namespace: a shared server is in another namespace than its app"
-        )
-    if (request.reserve_seconds or 0) > most_seconds:
-        raise TooLargeError(f"reserveSeconds: a reservation lasts {most_seconds} seconds at most")
-    manifests = await read_manifests(
-        request.manifests or (), request.namespace, request.skip, Pacer(), settings.kinds
-    )
-    free_later([each.template for each in manifests.workloads])
-    check_size(free_later(manifests.workloads))
-    encode = msgspec.json.Encoder(order="deterministic").encode
-    try:
-        # One at a time, since nothing else runs during a call to the encoder.
-        workloads = [msgspec.Raw(encode((each.member, each.template))) for each in manifests.workloads]
-        # Their pods depend on runtimes that are yet to be read from the cluster.
-        sources = [each.source.obj for each in manifests.expansions if each.source.runtime_kinds]
-        digest = hashlib.sha256(encode([requirement, workloads, *sources])).hexdigest()[:32]
-    except (TypeError, ValueError, RecursionError) as error:
-        raise InvalidInputError(f"manifests: not JSON data: {error}") from None
-    return Application(request, manifests, digest)
 
 
 class Admission:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 from extender.apps.admission import checks
@@ -13,20 +14,15 @@ from extender.apps.admission.quota import claim_cost, overdrafts, unchecked
 from extender.apps.context import Context
 from extender.apps.messages import Failure
 from extender.apps.reservations import Held
-from extender.apps.resource import REQUIREMENT, Key
+from extender.apps.resource import Key
 from extender.cluster.pacing import Pacer, aside
 from extender.cluster.usage import Measured
 from extender.ledger.holds import Hold
-from extender.ledger.reasons import NEVER_BORROWS
 from extender.ledger.records import PodRecord
 from extender.model.costs import Cost
-from extender.model.requests import is_extended
-from extender.model.visibility import Sees
 from extender.placement.statement import ChargeKey
 from extender.placement.topology import repels_abroad
 from extender.placement.trial import Demand, FitError, Trial
-
-_REASONS_SHOWN = 4
 
 
 class Moment(NamedTuple):
@@ -186,8 +182,7 @@ class Assessment:
     async def _add_up(self) -> checks.Totals:
         reservations = self.context.reservations
         others = [held for held in reservations.active() if held.app != self.key]
-        reserved = {"disk": sum(held.stored.disk for held in others)}
-        reserved |= {"cpu": 0, "memory": 0}
+        reserved = {"cpu": 0, "memory": 0, "disk": sum(held.stored.disk for held in others)}
         async for held in self.pacer.over(others):
             for resource in ("cpu", "memory"):
                 reserved[resource] += sum(use_of(slot.pod, resource) for slot in held.holds())
@@ -247,9 +242,8 @@ class Assessment:
                     failures.append(Failure("disk", "ResourceQuotaExceeded", text))
             for quota in quotas:
                 await self.pacer.breathe()
-                for key, text in await _listed(
-                    (present, promised, new), overdrafts(quota, present, promised, leaving, new)
-                ):
+                complaints = overdrafts(quota, present, promised, leaving, new)
+                for key, text in await aside((present, promised, new), partial(list, complaints)):
                     resource = key.removeprefix("requests.").removeprefix("limits.")
                     failures.append(Failure(resource, "ResourceQuotaExceeded", text + surge_advice(moment)))
                 if rest := unchecked(quota):
@@ -259,10 +253,6 @@ class Assessment:
     def _others_slots(self, namespace: str) -> Sequence[Hold]:
         others = (held for held in self.context.reservations.active(namespace) if held.app != self.key)
         return [slot for held in others for slot in held.holds() if slot.pod.namespace == namespace]
-
-
-async def _listed(costs: object, complaints: Iterator[tuple[str, str]]) -> list[tuple[str, str]]:
-    return await aside(costs, lambda: list(complaints))
 
 
 def _raised(levels: dict[str, checks.Level], by: dict[str, int]) -> dict[str, checks.Level]:
@@ -277,36 +267,3 @@ def surge_advice(moment: Moment) -> str:
         "maxSurge to 0 and maxUnavailable to 1" if daemon else "maxUnavailable to 1, or use strategy Recreate"
     )
     return f"; {moment.surging.member.title} keeps its old pod until a new one is ready, so set {fix}"
-
-
-def describe_fit_error(plan: Plan, moment: Moment, error: FitError, sees: Sees) -> Failure:
-    group = plan.groups[error.demand.kind]
-    wanted = [demand.kind for demand in moment.demands].count(error.demand.kind)
-    ranked = error.reasons.most_common()
-    why = ", ".join(f"{count} {reason.text}" for reason, count in ranked[:_REASONS_SHOWN]) or "there is none"
-    if error.demand.nodes is not None:
-        tie = "it must run on" if group.member.kind == "DaemonSet" else "its volume ties it to"
-        nodes = sorted(error.demand.nodes)[:3]
-        if nodes and not sees(group.member.namespace):
-            nodes = ["one node" if len(nodes) == 1 else "certain nodes"]
-        why += f"; {tie} {', '.join(nodes) or 'no node'}"
-    text = f"no node takes pod {error.placed + 1} of {wanted} of {group.member.title} ({why})"
-    # Nodes without cards lack the GPU resource, which says the least about why the others refuse.
-    cards = {ask.resource for ask in group.record.shape.asks}
-    if group.member.kind == REQUIREMENT:
-        cards |= set(filter(is_extended, group.pod.spec.containers[0].resources.limits))
-    short = [reason.resource for reason, _ in ranked if reason.resource]
-    resource = next((name for name in short if name not in cards), "gpu" if short else "placement")
-    if any(reason.about_cards for reason, _ in ranked):
-        resource = "gpu"
-    if moment.surging is not None:
-        return Failure(resource, "NoSurgeRoom", text + surge_advice(moment))
-    if any(reason.name == "ResourceQuotaNotFit" for reason, _ in ranked):
-        return Failure("gpu", "ResourceQuotaExceeded", text)
-    if any(reason is NEVER_BORROWS for reason, _ in ranked):
-        return Failure("gpu", "ResourceQuotaExceeded", f"{text}; a reservation never borrows")
-    if error.gave_up:
-        return Failure(
-            resource, "SearchLimitReached", f"{text}, and the search for another way was cut short"
-        )
-    return Failure(resource, "Unschedulable", text)

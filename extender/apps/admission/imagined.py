@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from extender.apps.admission.admission import Admission, Application
+from extender.apps.admission.admission import Admission
+from extender.apps.admission.application import Application
 from extender.apps.admission.plan import Group
 from extender.apps.context import Context
 from extender.model.visibility import sees_all

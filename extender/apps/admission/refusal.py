@@ -6,16 +6,20 @@ from itertools import islice
 
 import msgspec
 
-from extender.apps.admission.assessment import Assessment, Findings, Moment, describe_fit_error
+from extender.apps.admission.assessment import Assessment, Findings, Moment, surge_advice
 from extender.apps.admission.checks import Shortage, show, use_of
 from extender.apps.admission.holders import Holder, advise, find_holders
+from extender.apps.admission.plan import Plan
 from extender.apps.messages import Failure
+from extender.apps.resource import REQUIREMENT
 from extender.devices.asks import Ask
 from extender.devices.instances import most_free
 from extender.devices.selection import read_selection
+from extender.ledger.reasons import NEVER_BORROWS
 from extender.ledger.records import PodRecord
 from extender.model.objects import PodSpec
 from extender.model.quantity import MIB
+from extender.model.requests import is_extended
 from extender.model.visibility import Sees
 from extender.placement.probes import ANY_TAINT, nodes_allowing, weightless
 from extender.placement.statement import ChargeKey, Statement
@@ -24,6 +28,7 @@ from extender.placement.trial import FitError
 # Advice looks at the pods of this many nodes at most, so that no request walks a large cluster.
 _NODES_SEARCHED = 200
 _PODS_RETRIED = 200
+_REASONS_SHOWN = 4
 # Why a card refuses a pod however much of it is free, with the reason that an installer is given.
 _NOT_FOR_ROOM = {
     "CardInMigMode": "SystemGPUNotAvailable",
@@ -55,7 +60,7 @@ class Refusal:
         named = {failure.resource for failure in failures}
         failures += [self._word(f.resource, f.reason, f.message) for f in self._plan.failures + found.quota]
         if found.unplaced:
-            failure = describe_fit_error(self._plan, *found.unplaced, self._sees)
+            failure = _describe_fit_error(self._plan, *found.unplaced, self._sees)
             if failure.resource not in named:
                 advice = await self._cure(*found.unplaced, failure.resource)
                 failures.append(self._word(failure.resource, failure.reason, failure.message, advice))
@@ -173,6 +178,39 @@ class Refusal:
             self._assessment.pacer,
         )
         return [each for each in holders if (each.namespace, each.name) != self._assessment.key]
+
+
+def _describe_fit_error(plan: Plan, moment: Moment, error: FitError, sees: Sees) -> Failure:
+    group = plan.groups[error.demand.kind]
+    wanted = [demand.kind for demand in moment.demands].count(error.demand.kind)
+    ranked = error.reasons.most_common()
+    why = ", ".join(f"{count} {reason.text}" for reason, count in ranked[:_REASONS_SHOWN]) or "there is none"
+    if error.demand.nodes is not None:
+        tie = "it must run on" if group.member.kind == "DaemonSet" else "its volume ties it to"
+        nodes = sorted(error.demand.nodes)[:3]
+        if nodes and not sees(group.member.namespace):
+            nodes = ["one node" if len(nodes) == 1 else "certain nodes"]
+        why += f"; {tie} {', '.join(nodes) or 'no node'}"
+    text = f"no node takes pod {error.placed + 1} of {wanted} of {group.member.title} ({why})"
+    # Nodes without cards lack the GPU resource, which says the least about why the others refuse.
+    cards = {ask.resource for ask in group.record.shape.asks}
+    if group.member.kind == REQUIREMENT:
+        cards |= set(filter(is_extended, group.pod.spec.containers[0].resources.limits))
+    short = [reason.resource for reason, _ in ranked if reason.resource]
+    resource = next((name for name in short if name not in cards), "gpu" if short else "placement")
+    if any(reason.about_cards for reason, _ in ranked):
+        resource = "gpu"
+    if moment.surging is not None:
+        return Failure(resource, "NoSurgeRoom", text + surge_advice(moment))
+    if any(reason.name == "ResourceQuotaNotFit" for reason, _ in ranked):
+        return Failure("gpu", "ResourceQuotaExceeded", text)
+    if any(reason is NEVER_BORROWS for reason, _ in ranked):
+        return Failure("gpu", "ResourceQuotaExceeded", f"{text}; a reservation never borrows")
+    if error.gave_up:
+        return Failure(
+            resource, "SearchLimitReached", f"{text}, and the search for another way was cut short"
+        )
+    return Failure(resource, "Unschedulable", text)
 
 
 def _charges_of(holders: Sequence[Holder]) -> Iterator[ChargeKey]:

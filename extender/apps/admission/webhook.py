@@ -3,7 +3,8 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from extender.apps.admission.admission import Admission, Application
+from extender.apps.admission.admission import Admission
+from extender.apps.admission.application import Application
 from extender.apps.context import Context
 from extender.apps.manifests.reader import Manifests, check_size
 from extender.apps.manifests.workloads import Object, Workload, read_workload
