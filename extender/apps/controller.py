@@ -197,7 +197,7 @@ class Apps:
         def own(namespace: str) -> bool:
             return namespace == app.key[0]
 
-        near = {member.namespace for member in (*app.members, *filter(None, [app.server]))}
+        near = {member.namespace for member in app.members_and_server}
         events = sum(self._context.pod_index.events[namespace] for namespace in near)
         moment = app.metadata.uid, app.metadata.generation, events
         if self._resting.get(app.key) == moment and app.spec.reservation is None:

@@ -39,7 +39,7 @@ class Lifecycle:
         app = self._app(key)
         members = [
             *(app.spec.stopped.saved if app.spec.stopped else ()),
-            *(_all_members(app) if server else ()),
+            *(app.members_and_server if server else ()),
         ]
         return list(dict.fromkeys([key[0], *(member.namespace for member in members)]))
 
@@ -83,7 +83,7 @@ class Lifecycle:
         async with self._admissions.turns.take(key):
             context.check()
             app = self._within_rights(key, server, may_change)
-            found = await find_workloads(context, _all_members(app))
+            found = await find_workloads(context, app.members_and_server)
             verdict = await Verdict.of(context, app, sees_all)
             pods = [pod for _, pod in verdict.pods if not pod.terminating]
             if not (app.metadata.uid or found or pods):
@@ -162,10 +162,6 @@ class Lifecycle:
     def _app(self, key: Key) -> App:
         """An app that was never recorded is known by its label, and has no UID."""
         return self._context.store.apps.get(key) or App(Metadata(name=key[1], namespace=key[0]))
-
-
-def _all_members(app: App) -> list[Member]:
-    return [*app.members, *filter(None, [app.server])]
 
 
 def _objects(members: list[Member]) -> list[str]:

@@ -1,5 +1,6 @@
 """What callers send about an app, and what they get back."""
 
+from collections import Counter
 from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType, field
@@ -103,6 +104,11 @@ class AdmitApp(Strict, frozen=True):
     shared_server: SharedServer | None = None
     stop_when_unschedulable: bool = False
 
+    @property
+    def is_question(self) -> bool:
+        """Nothing is recorded or held, so the right to read is enough."""
+        return self.dry_run or (self.op == "resume" and not self.reserve)
+
 
 class StopApp(Strict, frozen=True):
     # Stop its shared server too.
@@ -138,6 +144,11 @@ class Admitted(Reply, frozen=True, kw_only=True):
     placements: list[Placement]
     warnings: list[str]
     reserved_until: str | None = None
+
+    @property
+    def places(self) -> Counter[tuple[str, str, str]]:
+        """How many pods go to each workload, node and cards."""
+        return Counter((each.workload, each.node, ", ".join(each.cards)) for each in self.placements)
 
 
 class Refused(Reply, frozen=True, kw_only=True):

@@ -195,6 +195,10 @@ class App(Shaped, frozen=True):
             return None
         return Member("Server", server.namespace, server.name, LabelSelector(server.labels))
 
+    @property
+    def members_and_server(self) -> tuple[Member, ...]:
+        return (*self.members, self.server) if self.server else self.members
+
 
 def by_instance(key: Key) -> Member:
     labels = {INSTANCE_LABEL: key[1]}

@@ -50,7 +50,7 @@ class Admissions:
 
     async def admit(self, application: Application, sees: Sees) -> Admitted | Refused:
         request = application.request
-        if request.dry_run or (request.op == "resume" and not request.reserve):
+        if request.is_question:
             return await self.ask(application, sees)
         async with self.turns.take(application.key):
             # A resume says nothing new about an app that is known.

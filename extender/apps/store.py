@@ -7,7 +7,7 @@ import msgspec
 
 from extender.apps.reservations import AppReservations
 from extender.apps.resource import App, AppSpec, Key
-from extender.cluster.interface import ApiError, Cluster
+from extender.cluster.interface import ApiError, Cluster, ignore_not_found
 from extender.cluster.kinds import APP
 from extender.cluster.pacing import aside
 from extender.model.decoding import decode
@@ -65,11 +65,8 @@ class AppStore:
 
     async def delete(self, app: App) -> None:
         self._check()
-        try:
+        with ignore_not_found():
             await self._cluster.delete(APP, *app.key, app.metadata.uid)
-        except ApiError as error:
-            if error.status != 404:
-                raise
         self._bury(app)
 
     def _bury(self, app: App) -> None:

@@ -30,8 +30,7 @@ class Verdict:
 
     @classmethod
     async def of(cls, context: Context, app: App, sees: Sees) -> "Verdict":
-        members = [*app.members, *filter(None, [app.server])]
-        return cls(context, app, sees, await pods_of(context.ledger, members))
+        return cls(context, app, sees, await pods_of(context.ledger, app.members_and_server))
 
     async def judge(
         self, wanted: Mapping[tuple[str, str, str], int], finished: bool = False, idle: bool = False

@@ -1,7 +1,6 @@
 """`fastfit admit`."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -89,7 +88,7 @@ def show_answer(answer: Admitted | Refused, app: str, remark: str = "") -> None:
         say(
             [("Yes", GOOD), f": {app} fits ({answer.op}, {counted(len(answer.placements), 'pod')} to place)."]
         )
-        places = Counter((each.workload, each.node, ", ".join(each.cards)) for each in answer.placements)
+        places = answer.places
         rows = [[workload, str(pods), node, cards or "-"] for (workload, node, cards), pods in places.items()]
         if rows:
             say("")

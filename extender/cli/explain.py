@@ -18,7 +18,7 @@ from extender.cli.terminal import BAD, GOOD, UNSURE, Line, say, say_list, say_ta
 from extender.model.balance import TeamSharing
 from extender.model.errors import InvalidInputError, naming
 from extender.model.wording import counted, some
-from extender.reports.explain.explanation import REFUSED_BY_SCHEDULER, Explanation
+from extender.reports.explain.explanation import OPENINGS, REFUSED_BY_SCHEDULER, Explanation
 from extender.server.inquiries import Waiting
 from extender.server.manifests import ExplainedManifests
 
@@ -26,8 +26,7 @@ _KUBECTL_PREFIX = re.compile(r"^(pods?|po)/(?=[^/]+$)")
 _HEADLINES = {
     "Scheduled": ("is scheduled", GOOD),
     "Fits": ("fits", GOOD),
-    "DoesNotFitNow": ("does not fit now", BAD),
-    "NeverFits": ("never fits this cluster", BAD),
+    **{verdict: (words, BAD) for verdict, words in OPENINGS.items()},
 }
 
 

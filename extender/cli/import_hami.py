@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from extender.cli import options
-from extender.model.errors import InvalidInputError
+from extender.model.errors import naming
 
 
 def import_hami(
@@ -26,10 +26,8 @@ def import_hami(
 
     paths = [*filter(None, [file]), *(paths or ())]
     documents = [each for name, data in files.contents(paths) for each in read_documents(data, name)]
-    try:
+    with naming(files.titled(paths)):
         imported = import_settings(documents)
-    except InvalidInputError as error:
-        raise InvalidInputError(f"{files.titled(paths)}: {error}") from None
     for note in imported.notes:
         terminal.note(note)
     terminal.say_data(imported.settings, output)

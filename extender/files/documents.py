@@ -20,6 +20,7 @@ _KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
 # Every other kind is decoded, which types each field. This one is printed again for a strict reader.
 _PASSED_ON = "KubeSchedulerConfiguration"
 _TEXT_FIELD = re.compile(r"(name|namespace|key|values?|match\w+|.*(Name|Namespace|Key))")
+_END = object()
 _NOT_TEXT = (msgspec.inspect.BoolType, msgspec.inspect.IntType, msgspec.inspect.FloatType)
 # Given a list and its items, returns the items to read.
 Amend = Callable[[dict[str, Any], Iterator[Any]], Iterator[Any]]
@@ -74,8 +75,8 @@ def objects_in_steps(
     count = 0
     pending = [_documents(text, source, Dialect.STORED if trust_stored else Dialect.KUBECTL, most)]
     while pending:
-        item: Any = next(pending[-1], pending)
-        if item is pending:
+        item: Any = next(pending[-1], _END)
+        if item is _END:
             pending.pop()
         elif item is None or item == {}:
             yield None

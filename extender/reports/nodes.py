@@ -11,6 +11,7 @@ from extender.ledger.ledger import Ledger
 from extender.ledger.nodes import NodeRecord
 from extender.ledger.tally import Charge, card_users
 from extender.model.autoscalers import LEAVING_TAINTS, is_leaving
+from extender.model.objects import Taint
 from extender.model.quantity import spell_count
 from extender.placement.probes import TROUBLE_TAINTS
 
@@ -83,9 +84,14 @@ def out_of_service(node: NodeRecord) -> list[str]:
     return list(dict.fromkeys(words))
 
 
+def spell_taint(taint: Taint) -> str:
+    """As kubectl writes it."""
+    return f"{taint.key}={taint.value}:{taint.effect}" if taint.value else f"{taint.key}:{taint.effect}"
+
+
 def taints_to_tolerate(node: NodeRecord) -> list[str]:
     return [
-        f"{taint.key}={taint.value}:{taint.effect}" if taint.value else f"{taint.key}:{taint.effect}"
+        spell_taint(taint)
         for taint in node.taints
         if not taint.key.startswith(TROUBLE_TAINTS) and taint.effect != "PreferNoSchedule"
         if taint.key not in LEAVING_TAINTS

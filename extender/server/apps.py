@@ -54,11 +54,10 @@ async def _options(request: Request, into: type[T]) -> T:
 @documented("Will all of this app run?", request=AdmitApp, replies={200: Admitted, 400: Refused})
 async def admit_app(request: Request) -> Response:
     args, apps = await read_body(request, AdmitApp), runtime_of(request).apps
-    question = args.dry_run or (args.op == "resume" and not args.reserve)
-    await authorize(request, "read" if question else "change", args.namespace)
+    await authorize(request, "read" if args.is_question else "change", args.namespace)
     application = await apps.read(args)
     server = [args.shared_server.namespace] if args.shared_server else []
-    if not question:
+    if not args.is_question:
         await authorize(request, "change", *application.namespaces)
     answer = await apps.admit(application, await authorize(request, "read", *application.namespaces, *server))
     return reply(answer, answer.code)

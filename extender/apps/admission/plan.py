@@ -293,9 +293,10 @@ class Planner:
                 )
         if any(volume.ephemeral for volume in spec.volumes):
             self.plan.warnings.append(f"{title}: where its ephemeral volumes can go was not checked")
-        self.plan.doubts += [f"{title}: {what} was not checked" for what in _unchecked(group)]
-        for what in unchecked_claims(self._ledger, group.record) if group.record.shape.devices_chosen else ():
-            self.plan.doubts.append(f"{title}: {what} was not checked")
+        unchecked = list(_unchecked(group))
+        if group.record.shape.devices_chosen:
+            unchecked += unchecked_claims(self._ledger, group.record)
+        self.plan.doubts += [f"{title}: {what} was not checked" for what in unchecked]
 
     def _review_cards(self, group: Group) -> None:
         """Whether fastfit sees all that the pods want of cards, and will be the one to assign them."""

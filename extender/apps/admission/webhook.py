@@ -10,7 +10,7 @@ from extender.apps.manifests.reader import Manifests, check_size
 from extender.apps.manifests.workloads import Object, Workload, read_workload
 from extender.apps.messages import AdmitApp
 from extender.apps.resource import Key
-from extender.cluster.interface import ApiError
+from extender.cluster.interface import ignore_not_found
 from extender.cluster.kinds import NAMESPACE
 from extender.cluster.pacing import aside
 from extender.devices.asks import Ask
@@ -105,10 +105,7 @@ def _whole_cards(asks: tuple[Ask, ...]) -> int:
 
 async def _mode(context: Context, namespace: str) -> str:
     """Read afresh: a chart labels its namespace and fills it at once, faster than the watch."""
-    try:
+    with ignore_not_found():
         raw = await context.cluster.get(NAMESPACE, "", namespace)
-    except ApiError as error:
-        if error.status != 404:
-            raise
-        return ""
-    return decode(raw, Named, "namespace").metadata.labels.get(MODE_LABEL, "")
+        return decode(raw, Named, "namespace").metadata.labels.get(MODE_LABEL, "")
+    return ""

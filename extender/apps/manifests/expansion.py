@@ -12,7 +12,7 @@ from extender.apps.manifests.paths import Scope
 from extender.apps.manifests.runtimes import RUNTIME_KINDS, Resolved, Runtimes
 from extender.apps.manifests.spelling import check_pod_spec, check_template, refuse_template
 from extender.apps.manifests.trainjob import resolve_train_job
-from extender.apps.manifests.workloads import Object, Workload, checked_name
+from extender.apps.manifests.workloads import HELM_HOOK, Object, Workload, checked_name
 from extender.apps.resource import GENERATED, Member
 from extender.cluster.kinds import Kind
 from extender.model.decoding import convert, tidy
@@ -59,9 +59,7 @@ def expand(source: Operated, runtimes: Runtimes) -> Expansion:
     meta = convert({"metadata": source.obj.get("metadata")}, Named, source.where).metadata
     name = checked_name(source.obj, meta, source.where)
     try:
-        expander = _Expander(
-            source, name, generated=not meta.name, hook=meta.annotations.get("helm.sh/hook", "")
-        )
+        expander = _Expander(source, name, generated=not meta.name, hook=meta.annotations.get(HELM_HOOK, ""))
         return expander.run(runtimes)
     except RecursionError:
         raise InvalidInputError(f"{source.where}: nested too deeply") from None

@@ -1,6 +1,7 @@
 """Sorts an app's manifests into workloads, and the objects that bear on where their pods go."""
 
 import re
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,7 +11,7 @@ from extender.apps.manifests.expansion import Expansion, Operated, expand
 from extender.apps.manifests.inert import makes_no_pods
 from extender.apps.manifests.runtimes import RUNTIME_KINDS, Runtimes
 from extender.apps.manifests.spelling import check_spelling, refuse_template
-from extender.apps.manifests.workloads import WORKLOAD_KINDS, Object, Workload, read_workload
+from extender.apps.manifests.workloads import HELM_HOOK, WORKLOAD_KINDS, Object, Workload, read_workload
 from extender.cluster import kinds
 from extender.cluster.leftovers import free_later
 from extender.cluster.pacing import Pacer
@@ -91,7 +92,7 @@ async def read_manifests(
     own_kinds: Sequence[KindDescription] = (),
 ) -> Manifests:
     objects = await read_text(given, "manifests", pacer) if isinstance(given, str) else given
-    places = [(index, f"manifests[{index}]", obj) for index, obj in enumerate(objects)][::-1]
+    places = deque((index, f"manifests[{index}]", obj) for index, obj in enumerate(objects))
     if given and not places:
         raise InvalidInputError("manifests: the text holds no objects")
     found, seen, described = Manifests(), 0, descriptions(own_kinds)
@@ -101,20 +102,21 @@ async def read_manifests(
         if seen + len(places) > MAX_OBJECTS:
             raise TooLargeError(f"manifests: more than {MAX_OBJECTS} objects")
         seen += 1
-        index, where, obj = places.pop()
+        index, where, obj = places.popleft()
         try:
             head = convert(_head(obj, where), Named, where)
             if head.kind.endswith("List") and isinstance(obj.get("items"), list):
-                places += [(index, f"{where}.items[{at}]", item) for at, item in enumerate(obj["items"])][
-                    ::-1
-                ]
-            else:
-                for _ in () if isinstance(given, str) else check_text(obj, where):
+                items = [(index, f"{where}.items[{at}]", item) for at, item in enumerate(obj["items"])]
+                places.extendleft(reversed(items))
+                continue
+            # Text has been through this check as it was parsed.
+            if not isinstance(given, str):
+                for _ in check_text(obj, where):
                     await pacer.breathe()
-                before = len(found.workloads)
-                if source := _sort(found, obj, head, namespace, skip, where, described):
-                    operated.append(replace(source, manifest=index))
-                found.workloads[before:] = [replace(w, manifest=index) for w in found.workloads[before:]]
+            before = len(found.workloads)
+            if source := _sort(found, obj, head, namespace, skip, where, described):
+                operated.append(replace(source, manifest=index))
+            found.workloads[before:] = [replace(w, manifest=index) for w in found.workloads[before:]]
         except InvalidInputError as error:
             error.manifest = index
             raise
@@ -164,7 +166,7 @@ def _sort(
     title = f"{head.kind}/{head.metadata.name}"
     where = f"{at} ({title[:120]})"
     refuse_template(head.kind, f"{at}: kind")
-    hooks = head.metadata.annotations.get("helm.sh/hook")
+    hooks = head.metadata.annotations.get(HELM_HOOK)
     if hooks is not None and not re.search(r"-(install|upgrade)", hooks):
         return None
     if head.kind in skip or title in skip:

@@ -31,6 +31,7 @@ WORKLOAD_KINDS = {
 }
 # On a Deployment or a StatefulSet: "true", or the containers to which Olares's webhook adds a card.
 GPU_INJECT = "applications.app.bytetrade.io/gpu-inject"
+HELM_HOOK = "helm.sh/hook"
 SCALED_KINDS = ("Deployment", "ReplicaSet", "StatefulSet")
 
 
@@ -144,10 +145,10 @@ def read_workload(kind: str, obj: Object, namespace: str, where: str) -> Workloa
         Member(kind, meta.namespace or namespace, name, selector, labels, replicas),
         {"metadata": written, "spec": template["spec"]},
         spec,
-        meta.annotations.get("helm.sh/hook", ""),
+        meta.annotations.get(HELM_HOOK, ""),
         _gpu_inject(kind, meta),
     )
-    workload.needs_surge(1)
+    workload.needs_surge(1)  # Raises for a strategy that makes no sense.
     return workload
 
 

@@ -119,12 +119,13 @@ def _check_alike(first: Service, other: Service, index: int, same_size: bool) ->
     """A later member may leave out what the first one gives, but what it gives must not be lost."""
     differences = {"image": other.image != first.image, "resources": not same_size}
     blank = Service(other.image, other.resources)
-    for name in ("cmd", "ports", "binds", "health_check"):
-        differences[name] = getattr(other, name) not in (getattr(first, name), getattr(blank, name))
+    fields = {"cmd": "cmd", "ports": "ports", "binds": "binds", "healthCheck": "health_check"}
+    for written, name in fields.items():
+        differences[written] = getattr(other, name) not in (getattr(first, name), getattr(blank, name))
     for name, differs in differences.items():
         if differs:
             raise InvalidInputError(
-                f"services[{index}].{name.replace('_c', 'C')} differs from that of services[0], "
+                f"services[{index}].{name} differs from that of services[0], "
                 "but the replicas of a StatefulSet share one template; only `env` may differ"
             )
 

@@ -24,6 +24,7 @@ from extender.placement.statement import Statement
 from extender.placement.victims import bound_pods, cheapest_victims, cost
 from extender.reports.explain.shortfalls import name_pods, quota_needed
 from extender.reports.explain.whole_cards import whole_on_purpose
+from extender.reports.nodes import spell_taint
 
 ChangeKind = Literal[
     "AskForLess", "DropConstraint", "Uncordon", "RaiseQuota", "MovePods", "StopPods", "Several"
@@ -220,7 +221,7 @@ class Changes:
     def _taint_words(self, _: int, node: str) -> str:
         known = self._ledger.nodes.get(node)
         taints = [
-            f"{taint.key}{f'={taint.value}' if taint.value else ''}:{taint.effect}"
+            spell_taint(taint)
             for taint in (known.taints if known else ())
             if taint.effect != "PreferNoSchedule"
             and taint.key != _CORDON

@@ -34,6 +34,9 @@ Verdict = Literal["Scheduled", "Fits", "DoesNotFitNow", "NeverFits"]
 
 REFUSED_BY_SCHEDULER = "RefusedByScheduler"
 
+# How a message begins for a pod that does not fit.
+OPENINGS = {"DoesNotFitNow": "does not fit now", "NeverFits": "never fits this cluster"}
+
 _LISTED = 10
 # Nodes on which the pods that would have to stop are worked out, and on which neighbours are looked at.
 _SEARCHED = 4
@@ -166,7 +169,7 @@ async def _explain_failure(
     reasons = {each.name for each in failed}
     result.changes = await Changes(ledger, pod, sees, pacer).smallest(reasons, possible)
     result.smallest_change = next(iter(result.changes), None)
-    opening = "does not fit now" if possible else "never fits this cluster"
+    opening = OPENINGS[result.verdict]
     if not failed:
         return opening
     # When waiting cannot help, the cause is not a shortage that would pass, but what lies behind it.

@@ -7,7 +7,7 @@ from msgspec import structs
 from extender.ledger.records import PodRecord
 from extender.model.standing import NEVER_FITS, ROOM_KEPT_FOR_OTHER, STARTING, Standing
 from extender.model.visibility import Sees
-from extender.reports.explain.explanation import Explanation
+from extender.reports.explain.explanation import OPENINGS, Explanation
 
 FindStanding = Callable[[PodRecord, Sees], Awaitable[Standing | None]]
 
@@ -33,6 +33,5 @@ def with_standing(result: Explanation, standing: Standing | None) -> Explanation
     result.obstacle = (
         f"its gang {standing.name} cannot start: {standing.message}" if standing.gang else standing.message
     )
-    opening = "never fits this cluster" if result.verdict == "NeverFits" else "does not fit now"
-    result.message = f"{opening}: {result.obstacle}"
+    result.message = f"{OPENINGS[result.verdict]}: {result.obstacle}"
     return result

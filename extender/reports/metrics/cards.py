@@ -10,7 +10,7 @@ from typing import NamedTuple
 from extender.cluster.pacing import Pacer
 from extender.devices.cards import AnyShare, Card
 from extender.devices.instances import most_free
-from extender.devices.usage import Use
+from extender.devices.usage import UNUSED, Use
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.model.exposition import CHUNK_BYTES, escaped, gauge_header
@@ -29,7 +29,6 @@ _POD_LABELS = {
     "legacy": ("podnamespace", "nodename", "podname", "containeridx", "deviceuuid"),
 }
 _DIALECTS = {"none": (), "current": ("current",), "both": ("current", "legacy")}
-_UNUSED = (0, 0, 0)
 _FREE_INSTANCE = "fastfit_card_largest_free_instance_bytes"
 
 # From a card and its use, which is MiB, cores and slots. None leaves the series out.
@@ -204,7 +203,7 @@ def _template(family: str, labels: str) -> str:
 
 def _card_lines(template: str, value_of: _CardValue, node: _Node) -> Iterator[str]:
     for index, card in enumerate(node.cards):
-        value = value_of(card, node.used.get(card.id, _UNUSED))
+        value = value_of(card, node.used.get(card.id, UNUSED))
         if value is not None:
             name, model = escaped(card.id), escaped(card.model)
             yield template.format(node.name, name, index, model, card.cores, card.memory, value)
@@ -214,7 +213,7 @@ def _mig_lines(node: _Node) -> Iterator[str]:
     for card in node.cards:
         if card.placements:
             labels = _OUR_LABELS.format(node.name, escaped(card.id), "", escaped(card.model))
-            free = most_free(card, Use(*node.used.get(card.id, _UNUSED)))
+            free = most_free(card, Use(*node.used.get(card.id, UNUSED)))
             yield f"{_FREE_INSTANCE}{{{labels}}} {free * MIB}\n"
 
 

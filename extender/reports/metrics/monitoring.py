@@ -1,4 +1,4 @@
-"""Feeds the metrics from the ledger and the scheduler."""
+"""Counts the scheduler's decisions, and writes a scrape."""
 
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Iterator

@@ -1,6 +1,5 @@
 """The paste box: whether and where a manifest fits. It only asks, and so holds and records nothing."""
 
-from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
@@ -48,8 +47,7 @@ async def answer(runtime: Runtime, pasted: Pasted, may_read: Callable[..., Await
     sees = await may_read(*namespaces)
     verdict = await runtime.apps.ask(request, sees)
     if isinstance(verdict, Admitted):
-        places = Counter((each.workload, each.node, ", ".join(each.cards)) for each in verdict.placements)
-        return Answer(verdict, list(places.items()), None)
+        return Answer(verdict, list(verdict.places.items()), None)
     if len(objects) > 1 or objects[0]["kind"] != "Pod":
         return Answer(verdict, [], None)
     pod = objects[0] | {"metadata": (objects[0].get("metadata") or {}) | {"namespace": namespaces[0]}}
