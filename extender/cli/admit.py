@@ -20,7 +20,7 @@ from extender.cli.terminal import BAD, GOOD, heads, say, say_list, say_table
 from extender.model.decoding import convert
 from extender.model.errors import InvalidInputError, quoted
 from extender.model.wording import counted
-from extender.server.inquiries import Copies
+from extender.server.apps import Copies
 
 _MOST_ROWS = 30
 _LABEL = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")

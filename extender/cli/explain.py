@@ -19,8 +19,8 @@ from extender.model.balance import TeamSharing
 from extender.model.errors import InvalidInputError, naming
 from extender.model.wording import counted, some
 from extender.reports.explain.explanation import OPENINGS, REFUSED_BY_SCHEDULER, Explanation
-from extender.server.inquiries import Waiting
 from extender.server.manifests import ExplainedManifests
+from extender.server.pods import Waiting
 
 _KUBECTL_PREFIX = re.compile(r"^(pods?|po)/(?=[^/]+$)")
 _HEADLINES = {

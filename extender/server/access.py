@@ -11,7 +11,7 @@ from extender.model.errors import quoted
 from extender.model.visibility import Sees, sees_all
 from extender.server.openapi import VERB_PATHS
 from extender.server.replies import ForbiddenError, UnauthorizedError, runtime_of
-from extender.server.reviews import CHANGE, READ, SCRAPE, Reviews, User
+from extender.server.reviews import CHANGE, READ, SCRAPE, Reviews, Right, User
 
 Action = Literal["read", "change"]
 
@@ -73,10 +73,7 @@ class Doorkeeper:
 
 async def authorize(request: Request, action: Action, *namespaces: str) -> Sees:
     """Raise unless the caller may do this in each namespace. With none, any known caller may."""
-    state = request.scope.get("state", {})
-    if "client" in state and "caller" not in state:
-        raise UnauthorizedError("this route has no known caller")
-    tenant: Tenant | None = state.get("caller")
+    tenant = _tenant(request)
     if tenant is None:
         return sees_all
     user, reviews = tenant
@@ -90,6 +87,33 @@ async def authorize(request: Request, action: Action, *namespaces: str) -> Sees:
         return sees_all
     visible = {*namespaces} or await reviews.where(user, READ, _likely_namespaces(request, user))
     return visible.__contains__
+
+
+async def authorize_query(request: Request) -> Sees:
+    """For a route that `?namespace=` narrows: which namespaces to list."""
+    only = request.query_params.getlist("namespace")[:1]
+    sees = await authorize(request, "read", *only)
+    return only.__contains__ if only else sees
+
+
+async def allowed_everywhere(request: Request, right: Right) -> bool:
+    tenant = _tenant(request)
+    return tenant is None or await tenant.reviews.allows(tenant.user, right)
+
+
+async def require_everywhere(request: Request, right: Right) -> None:
+    tenant = _tenant(request)
+    if tenant and not await tenant.reviews.allows(tenant.user, right):
+        raise ForbiddenError(f"{tenant.user.username} may not {right} in the whole cluster")
+
+
+def _tenant(request: Request) -> Tenant | None:
+    """None for the operator."""
+    state = request.scope.get("state", {})
+    if "client" in state and "caller" not in state:
+        raise UnauthorizedError("this route has no known caller")
+    tenant: Tenant | None = state.get("caller")
+    return tenant
 
 
 def _likely_namespaces(request: Request, user: User) -> set[str]:

@@ -20,18 +20,12 @@ class GroupKind(Struct):
     kind: str = ""
 
 
-class User(Struct):
-    username: str = ""
-
-
 class Review(Struct, rename="camel"):
     uid: str
     kind: GroupKind = field(default_factory=GroupKind)
     sub_resource: str = ""
     operation: str = "CREATE"
     namespace: str = ""
-    name: str = ""
-    user_info: User = field(default_factory=User)
     object: dict[str, Any] | None = None
     old_object: dict[str, Any] | None = None
     dry_run: bool = False

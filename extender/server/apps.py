@@ -2,10 +2,12 @@
 
 from typing import TypeVar
 
+from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from extender.apps.manifests.reader import MAX_PODS
 from extender.apps.manifests.workloads import WORKLOAD_KINDS
 from extender.apps.messages import (
     AdmitApp,
@@ -30,6 +32,13 @@ from extender.server.openapi import documented
 from extender.server.replies import Refusal, read_body, reply, runtime_of
 
 T = TypeVar("T")
+MOST_COPIES = 100
+
+
+class Copies(Struct, rename="camel"):
+    copies: int
+    # Counting stopped here.
+    at_least: bool
 
 
 class Released(Reply, frozen=True):
@@ -61,6 +70,18 @@ async def admit_app(request: Request) -> Response:
         await authorize(request, "change", *application.namespaces)
     answer = await apps.admit(application, await authorize(request, "read", *application.namespaces, *server))
     return reply(answer, answer.code)
+
+
+@documented("How many new copies of an app would be admitted.", request=AdmitApp, replies={200: Copies})
+async def count_copies(request: Request) -> Response:
+    args, apps = await read_body(request, AdmitApp), runtime_of(request).apps
+    await authorize(request, "read", args.namespace)
+    application = await apps.read(args)
+    await authorize(request, "read", *application.namespaces)
+    pods = sum(each.member.replicas for each in application.manifests.workloads)
+    most = min(MOST_COPIES, MAX_PODS // max(pods, 1))
+    copies = await apps.count_copies(application, most)
+    return reply(Copies(copies, copies == most))
 
 
 @documented("How an app is doing.", replies={200: AppStatus, 404: Refusal})
@@ -129,6 +150,7 @@ _APP = "/v1/apps/{namespace}/{name}"
 
 ROUTES = [
     Route("/v1/apps/admit", admit_app, methods=["POST"]),
+    Route("/v1/apps/copies", count_copies, methods=["POST"]),
     Route(_APP, app_status),
     Route(_APP, forget_app, methods=["DELETE"]),
     Route(f"{_APP}/stop", stop_app, methods=["POST"]),

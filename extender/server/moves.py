@@ -8,9 +8,9 @@ from starlette.routing import Route
 from extender.model.errors import quoted
 from extender.queue.moves.executor import BusyError
 from extender.queue.moves.views import Defrag
-from extender.server.access import Tenant, authorize
+from extender.server.access import require_everywhere
 from extender.server.openapi import documented
-from extender.server.replies import ForbiddenError, Refusal, read_body, refusal, reply, runtime_of
+from extender.server.replies import Refusal, read_body, refusal, reply, runtime_of
 from extender.server.reviews import READ, Right
 
 _EVICT = Right("create", "pods", "", "eviction")
@@ -60,11 +60,9 @@ async def stop_moves(request: Request) -> Response:
 
 async def _authorize_everywhere(request: Request, evicts: bool) -> None:
     """A plan names, and evicts, the pods of any namespace."""
-    await authorize(request, "read")
-    tenant: Tenant | None = request.scope.get("state", {}).get("caller")
-    for right in (READ, _EVICT) if evicts else (READ,):
-        if tenant and not await tenant.reviews.allows(tenant.user, right):
-            raise ForbiddenError(f"{tenant.user.username} may not {right} in the whole cluster")
+    await require_everywhere(request, READ)
+    if evicts:
+        await require_everywhere(request, _EVICT)
 
 
 ROUTES = [

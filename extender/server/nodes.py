@@ -1,4 +1,4 @@
-"""Routes that read nodes: their cards, and the kubelet's verdict on a pod."""
+"""Routes that read nodes: their totals, their cards, and the kubelet's verdict on a pod."""
 
 import msgspec
 from msgspec import Struct
@@ -12,6 +12,7 @@ from extender.model.visibility import Sees
 from extender.model.width import check_width
 from extender.reports import kubelet
 from extender.reports.nodes import NodeView, view_node
+from extender.reports.summary import Summary
 from extender.server.access import authorize
 from extender.server.openapi import documented
 from extender.server.replies import read_body, reply, runtime_of
@@ -24,6 +25,14 @@ class AdmitRequest(Struct, forbid_unknown_fields=True):
 
 class Nodes(Struct):
     nodes: list[NodeView]
+
+
+@documented("Totals, stranded GPU memory, and the largest pods that still fit.", replies={200: Summary})
+async def get_summary(request: Request) -> Response:
+    sees = await authorize(request, "read")
+    core = runtime_of(request).core
+    core.gate.check_ready()
+    return reply(await runtime_of(request).summary(sees))
 
 
 @documented("Each node and its cards. Only pods that the caller may list are named.", replies={200: Nodes})
@@ -57,4 +66,8 @@ async def admit_pod(request: Request) -> Response:
     return reply(kubelet.admit(core.ledger, core.ledger.read(args.pod), args.node, sees))
 
 
-ROUTES = [Route("/v1/nodes", list_nodes), Route("/v1/pods/admit", admit_pod, methods=["POST"])]
+ROUTES = [
+    Route("/v1/summary", get_summary),
+    Route("/v1/nodes", list_nodes),
+    Route("/v1/pods/admit", admit_pod, methods=["POST"]),
+]
