@@ -61,16 +61,9 @@ async def admit(
         counts = {"moreCopies": more, "moreCopiesAtLeast": answer.admitted and copies.at_least}
         terminal.say_data(msgspec.to_builtins(answer) | counts, output)
     else:
-        many = f"{more or 'No'} more {'copy' if more < 2 else 'copies'}"
-        if copies.at_least:
-            many = f"At least {many}"
-        podless = isinstance(answer, Admitted) and not answer.placements
-        remark = (
-            "It has no pods to place, so copies were not counted."
-            if podless
-            else f"{many} would fit beside it."
+        show_answer(
+            answer, f"{request.namespace}/{request.name}", _about_copies(answer, more, copies.at_least)
         )
-        show_answer(answer, f"{request.namespace}/{request.name}", remark)
     if source.snapshot and answer.op == "upgrade" and found:
         terminal.note(_ROLLS)
     if request.reserve and source.in_memory:
@@ -97,6 +90,17 @@ def show_answer(answer: Admitted | Refused, app: str, remark: str = "") -> None:
             say(f"  and {len(rows) - _MOST_ROWS:,} more rows; -o json has them all")
         say("", " ".join(filter(None, (remark, _promise(answer)))))
     say_list("Warnings", answer.warnings)
+
+
+def _about_copies(answer: Admitted | Refused, more: int, at_least: bool) -> str:
+    if isinstance(answer, Admitted) and not answer.placements:
+        return "It has no pods to place, so copies were not counted."
+    if not more:
+        return (
+            "It is too large for copies to be counted." if at_least else "No more copy would fit beside it."
+        )
+    many = "1 more copy" if more == 1 else f"{more} more copies"
+    return f"At least {many} would fit beside it." if at_least else f"{many} would fit beside it."
 
 
 def _promise(answer: Admitted) -> str:

@@ -124,6 +124,12 @@ def test_admit_places_every_pod_and_counts_further_copies(cluster):
     assert "At least 99 more copies" in fastfit("admit", "-f", "-", *cluster, stdin=tiny).out
 
 
+def test_admit_says_so_when_a_second_copy_is_past_the_limit_on_pods(cluster, monkeypatch):
+    monkeypatch.setattr("extender.server.apps.MAX_PODS", 3)
+    out = fastfit("admit", "-f", "-", *cluster, stdin=text(deployment("chat", 1000, 2))).out
+    assert "It is too large for copies to be counted." in out
+
+
 def test_admit_reads_a_folder_and_names_the_file_at_fault(cluster, tmp_path):
     (chart := tmp_path / "chart").mkdir()
     write(chart / "a.yaml", deployment("a", 1000))
