@@ -21,7 +21,7 @@ from extender.model.decoding import Json, convert, decode
 from extender.model.dra import ClaimStatus, DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from extender.model.errors import InvalidInputError
 from extender.model.objects import Condition, Metadata, Named, Node, Pod, ResourceQuota, Shaped
-from extender.reports.rehearsal import NEVER_FITS, Rehearsal
+from extender.reports.dry_run import NEVER_FITS, DryRun
 from extender.scheduling.mutation import Object, PodRefusedError, routed_schedulers
 from extender.settings import Settings
 
@@ -104,28 +104,28 @@ class _Survey:
         self._sources = self._shapes.sources
         self._routed = routed_schedulers(settings)
         self._allocates = settings.dra.allocate
-        self._rehearsal = Rehearsal(settings)
+        self._dry_run = DryRun(settings)
         self._nodes: list[Node] = []
         self._next_pods: list[_NextPod] = []
 
     def read(self, kind: Kind, raw: Json) -> Iterator[Finding]:
         if kind == kinds.NAMESPACE:
-            self._rehearsal.add_namespace(decode(raw, Named, "namespace").metadata)
+            self._dry_run.add_namespace(decode(raw, Named, "namespace").metadata)
         elif kind == kinds.RESOURCE_QUOTA:
-            self._rehearsal.ledger.apply_quota(decode(raw, ResourceQuota, "quota"))
+            self._dry_run.ledger.apply_quota(decode(raw, ResourceQuota, "quota"))
         elif kind == kinds.DEVICE_CLASS:
             read = decode(raw, DeviceClass, "device class")
-            self._rehearsal.ledger.dra.apply_class(read.metadata.name, read)
+            self._dry_run.ledger.dra.apply_class(read.metadata.name, read)
         elif kind == kinds.RESOURCE_SLICE:
             offered = decode(raw, ResourceSlice, "slice")
-            self._rehearsal.ledger.dra.apply_slice(offered.metadata.name, offered.readable_spec)
+            self._dry_run.ledger.dra.apply_slice(offered.metadata.name, offered.readable_spec)
         elif kind == kinds.CLAIM_TEMPLATE:
             stencil = decode(raw, ResourceClaimTemplate, "claim template")
             key = stencil.metadata.namespace or "default", stencil.metadata.name
-            self._rehearsal.ledger.dra.apply_template(key, pack_spec(stencil.spec.spec))
+            self._dry_run.ledger.dra.apply_template(key, pack_spec(stencil.spec.spec))
         elif kind == kinds.RESOURCE_CLAIM:
             claim = read_claim(replace(decode(raw, ResourceClaim, "resource claim"), status=ClaimStatus()))
-            self._rehearsal.ledger.dra.apply_claim(claim.key, claim)
+            self._dry_run.ledger.dra.apply_claim(claim.key, claim)
         elif kind == kinds.NODE:
             yield from self._node(decode(raw, Node, "node"))
         elif kind == kinds.POD:
@@ -143,10 +143,10 @@ class _Survey:
 
     def refused(self) -> Iterator[Finding]:
         """Ask last, since the running pods tell which nodes DRA serves."""
-        self._rehearsal.add_nodes(self._nodes, self._ledger.dra_nodes)
+        self._dry_run.add_nodes(self._nodes, self._ledger.dra_nodes)
         for subject, manifest, namespace, kind in self._next_pods:
             try:
-                self._rehearsal.create(manifest, namespace, template=kind != kinds.POD)
+                self._dry_run.create(manifest, namespace, template=kind != kinds.POD)
             except PodRefusedError as error:
                 # A DaemonSet wants pods only on the nodes that suit it, which may be none.
                 if error.reason != NEVER_FITS or kind != kinds.DAEMON_SET:
@@ -171,7 +171,7 @@ class _Survey:
         label = f"label it {DRA_LABEL}=true"
         for name, node in ledger.nodes.items():
             subject = f"Node {name}"
-            if name in self._rehearsal.ledger.dra.catalogue.nodes:
+            if name in self._dry_run.ledger.dra.catalogue.nodes:
                 continue
             if name not in ledger.dra_nodes:
                 if ledger.dra_nodes and unadvertised_cards(node, ledger.settings):

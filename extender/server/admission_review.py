@@ -31,7 +31,7 @@ class Review(Struct, rename="camel"):
     dry_run: bool = False
 
 
-class Ruling(NamedTuple):
+class AdmissionResponse(NamedTuple):
     # Why the request is refused; empty allows it.
     refusal: str = ""
     # JSON Patch operations.
@@ -43,28 +43,28 @@ class _Envelope(Struct):
     request: Review
 
 
-def webhook(path: str, rule: Callable[[Runtime, Review], Awaitable[Ruling]]) -> Route:
+def webhook(path: str, rule: Callable[[Runtime, Review], Awaitable[AdmissionResponse]]) -> Route:
     """InvalidInputError from `rule` refuses the request. UnavailableError leaves it to the failure policy."""
 
     async def endpoint(request: Request) -> Response:
         review = (await read_body(request, _Envelope, "not an AdmissionReview")).request
         try:
-            ruling = await rule(runtime_of(request), review)
+            response = await rule(runtime_of(request), review)
         except InvalidInputError as error:
-            ruling = Ruling(refusal=str(error))
-        answer = {"uid": review.uid} | _answer(ruling)
+            response = AdmissionResponse(refusal=str(error))
+        answer = {"uid": review.uid} | _answer(response)
         return reply({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": answer})
 
     return Route(path, endpoint, methods=["POST"], name=path)
 
 
-def _answer(ruling: Ruling) -> dict[str, object]:
-    answer: dict[str, object] = {"allowed": not ruling.refusal}
-    if ruling.warnings:
-        answer["warnings"] = ruling.warnings
-    if ruling.refusal:
-        answer["status"] = {"code": 403, "message": ruling.refusal}
-    elif ruling.patch:
+def _answer(response: AdmissionResponse) -> dict[str, object]:
+    answer: dict[str, object] = {"allowed": not response.refusal}
+    if response.warnings:
+        answer["warnings"] = response.warnings
+    if response.refusal:
+        answer["status"] = {"code": 403, "message": response.refusal}
+    elif response.patch:
         answer["patchType"] = "JSONPatch"
-        answer["patch"] = base64.b64encode(msgspec.json.encode(ruling.patch)).decode()
+        answer["patch"] = base64.b64encode(msgspec.json.encode(response.patch)).decode()
     return answer

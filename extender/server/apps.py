@@ -27,7 +27,7 @@ from extender.cluster.pacing import aside
 from extender.model.decoding import convert
 from extender.runtime.runtime import Runtime
 from extender.server.access import authorize
-from extender.server.admission_review import Review, Ruling, webhook
+from extender.server.admission_review import AdmissionResponse, Review, webhook
 from extender.server.openapi import documented
 from extender.server.replies import Refusal, read_body, reply, runtime_of
 
@@ -135,15 +135,19 @@ async def render_group(request: Request) -> Response:
     return await aside(await request.body(), lambda: reply(render(group, settings)))
 
 
-async def _review_workload(runtime: Runtime, review: Review) -> Ruling:
+async def _review_workload(runtime: Runtime, review: Review) -> AdmissionResponse:
     kind = WORKLOAD_KINDS.get(review.kind.kind)
     if kind is None or kind.group != review.kind.group or review.sub_resource or review.object is None:
-        return Ruling()
+        return AdmissionResponse()
     path = convert({"namespace": review.namespace or "default", "name": "any"}, _Path, "review")
     complaint, enforced = await runtime.apps.review(
         kind.name, path.namespace, review.object, review.old_object
     )
-    return Ruling(warnings=(complaint,)) if complaint and not enforced else Ruling(refusal=complaint)
+    return (
+        AdmissionResponse(warnings=(complaint,))
+        if complaint and not enforced
+        else AdmissionResponse(refusal=complaint)
+    )
 
 
 _APP = "/v1/apps/{namespace}/{name}"

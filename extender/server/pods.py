@@ -22,7 +22,7 @@ from extender.model.width import read_within_limits
 from extender.reports.explain.explanation import Explanation
 from extender.runtime.runtime import Runtime
 from extender.server.access import authorize, authorize_query
-from extender.server.admission_review import Review, Ruling, webhook
+from extender.server.admission_review import AdmissionResponse, Review, webhook
 from extender.server.json_patch import json_patch
 from extender.server.openapi import documented
 from extender.server.replies import Refusal, read_body, refusal, reply, runtime_of
@@ -87,21 +87,21 @@ def _near_miss(ledger: Ledger, namespace: str, name: str, sees: Sees) -> str:
     return f"; did you mean {namespace}/{near[0]}?" if near else ""
 
 
-async def review_pod(runtime: Runtime, review: Review) -> Ruling:
+async def review_pod(runtime: Runtime, review: Review) -> AdmissionResponse:
     # A pod's scheduler and resources can be set only at creation.
     if review.operation != "CREATE" or review.sub_resource or review.kind.kind not in ("Pod", ""):
-        return Ruling()
+        return AdmissionResponse()
     if review.object is None:
-        return Ruling(refusal="the AdmissionReview has no request.object")
+        return AdmissionResponse(refusal="the AdmissionReview has no request.object")
     mutation = await runtime.webhook.review(review.object, review.namespace or "default", review.dry_run)
     patch = await aside(review.object, lambda: tuple(json_patch(tidy(review.object), mutation.pod)))
-    return Ruling(patch=patch, warnings=mutation.warnings)
+    return AdmissionResponse(patch=patch, warnings=mutation.warnings)
 
 
-async def review_bypasser(runtime: Runtime, review: Review) -> Ruling:
+async def review_bypasser(runtime: Runtime, review: Review) -> AdmissionResponse:
     if review.operation == "CREATE" and not review.sub_resource and review.object is not None:
         await runtime.webhook.check_claim(review.object, review.namespace or "default", review.dry_run)
-    return Ruling()
+    return AdmissionResponse()
 
 
 ROUTES = [

@@ -12,7 +12,7 @@ from extender.pools.report import ClaimReport, OrderRequest, PoolReport, order_c
 from extender.pools.steps import in_slices
 from extender.runtime.runtime import Runtime
 from extender.server.access import authorize
-from extender.server.admission_review import Review, Ruling, webhook
+from extender.server.admission_review import AdmissionResponse, Review, webhook
 from extender.server.openapi import documented
 from extender.server.replies import Refusal, read_body, read_parsed, refusal, reply, runtime_of
 
@@ -44,21 +44,21 @@ async def get_pool(request: Request) -> Response:
     return reply(found) if found else refusal(404, "NotFound", f"there is no pool {quoted(name)}")
 
 
-async def review_pool(runtime: Runtime, review: Review) -> Ruling:
+async def review_pool(runtime: Runtime, review: Review) -> AdmissionResponse:
     if review.sub_resource or review.object is None:
-        return Ruling()
+        return AdmissionResponse()
     # A status may list thousands of claims, and only the old one counts.
     new = await read_parsed(review.object | {"status": None}, Pool, "pool")
     old = await read_parsed(review.old_object, Pool, "pool") if review.old_object else None
-    return Ruling(warnings=tuple(await runtime.pools.check_pool(old, new)))
+    return AdmissionResponse(warnings=tuple(await runtime.pools.check_pool(old, new)))
 
 
-async def review_claim(runtime: Runtime, review: Review) -> Ruling:
+async def review_claim(runtime: Runtime, review: Review) -> AdmissionResponse:
     if review.sub_resource:
-        return Ruling()
+        return AdmissionResponse()
     old = await read_parsed(review.old_object, Claim, "claim") if review.old_object else None
     new = await read_parsed(review.object, Claim, "claim") if review.object else None
-    return Ruling(warnings=tuple(await runtime.pools.check_claim(old, new)))
+    return AdmissionResponse(warnings=tuple(await runtime.pools.check_claim(old, new)))
 
 
 ROUTES = [

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import NamedTuple
 
 from extender.apps.admission import checks
@@ -25,7 +24,7 @@ from extender.placement.topology import repels_abroad
 from extender.placement.trial import Demand, FitError, Trial
 
 
-class Moment(NamedTuple):
+class RolloutStep(NamedTuple):
     """A point of the operation at which some new pods must fit, with some old ones gone."""
 
     demands: list[Demand]
@@ -49,7 +48,7 @@ class Findings:
     shares: list[Shortage] = field(default_factory=list)
     quota: list[Failure] = field(default_factory=list)
     placed: Placed | None = None
-    unplaced: tuple[Moment, FitError] | None = None
+    unplaced: tuple[RolloutStep, FitError] | None = None
 
     @property
     def clear(self) -> bool:
@@ -76,9 +75,9 @@ class Assessment:
         if requirement is not None:
             await self._check_totals(found, requirement, copies)
         demands = self.plan.demands * copies
-        # A moment lists all of the pods, so only one is kept at a time.
-        async for moment in self.pacer.over(self._moments(demands)):
-            found.quota = found.quota or await self._check_quotas(moment, copies, requirement)
+        # A step lists all of the pods, so only one is kept at a time.
+        async for step in self.pacer.over(self._steps(demands)):
+            found.quota = found.quota or await self._check_quotas(step, copies, requirement)
         await self._place(found, demands)
         return found
 
@@ -124,10 +123,10 @@ class Assessment:
         own += [hold for pod in self.plan.leaving if not pod.node and (hold := holds.get(pod.uid))]
         return [(pod.uid, pod.node) for pod in gone if pod.node] + [(h.owner, h.pod.node) for h in own]
 
-    def _moments(self, demands: list[Demand]) -> Iterator[Moment]:
+    def _steps(self, demands: list[Demand]) -> Iterator[RolloutStep]:
         """The end state, and for each workload that surges, the first and the last step of its roll-out."""
         leaving = self.plan.leaving
-        yield Moment(demands, leaving)
+        yield RolloutStep(demands, leaving)
         for kind, group in enumerate(self.plan.groups):
             if not group.surges:
                 continue
@@ -137,8 +136,8 @@ class Assessment:
             if len(staying) < len(old):
                 first = [each for each in demands if each.kind != kind] + group.demands[:1]
                 uids = set(old)
-                yield Moment(first, [pod for pod in leaving if pod.uid not in uids], group)
-            yield Moment(demands, [pod for pod in leaving if pod.uid not in staying], group)
+                yield RolloutStep(first, [pod for pod in leaving if pod.uid not in uids], group)
+            yield RolloutStep(demands, [pod for pod in leaving if pod.uid not in staying], group)
 
     async def _place(self, found: Findings, demands: list[Demand]) -> None:
         if any(pod.node for pod in self.plan.leaving):
@@ -147,14 +146,14 @@ class Assessment:
             if not isinstance(pods := await trial.place(demands, thorough=False), FitError):
                 found.placed = Placed(trial, pods, [])
                 return
-        for moment in self._moments(demands):
-            trial = self.trial(moment.gone)
-            pods = await trial.place(moment.demands)
+        for step in self._steps(demands):
+            trial = self.trial(step.gone)
+            pods = await trial.place(step.demands)
             if isinstance(pods, FitError):
-                found.placed, found.unplaced = None, (moment, pods)
+                found.placed, found.unplaced = None, (step, pods)
                 return
-            if moment.demands is demands:
-                found.placed = Placed(trial, pods, [pod for pod in moment.gone if pod.node])
+            if step.demands is demands:
+                found.placed = Placed(trial, pods, [pod for pod in step.gone if pod.node])
 
     async def _check_totals(self, found: Findings, requirement: dict[str, int], copies: int) -> None:
         context, plan = self.context, self.plan
@@ -216,7 +215,7 @@ class Assessment:
         return Owner(name, settings.owners[name], owned, used)
 
     async def _check_quotas(
-        self, moment: Moment, copies: int, requirement: dict[str, int] | None
+        self, step: RolloutStep, copies: int, requirement: dict[str, int] | None
     ) -> list[Failure]:
         failures = []
         for namespace in sorted({self.key[0], *(group.member.namespace for group in self.plan.groups)}):
@@ -227,10 +226,8 @@ class Assessment:
                 self._pod_costs[namespace] = await self._lister.pod_costs(namespace)
             pods, groups = self._pod_costs[namespace], self.plan.groups
             present = [*pods.values(), *map(claim_cost, await self._lister.stored_claims(namespace))]
-            leaving = [pods[pod.uid] for pod in moment.gone if pod.uid in pods]
-            new = [
-                groups[d.kind].cost for d in moment.demands if groups[d.kind].member.namespace == namespace
-            ]
+            leaving = [pods[pod.uid] for pod in step.gone if pod.uid in pods]
+            new = [groups[d.kind].cost for d in step.demands if groups[d.kind].member.namespace == namespace]
             new += [cost for key, cost in self.plan.claims.items() if key[0] == namespace] * copies
             own = [held.reservation for held in self.context.reservations.of(self.key)]
             promised = self.context.reservations.keeper.promised(namespace, but=own)
@@ -243,9 +240,9 @@ class Assessment:
             for quota in quotas:
                 await self.pacer.breathe()
                 complaints = overdrafts(quota, present, promised, leaving, new)
-                for key, text in await aside((present, promised, new), partial(list, complaints)):
+                for key, text in await _listed((present, promised, new), complaints):
                     resource = key.removeprefix("requests.").removeprefix("limits.")
-                    failures.append(Failure(resource, "ResourceQuotaExceeded", text + surge_advice(moment)))
+                    failures.append(Failure(resource, "ResourceQuotaExceeded", text + surge_advice(step)))
                 if rest := unchecked(quota):
                     self.plan.warnings.append(f"{quota.title}: {', '.join(rest)} were not checked")
         return failures
@@ -255,15 +252,19 @@ class Assessment:
         return [slot for held in others for slot in held.holds() if slot.pod.namespace == namespace]
 
 
+async def _listed(costs: object, complaints: Iterator[tuple[str, str]]) -> list[tuple[str, str]]:
+    return await aside(costs, lambda: list(complaints))
+
+
 def _raised(levels: dict[str, checks.Level], by: dict[str, int]) -> dict[str, checks.Level]:
     return {name: level._replace(used=level.used + by[name]) for name, level in levels.items()}
 
 
-def surge_advice(moment: Moment) -> str:
-    if moment.surging is None:
+def surge_advice(step: RolloutStep) -> str:
+    if step.surging is None:
         return ""
-    daemon = moment.surging.member.kind == "DaemonSet"
+    daemon = step.surging.member.kind == "DaemonSet"
     fix = (
         "maxSurge to 0 and maxUnavailable to 1" if daemon else "maxUnavailable to 1, or use strategy Recreate"
     )
-    return f"; {moment.surging.member.title} keeps its old pod until a new one is ready, so set {fix}"
+    return f"; {step.surging.member.title} keeps its old pod until a new one is ready, so set {fix}"

@@ -6,7 +6,7 @@ from itertools import islice
 
 import msgspec
 
-from extender.apps.admission.assessment import Assessment, Findings, Moment, surge_advice
+from extender.apps.admission.assessment import Assessment, Findings, RolloutStep, surge_advice
 from extender.apps.admission.checks import Shortage, show, use_of
 from extender.apps.admission.holders import Holder, advise, find_holders
 from extender.apps.admission.plan import Plan
@@ -147,14 +147,14 @@ class Refusal:
                     large.append(name)
         return most, large
 
-    async def _cure(self, moment: Moment, error: FitError, resource: str) -> str:
-        if len(moment.demands) > _PODS_RETRIED:
+    async def _cure(self, step: RolloutStep, error: FitError, resource: str) -> str:
+        if len(step.demands) > _PODS_RETRIED:
             return ""
         pod = self._plan.groups[error.demand.kind].record
 
         async def cured(holders: Sequence[Holder]) -> bool:
-            trial = self._assessment.trial(moment.gone, _charges_of(holders))
-            return not isinstance(await trial.place(moment.demands, thorough=False), FitError)
+            trial = self._assessment.trial(step.gone, _charges_of(holders))
+            return not isinstance(await trial.place(step.demands, thorough=False), FitError)
 
         def weigh(other: PodRecord) -> int:
             return _card_weight(other) if resource == "gpu" else other.shape.requests.get(resource, 1)
@@ -180,9 +180,9 @@ class Refusal:
         return [each for each in holders if (each.namespace, each.name) != self._assessment.key]
 
 
-def _describe_fit_error(plan: Plan, moment: Moment, error: FitError, sees: Sees) -> Failure:
+def _describe_fit_error(plan: Plan, step: RolloutStep, error: FitError, sees: Sees) -> Failure:
     group = plan.groups[error.demand.kind]
-    wanted = [demand.kind for demand in moment.demands].count(error.demand.kind)
+    wanted = [demand.kind for demand in step.demands].count(error.demand.kind)
     ranked = error.reasons.most_common()
     why = ", ".join(f"{count} {reason.text}" for reason, count in ranked[:_REASONS_SHOWN]) or "there is none"
     if error.demand.nodes is not None:
@@ -200,8 +200,8 @@ def _describe_fit_error(plan: Plan, moment: Moment, error: FitError, sees: Sees)
     resource = next((name for name in short if name not in cards), "gpu" if short else "placement")
     if any(reason.about_cards for reason, _ in ranked):
         resource = "gpu"
-    if moment.surging is not None:
-        return Failure(resource, "NoSurgeRoom", text + surge_advice(moment))
+    if step.surging is not None:
+        return Failure(resource, "NoSurgeRoom", text + surge_advice(step))
     if any(reason.name == "ResourceQuotaNotFit" for reason, _ in ranked):
         return Failure("gpu", "ResourceQuotaExceeded", text)
     if any(reason is NEVER_BORROWS for reason, _ in ranked):

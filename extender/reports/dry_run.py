@@ -28,7 +28,7 @@ from extender.settings import Settings
 NEVER_FITS = "NeverFits"
 
 
-class Rehearsal:
+class DryRun:
     def __init__(self, settings: Settings) -> None:
         self.ledger = Ledger(settings.gpu)
         self.ledger.dra.profile = settings.dra_profile
