@@ -13,7 +13,8 @@ from extender.cluster.kinds import POD
 from extender.ledger.question import make_offer
 from extender.model.decoding import convert
 from extender.model.objects import Pod
-from extender.queue.preemption.planner import Budgets, Planner
+from extender.queue.preemption.budgets import Budgets
+from extender.queue.preemption.planner import Planner
 from extender.settings import Settings
 from extender.settings.preemption import PreemptionSettings
 from tests.e2e.builders import namespace, node

@@ -50,6 +50,17 @@ def without_quota(pod: PodRecord) -> PodRecord:
     return structs.replace(pod, namespace="")
 
 
+def without_rules(pod: PodRecord) -> PodRecord:
+    """A new pod of the same size that any node may take. The ledger keeps no rules for a bound pod."""
+    shape = replace(pod.shape, spec=PodSpec(tolerations=ANY_TAINT))
+    return without_quota(structs.replace(pod.placed("", ()), uid="", shape=shape))
+
+
+def one_of_each_shape(pods: Iterable[PodRecord]) -> list[PodRecord]:
+    """Pods that are alike share their shape, so one question serves them all."""
+    return list({id(pod.shape): pod for pod in pods}.values())
+
+
 @dataclass(frozen=True, slots=True)
 class Probe:
     """A pod of no namespace, so under no quota."""

@@ -13,7 +13,7 @@ from extender.model.objects import LabelSelector, NodeSelector, PodTerm
 from extender.placement.neighbours import Neighbourhood
 from extender.placement.probes import nodes_matching
 from extender.placement.statement import ChargeKey, Statement
-from extender.placement.topology import repels_abroad
+from extender.placement.topology import attracting_terms, repels_abroad
 from extender.placement.trial import Demand, FitError, Trial
 
 _UNATTRACTED = Reason("Topology", "node(s) didn't match pod affinity rules")
@@ -86,10 +86,6 @@ def common_nodes(*limits: frozenset[str] | None) -> frozenset[str] | None:
     if len(known) <= 1:
         return known[0] if known else None
     return frozenset.intersection(*known)
-
-
-def attracting_terms(pod: PodRecord) -> tuple[PodTerm, ...]:
-    return pod.shape.spec.affinity.pod_affinity.required
 
 
 async def _near_partners(

@@ -27,6 +27,10 @@ def repelling_terms(pod: PodRecord) -> tuple[PodTerm, ...]:
     return pod.shape.spec.affinity.pod_anti_affinity.required
 
 
+def attracting_terms(pod: PodRecord) -> tuple[PodTerm, ...]:
+    return pod.shape.spec.affinity.pod_affinity.required
+
+
 def has_unchecked_rules(pod: PodRecord) -> bool:
     """Whether only kube-scheduler knows which nodes would take it."""
     spec = pod.shape.spec
@@ -34,8 +38,8 @@ def has_unchecked_rules(pod: PodRecord) -> bool:
         spec.volumes
         or pod.shape.claims_left_to_kube_scheduler
         or spec.topology_spread_constraints
-        or spec.affinity.pod_affinity.required
-        or spec.affinity.pod_anti_affinity.required
+        or attracting_terms(pod)
+        or repelling_terms(pod)
     )
 
 

@@ -17,8 +17,9 @@ from extender.queue.line.publisher import Publisher
 from extender.queue.line.queue import Queue
 from extender.queue.line.survey import Survey
 from extender.queue.moves.service import Moves
+from extender.queue.preemption.budgets import Budgets
 from extender.queue.preemption.nominations import Nominations
-from extender.queue.preemption.planner import Budgets, Planner
+from extender.queue.preemption.planner import Planner
 from extender.queue.preemption.preemptor import Preemptor
 from extender.queue.preemption.preview import Preview
 from extender.queue.retries import Retries

@@ -14,6 +14,7 @@ from extender.cluster.interface import ApiError
 from extender.cluster.kinds import POD
 from extender.core.core import Core
 from extender.ledger.records import PodRecord
+from extender.placement.probes import one_of_each_shape
 from extender.queue.new_room import NewRoom
 from extender.queue.rounds import repeat
 from extender.queue.waiters import Waiters
@@ -82,7 +83,7 @@ class Retries:
         refused = [pod for pod in known if pod.state.turned_away and not pod.state.nominated]
         if self._core.cluster.live and not self._core.gate.why_not_granting():
             await self._new_room.retry_up_to(refused)
-        for pod in {id(pod.shape): pod for pod in refused}.values():
+        for pod in one_of_each_shape(refused):
             await self.wake(pod)
 
     def _was_turned_away(self, pod: PodRecord) -> bool:

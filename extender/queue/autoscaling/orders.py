@@ -14,8 +14,9 @@ from extender.model.growth import Outcome, Prospect
 from extender.model.objects import NodeSelector
 from extender.placement.movers import MoverReader
 from extender.placement.together import Wanted
+from extender.placement.topology import attracting_terms, hard_spreads, repelling_terms
 from extender.queue.autoscaling.packing import Item
-from extender.queue.gangs.gang import CLEARING, INCOMPLETE
+from extender.queue.gangs.gang import CLEARING, INCOMPLETE, problem_of
 from extender.queue.gangs.gangs import Gangs
 from extender.queue.gangs.planning import is_tied, required_value
 from extender.queue.lending.search import ReclaimSearch
@@ -42,8 +43,7 @@ def prospect(work: Work, reason: Outcome, message: str) -> Prospect:
 
 async def waiting_work(queue: Queue, pacer: Pacer) -> list[Work]:
     """The work that needs cards, first in line first."""
-    found = [work async for work in pacer.over(queue.line.everything()) if _needs_cards(work)]
-    return sorted(found, key=lambda work: work.seniority)
+    return [work async for work in pacer.over(await queue.line.everything(pacer)) if _needs_cards(work)]
 
 
 class OrderReader:
@@ -88,13 +88,13 @@ class OrderReader:
 
     def _obstacle(self, work: Work) -> Prospect | None:
         pod, gang = work.pods[0], work.gang
-        if problem := pod.shape.problem or (pod.gang.problem if pod.gang else ""):
+        if problem := problem_of(pod):
             return prospect(work, "CannotStart", problem)
-        if not (gang.ours if gang else self._queue.line.is_ours(pod)):
+        if not self._queue.line.is_ours(work):
             return prospect(work, "CannotStart", f"it waits for {pod.scheduler}, and not for fastfit")
         if not self._queue.is_waiting(work) or (gang and gang.needs.reason is CLEARING):
             return prospect(work, "Fits", HAS_ROOM)
-        if any(makes_room(work) for makes_room in self._queue.making_room):
+        if self._queue.is_making_room(work):
             return prospect(work, "Fits", HAS_ROOM)
         if gang is None:
             if self._ledger.charged_on(pod.uid):
@@ -117,14 +117,13 @@ class OrderReader:
 
 def labels_named(item: Item) -> Iterator[str]:
     """The keys of the node labels that decide where it may go."""
-    spec = item.wanted.pod.shape.spec
+    pod = item.wanted.pod
+    spec = pod.shape.spec
     yield from spec.node_selector
     for selector in (spec.affinity.node_affinity.required or NodeSelector(), *item.wanted.ties):
         yield from (each.key for term in selector.node_selector_terms for each in term.match_expressions)
-    terms = spec.affinity.pod_affinity.required + spec.affinity.pod_anti_affinity.required
-    yield from (term.topology_key for term in terms)
-    spreads = spec.topology_spread_constraints
-    yield from (each.topology_key for each in spreads if each.when_unsatisfiable != "ScheduleAnyway")
+    yield from (term.topology_key for term in attracting_terms(pod) + repelling_terms(pod))
+    yield from (spread.topology_key for spread in hard_spreads(pod))
     if item.domain:
         yield item.domain[0]
 

@@ -1,7 +1,6 @@
 """Decides which nodes could go, because the pods on them would fit elsewhere. It writes nothing."""
 
 from collections.abc import Collection
-from dataclasses import replace as with_fields
 
 from msgspec.structs import replace
 
@@ -13,10 +12,10 @@ from extender.ledger.records import PodRecord
 from extender.model.autoscalers import LEAVING_TAINTS, NO_NOTES, is_leaving
 from extender.model.errors import InvalidInputError
 from extender.model.growth import KeptFor
-from extender.model.objects import PodSpec, Taint
+from extender.model.objects import Taint
 from extender.placement.imagined import ImaginedCluster, imagine, stays_with_node
 from extender.placement.movers import MoverReader
-from extender.placement.probes import ANY_TAINT, without_quota
+from extender.placement.probes import one_of_each_shape, without_rules
 from extender.placement.statement import Statement
 from extender.placement.together import Wanted, place_together
 from extender.placement.trial import FitError
@@ -104,8 +103,8 @@ class Drains:
         self, cluster: ImaginedCluster, reader: MoverReader, pods: list[PodRecord], pacer: Pacer
     ) -> list[PodRecord] | None:
         # On a full cluster this settles it, and spares the API server the reads.
-        async for pod in pacer.over({id(pod.shape): pod for pod in pods if pod.shape.asks}.values()):
-            if not Statement(cluster.ledger).scan(_without_rules(pod)).fitting:
+        async for pod in pacer.over(one_of_each_shape(pod for pod in pods if pod.shape.asks)):
+            if not Statement(cluster.ledger).scan(without_rules(pod)).fitting:
                 return None
         wanted = []
         for pod in pods:
@@ -145,8 +144,3 @@ def _residents(ledger: Ledger, node: str) -> list[PodRecord]:
 def _has_cards(pod: PodRecord) -> bool:
     """A claim that pods share is charged to none of them."""
     return bool(pod.shape.asks or (pod.shape.claims and pod.shape.claims.node))
-
-
-def _without_rules(pod: PodRecord) -> PodRecord:
-    shape = with_fields(pod.shape, spec=PodSpec(tolerations=ANY_TAINT))
-    return without_quota(replace(pod, uid="", node="", cards=(), shape=shape))

@@ -198,7 +198,9 @@ def _needs(gang: Gang) -> Needs:
         return Needs([], INCOMPLETE, "no member says how large the gang is; annotate them with its size")
     if len(gang.waiting) < missing:
         return Needs([], INCOMPLETE, f"{size - missing + len(gang.waiting)} of its {size} members exist")
-    usable = [pod for pod in gang.waiting.values() if not (pod.shape.spec.scheduling_gates or _problem(pod))]
+    usable = [
+        pod for pod in gang.waiting.values() if not (pod.shape.spec.scheduling_gates or problem_of(pod))
+    ]
     if len(usable) < missing:
         unusable = len(gang.waiting) - len(usable)
         return Needs([], INCOMPLETE, f"{unusable} of its members have scheduling gates, or are not valid")
@@ -264,7 +266,8 @@ def _role(pod: PodRecord) -> str:
     return pod.gang.role if pod.gang else ""
 
 
-def _problem(pod: PodRecord) -> str:
+def problem_of(pod: PodRecord) -> str:
+    """Why it is not valid, as a pod or as a member."""
     return pod.shape.problem or (pod.gang.problem if pod.gang else "")
 
 

@@ -15,6 +15,7 @@ from extender.ledger.records import PodRecord
 from extender.model.errors import InvalidInputError
 from extender.model.objects import NodeSelector, NodeTerm, Requirement
 from extender.placement.domains import Domain, domains_to_try, room_by_node
+from extender.placement.refusals import commonest
 from extender.placement.reservations import Reservations
 from extender.placement.slots import Slot
 from extender.placement.statement import ChargeKey, Statement
@@ -154,6 +155,5 @@ def nodes_taken(ledger: Ledger, gang: Gang) -> list[str]:
 
 
 def _describe(error: FitError, wanted: str) -> str:
-    commonest = error.reasons.most_common(_REASONS_SHOWN)
-    why = ", ".join(f"{nodes} {reason.text}" for reason, nodes in commonest) or "the cluster has no nodes"
+    why = commonest(error.reasons, _REASONS_SHOWN) or "the cluster has no nodes"
     return f"only {error.placed} of {wanted} fit ({why})"

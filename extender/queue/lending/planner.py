@@ -11,7 +11,8 @@ from extender.model.lending import Use, added
 from extender.placement.victims import Cost, Victim, cost
 from extender.queue.gangs.gangs import Gangs
 from extender.queue.lending.borrowed import Borrower
-from extender.queue.preemption.planner import Budgets, Planner
+from extender.queue.preemption.budgets import Budgets
+from extender.queue.preemption.planner import Planner
 
 
 class Heeding(IntEnum):

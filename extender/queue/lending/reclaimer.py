@@ -29,6 +29,7 @@ from extender.queue.lending.planner import find_borrowers
 from extender.queue.lending.search import Reclaim, ReclaimSearch
 from extender.queue.line.queue import Queue
 from extender.queue.line.work import Key, Work
+from extender.queue.preemption.backoff import Backoff
 from extender.queue.preemption.planner import Plan
 from extender.queue.preemption.preemptor import Preemptor
 from extender.queue.rounds import repeat
@@ -39,18 +40,12 @@ _REST_FACTOR = 4
 _LONGEST_REST_SECONDS = 5
 # A budget, or what kube-scheduler offers, can change while the ledger does not.
 _REVIEW_SECONDS = 2
-# After evictions that did not start it, work rests for this long, and twice as long each further time.
-_EVICTED_SECONDS = 30
-_LONGEST_EVICTED_SECONDS = 3600
-
 _FOR_OWNER = "Evicted because its cards were borrowed, and a team needs its claim"
 _FOR_SIZE = "Evicted because its cards were borrowed, and the pool is above its size"
 
 
 @dataclass(slots=True)
-class _Efforts:
-    rests_until: float = -math.inf
-    evictions: int = 0
+class _Efforts(Backoff):
     # Where room was made for a pod that then did not come, as when its volume is elsewhere.
     shunned: frozenset[str] = frozenset()
     told: str = ""
@@ -135,7 +130,7 @@ class Reclaimer:
         if work.key in self._gangs.late_rooms:
             return False
         # The pods that have been moved for it would have gone in vain.
-        if any(makes_room(work) for makes_room in self._queue.making_room):
+        if self._queue.is_making_room(work):
             return False
         # Until kube-scheduler has reported its failure, it may yet find room or preempt by itself.
         pending = self._core.ledger.pending
@@ -156,8 +151,7 @@ class Reclaimer:
         if self._queue.is_waiting(work) and not (work.gang and work.gang.clearing):
             # An eviction failed halfway. The next round counts on the victims that are leaving.
             return
-        rest = min(_EVICTED_SECONDS * 2**efforts.evictions, _LONGEST_EVICTED_SECONDS)
-        efforts.rests_until, efforts.evictions = self._core.clock() + rest, min(efforts.evictions + 1, 16)
+        efforts.note_evictions(self._core.clock())
         if isinstance(plan, Plan) and has_unchecked_rules(work.pods[0]):
             efforts.shunned |= {plan.node}
 

@@ -9,7 +9,8 @@ from extender.cluster.pacing import Pacer
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question, make_offer
 from extender.ledger.records import PodRecord
-from extender.placement.probes import without_quota
+from extender.placement.probes import one_of_each_shape, without_quota
+from extender.placement.refusals import refused_nodes
 from extender.placement.reservations import Reservations
 from extender.placement.statement import ChargeKey, Statement
 from extender.queue.line.work import Work, find_room
@@ -90,12 +91,10 @@ def nodes_examined(work: Work) -> int:
 def curable_nodes(ledger: Ledger, work: Work) -> list[str]:
     """The nodes that have room for one of its GPU pods, or that may once other pods have gone."""
     found: set[str] = set()
-    for pod in {id(pod.shape): pod for pod in work.demands if pod.shape.asks}.values():
+    for pod in one_of_each_shape(pod for pod in work.demands if pod.shape.asks):
         question = Question(ledger, pod)
         verdicts = question.scan(make_offer(ledger))
-        passing = {verdict for verdict in verdicts.tally() if question.reason(verdict).passes}
-        found.update(verdicts.passed())
-        found.update(node for node, verdict in verdicts.failed().items() if verdict in passing)
+        found.update(verdicts.passed(), refused_nodes(question, verdicts, lambda reason: reason.passes))
     return sorted(found)
 
 

@@ -28,9 +28,12 @@ class KeptRoom:
     nodes: frozenset[str]
     evictable: Callable[[PodRecord], bool]
 
+    def yields_to(self, work: Work) -> bool:
+        return work.key == self.work.key or work.priority > self.work.priority
+
     def admits(self, work: Work, runtimes: Runtimes, now: float) -> bool:
         """Whether the work may use this room: it outranks the first in line, or cannot delay it."""
-        if work.key == self.work.key or work.priority > self.work.priority:
+        if self.yields_to(work):
             return True
         not_before = self.forecast.not_before
         for pod in work.demands:

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterator
 
+from extender.cluster.pacing import Pacer
 from extender.core.core import Core
 from extender.devices.sources import device_sources
 from extender.devices.static_mig import is_instance
@@ -88,8 +89,21 @@ class Line:
     def of_gang(self, gang: Gang) -> Work:
         return whole_gang(self._core.ledger, gang, self._runtimes, self._largest_card or 1, self.since)
 
-    def everything(self) -> Iterator[Work]:
-        """Also the work that could not start, and whether or not the queue is on."""
+    def work_for(self, pod: PodRecord) -> Work:
+        """What must start for this waiting pod to."""
+        gang = self._gangs.of(pod)
+        if gang is None:
+            return self.of_pod(pod)
+        if self._gangs.has_started(gang) or not gang.waiting:
+            return self.of_pod(self._gangs.within_topology(gang, pod))
+        return self.of_gang(gang)
+
+    async def everything(self, pacer: Pacer) -> list[Work]:
+        """By seniority. Also the work that could not start, and whether or not the queue is on."""
+        found = [work async for work in pacer.over(self._each_waiting())]
+        return sorted(found, key=lambda work: work.seniority)
+
+    def _each_waiting(self) -> Iterator[Work]:
         ledger, seen = self._core.ledger, set()
         for pod in list(ledger.pending.values()):
             gang = self._gangs.of(pod)
@@ -99,17 +113,20 @@ class Line:
                 seen.add(gang)
                 if gang.ours or pod.scheduler == "default-scheduler":
                     yield self.of_gang(gang)
-            elif pod.shape.asks and (self.is_ours(pod) or pod.scheduler == "default-scheduler"):
+            elif pod.shape.asks and (self._is_our_pod(pod) or pod.scheduler == "default-scheduler"):
                 yield self.of_pod(pod)
 
-    def is_ours(self, pod: PodRecord) -> bool:
+    def is_ours(self, work: Work) -> bool:
+        """Whether kube-scheduler has asked fastfit about it, or will."""
+        return work.gang.ours if work.gang else self._is_our_pod(work.pods[0])
+
+    def _is_our_pod(self, pod: PodRecord) -> bool:
         return pod.scheduler in self._core.settings.scheduler_names or pod.uid in self._offers.asked
 
     def covers(self, namespace: str) -> bool:
         """With the queue off, only the work of teams that share is in line, so that they take turns."""
-        return self._core.settings.queue.patience_seconds is not None or self._core.ledger.loans.covers(
-            namespace
-        )
+        is_on = self._core.settings.queue.patience_seconds is not None
+        return is_on or self._core.ledger.loans.covers(namespace)
 
     def orders(self, gang: Gang) -> bool:
         """A gang that is partly bound goes before all others, and one without cards waits for nobody."""
@@ -129,7 +146,7 @@ class Line:
             gang = self._gangs.all.get(key)
             return self.of_gang(gang) if gang is not None and self.orders(gang) else None
         pod = self._core.ledger.pending.get(key)
-        if pod is None or not pod.shape.asks or not self.is_ours(pod) or not self.covers(pod.namespace):
+        if pod is None or not pod.shape.asks or not self._is_our_pod(pod) or not self.covers(pod.namespace):
             return None
         if pod.terminating or pod.shape.problem or pod.shape.spec.scheduling_gates:
             return None

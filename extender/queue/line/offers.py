@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question, make_offer
 from extender.ledger.records import PodRecord
+from extender.placement.refusals import refused_nodes
 from extender.placement.topology import has_unchecked_rules
 from extender.queue.line.work import Work
 from extender.scheduling.scheduler import Decision
@@ -117,5 +118,4 @@ class Offers:
     def _full(self, pod: PodRecord) -> frozenset[str]:
         question = Question(self._ledger, pod.placed("", ()))
         verdicts = question.scan(make_offer(self._ledger))
-        short = {verdict for verdict in verdicts.tally() if question.reason(verdict).resolvable}
-        return frozenset(node for node, verdict in verdicts.failed().items() if verdict in short)
+        return frozenset(refused_nodes(question, verdicts, lambda reason: reason.resolvable))

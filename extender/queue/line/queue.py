@@ -9,7 +9,6 @@ from collections.abc import Callable, Hashable
 from extender.cluster.kinds import JOB
 from extender.cluster.pacing import Pacer, run_now
 from extender.core.core import Core
-from extender.ledger.question import make_offer
 from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
 from extender.model.standing import ROOM_KEPT_FOR_OTHER
@@ -112,15 +111,12 @@ class Queue:
             return
         self._core.reservations.settle()
         for uid, grant in list(self.grants.items()):
-            if grant.ended:
-                del self.grants[uid]
-                if (
-                    grant.ended != "failed"
-                    and uid in self._ledger.pending
-                    and not self._ledger.holds.get(uid)
-                ):
-                    self.offers.note_absence(self._ledger.pending[uid])
-                    self._note_leaving(uid)
+            if not grant.ended:
+                continue
+            del self.grants[uid]
+            if grant.ended != "failed" and uid in self._ledger.pending and not self._ledger.holds.get(uid):
+                self.offers.note_absence(self._ledger.pending[uid])
+                self._note_leaving(uid)
         self.line.changed.update(
             gang.key for gang in self._gangs.waiting if gang.tried == -math.inf and self.orders(gang)
         )
@@ -145,8 +141,13 @@ class Queue:
         if work.gang is not None:
             return work.gang not in self._gangs.starts
         pod = work.pods[0]
-        has_room = self._ledger.holds.get(pod.uid) or self._core.reservations.slots_for(pod)
-        return not (has_room or pod.uid in self.grants or self.offers.is_away(work))
+        return not (self._has_room(pod) or pod.uid in self.grants or self.offers.is_away(work))
+
+    def _has_room(self, pod: PodRecord) -> bool:
+        return bool(self._ledger.holds.get(pod.uid) or self._core.reservations.slots_for(pod))
+
+    def is_making_room(self, work: Work) -> bool:
+        return any(makes_room(work) for makes_room in self.making_room)
 
     def keeps_room_for(self, pod: PodRecord) -> bool:
         return self.kept is not None and self.kept.work.key in (pod.uid, key_of(pod))
@@ -169,11 +170,8 @@ class Queue:
     async def _serve(self, pacer: Pacer, before: Rank | None, most_pods: float) -> bool:
         self.catch_up()
         if self.is_due():
-            if (
-                most_pods < math.inf
-                and len(self._ledger.pods) > _PODS_IN_SMALL_CLUSTER
-                and self.first.is_overdue()
-            ):
+            in_verb = most_pods < math.inf
+            if in_verb and len(self._ledger.pods) > _PODS_IN_SMALL_CLUSTER and self.first.is_overdue():
                 return False
             await self._keep_room(pacer)
         if self.kept is not None and self._more_room and await self._try(self.kept.work, pacer):
@@ -231,8 +229,8 @@ class Queue:
         self.to_wake.update(to_wake)
         self._more_room |= before is not None or self.kept is not None
 
-    def _room_in_the_way(self, work: Work) -> Statement | None:
-        kept = self.kept
+    def room_in_the_way(self, work: Work, kept: KeptRoom | None) -> Statement | None:
+        """The kept room, unless this work may use it."""
         if kept is None or kept.admits(work, self.runtimes, self._core.clock()):
             return None
         # A team is sure of its claim, whoever has waited longer.
@@ -243,7 +241,7 @@ class Queue:
     def _is_refused(self, work: Work) -> bool:
         """Work that finds no room stands for all that is like it."""
         twin = self._refused.get((work.likeness, False))
-        if twin is None and (work.likeness, True) in self._refused and self._room_in_the_way(work):
+        if twin is None and (work.likeness, True) in self._refused and self.room_in_the_way(work, self.kept):
             twin = self._refused[work.likeness, True]
         if twin and twin.gang and work.gang and work.gang not in self._gangs.starts:
             work.gang.tried = self._gangs.room
@@ -254,7 +252,7 @@ class Queue:
         """Return whether it was given room."""
         if self.line.works.get(work.key) is not work or not self.is_waiting(work):
             return False
-        kept, nodes = self._room_in_the_way(work), self.offers.offered(work)
+        kept, nodes = self.room_in_the_way(work, self.kept), self.offers.offered(work)
         if work.gang is not None:
             await self._gangs.try_start(work.gang, pacer, kept)
             if work.gang in self._gangs.starts:
@@ -263,10 +261,10 @@ class Queue:
                 # The cluster changed while it was being planned.
                 self._more_room = True
                 return False
-        elif not isinstance(
-            found := await find_room(self._core.reservations, work, pacer, [], kept, nodes), str
-        ):
-            return self._grant(found[0])
+        else:
+            found = await find_room(self._core.reservations, work, pacer, [], kept, nodes)
+            if not isinstance(found, str):
+                return self._grant(found[0])
         if nodes is None:
             self._refused[work.likeness, kept is not None] = work
         return False
@@ -301,15 +299,10 @@ class Queue:
             if (known := self.line.works.get(pod.uid)) and not self.keeps_room_for(pod):
                 self._retry(known)
         work = self.line.of_pod(pod)
-        own = self._ledger.holds.get(pod.uid)
-        if (
-            own is None
-            and not self._core.reservations.slots_for(pod)
-            and not self._serve_in_verb(work, work.rank)
-        ):
+        if not self._has_room(pod) and not self._serve_in_verb(work, work.rank):
             self._held_back.add(pod.uid)
             return Holdback(QUEUED)
-        if (kept := self._room_in_the_way(work)) is None or self._core.reservations.slots_for(pod):
+        if (kept := self.room_in_the_way(work, self.kept)) is None or self._core.reservations.slots_for(pod):
             return pod
         behind, now = kept.ahead_of(pod), Statement(self._ledger)
         if own := self._ledger.holds.get(pod.uid):
@@ -318,7 +311,7 @@ class Queue:
         # A pod that is held back is not preempted for, and that may still help it elsewhere.
         if self._core.settings.preemption.enabled or now.scan(behind).fitting:
             return behind
-        return Holdback(BEHIND) if now.question(pod).scan(make_offer(self._ledger)).fitting else behind
+        return Holdback(BEHIND) if now.scan(pod).fitting else behind
 
     def _note_decision(self, decision: Decision) -> None:
         pod = decision.question.pod

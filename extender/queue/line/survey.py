@@ -17,8 +17,9 @@ from extender.ledger.records import PodRecord
 from extender.model.standing import NEVER_FITS, NO_ROOM_FOR_POD, ROOM_KEPT_FOR_OTHER, STARTING, Standing
 from extender.model.visibility import Sees
 from extender.model.wording import some, timestamp
+from extender.placement.refusals import commonest
 from extender.placement.statement import ChargeKey, Statement
-from extender.queue.gangs.gang import NO_ROOM, Gang, key_of
+from extender.queue.gangs.gang import NO_ROOM, Gang, key_of, problem_of
 from extender.queue.gangs.gangs import Gangs
 from extender.queue.lending.search import ReclaimSearch
 from extender.queue.line.forecast import UNKNOWN, curable_nodes, nodes_examined
@@ -74,11 +75,8 @@ class Survey:
 
     async def take(self, most_kinds: float = math.inf) -> "Survey":
         """Room is looked for only for so many kinds of work. For the rest, `of_pod` does that."""
-        queue, found = self._queue, []
-        for work in queue.line.everything():
-            found.append(work)
-            await self._pacer.breathe()
-        found.sort(key=lambda work: work.seniority)
+        queue = self._queue
+        found = await queue.line.everything(self._pacer)
         if queue.has_planned and not queue.is_due():
             self._kept = queue.kept
         elif queue.patience is not None:
@@ -215,9 +213,9 @@ class Survey:
     def _obstacle(self, work: Work) -> _Finding | None:
         """What can be said without looking for room."""
         pod, gang = work.pods[0], work.gang
-        if problem := pod.shape.problem or (pod.gang.problem if pod.gang else ""):
+        if problem := problem_of(pod):
             return _Finding("Invalid", problem, aside=True)
-        if not (gang.ours if gang else self._queue.line.is_ours(pod)):
+        if not self._queue.line.is_ours(work):
             return _Finding("OtherScheduler", f"{pod.scheduler} has not asked fastfit about it", aside=True)
         if gang is not None and gang not in self._gangs.starts and not gang.needs.pods:
             return _Finding(gang.needs.reason.name, gang.needs.message, aside=True)
@@ -230,15 +228,10 @@ class Survey:
         return None
 
     async def _judge(self, work: Work) -> _Finding:
-        kept = self._kept
-        behind = kept is not None and not kept.admits(work, self._queue.runtimes, self._core.clock())
-        behind = behind and not self._queue.turns.is_within_claim(work)
-        kind = work.likeness, work.priority, behind
+        in_the_way = self._queue.room_in_the_way(work, self._kept)
+        kind = work.likeness, work.priority, in_the_way is not None
         if kind not in self._shortages:
-            self._shortages[kind] = (
-                work,
-                await self._shortage(work, kept.statement if kept and behind else None),
-            )
+            self._shortages[kind] = work, await self._shortage(work, in_the_way)
         return self._shortages[kind][1]
 
     async def _shortage(self, work: Work, kept: Statement | None) -> _Finding:
@@ -255,9 +248,7 @@ class Survey:
         if self._ledger.loans.covers(work.namespace) and (lending := await self._lending(work)):
             return lending
         if work.gang is None and reasons:
-            found += (
-                f" ({', '.join(f'{count} {reason.text}' for reason, count in reasons.most_common(_NAMED))})"
-            )
+            found += f" ({commonest(reasons, _NAMED)})"
         nodes = curable_nodes(self._ledger, work)
         if len(nodes) <= nodes_examined(work) and not await self._fits_when_empty(work, nodes):
             return _Finding(

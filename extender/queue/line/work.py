@@ -1,6 +1,6 @@
 """One entry of the line: a single pod, or a gang's minimum."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -85,6 +85,13 @@ def whole_gang(ledger: Ledger, gang: Gang, runtimes: Runtimes, card_mib: int, si
     late = _late(ledger, gang)
     rank = _rank([*pods, *late], f"{gang.key.namespace}/{gang.title}", runtimes, card_mib, since)
     return Work(gang.key, pods, gang, gang.title, rank, gang.needs.likeness or gang, late)
+
+
+def first_of_each_kind(works: Iterable[Work]) -> list[Work]:
+    kinds: dict[Hashable, Work] = {}
+    for work in works:
+        kinds.setdefault(work.likeness, work)
+    return list(kinds.values())
 
 
 async def find_room(

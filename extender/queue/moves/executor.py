@@ -317,7 +317,7 @@ class Executor:
         pods = [self._ledger.pending.get(uid) for uid in plan.pods]
         if not pods or pods[0] is None or any(pod is None or pod.terminating for pod in pods):
             return None
-        work = work_of(self._gangs, self._queue, pods[0])
+        work = self._queue.line.work_for(pods[0])
         return work if self._queue.is_waiting(work) else None
 
     def _is_leaving(self, step: Step) -> bool:
@@ -352,13 +352,3 @@ class Executor:
                 underway.changed = True
             raise
         self._outdated = False
-
-
-def work_of(gangs: Gangs, queue: Queue, pod: PodRecord) -> Work:
-    """What must start for this waiting pod to."""
-    gang = gangs.of(pod)
-    if gang is None:
-        return queue.line.of_pod(pod)
-    if gangs.has_started(gang) or not gang.waiting:
-        return queue.line.of_pod(gangs.within_topology(gang, pod))
-    return queue.line.of_gang(gang)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from extender.cluster.interface import ApiError
-from extender.cluster.kinds import DISRUPTION_BUDGET, JOB
+from extender.cluster.kinds import JOB
 from extender.cluster.pacing import Pacer
 from extender.core.core import Core
 from extender.ledger.loans import CRITICAL_PRIORITY
@@ -16,7 +16,7 @@ from extender.model.timing import started_at
 from extender.placement.movers import Mover, MoverReader
 from extender.placement.victims import Victim
 from extender.queue.moves.jobs import Job, evictions_outlived
-from extender.queue.preemption.planner import Budgets, DisruptionBudget
+from extender.queue.preemption.budgets import Budgets, list_budgets
 
 # The reasons for which a pod stays, each with what it says of the pod.
 STAYS = {
@@ -148,8 +148,7 @@ async def look(
     core: Core, waiting: Sequence[PodRecord], pacer: Pacer, top_priority: float = math.inf
 ) -> Movable:
     """Raises ApiError. Budgets are listed anew, since fastfit follows them only for preemption."""
-    listed = await core.cluster.list(DISRUPTION_BUDGET)
-    budgets = [decode(raw, DisruptionBudget, "a disruption budget") async for raw in pacer.over(listed)]
+    budgets = await list_budgets(core.cluster, pacer)
     return Movable(core, waiting, Budgets(budgets), pacer, top_priority)
 
 

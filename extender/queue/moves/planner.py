@@ -1,5 +1,6 @@
 """Plans the moves that would let a waiting pod or gang run. It reserves and writes nothing."""
 
+import dataclasses
 import math
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -12,7 +13,7 @@ from extender.core.core import Core
 from extender.ledger.question import make_offer
 from extender.ledger.reasons import OVER_QUOTA
 from extender.ledger.records import PodRecord
-from extender.placement.probes import nodes_matching, without_quota
+from extender.placement.probes import nodes_matching, one_of_each_shape, without_quota
 from extender.placement.reservations import Reservations
 from extender.placement.statement import ChargeKey, Statement
 from extender.placement.together import Wanted, common_nodes
@@ -26,8 +27,9 @@ from extender.queue.moves.movable import STAYS, Movable, look
 from extender.queue.moves.search import MOST_MOVES, Search, short_nodes
 from extender.queue.moves.sequence import Move, MoveSequence
 from extender.queue.preemption.attempt import Want
+from extender.queue.preemption.budgets import Budgets
 from extender.queue.preemption.candidates import Candidates
-from extender.queue.preemption.planner import Budgets, Planner
+from extender.queue.preemption.planner import Planner
 from extender.queue.preemption.search import find_victims
 
 # How many places a search may try: when asked for a plan, and in passing.
@@ -94,7 +96,7 @@ async def room_after(
     allowed = frozenset(nodes)
     if work.gang is not None:
         gang = confined(work.gang, {id(pod.shape): allowed for pod in work.pods})
-        work = Work(work.key, work.pods, gang, work.name, work.rank, work.likeness, work.late)
+        work = dataclasses.replace(work, gang=gang)
     found = await find_room(keeper, work, pacer, gone, taken, allowed)
     return None if isinstance(found, str) else [structs.replace(pod, uid="") for pod in found]
 
@@ -121,7 +123,7 @@ class _Planning:
 
     async def find_reach(self, offered: frozenset[str] | None) -> bool:
         """Return False if a rule of the work's could not be checked, so that moves might be in vain."""
-        for pod in {id(pod.shape): pod for pod in self._work.pods}.values():
+        for pod in one_of_each_shape(self._work.pods):
             ties, doubts = await self._movable.reader.volume_ties(pod)
             # A claim that waits for its first pod is a doubt too, which kube-scheduler's offer settles.
             if (doubts and offered is None) or pod.shape.spec.resource_claims:
@@ -189,7 +191,7 @@ class _Planning:
             # Of pods that failed together, all but the largest may do without it.
             unable = {each.pod.uid for each in stuck if self._movable.why_not(each.pod)} or {stuck[0].pod.uid}
             return [each for each in victims if each.pod.uid in unable]
-        for pod in {id(pod.shape): pod for pod in room}.values():
+        for pod in one_of_each_shape(room):
             if not await sequence.allowed(Wanted(pod, nodes=frozenset([pod.node]))):
                 return victims[:1]
         return Plan(self._work, list(sequence.moves), room)
@@ -202,7 +204,7 @@ def _as_equal(victim: Victim) -> Victim:
 
 def _kept_for_others(core: Core, queue: Queue, work: Work) -> Statement:
     kept = queue.kept
-    if kept is None or kept.work.key == work.key or work.priority > kept.work.priority:
+    if kept is None or kept.yields_to(work):
         return Statement(core.ledger)
     return kept.statement
 
@@ -225,7 +227,7 @@ async def why_needless(
     if not isinstance(await find_room(keeper, work, pacer, [], None, offered), str):
         return _FITS
     now, short = Statement(ledger), set[str]()
-    for each in {id(each.shape): each for each in work.demands}.values():
+    for each in one_of_each_shape(work.demands):
         if _lacks_quota(now, each):
             return _QUOTA
         short |= short_nodes(now, each)

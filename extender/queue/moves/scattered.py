@@ -1,8 +1,6 @@
 """The free GPU memory that waiting work cannot use only because it is in too many pieces."""
 
 from collections import Counter
-from collections.abc import Hashable
-from itertools import islice
 
 from extender.cluster.pacing import Pacer
 from extender.devices.asks import Ask
@@ -13,7 +11,7 @@ from extender.placement.reservations import Reservations
 from extender.placement.statement import Statement
 from extender.queue.line.forecast import curable_nodes
 from extender.queue.line.queue import Queue
-from extender.queue.line.work import Work
+from extender.queue.line.work import Work, first_of_each_kind
 from extender.queue.moves.planner import why_needless
 
 # The kinds of waiting work that are looked at, and the nodes on which each is tried without their pods.
@@ -24,18 +22,15 @@ _EMPTIED = 8
 async def scattered_memory(keeper: Reservations, queue: Queue) -> int:
     """MiB, on the cards that some work could use, if together they have enough for it and it still waits."""
     ledger, pacer = keeper.ledger, Pacer()
-    kinds: dict[Hashable, Work] = {}
-    async for work in pacer.over(queue.line.everything()):
-        kinds.setdefault(work.likeness, work)
     found: dict[tuple[str, str], int] = {}
-    for work in islice(sorted(kinds.values(), key=lambda each: each.seniority), _KINDS):
+    for work in first_of_each_kind(await queue.line.everything(pacer))[:_KINDS]:
         await pacer.breathe()
         nodes = curable_nodes(ledger, work)
         free = await _free_if_enough(ledger, work, nodes, pacer)
-        if free.keys() - found.keys() and not await why_needless(
-            keeper, queue, work, Statement(ledger), pacer
-        ):
-            found |= free if await _fits_when_empty(ledger, work, nodes, pacer) else {}
+        if free.keys() <= found.keys() or await why_needless(keeper, queue, work, Statement(ledger), pacer):
+            continue
+        if await _fits_when_empty(ledger, work, nodes, pacer):
+            found |= free
     return sum(found.values())
 
 
@@ -54,10 +49,10 @@ async def _free_if_enough(
                 if part := _part(ask, card, tally.use(card)):
                     parts[ask] += part
                     free[name, card.id] = card.memory - tally.use(card).memory
-    enough = (
-        all(parts.values()) and sum(count * ask.count / parts[ask] for ask, count in asks.items()) <= 1 + 1e-9
-    )
-    return free if enough else {}
+    if not all(parts.values()):
+        return {}
+    needed = sum(count * ask.count / parts[ask] for ask, count in asks.items())
+    return free if needed <= 1 + 1e-9 else {}
 
 
 def _part(ask: Ask, card: Card, use: Use) -> float:

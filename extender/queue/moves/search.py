@@ -8,9 +8,10 @@ from typing import NamedTuple
 from msgspec import structs
 
 from extender.cluster.pacing import Pacer
+from extender.ledger.question import make_offer
 from extender.ledger.records import PodRecord
-from extender.model.objects import PodSpec
-from extender.placement.probes import ANY_TAINT, nodes_matching, without_quota
+from extender.placement.probes import nodes_matching, without_quota, without_rules
+from extender.placement.refusals import refused_nodes
 from extender.placement.statement import Statement
 from extender.placement.together import Wanted
 from extender.placement.victims import Cost, Victim, bound_pods, cheapest_victims, cost
@@ -174,9 +175,7 @@ class Search:
         if found := await self._sufficient(pod, site.node, own, likely):
             return found
         # Something other than GPU memory is short.
-        if found := await self._sufficient(
-            pod, site.node, own, combinations(able, 1) if site.fewest == 1 else ()
-        ):
+        if site.fewest == 1 and (found := await self._sufficient(pod, site.node, own, combinations(able, 1))):
             return found
         return [] if most == 1 else await self._greedy_sets(pod, site.node, able, own)
 
@@ -280,9 +279,8 @@ class Search:
     def _has_room_elsewhere(self, pod: PodRecord) -> bool:
         """It errs towards yes, since the ledger does not know a bound pod's rules."""
         if id(pod.shape) not in self._room:
-            shape = dataclasses.replace(pod.shape, spec=PodSpec(tolerations=ANY_TAINT))
-            twin = without_quota(structs.replace(pod.placed("", ()), uid="", shape=shape))
-            cards_only = structs.replace(twin, shape=dataclasses.replace(shape, requests={}, ports=()))
+            twin = without_rules(pod)
+            cards_only = structs.replace(twin, shape=dataclasses.replace(twin.shape, requests={}, ports=()))
             now = Statement(self._ledger)
             anywhere = now.scan(twin).fitting > 0
             with_cards = () if anywhere else now.scan(cards_only).passed()
@@ -294,9 +292,7 @@ class Search:
 def short_nodes(statement: Statement, pod: PodRecord) -> set[str]:
     """The nodes that lack room for the pod, and would have it with fewer pods. No move frees any quota."""
     question = statement.question(without_quota(pod))
-    verdicts = statement.scan(without_quota(pod))
-    passing = {verdict for verdict in verdicts.tally() if question.reason(verdict).passes}
-    return {node for node, verdict in verdicts.failed().items() if verdict in passing}
+    return refused_nodes(question, question.scan(make_offer(statement.ledger)), lambda reason: reason.passes)
 
 
 def _fewest(victims: Sequence[Victim]) -> Cost:

@@ -12,8 +12,8 @@ from extender.placement.movers import Mover
 from extender.placement.probes import weightless
 from extender.placement.reservations import Reservations
 from extender.placement.statement import ChargeKey, Statement
-from extender.placement.together import Arrangement, Wanted, attracting_terms, place_together
-from extender.placement.topology import hard_spreads, repelling_terms
+from extender.placement.together import Arrangement, Wanted, place_together
+from extender.placement.topology import attracting_terms, hard_spreads, repelling_terms
 
 
 class Move(NamedTuple):

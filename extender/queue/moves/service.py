@@ -15,8 +15,8 @@ from extender.model.remedy import MoveRemedy
 from extender.model.wording import counted
 from extender.queue.gangs.gangs import Gangs
 from extender.queue.line.queue import Queue
-from extender.queue.line.work import Work
-from extender.queue.moves.executor import BusyError, Executor, work_of
+from extender.queue.line.work import Work, first_of_each_kind
+from extender.queue.moves.executor import BusyError, Executor
 from extender.queue.moves.planner import GLANCING, NOT_WAITING, THOROUGH, NoPlan, Plan, plan_moves
 from extender.queue.moves.scattered import scattered_memory
 from extender.queue.moves.search import MOST_MOVES
@@ -45,7 +45,6 @@ class Moves:
     ) -> None:
         self.executor = Executor(core, gangs, queue, wake)
         self._core = core
-        self._gangs = gangs
         self._queue = queue
         # Until when the work of each key is passed over.
         self._resting: dict[Hashable, float] = {}
@@ -57,16 +56,16 @@ class Moves:
         """For that pod, or else for the first in line that moves would help. Raises BusyError."""
         if pod is not None and (pod.node or pod.terminating):
             return _refusal(pod.full_name, NOT_WAITING)
-        underway = self.executor.underway
-        if underway is not None and (pod is None or self._work_of(pod).full_name == underway.plan.work):
+        underway, line = self.executor.underway, self._queue.line
+        if underway is not None and (pod is None or line.work_for(pod).full_name == underway.plan.work):
             return self.status()
-        works = [self._work_of(pod)] if pod else await self._line(namespace)
-        kinds: dict[Hashable, Work] = {}
-        for work in works:
-            if pod is not None or self._queue.is_waiting(work):
-                kinds.setdefault(work.likeness, work)
+        if pod is not None:
+            works = [line.work_for(pod)]
+        else:
+            asked_for = [work for work in await line.everything(Pacer()) if namespace in ("", work.namespace)]
+            works = first_of_each_kind(filter(self._queue.is_waiting, asked_for))
         first = None
-        for chosen in list(kinds.values())[:_KINDS]:
+        for chosen in works[:_KINDS]:
             found = await plan_moves(self._core, self._queue, chosen)
             if isinstance(found, Plan) and apply:
                 await self.executor.begin(found)
@@ -99,7 +98,7 @@ class Moves:
         if not (pod.shape.asks or pod.gang) or (pod.gang and pod.uid not in self._core.ledger.pending):
             return None
         try:
-            found = await plan_moves(self._core, self._queue, self._work_of(pod), GLANCING)
+            found = await plan_moves(self._core, self._queue, self._queue.line.work_for(pod), GLANCING)
         except (ApiError, InvalidInputError) as error:
             log.debug("cannot plan moves for %s: %s", pod.full_name, error)
             return None
@@ -116,7 +115,8 @@ class Moves:
         if executor.underway is not None or not executor.moves_left or core.gate.why_not_granting():
             return
         self._resting = {key: until for key, until in self._resting.items() if until > now}
-        works = [each for each in await self._line() if self._is_due(each, now - after_seconds)]
+        line = await self._queue.line.everything(Pacer())
+        works = [each for each in line if self._is_due(each, now - after_seconds)]
         if not works:
             return
         work = works[0]
@@ -135,16 +135,8 @@ class Moves:
         self._resting.update(dict.fromkeys(alike, now + _HOPELESS_SECONDS))
 
     def _is_due(self, work: Work, since: float) -> bool:
-        ours = work.gang.ours if work.gang else self._queue.line.is_ours(work.pods[0])
+        ours = self._queue.line.is_ours(work)
         return ours and work.since <= since and work.key not in self._resting and self._queue.is_waiting(work)
-
-    def _work_of(self, pod: PodRecord) -> Work:
-        return work_of(self._gangs, self._queue, pod)
-
-    async def _line(self, namespace: str = "") -> list[Work]:
-        works = Pacer().over(self._queue.line.everything())
-        found = [work async for work in works if namespace in ("", work.namespace)]
-        return sorted(found, key=lambda work: work.seniority)
 
     def _preview(self, plan: Plan) -> Defrag:
         view = planned(plan, f"{counted(len(plan.moves), 'move')} would let {plan.work.full_name} run")

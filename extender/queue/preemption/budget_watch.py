@@ -6,7 +6,7 @@ from extender.cluster.cache import Cache
 from extender.cluster.interface import Informer
 from extender.cluster.kinds import DISRUPTION_BUDGET
 from extender.core.core import Core
-from extender.queue.preemption.planner import Budgets, DisruptionBudget
+from extender.queue.preemption.budgets import Budgets, DisruptionBudget
 
 
 class BudgetWatch:

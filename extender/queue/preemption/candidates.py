@@ -8,6 +8,7 @@ from extender.cluster.pacing import Pacer
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.placement.statement import ChargeKey
+from extender.placement.topology import attracting_terms
 from extender.placement.victims import Victim, bound_pods
 from extender.queue.gangs.gang import Gang, key_of, seniority
 from extender.queue.gangs.gangs import Gangs
@@ -37,7 +38,7 @@ class Candidates:
         """A candidate ranks below every one of the preemptors, and is not of their gang."""
         own = key_of(preemptors[0])
         least = min(preemptors, key=lambda pod: pod.priority)
-        judges = [least, *(pod for pod in preemptors if pod.shape.spec.affinity.pod_affinity.required)]
+        judges = [least, *filter(attracting_terms, preemptors)]
         for node in list(self._ledger.nodes):
             await pacer.breathe()
             for each in bound_pods(self._ledger, node):

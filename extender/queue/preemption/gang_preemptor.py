@@ -1,7 +1,6 @@
 """Evicts for gangs that wait, and holds the room until all of the victims have gone."""
 
 import logging
-import math
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
@@ -16,6 +15,7 @@ from extender.queue.gangs.gang import NO_ROOM, Gang
 from extender.queue.gangs.gangs import Gangs
 from extender.queue.gangs.minimums import leaves_a_part
 from extender.queue.gangs.planning import plan_gang
+from extender.queue.preemption.backoff import Backoff
 from extender.queue.preemption.evictions import PREEMPTING, Evictions
 from extender.queue.preemption.gang_planner import GangPlanner, GangPreemption, may_preempt_as_gang
 from extender.queue.preemption.planner import Planner, may_bar
@@ -27,18 +27,14 @@ log = logging.getLogger(__name__)
 # How long a gang rests after a search that found nothing, and after a plan that fell through.
 _HOPELESS_SECONDS = 10
 _AGAIN_SECONDS = 1
-# After evictions that did not start it, and after asking kube-scheduler in vain, the rest doubles each time.
-_EVICTED_SECONDS = 30
-_LONGEST_EVICTED_SECONDS = 3600
+# After asking kube-scheduler in vain, the rest doubles each time.
 _LONGEST_ASKED_SECONDS = 20
 
 Retry = Callable[[list[PodRecord]], Awaitable[None]]
 
 
 @dataclass(slots=True)
-class _Efforts:
-    rests_until: float = -math.inf
-    evictions: int = 0
+class _Efforts(Backoff):
     asks: int = 0
 
 
@@ -178,8 +174,8 @@ class GangPreemptor:
             await self._evictions.mark(needs.pods[0], version)
             if victims:
                 efforts = self._efforts.setdefault(gang, _Efforts())
-                self._rest(gang, min(_EVICTED_SECONDS * 2**efforts.evictions, _LONGEST_EVICTED_SECONDS))
-                efforts.evictions, efforts.asks = min(efforts.evictions + 1, 16), 0
+                efforts.note_evictions(self._core.clock())
+                efforts.asks = 0
             if await self._evictions.evict_for_gang(
                 gang, needs.pods[0], victims, lambda: gang in self.clearings, plan.cause
             ):

@@ -1,18 +1,16 @@
 """Plans a preemption: the node, and the pods to evict from it. It writes nothing."""
 
-from collections import Counter
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import NamedTuple
-
-from msgspec import field
 
 from extender.cluster.pacing import Pacer
 from extender.ledger.ledger import Ledger
 from extender.ledger.question import Question, make_offer
 from extender.ledger.records import PodRecord
 from extender.model.labels import selects
-from extender.model.objects import LabelSelector, Metadata, Shaped
+from extender.placement.topology import attracting_terms, hard_spreads, repelling_terms
 from extender.placement.victims import Cost, Victim, bound_pods, cheapest_victims, cost, placed_without
+from extender.queue.preemption.budgets import Budgets
 
 # Nodes with a plan that are compared, the most promising first.
 _COMPARED = 32
@@ -23,52 +21,6 @@ Forfeits = Callable[[PodRecord, PodRecord], bool]
 
 def never(preemptor: PodRecord, victim: PodRecord) -> bool:
     return False
-
-
-class _BudgetSpec(Shaped, frozen=True):
-    selector: LabelSelector | None = None
-
-
-class _BudgetStatus(Shaped, frozen=True):
-    observed_generation: int = 0
-    disruptions_allowed: int = 0
-
-
-class DisruptionBudget(Shaped, frozen=True):
-    metadata: Metadata = field(default_factory=Metadata)
-    spec: _BudgetSpec = _BudgetSpec()
-    status: _BudgetStatus = _BudgetStatus()
-
-
-class Budgets:
-    """Says whether the Eviction API would let all of some pods go."""
-
-    def __init__(self, budgets: Iterable[DisruptionBudget]) -> None:
-        self._by_namespace: dict[str, list[DisruptionBudget]] = {}
-        for each in budgets:
-            self._by_namespace.setdefault(each.metadata.namespace, []).append(each)
-
-    def covering(self, pod: PodRecord) -> list[DisruptionBudget]:
-        budgets = self._by_namespace.get(pod.namespace, ())
-        return [each for each in budgets if selects(each.spec.selector, pod.labels)]
-
-    def covers(self, pod: PodRecord) -> bool:
-        return bool(self.covering(pod))
-
-    def allow(self, victims: Sequence[Victim]) -> bool:
-        taken: Counter[tuple[str, str]] = Counter()
-        for pod, *_ in victims:
-            covering = self.covering(pod)
-            # The API server refuses to evict a pod that two budgets cover.
-            if len(covering) > 1:
-                return False
-            for each in covering:
-                key = pod.namespace, each.metadata.name
-                taken[key] += 1
-                current = each.status.observed_generation >= each.metadata.generation
-                if not current or taken[key] > each.status.disruptions_allowed:
-                    return False
-        return True
 
 
 class Plan(NamedTuple):
@@ -96,12 +48,8 @@ def may_bar(one: PodRecord, other: PodRecord) -> bool:
     """Whether placing either pod could make kube-scheduler refuse a node that it offered to the other."""
 
     def minds(pod: PodRecord, neighbour: PodRecord) -> bool:
-        spec = pod.shape.spec
-        selectors = [term.label_selector for term in spec.affinity.pod_anti_affinity.required] + [
-            each.label_selector
-            for each in spec.topology_spread_constraints
-            if each.when_unsatisfiable == "DoNotSchedule"
-        ]
+        selectors = [term.label_selector for term in repelling_terms(pod)]
+        selectors += [spread.label_selector for spread in hard_spreads(pod)]
         return any(selects(selector, neighbour.labels) for selector in selectors)
 
     return minds(one, other) or minds(other, one)
@@ -212,7 +160,7 @@ class Planner:
         """Whether nothing speaks against it, on whatever grounds it is chosen."""
         pod = victim.pod
         # Evicting a pod that the preemptor must run beside would make the node useless to it.
-        terms = preemptor.shape.spec.affinity.pod_affinity.required
+        terms = attracting_terms(preemptor)
         return (
             not (pod.static or pod.terminating or self.spares(pod))
             and not any(selects(term.label_selector, pod.labels) for term in terms)

@@ -109,8 +109,8 @@ class Preemptor:
         """The test of whether a pod could be evicted for this work, were it first in line."""
         if not self._enabled:
             return lambda _: False
-        budgets = self.budgets.current()
-        planner = Planner(self._ledger, budgets, *self.evictions.recent(), self._queue.has_cheated)
+        evicted, refused = self.evictions.recent()
+        planner = Planner(self._ledger, self.budgets.current(), evicted, refused, self._queue.has_cheated)
         pod = min(work.pods, key=lambda each: each.priority)
         preempts = may_preempt_as_gang(work.gang) if work.gang else may_preempt(pod)
         return lambda other: preempts and planner.may_evict(pod, Victim(other))
@@ -284,9 +284,10 @@ class Preemptor:
 
     def _drop_alike(self, pod: PodRecord) -> None:
         for uid, (other, *_) in list(self._requests.items()):
-            if other.shape is pod.shape and (other.namespace, other.priority) == (
-                pod.namespace,
-                pod.priority,
+            if (
+                other.shape is pod.shape
+                and other.namespace == pod.namespace
+                and other.priority == pod.priority
             ):
                 del self._requests[uid]
 

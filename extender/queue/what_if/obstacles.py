@@ -11,7 +11,7 @@ from extender.model.wording import counted, some
 from extender.placement.movers import Mover
 from extender.placement.topology import hard_spreads
 from extender.queue.gangs.gangs import Gangs
-from extender.queue.preemption.planner import Budgets
+from extender.queue.preemption.budgets import Budgets
 from extender.queue.what_if.answer import Obstacle
 
 _NAMES_SHOWN = 3

@@ -6,12 +6,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from extender.cluster.interface import ApiError
-from extender.cluster.kinds import DISRUPTION_BUDGET, STATEFUL_SET
+from extender.cluster.kinds import STATEFUL_SET
 from extender.cluster.pacing import Pacer
 from extender.core.core import Core
 from extender.ledger.holds import Hold
 from extender.ledger.records import PodRecord
-from extender.model.decoding import decode
 from extender.model.errors import InvalidInputError, TooLargeError, quoted
 from extender.model.wording import counted, some
 from extender.placement.imagined import ImaginedCluster, Newcomers, imagine, stays_with_node
@@ -21,7 +20,7 @@ from extender.placement.together import Wanted
 from extender.queue.gangs.gang import Gang, seniority
 from extender.queue.gangs.gangs import Gangs
 from extender.queue.gangs.planning import is_tied
-from extender.queue.preemption.planner import Budgets, DisruptionBudget
+from extender.queue.preemption.budgets import Budgets, list_budgets
 from extender.queue.what_if import obstacles
 from extender.queue.what_if.answer import Move, NoPlace, Start, WhatIf
 from extender.queue.what_if.seating import Party, Seating, Seeker
@@ -157,8 +156,7 @@ class Scenario:
         namespaces, found = sorted({each.running.namespace for each in movers}), []
         for namespace in namespaces:
             try:
-                listed = await self._core.cluster.list(DISRUPTION_BUDGET, namespace)
-                found += [decode(raw, DisruptionBudget, "a disruption budget") for raw in listed]
+                found += await list_budgets(self._core.cluster, self._pacer, namespace)
             except (ApiError, InvalidInputError) as error:
                 self._answer.warnings.append(
                     f"the disruption budgets of {namespace} were not checked: {error}"

@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from extender.cluster.pacing import Pacer
 from extender.ledger.records import PodRecord
 from extender.placement.imagined import ImaginedCluster
-from extender.placement.together import Wanted, attracting_terms, common_nodes, place_together
+from extender.placement.refusals import commonest
+from extender.placement.together import Wanted, common_nodes, place_together
+from extender.placement.topology import attracting_terms
 from extender.placement.trial import FitError
 
 UNSCHEDULABLE = "Unschedulable"
@@ -156,8 +158,7 @@ def _precedence(party: Party) -> tuple[int, ...]:
 
 
 def _why(party: Party, error: FitError | None) -> tuple[str, str]:
-    commonest = error.reasons.most_common(_REASONS_SHOWN) if error else []
-    nodes = ", ".join(f"{count} {reason.text}" for reason, count in commonest) or "no node is left for it"
+    nodes = commonest(error.reasons, _REASONS_SHOWN) if error and error.reasons else "no node is left for it"
     if not party.gang:
         return UNSCHEDULABLE, nodes
     where = f" within one {party.label}" if party.label else ""
