@@ -152,6 +152,15 @@ def test_a_gang_gets_its_room_in_one_rack():
     assert sorted(source for _, source, _ in MoveWorld(*nodes, *pods, *waiting(*job)).plan()) == ["b1", "b2"]
 
 
+def test_no_room_is_made_for_a_member_outside_the_rack_of_its_running_gang():
+    nodes = [node(name, [CARD], labels={RACK: name[0]}) for name in ("a1", "b1", "b2")]
+    first, second = members("job", 2, size=1, notes={"fastfit.dev/required-topology": RACK})
+    world = MoveWorld(*nodes, running("p", "b1"), running("q", "b2", kind=""), first)
+    assert world.schedule() == {"job-0": "a1"}
+    world.put(*waiting(second))
+    assert (world.plan("job-1"), world.plan()) == ([], [])
+
+
 def test_room_that_would_not_suffice_in_all_is_not_scattered():
     world = MoveWorld(*two_halves())
     assert run_now(world.moves.scattered()) == 20000

@@ -8,10 +8,11 @@ import pytest
 from extender.cli.client import in_process
 from extender.cluster.export import export
 from extender.cluster.pacing import run_now
+from extender.model.standing import NO_ROOM_FOR_POD
 from extender.model.wording import timestamp
 from extender.server.app import make_app
 from tests.cli.support import fastfit, write
-from tests.queue.gang_support import members, nodes
+from tests.queue.gang_support import RACK, members, nodes
 from tests.queue.line_support import PATIENCE, LineWorld, job
 
 
@@ -40,6 +41,13 @@ def test_the_route_gives_a_gang_as_one_entry(world):
         ["default", "gang", 2, 3, "GangDoesNotFit", None, ["other/secret", "default/small"]],
     ]
     assert len(json.loads(get(world, "/v1/queue?namespace=other"))["waiting"]) == 1
+
+
+def test_a_free_card_outside_its_gang_s_rack_is_no_room_for_a_member():
+    world = LineWorld(*nodes(1, prefix="a", rack="a"), *nodes(1, prefix="b", rack="b"))
+    first, second = members("gang", 2, size=1, notes={"fastfit.dev/required-topology": RACK})
+    assert (world.submit(first), world.submit(second)) == (["gang-0"], [])
+    assert world.reasons() == [("gang-1", NO_ROOM_FOR_POD)]
 
 
 def test_a_tenant_learns_positions_and_no_other_s_names(world):

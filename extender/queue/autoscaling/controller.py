@@ -133,7 +133,7 @@ class Autoscaling:
 
     async def _plan_scale_up(self) -> ScaleUp:
         overdue = self._requester.overdue()
-        return await plan_scale_up(self._core, self._gangs, self._queue, self._reclaims, overdue, Pacer())
+        return await plan_scale_up(self._core, self._queue, self._reclaims, overdue, Pacer())
 
     def _needed(self, plan: ScaleUp | None) -> dict[str, KeptFor]:
         """The nodes that are needed for pods that are not on them yet."""

@@ -17,7 +17,6 @@ from extender.placement.together import Wanted
 from extender.placement.topology import attracting_terms, hard_spreads, repelling_terms
 from extender.queue.autoscaling.packing import Item
 from extender.queue.gangs.gang import CLEARING, INCOMPLETE, problem_of
-from extender.queue.gangs.gangs import Gangs
 from extender.queue.gangs.planning import is_tied, required_value
 from extender.queue.lending.search import ReclaimSearch
 from extender.queue.line.queue import Queue
@@ -50,10 +49,9 @@ class OrderReader:
     """One for each plan."""
 
     def __init__(
-        self, core: Core, gangs: Gangs, queue: Queue, reclaims: ReclaimSearch, card_mib: int, pacer: Pacer
+        self, core: Core, queue: Queue, reclaims: ReclaimSearch, card_mib: int, pacer: Pacer
     ) -> None:
         self._ledger = core.ledger
-        self._gangs = gangs
         self._queue = queue
         self._reclaims = reclaims
         # By likeness, whether such work waits for what its team has lent.
@@ -110,8 +108,6 @@ class OrderReader:
         if missing := await self._volumes.missing_claims(pod):
             raise InvalidInputError(f"its volume claim {missing[0]} does not exist")
         ties, _ = await self._volumes.volume_ties(pod)
-        if work.gang is None and (gang := self._gangs.of(pod)):
-            pod = self._gangs.within_topology(gang, pod)
         return Item(work.key, Wanted(replace(pod, uid=""), ties), cards_of(pod, self._card_mib))
 
 

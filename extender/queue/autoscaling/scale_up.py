@@ -32,7 +32,6 @@ from extender.queue.autoscaling.orders import (
     waiting_work,
 )
 from extender.queue.autoscaling.packing import Item, Packer, Packing
-from extender.queue.gangs.gangs import Gangs
 from extender.queue.lending.search import ReclaimSearch
 from extender.queue.line.queue import Queue
 from extender.queue.line.work import Key, Work
@@ -52,12 +51,7 @@ class ScaleUp:
 
 
 async def plan_scale_up(
-    core: Core,
-    gangs: Gangs,
-    queue: Queue,
-    reclaims: ReclaimSearch,
-    overdue: Container[Selector],
-    pacer: Pacer,
+    core: Core, queue: Queue, reclaims: ReclaimSearch, overdue: Container[Selector], pacer: Pacer
 ) -> ScaleUp:
     """The groups in `overdue` are asked for only where no other would do."""
     plan = ScaleUp(await survey_fleet(core.ledger, core.settings.autoscaling, pacer))
@@ -66,7 +60,7 @@ async def plan_scale_up(
     # The copy comes first, so a pod that is bound meanwhile is never counted as both running and waiting.
     cluster = await imagine(core.ledger, pacer, without=plan.fleet.arriving)
     largest = max((card.memory for kind in plan.fleet.types for card in kind.example.cards), default=0)
-    reader, orders = OrderReader(core, gangs, queue, reclaims, largest or 1, pacer), []
+    reader, orders = OrderReader(core, queue, reclaims, largest or 1, pacer), []
     async for work in pacer.over(await waiting_work(queue, pacer)):
         read = await reader.read(work)
         if isinstance(read, Order):

@@ -114,7 +114,7 @@ class Line:
                 if gang.ours or pod.scheduler == "default-scheduler":
                     yield self.of_gang(gang)
             elif pod.shape.asks and (self._is_our_pod(pod) or pod.scheduler == "default-scheduler"):
-                yield self.of_pod(pod)
+                yield self.work_for(pod)
 
     def is_ours(self, work: Work) -> bool:
         """Whether kube-scheduler has asked fastfit about it, or will."""
@@ -156,7 +156,7 @@ class Line:
         gang = self._gangs.of(pod)
         if gang is None or pod.gang.problem or not self._gangs.has_started(gang):
             return None
-        return self.of_pod(self._gangs.within_topology(gang, pod))
+        return self.work_for(pod)
 
     def _remove(self, work: Work) -> None:
         del self.works[work.key]
