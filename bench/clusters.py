@@ -5,9 +5,9 @@ import random
 
 import msgspec
 
+from bench import mig
 from extender.cluster.kinds import NODE, POD
 from extender.cluster.memory import MemoryCluster
-from extender.replay import mig
 from extender.replay.manifests import registered_profile
 from extender.runtime.runtime import Runtime
 from extender.settings import Settings

@@ -10,10 +10,10 @@ from statistics import fmean
 
 import pytest
 
+from bench.mig import mig_trace
 from bench.rounds import scheduler_config
 from extender.replay import experiment
 from extender.replay.manifests import node_manifest, pod_manifest
-from extender.replay.mig import mig_trace
 from extender.replay.trace import Trace, TraceNode, TracePod, generated_trace, read_traces
 from tests.e2e.device_plugin import DevicePlugin
 from tests.e2e.processes import wait_until
