@@ -31,9 +31,8 @@ def assign_level(statement: Statement, pod: PodRecord, node: str) -> PodRecord |
     [ask], allowed = pod.shape.asks, pod.shape.selection.use_ids
     one = structs.replace(pod, shape=replace(pod.shape, asks=(structs.replace(ask, count=1),)))
     used, chosen = statement.tally(node), list[str]()
-    for card in sorted(
-        statement.ledger.nodes[node].cards, key=lambda each: -_places(each, used.use(each), ask)
-    ):
+    cards = statement.ledger.nodes[node].cards
+    for card in sorted(cards, key=lambda each: -_places(each, used.use(each), ask)):
         wanted = len(chosen) < ask.count and (not allowed or card.id in allowed)
         if wanted and statement.fits_on(on_cards(one, [card.id]), node):
             chosen.append(card.id)

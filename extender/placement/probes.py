@@ -112,7 +112,10 @@ async def grown(ledger: Ledger, sized: Callable[[int], Probe], least: int, most:
     while least < most:
         await pacer.breathe()
         middle = (least + most + 1) // 2
-        least, most = (middle, most) if sized(middle).fits(ledger) else (least, middle - 1)
+        if sized(middle).fits(ledger):
+            least = middle
+        else:
+            most = middle - 1
     return sized(least)
 
 

@@ -145,9 +145,8 @@ class Repairs:
         """Slots that are over their quota together would each keep the pods of the others out."""
         self._quota_in_doubt = False
         keeper, ledger = self._keeper, self._ledger
-        for namespace in sorted(
-            {pod.namespace for each in keeper.owned() for pod in each.templates.values()}
-        ):
+        namespaces = {pod.namespace for each in keeper.owned() for pod in each.templates.values()}
+        for namespace in sorted(namespaces):
             if not ledger.quotas.limits(namespace):
                 continue
             active = keeper.active(namespace)
@@ -158,9 +157,8 @@ class Repairs:
             for hold in sorted(holds, key=_least_first):
                 if hold.lent_to or hold.pod.namespace != namespace:
                     continue
-                if (found := keeper.slot_of(hold)) and statement.over_quota(
-                    namespace, ledger.limits_on(hold.pod)
-                ):
+                found = keeper.slot_of(hold)
+                if found and statement.over_quota(namespace, ledger.limits_on(hold.pod)):
                     self._lose(*found, OVER_QUOTA)
 
     def _repelled(self, reservation: Reservation, slot: Slot) -> Reason | None:
@@ -182,10 +180,10 @@ class Repairs:
 
     def _retry_lost(self) -> None:
         freed, self._freed = self._freed, set()
-        # One scan serves all of a group's slots.
-        worth_trying: dict[tuple[Reservation, int], bool] = {}
         if not freed:
             return
+        # One scan serves all of a group's slots.
+        worth_trying: dict[tuple[Reservation, int], bool] = {}
         self._barred.intersection_update(self._keeper.lost)
         for slot, reservation in self._keeper.lost.items():
             if (reservation, slot.group) not in worth_trying:
@@ -220,26 +218,27 @@ class Repairs:
 
     def bring_slot(self, pod: PodRecord, offer: Offer) -> bool:
         """Move a slot of the pod's to an offered node, since the slot's own is ruled out or stuck."""
-        for hold in self._keeper.slots_for(pod)[:1]:
-            found, statement = self._keeper.slot_of(hold), self._keeper.freeing(hold)
-            if found is None or found[1].pinned:
-                return False
-            nodes = set(statement.question(pod).scan(offer).passed())
-            if found[1].ties:
-                nodes.intersection_update(self._reach(found[1]) or ())
-            elif found[1].ties is None and (going := self._keeper.replaced(found[0])):
-                # It must also fit beside its owner's other slots, which the statement has set aside.
-                statement = Statement(self._ledger, [*going, (hold.owner, hold.pod.node)])
-            question, reached = statement.question(pod), make_offer(self._ledger, nodes)
-            node = question.scan(reached, scored=True, last_resorts=self._ledger.stuck).best()
-            if (
-                node is not None
-                and not self._ledger.is_guest(node)
-                and (placed := statement.fits_on(hold.pod, node))
-            ):
-                self._keeper.move(*found, placed)
-                return True
-        return False
+        hold = next(self._keeper.each_slot_for(pod), None)
+        if hold is None or (found := self._keeper.slot_of(hold)) is None:
+            return False
+        reservation, slot = found
+        if slot.pinned:
+            return False
+        statement = self._keeper.freeing(hold)
+        nodes = set(statement.question(pod).scan(offer).passed())
+        if slot.ties:
+            nodes.intersection_update(self._reach(slot) or ())
+        elif slot.ties is None and (going := self._keeper.replaced(reservation)):
+            # It must also fit beside its owner's other slots, which the statement has set aside.
+            statement = Statement(self._ledger, [*going, (hold.owner, hold.pod.node)])
+        question, reached = statement.question(pod), make_offer(self._ledger, nodes)
+        node = question.scan(reached, scored=True, last_resorts=self._ledger.stuck).best()
+        if node is None or self._ledger.is_guest(node):
+            return False
+        if (placed := statement.fits_on(hold.pod, node)) is None:
+            return False
+        self._keeper.move(reservation, slot, placed)
+        return True
 
     def _outrank(self, pod: PodRecord, offer: Offer) -> bool:
         if self._ledger.holds.get(pod.uid) or not (slots := self.outranked_by(pod)):

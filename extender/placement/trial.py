@@ -184,11 +184,13 @@ class Trial:
             await self._pacer.breathe()
             if not self._candidates(demand):
                 return True
-        simple = sum(ask.count for ask in pod.shape.asks) <= 1 or can_level(pod)
-        simple &= not hard_spreads(pod)
-        simple &= all(len(demands[at].nodes or ()) <= 1 for at in own)
-        simple &= not self._ledger.quotas.limits(pod.namespace) or not self._price_varies(pod)
-        return simple and await self._greedy(demands, own) is not None
+        if sum(ask.count for ask in pod.shape.asks) > 1 and not can_level(pod):
+            return False
+        if hard_spreads(pod) or any(len(demands[at].nodes or ()) > 1 for at in own):
+            return False
+        if self._ledger.quotas.limits(pod.namespace) and self._price_varies(pod):
+            return False
+        return await self._greedy(demands, own) is not None
 
     def _price_varies(self, pod: PodRecord) -> bool:
         """Whether the quota that it uses depends on the card that it gets."""

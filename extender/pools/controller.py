@@ -119,11 +119,9 @@ class Controller:
         loans = self._store.ledger.loans
         if loans.pools:
             loans.refresh()
-            before_state, self._lending_state = (
-                self._lending_state,
-                (loans.serial, loans.obstructed, loans.barred),
-            )
-            if before_state != self._lending_state:
+            state = loans.serial, loans.obstructed, loans.barred
+            if state != self._lending_state:
+                self._lending_state = state
                 self._dirty.update(loans.pools)
         namespaces, self._pods_changed = self._pods_changed, set()
         for name, pool in self._store.pools.items():

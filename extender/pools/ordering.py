@@ -175,7 +175,8 @@ def _add_up(result: Ordering, floors: ByNamespace, space: float) -> Steps[None]:
         if ticket.held is not None:
             add_to(result.claimed.setdefault(ticket.claim.namespace, {}), ticket.held)
             add_to(result.total_claimed, ticket.held)
-            result.space -= grant_size(ticket, ticket.held) if space < math.inf else 0
+            if space < math.inf:
+                result.space -= grant_size(ticket, ticket.held)
         yield
     charged = dict(result.total_claimed)
     for namespace, floor in floors.items():

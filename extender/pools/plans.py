@@ -13,7 +13,7 @@ from extender.pools.balances import sharing_status
 from extender.pools.objects import FINALIZER, RELEASE_KEYS, Claim, ClaimStatus, Condition, Pool, PoolStatus
 from extender.pools.ordering import Ticket
 from extender.pools.quotas import quota_writes, removal
-from extender.pools.report import NO_EXHAUSTIONS
+from extender.pools.report import NO_EXHAUSTIONS, RELEASED
 from extender.pools.steps import Steps
 from extender.pools.store import Store
 from extender.pools.survey import Survey, choose_pools, of_missing_pools, survey
@@ -151,15 +151,16 @@ def _notes(conditions: Iterable[Condition], before: Iterable[Condition]) -> tupl
     """An event for each condition with a new reason, apart from becoming ready."""
     known = {(each.type, each.reason) for each in before}
     return tuple(
-        Note(
-            "Allocated" if each.reason == NO_EXHAUSTIONS else each.reason,
-            each.message,
-            warning=(each.status == "True") != (each.type in ("Ready", "Enforced"))
-            and each.reason != "Released",
-        )
+        Note("Allocated" if each.reason == NO_EXHAUSTIONS else each.reason, each.message, _is_bad_news(each))
         for each in conditions
         if (each.type, each.reason) not in known and each.reason != "Succeeded" and each.status != "Unknown"
     )
+
+
+def _is_bad_news(condition: Condition) -> bool:
+    if condition.type in ("Ready", "Enforced"):
+        return condition.status != "True"
+    return condition.status == "True" and condition.reason != RELEASED
 
 
 def _add(lanes: Lanes, writes: Iterable[Write]) -> None:

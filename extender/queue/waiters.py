@@ -164,7 +164,8 @@ class Waiters:
         ledger, taken = self._ledger, Statement(self._ledger)
         for uid, waiter in list(self._waiters.items()):
             known = ledger.pods.get(uid)
-            if (known.node or known.terminating) if known else now > waiter.expected_by:
+            is_over = bool(known.node or known.terminating) if known else now > waiter.expected_by
+            if is_over:
                 self._waiters.pop(uid, None)
             elif known is None:
                 waiter.rests_until = now + 1
@@ -175,10 +176,13 @@ class Waiters:
                     taken.place(uid, waiter.woken_for)
             else:
                 unused = isinstance(Question(ledger, waiter.pod).assign(waiter.woken_for.node), PodRecord)
-                waiter.woken_for, waiter.futile = None, waiter.futile + 1 if unused else 0
+                waiter.woken_for = None
                 if unused:
+                    waiter.futile += 1
                     self._surplus += 2
                     waiter.rests_until = now + min(2 ** min(waiter.futile, 8), _LONGEST_REST_SECONDS)
+                else:
+                    waiter.futile = 0
                 await pacer.breathe()
         if not self._waiters:
             self._rooms.clear()

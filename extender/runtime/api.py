@@ -86,9 +86,9 @@ class Fastfit:
         dropped = self._cluster.drop(known, namespace, name)
         if known == POD_GROUP and not dropped:
             return self._cluster.drop(VOLCANO_POD_GROUP, namespace, name)
-        filtered, _ = (
-            self._core.binder.recent.find(namespace, name, "") if known.name == "Pod" else (None, None)
-        )
+        if known != POD:
+            return dropped
+        filtered, _ = self._core.binder.recent.find(namespace, name, "")
         if filtered is None:
             return dropped
         self._core.binder.recent.forget(filtered)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from collections import Counter
 from collections.abc import Awaitable
 from functools import partial
 from typing import get_args
@@ -209,7 +208,7 @@ class Autoscaling:
         }[state]
 
     def _count_waiting(self, outcome: Outcome) -> int:
-        return Counter(each.reason for each in self._plan.prospects.values())[outcome] if self._plan else 0
+        return [each.reason for each in self._plan.prospects.values()].count(outcome) if self._plan else 0
 
     def _count_kept(self, reason: KeptFor) -> int:
         return list(self._kept.values()).count(reason)

@@ -217,10 +217,9 @@ def _needs(gang: Gang) -> Needs:
         return Needs([], INCOMPLETE, str(error))
     rank = -max((pod.priority for pod in pods), default=0), min((pod.created for pod in pods), default=0)
     shapes = tuple(id(pod.shape) for pod in pods)
-    plain = not (gang.bound or gang.offers)
-    likeness = (
-        (gang.key.namespace, gang.terms, shapes, gang.expected, rest, gang.never_borrows) if plain else gang
-    )
+    likeness: Hashable = gang
+    if not (gang.bound or gang.offers):
+        likeness = gang.key.namespace, gang.terms, shapes, gang.expected, rest, gang.never_borrows
     return Needs(pods, rank=rank, likeness=likeness, late=gang.expected, rest=rest)
 
 

@@ -48,9 +48,8 @@ class Vacancies:
             slots.append(Slot(self._stand_in(pod), kind, ties=ties if is_tied(gang, pod) else ()))
         if slots:
             replaces = frozenset(pod.uid for pod in departed)
-            reservation = Reservation(
-                slots, self, ledger.clock() + VACANCY_SECONDS, replaces, None, self._counted
-            )
+            expires = ledger.clock() + VACANCY_SECONDS
+            reservation = Reservation(slots, self, expires, replaces, counted=self._counted)
             self._reservations = [each for each in self._reservations if not each.ended] + [reservation]
             self._keeper.add(reservation)
 

@@ -147,9 +147,8 @@ def _made_for(gang: Gang, kind: str) -> bool:
 def _lacks_its_launcher(gang: Gang) -> bool:
     """Whether only an MPIJob's launcher is missing."""
     members = gang.members
-    if gang.missing - len(gang.waiting) != 1 or any(
-        pod.labels.get(_MPI_ROLE) == "launcher" for pod in members
-    ):
+    has_launcher = any(pod.labels.get(_MPI_ROLE) == "launcher" for pod in members)
+    if has_launcher or gang.missing - len(gang.waiting) != 1:
         return False
     return _made_for(gang, "MPIJob") or any(map(_is_mpi_worker, members))
 

@@ -192,11 +192,9 @@ class Reclaimer:
             planner = self._preemptor.planner()
             borrowers = await find_borrowers(ledger, self._gangs, planner, Pacer())
             victims = next_to_go(ledger, pool, borrowers, planner)
-            if (
-                victims
-                and await evictions.rehearse(victims)
-                and not leaves_a_part(self._gangs, (each.pod for each in victims))
-            ):
+            if not victims or not await evictions.rehearse(victims):
+                continue
+            if not leaves_a_part(self._gangs, (each.pod for each in victims)):
                 await evictions.evict_for_nobody(victims, _FOR_SIZE)
                 self._count_evicted(victims)
                 self._seen = None

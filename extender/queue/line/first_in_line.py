@@ -7,7 +7,7 @@ from extender.cluster.pacing import Pacer
 from extender.core.core import Core
 from extender.ledger.records import PodRecord
 from extender.queue.line.endings import Endings
-from extender.queue.line.kept_room import Keeping, KeptRoom
+from extender.queue.line.kept_room import KeptRoom, RoomPlanner
 from extender.queue.line.line import Line
 from extender.queue.line.offers import GRANT_SECONDS, Offers
 from extender.queue.line.work import Work
@@ -23,7 +23,7 @@ class FirstInLine:
         line: Line,
         offers: Offers,
         endings: Endings,
-        keeping: Keeping,
+        planner: RoomPlanner,
         is_waiting: Callable[[Work], bool],
     ) -> None:
         self.kept: KeptRoom | None = None
@@ -32,7 +32,7 @@ class FirstInLine:
         self._line = line
         self._offers = offers
         self._endings = endings
-        self._keeping = keeping
+        self._planner = planner
         self._is_waiting = is_waiting
         # When the room was last planned, is to be planned again, and last came nearer.
         self._planned = self._plan_at = self._progressed = -math.inf
@@ -65,7 +65,7 @@ class FirstInLine:
             waiting = (
                 each for each in self._line.by_seniority if each not in started and self._is_waiting(each)
             )
-            kept = self.kept = await self._keeping.choose(
+            kept = self.kept = await self._planner.choose(
                 waiting if self.is_overdue() else (), now - patience, pacer, before
             )
             if kept is None:

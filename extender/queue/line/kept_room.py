@@ -48,7 +48,7 @@ class KeptRoom:
         return max(first, now) + GRACE_SECONDS + 1
 
 
-class Keeping:
+class RoomPlanner:
     def __init__(self, keeper: Reservations, endings: Endings, offers: Offers, rule: EvictionRule) -> None:
         self._keeper = keeper
         self._endings = endings

@@ -11,6 +11,7 @@ from extender.cluster.kinds import POD
 from extender.core.core import Core
 from extender.model.standing import STARTING, Standing
 from extender.model.timing import parse_time
+from extender.model.visibility import sees_all
 from extender.queue.line.survey import Survey
 from extender.queue.line.work import Key
 from extender.queue.rounds import repeat
@@ -75,7 +76,7 @@ class Publisher:
             self._measure([])
             return
         survey = await self._survey()
-        standings = survey.standings(lambda _: True)
+        standings = survey.standings(sees_all)
         self._measure(standings)
         self._tell(survey, standings)
 

@@ -19,7 +19,7 @@ from extender.queue.gangs.gangs import Gangs
 from extender.queue.lending.turns import Turns
 from extender.queue.line.endings import Endings
 from extender.queue.line.first_in_line import FirstInLine
-from extender.queue.line.kept_room import EvictionRule, Keeping, KeptRoom
+from extender.queue.line.kept_room import EvictionRule, KeptRoom, RoomPlanner
 from extender.queue.line.line import Line
 from extender.queue.line.offers import GRANT_SECONDS, Offers
 from extender.queue.line.runtimes import Job, Runtimes
@@ -45,9 +45,9 @@ class Queue:
         self.runtimes = Runtimes({} if self.patience is None else self._follow_jobs(core))
         self.offers = Offers(core.ledger)
         self.endings = Endings(core.ledger, self.runtimes)
-        self.keeping = Keeping(core.reservations, self.endings, self.offers, rule)
+        self.planner = RoomPlanner(core.reservations, self.endings, self.offers, rule)
         self.line = Line(core, gangs, self.runtimes, self.offers)
-        self.first = FirstInLine(core, self.line, self.offers, self.endings, self.keeping, self.is_waiting)
+        self.first = FirstInLine(core, self.line, self.offers, self.endings, self.planner, self.is_waiting)
         self.turns = Turns(core.ledger.loans)
         self.in_use = asyncio.Event()
         # By UID: the single pods that have been given room, and have not come for it yet.

@@ -82,7 +82,7 @@ class Survey:
         elif queue.patience is not None:
             line = [work for work in found if self._obstacle(work) is None]
             overdue_since = self._core.clock() - queue.patience
-            self._kept = await queue.keeping.choose(line, overdue_since, self._pacer, queue.kept)
+            self._kept = await queue.planner.choose(line, overdue_since, self._pacer, queue.kept)
         for work in found:
             if len(self._shortages) < most_kinds:
                 self._findings[work.key] = await self._diagnose(work)
@@ -193,7 +193,7 @@ class Survey:
         first = next(waiting, None)
         if first is None or self._kept is not None or self._findings[first.key].aside:
             return
-        plan = await self._queue.keeping.plan(first, self._queue.offers.reach(first), self._pacer)
+        plan = await self._queue.planner.plan(first, self._queue.offers.reach(first), self._pacer)
         if plan is not None:
             self._findings[first.key] = self._findings[first.key]._replace(start=plan.forecast.start)
 

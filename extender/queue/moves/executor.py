@@ -104,10 +104,9 @@ class Executor:
                 await self._save()
             except BaseException as error:
                 # A write whose reply was lost may have landed.
-                refused = isinstance(error, BusyError) or (
-                    isinstance(error, ApiError) and not error.outcome_unknown
-                )
-                self._outdated |= not refused
+                refused = isinstance(error, ApiError) and not error.outcome_unknown
+                if not (refused or isinstance(error, BusyError)):
+                    self._outdated = True
                 underway.release()
                 self.underway = None
                 if isinstance(error, ApiError) and error.status == 403:
@@ -133,7 +132,8 @@ class Executor:
                     await self._save()
             except (ApiError, UnavailableError) as error:
                 log.warning("cannot go on with the moves yet: %s", error)
-                self._outdated &= not (isinstance(error, ApiError) and error.status == 403)
+                if isinstance(error, ApiError) and error.status == 403:
+                    self._outdated = False
 
     async def restore(self) -> None:
         """Hold the room of a stored plan again. It runs before this replica grants anything."""
@@ -335,7 +335,8 @@ class Executor:
             plan.stopped = "the work did not take the room that was made for it"
         self.underway, self.last, self._outdated = None, plan, True
         self._plans.labels("Stopped" if plan.stopped else "Completed").inc()
-        log.info("the moves for %s have ended%s", plan.work, plan.stopped and f" early: {plan.stopped}")
+        early = f" early: {plan.stopped}" if plan.stopped else ""
+        log.info("the moves for %s have ended%s", plan.work, early)
         if plan.stopped and (pod := self._ledger.pending.get(next(iter(plan.pods), ""))):
             # Whoever can read a pod's events may have no right to the names in other namespaces.
             subject = Subject(POD, pod.namespace, pod.name, pod.uid)

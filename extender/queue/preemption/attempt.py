@@ -96,9 +96,8 @@ class Attempt:
         victims, gangs = list(self._victims.values()), self._candidates.gang_of
         taken = Counter(gangs[uid] for uid in self._victims if uid in gangs)
         whole = [gang for gang, members in taken.items() if members > self._candidates.surplus(gang)]
-        return Outcome(
-            victims, list(map(frozenset, nodes)), (self._cost(victims)[0], len(whole), *self._cost(victims))
-        )
+        cost = self._cost(victims)
+        return Outcome(victims, list(map(frozenset, nodes)), (cost[0], len(whole), *cost))
 
     async def _survey(self) -> None:
         """Anti-affinity is judged as if every candidate had gone. Those in the way are then made victims."""

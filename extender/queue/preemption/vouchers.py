@@ -20,7 +20,7 @@ Vouched = Mapping[str, Sequence[str]]
 
 
 @dataclass(slots=True)
-class _Word:
+class _Voucher:
     offered: Verdicts | None = None
     offered_at: float = 0
     # By node: its victims, and when.
@@ -34,39 +34,41 @@ class Vouchers:
         self.asked: Gang | None = None
         self._clock = clock
         # By gang, and the identity of a member's shape.
-        self._words: dict[tuple[Gang, int], _Word] = {}
+        self._vouchers: dict[tuple[Gang, int], _Voucher] = {}
 
     def note_offer(self, gang: Gang, pod: PodRecord, refused: Verdicts) -> None:
-        if word := self._word(gang, pod):
-            word.offered, word.offered_at = refused, word.latest
+        if voucher := self._voucher(gang, pod):
+            voucher.offered, voucher.offered_at = refused, voucher.latest
 
     def note_sample(self, gang: Gang, pod: PodRecord, nodes: Iterable[str]) -> None:
-        if word := self._word(gang, pod):
-            word.proposed |= dict.fromkeys(nodes, ((), word.latest))
+        if voucher := self._voucher(gang, pod):
+            voucher.proposed |= dict.fromkeys(nodes, ((), voucher.latest))
 
     def note_proposal(self, gang: Gang, pod: PodRecord, victims: Vouched) -> None:
         """It proposes only a sample of the nodes each time, so those of all alike members are added up."""
-        if word := self._word(gang, pod):
-            word.proposed |= {node: (required_of(pod, uids), word.latest) for node, uids in victims.items()}
+        if voucher := self._voucher(gang, pod):
+            voucher.proposed |= {
+                node: (required_of(pod, uids), voucher.latest) for node, uids in victims.items()
+            }
 
     def nodes(self, gang: Gang, pod: PodRecord) -> Vouched:
-        word, since = self._words.get((gang, id(pod.shape)), _Word()), self._clock() - FRESH_SECONDS
-        found = {node: uids for node, (uids, at) in word.proposed.items() if at >= since}
-        if word.offered is not None and word.offered_at >= since:
-            found |= dict.fromkeys(word.offered.failed(), ())
+        voucher, since = self._vouchers.get((gang, id(pod.shape)), _Voucher()), self._clock() - FRESH_SECONDS
+        found = {node: uids for node, (uids, at) in voucher.proposed.items() if at >= since}
+        if voucher.offered is not None and voucher.offered_at >= since:
+            found |= dict.fromkeys(voucher.offered.failed(), ())
         return found
 
     def forget_old(self) -> None:
         since = self._clock() - FRESH_SECONDS
-        self._words = {key: word for key, word in self._words.items() if word.latest >= since}
+        self._vouchers = {key: voucher for key, voucher in self._vouchers.items() if voucher.latest >= since}
 
-    def _word(self, gang: Gang, pod: PodRecord) -> _Word | None:
+    def _voucher(self, gang: Gang, pod: PodRecord) -> _Voucher | None:
         key = gang, id(pod.shape)
-        if key not in self._words and len(self._words) >= _KINDS_KEPT and gang is not self.asked:
+        if key not in self._vouchers and len(self._vouchers) >= _KINDS_KEPT and gang is not self.asked:
             return None
-        word = self._words.setdefault(key, _Word())
-        word.latest = self._clock()
-        return word
+        voucher = self._vouchers.setdefault(key, _Voucher())
+        voucher.latest = self._clock()
+        return voucher
 
 
 def required_of(pod: PodRecord, proposed: Sequence[str]) -> Sequence[str]:

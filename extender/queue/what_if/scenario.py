@@ -23,7 +23,7 @@ from extender.queue.gangs.planning import is_tied
 from extender.queue.preemption.budgets import Budgets, list_budgets
 from extender.queue.what_if import obstacles
 from extender.queue.what_if.answer import Move, NoPlace, Start, WhatIf
-from extender.queue.what_if.seating import Party, Seating, Seeker
+from extender.queue.what_if.placer import Entry, Group, Placer
 
 MOST_ADDED = 1000
 MOST_MOVED = 5000
@@ -62,13 +62,13 @@ class Scenario:
         imagined = await imagine(core.ledger, self._pacer, self._gone)
         async for _ in self._pacer.over(range(change.add)):
             self._answer.added_nodes.append(imagined.add_like(change.like))
-        seating = Seating(imagined, self._pacer)
+        placer = Placer(imagined, self._pacer)
         waiters = await self._waiters(waiting)
         rivals = await self._with_room(imagined, waiters) if bound or holds else []
-        await self._move(imagined, seating, bound, holds)
-        await self._start(seating, waiters, rivals)
+        await self._move(imagined, placer, bound, holds)
+        await self._start(placer, waiters, rivals)
         if self._try_app is not None:
-            await self._add_app(seating, await self._try_app(imagined))
+            await self._add_app(placer, await self._try_app(imagined))
         self._answer.unplaced = list(dict.fromkeys(each.pod for each in self._answer.reasons))
         self._answer.warnings = list(dict.fromkeys(self._answer.warnings))
         return self._answer
@@ -90,19 +90,19 @@ class Scenario:
         return sorted(bound, key=lambda pod: pod.full_name), holds
 
     async def _move(
-        self, imagined: ImaginedCluster, seating: Seating, bound: list[PodRecord], holds: list[Hold]
+        self, imagined: ImaginedCluster, placer: Placer, bound: list[PodRecord], holds: list[Hold]
     ) -> None:
         answer, movers = self._answer, await self._read(bound)
         running = [
-            Seeker(
+            Entry(
                 each.running.full_name, Wanted(each.successor, each.ties), each.running.node, each.running.uid
             )
             for each in movers
         ]
-        held = list(filter(None, map(self._seeker_for, holds)))
-        await seating.seat([*self._parties(running), *(Party([each]) for each in held)])
-        for seekers, reserved in ((running, False), (held, True)):
-            for each in seekers:
+        held = list(filter(None, map(self._entry_for, holds)))
+        await placer.place([*self._groups(running), *(Group([each]) for each in held)])
+        for entries, reserved in ((running, False), (held, True)):
+            for each in entries:
                 if each.placed is None:
                     prefix = "the room that is reserved for it cannot move: " if reserved else ""
                     answer.reasons.append(NoPlace(each.name, each.origin, each.reason, prefix + each.message))
@@ -113,12 +113,10 @@ class Scenario:
         homeless = {each.uid for each in running if each.placed is None}
         answer.obstacles += obstacles.of_budgets(await self._budgets(movers), movers, homeless)
         answer.obstacles += obstacles.of_gangs(self._gangs, movers)
-        async for mover, seeker in self._pacer.over(zip(movers, running, strict=True)):
+        async for mover, entry in self._pacer.over(zip(movers, running, strict=True)):
             answer.obstacles += obstacles.of_pod(mover.running)
-            if seeker.placed is not None:
-                answer.obstacles += obstacles.of_spread(
-                    imagined.ledger, seeker.name, seeker.placed, self._gone
-                )
+            if entry.placed is not None:
+                answer.obstacles += obstacles.of_spread(imagined.ledger, entry.name, entry.placed, self._gone)
 
     async def _read(self, bound: list[PodRecord]) -> list[Mover]:
         movers = []
@@ -139,7 +137,7 @@ class Scenario:
         self._answer.warnings += [f"{pod.full_name}: {text}" for text in doubts]
         self._answer.certain &= not doubts
 
-    def _seeker_for(self, hold: Hold) -> Seeker | None:
+    def _entry_for(self, hold: Hold) -> Entry | None:
         """None for the slot of a DaemonSet's pod, which is needless without its node."""
         pod, found = hold.pod, self._core.reservations.slot_of(hold.slot or hold)
         wanted = Wanted(replace(pod.placed("", ()), uid=""))
@@ -150,7 +148,7 @@ class Scenario:
             wanted = (
                 wanted._replace(nodes=frozenset()) if slot.ties is None else wanted._replace(ties=slot.ties)
             )
-        return Seeker(pod.full_name, wanted, pod.node, pod.uid)
+        return Entry(pod.full_name, wanted, pod.node, pod.uid)
 
     async def _budgets(self, movers: list[Mover]) -> Budgets:
         namespaces, found = sorted({each.running.namespace for each in movers}), []
@@ -163,9 +161,9 @@ class Scenario:
                 )
         return Budgets(found)
 
-    async def _waiters(self, waiting: list[PodRecord]) -> list[Seeker]:
+    async def _waiters(self, waiting: list[PodRecord]) -> list[Entry]:
         """Those that only room keeps from starting, and that have none reserved."""
-        seekers = []
+        entries = []
         async for pod in self._pacer.over(sorted(waiting, key=seniority)):
             held_up = pod.terminating or pod.shape.problem or pod.shape.spec.scheduling_gates
             if held_up or stays_with_node(pod) or any(self._core.reservations.each_slot_for(pod)):
@@ -173,20 +171,20 @@ class Scenario:
             ties, doubts = await self._reader.volume_ties(pod)
             if self._asks_about_waiters:
                 self._doubt(pod, doubts)
-            seekers.append(Seeker(pod.full_name, Wanted(replace(pod, uid=""), ties), uid=pod.uid))
-        return seekers
+            entries.append(Entry(pod.full_name, Wanted(replace(pod, uid=""), ties), uid=pod.uid))
+        return entries
 
     @property
     def _asks_about_waiters(self) -> bool:
         """With nothing to move and no app, added nodes can be meant only for the pods that wait."""
         return not self._gone and self._try_app is None
 
-    async def _with_room(self, imagined: ImaginedCluster, waiters: list[Seeker]) -> list[Seeker]:
+    async def _with_room(self, imagined: ImaginedCluster, waiters: list[Entry]) -> list[Entry]:
         statement = Statement(imagined.ledger)
         return [each async for each in self._pacer.over(waiters) if statement.scan(each.wanted.pod).fitting]
 
-    async def _start(self, seating: Seating, waiters: list[Seeker], rivals: list[Seeker]) -> None:
-        await seating.seat(self._parties(waiters))
+    async def _start(self, placer: Placer, waiters: list[Entry], rivals: list[Entry]) -> None:
+        await placer.place(self._groups(waiters))
         for each in waiters:
             if each.placed is not None or self._asks_about_waiters:
                 self._note_start(each)
@@ -198,41 +196,41 @@ class Scenario:
                 + some(names, _NAMES_SHOWN)
             )
 
-    async def _add_app(self, seating: Seating, app: Newcomers) -> None:
+    async def _add_app(self, placer: Placer, app: Newcomers) -> None:
         self._answer.warnings += app.warnings
         self._answer.certain &= app.certain
-        seekers = [Seeker(name, wanted) for name, wanted in app.pods]
+        entries = [Entry(name, wanted) for name, wanted in app.pods]
         if app.places:
-            for seeker, pod in zip(seekers, app.places, strict=True):
-                seeker.placed = pod
+            for entry, pod in zip(entries, app.places, strict=True):
+                entry.placed = pod
         elif app.one_by_one:
-            await seating.seat([Party([each]) for each in seekers])
+            await placer.place([Group([each]) for each in entries])
         else:
-            Party(seekers).refuse(app.reason, app.message)
-        for each in seekers:
+            Group(entries).refuse(app.reason, app.message)
+        for each in entries:
             self._note_start(each)
 
-    def _note_start(self, seeker: Seeker) -> None:
-        if seeker.placed is None:
-            self._answer.reasons.append(NoPlace(seeker.name, "", seeker.reason, seeker.message))
+    def _note_start(self, entry: Entry) -> None:
+        if entry.placed is None:
+            self._answer.reasons.append(NoPlace(entry.name, "", entry.reason, entry.message))
         else:
-            self._answer.starts.append(Start(seeker.name, seeker.placed.node, seeker.placed.card_ids))
+            self._answer.starts.append(Start(entry.name, entry.placed.node, entry.placed.card_ids))
 
-    def _parties(self, seekers: list[Seeker]) -> list[Party]:
-        parties: list[Party] = []
-        by_gang: dict[Gang, list[Seeker]] = {}
-        for each in seekers:
+    def _groups(self, entries: list[Entry]) -> list[Group]:
+        groups: list[Group] = []
+        by_gang: dict[Gang, list[Entry]] = {}
+        for each in entries:
             gang = self._gangs.of(each.wanted.pod)
             if gang is None or gang.loose:
-                parties.append(Party([each]))
+                groups.append(Group([each]))
             else:
                 by_gang.setdefault(gang, []).append(each)
         for gang, members in by_gang.items():
-            parties += self._parties_of(gang, members)
-        return parties
+            groups += self._groups_of(gang, members)
+        return groups
 
-    def _parties_of(self, gang: Gang, members: list[Seeker]) -> list[Party]:
-        """The members that it needs to reach its size are one party, and each of the others is its own."""
+    def _groups_of(self, gang: Gang, members: list[Entry]) -> list[Group]:
+        """The members that it needs to reach its size are one group, and each of the others is its own."""
         nodes, label = self._core.ledger.nodes, gang.terms.required_topology
         staying = [pod for pod in gang.bound.values() if pod.node not in self._gone]
         fixed = (
@@ -244,12 +242,12 @@ class Scenario:
         moving = bool(members[0].origin)
         needed = gang.terms.size - len(staying) - len(gang.succeeded) if moving else gang.missing - gang.late
         if not moving and (len(members) < needed or not gang.terms.size):
-            Party(members).refuse("GangIncomplete", f"gang {gang.title}: {gang.needs.message}")
+            Group(members).refuse("GangIncomplete", f"gang {gang.title}: {gang.needs.message}")
             return []
         # Until some members have fixed the value, only one trial of all of them can agree on it.
         needed = len(members) if label and value is None else max(needed, 1)
         parts = [members[:needed], *([each] for each in members[needed:])]
-        return [Party(part, gang.title, label, value) for part in parts]
+        return [Group(part, gang.title, label, value) for part in parts]
 
 
 def _replaced_only_once_gone(pod: PodRecord) -> bool:

@@ -18,7 +18,7 @@ _REASONS_SHOWN = 4
 
 
 @dataclass(slots=True, eq=False)
-class Seeker:
+class Entry:
     """A pod that needs a place. It ends with `placed`, or with a `reason`."""
 
     name: str
@@ -35,86 +35,86 @@ class Seeker:
 
 
 @dataclass(slots=True, eq=False)
-class Party:
+class Group:
     """Pods that get places together, or not at all."""
 
-    seekers: list[Seeker]
+    entries: list[Entry]
     gang: str = ""
     # The node label in which its tied members must agree, and the value if other members have fixed it.
     label: str = ""
     value: str | None = None
 
     def refuse(self, reason: str, message: str) -> None:
-        for seeker in self.seekers:
-            seeker.reason, seeker.message = reason, message
+        for entry in self.entries:
+            entry.reason, entry.message = reason, message
 
 
-class Seating:
+class Placer:
     def __init__(self, imagined: ImaginedCluster, pacer: Pacer) -> None:
         self._imagined = imagined
         self._ledger = imagined.ledger
         self._pacer = pacer
 
-    async def seat(self, parties: Sequence[Party]) -> None:
+    async def place(self, groups: Sequence[Group]) -> None:
         """All in one trial if they fit so. Otherwise one by one, the most important and the largest first."""
-        ordered = sorted(parties, key=_precedence, reverse=True)
+        ordered = sorted(groups, key=_precedence, reverse=True)
         loose = await self._hopeful([each for each in ordered if not each.label])
         # A trial cannot choose a gang's rack, so such gangs go first and alone.
         await self._in_turn([each for each in ordered if each.label])
-        seekers = [seeker for each in loose for seeker in each.seekers]
-        await self._settle(seekers, [each.wanted for each in seekers])
+        entries = [entry for each in loose for entry in each.entries]
+        await self._settle(entries, [each.wanted for each in entries])
         # A pod's affinity may need a partner that comes later in the order, so rounds go on while they help.
-        left = [each for each in ordered if not _seated(each)]
+        left = [each for each in ordered if not _is_placed(each)]
         while left:
             await self._in_turn(left)
-            before, left = len(left), [each for each in left if not _seated(each)]
+            before, left = len(left), [each for each in left if not _is_placed(each)]
             if len(left) == before or not any(map(_depends_on_others, left)):
                 return
 
-    async def _hopeful(self, parties: list[Party]) -> list[Party]:
+    async def _hopeful(self, groups: list[Group]) -> list[Group]:
         """Those that would fit if they were alone. One that would not must not spoil the joint trial."""
         fits: dict[Hashable, bool] = {}
-        for party in parties:
-            if (key := _likeness(party)) not in fits:
-                found = await self._try([each.wanted for each in party.seekers])
+        for group in groups:
+            if (key := _likeness(group)) not in fits:
+                found = await self._try([each.wanted for each in group.entries])
                 fits[key] = not isinstance(found, FitError)
-        return [each for each in parties if fits[_likeness(each)]]
+        return [each for each in groups if fits[_likeness(each)]]
 
-    async def _in_turn(self, parties: list[Party]) -> None:
-        refused: dict[Hashable, Seeker] = {}
-        async for party in self._pacer.over(parties):
-            if like := refused.get(_likeness(party)):
-                party.refuse(like.reason, like.message)
-            elif not await self._alone(party):
-                refused[_likeness(party)] = party.seekers[0]
+    async def _in_turn(self, groups: list[Group]) -> None:
+        refused: dict[Hashable, Entry] = {}
+        async for group in self._pacer.over(groups):
+            if like := refused.get(_likeness(group)):
+                group.refuse(like.reason, like.message)
+            elif not await self._alone(group):
+                refused[_likeness(group)] = group.entries[0]
 
-    async def _alone(self, party: Party) -> bool:
+    async def _alone(self, group: Group) -> bool:
         error = None
-        for domain in self._domains(party):
-            wanted = [_within(each, domain) for each in party.seekers]
-            if (error := await self._settle(party.seekers, wanted)) is None:
+        for domain in self._domains(group):
+            wanted = [_within(each, domain) for each in group.entries]
+            if (error := await self._settle(group.entries, wanted)) is None:
                 return True
-        party.refuse(*_why(party, error))
+        group.refuse(*_why(group, error))
         return False
 
-    def _domains(self, party: Party) -> list[frozenset[str] | None]:
+    def _domains(self, group: Group) -> list[frozenset[str] | None]:
         """None stands for the whole cluster."""
-        if not party.label:
+        if not group.label:
             return [None]
         by_value: dict[str, list[str]] = {}
         for name, node in self._ledger.nodes.items():
-            value = node.labels.get(party.label)
-            if value is not None and party.value in (None, value):
+            value = node.labels.get(group.label)
+            if value is not None and group.value in (None, value):
                 by_value.setdefault(value, []).append(name)
         return [frozenset(names) for _, names in sorted(by_value.items())]
 
-    async def _settle(self, seekers: list[Seeker], wanted: list[Wanted]) -> FitError | None:
+    async def _settle(self, entries: list[Entry], wanted: list[Wanted]) -> FitError | None:
         found = await self._try(wanted)
         if isinstance(found, FitError):
             return found
-        async for seeker, pod in self._pacer.over(zip(seekers, found, strict=True)):
-            seeker.placed, seeker.reason, seeker.message = pod, "", ""
-            self._imagined.settle(replace(pod, uid=seeker.uid))
+        async for entry, pod in self._pacer.over(zip(entries, found, strict=True)):
+            entry.placed, entry.reason, entry.message = pod, "", ""
+            self._imagined.settle(replace(pod, uid=entry.uid))
         return None
 
     async def _try(self, wanted: list[Wanted]) -> list[PodRecord] | FitError:
@@ -123,30 +123,30 @@ class Seating:
         return found if isinstance(found, FitError) else found.pods
 
 
-def _seated(party: Party) -> bool:
-    return party.seekers[0].placed is not None
+def _is_placed(group: Group) -> bool:
+    return group.entries[0].placed is not None
 
 
-def _depends_on_others(party: Party) -> bool:
-    pods = [each.wanted.pod for each in party.seekers]
+def _depends_on_others(group: Group) -> bool:
+    pods = [each.wanted.pod for each in group.entries]
     return any(attracting_terms(pod) or pod.shape.spec.topology_spread_constraints for pod in pods)
 
 
-def _within(seeker: Seeker, domain: frozenset[str] | None) -> Wanted:
-    if not seeker.tied:
-        return seeker.wanted
-    return seeker.wanted._replace(nodes=common_nodes(seeker.wanted.nodes, domain))
+def _within(entry: Entry, domain: frozenset[str] | None) -> Wanted:
+    if not entry.tied:
+        return entry.wanted
+    return entry.wanted._replace(nodes=common_nodes(entry.wanted.nodes, domain))
 
 
-def _likeness(party: Party) -> Hashable:
-    if party.gang:
-        return party
-    pod, ties, nodes = party.seekers[0].wanted
+def _likeness(group: Group) -> Hashable:
+    if group.gang:
+        return group
+    pod, ties, nodes = group.entries[0].wanted
     return id(pod.shape), pod.namespace, pod.packed_labels, ties, nodes
 
 
-def _precedence(party: Party) -> tuple[int, ...]:
-    pods = [each.wanted.pod for each in party.seekers]
+def _precedence(group: Group) -> tuple[int, ...]:
+    pods = [each.wanted.pod for each in group.entries]
     asks = [ask for pod in pods for ask in pod.shape.asks]
     return (
         max(pod.priority for pod in pods),
@@ -157,10 +157,10 @@ def _precedence(party: Party) -> tuple[int, ...]:
     )
 
 
-def _why(party: Party, error: FitError | None) -> tuple[str, str]:
+def _why(group: Group, error: FitError | None) -> tuple[str, str]:
     nodes = commonest(error.reasons, _REASONS_SHOWN) if error and error.reasons else "no node is left for it"
-    if not party.gang:
+    if not group.gang:
         return UNSCHEDULABLE, nodes
-    where = f" within one {party.label}" if party.label else ""
-    text = f"gang {party.gang} needs room for {len(party.seekers)} at once{where} ({nodes})"
+    where = f" within one {group.label}" if group.label else ""
+    text = f"gang {group.gang} needs room for {len(group.entries)} at once{where} ({nodes})"
     return "SearchLimitReached" if error and error.gave_up else UNSCHEDULABLE, text
