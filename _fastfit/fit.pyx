@@ -86,7 +86,7 @@ def scan(
         if last_resorts and search is not None:
             pass_over(table, last_resorts, places, verdicts)
         if scored:
-            score(table, query, search, instances, mask, places, verdicts)
+            score(table, query, search, instances, mask, places, lacking, verdicts)
     finally:
         PyMem_Free(lacking)
         table.restore(covered)

@@ -9,5 +9,5 @@ from _fastfit.verdicts cimport Verdicts
 
 cdef int score(
     Table table, Query query, Search search, Instances instances, Mask mask, const int32_t* places,
-    Verdicts verdicts,
+    int32_t* scratch, Verdicts verdicts,
 ) except -1

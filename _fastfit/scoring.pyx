@@ -56,16 +56,19 @@ cdef class Takings:
 
 cdef int score(
     Table table, Query query, Search search, Instances instances, Mask mask, const int32_t* places,
-    Verdicts verdicts,
+    int32_t* scratch, Verdicts verdicts,
 ) except -1:
-    """`places` gives each row's place in the offer, counted from 1, or 0 if it is out of the running."""
+    """`places` gives each row's place in the offer, counted from 1, or 0 if it is out of the running.
+
+    `scratch` has room for a number for each row.
+    """
     cdef Column cpu_column = table.columns.get("cpu"), memory_column = table.columns.get("memory")
     cdef bint grouped = query.rules.has_preferences or table.discouraged > 0
     cdef const Outlook* outlooks = table.outlooks()
     cdef const Outlook* outlook
     cdef int policy = query.node_policy
     cdef Row* node
-    cdef int32_t row
+    cdef int32_t nth, row
     cdef int64_t cost, cpu, memory
     cdef float waste
     cdef Taking taking = Taking(0, 0, 0, 0, 0)
@@ -80,9 +83,8 @@ cdef int score(
             # The least useful card is on a full node, which is not where a pod that spreads wants to be.
             links_first = query.by_links and (search.several or policy != Policy.SPREAD)
     verdicts.prepare_costs()
-    for row in range(table.size):
-        if not places[row]:
-            continue
+    for nth in range(list_running(places, table.size, scratch)):
+        row = scratch[nth]
         node = &table.rows[row]
         cpu, memory = free_amount(cpu_column, row), free_amount(memory_column, row)
         if policy == Policy.BESTFIT:
@@ -117,9 +119,18 @@ cdef int score(
             if linked.rows[row].appraisal != node.appraisal:
                 linked.rows[row] = Taking(0, 0, 0, cost_of_links(search, row), node.appraisal)
             cost = with_links(cost, linked.rows[row].links, links_first)
-        cost = 2 * cost + (node.locked and search is not None)
+        cost = 2 * cost + (node.locked if search is not None else 0)
         verdicts.record(places[row] - 1, cost, group_of(table, query, mask, row) if grouped else 0)
     return 0
+
+
+cdef inline int32_t list_running(const int32_t* places, int32_t size, int32_t* rows) noexcept:
+    """Which rows fit cannot be foreseen. With no branch on it, the processor scores several at once."""
+    cdef int32_t row, count = 0
+    for row in range(size):
+        rows[count] = row
+        count += places[row] != 0
+    return count
 
 
 cdef inline int64_t with_links(int64_t cost, int64_t links, bint links_first) noexcept:
