@@ -45,6 +45,9 @@ def shared_use(
 
     A share of a card that the node no longer lists costs nothing until that card is back.
     """
+    # Nearly every pod has one share of one card, and a start reads them all.
+    if len(asks) == len(assignment) == 1 and asks[0].count == len(assignment[0]) == 1 and asks[0].lasting:
+        return dict(_on_cards(asks[0], assignment[0], cards))
     paired = _pair(asks, assignment)
     if paired is None:
         return _unpaired_use(asks, assignment, inits_done, cards)

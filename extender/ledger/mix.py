@@ -90,7 +90,8 @@ def _alike(old: Shape | None, new: Shape | None) -> bool:
 def _kinds(shape: Shape) -> list[_Kind]:
     """One for each container. The pod's CPU and memory are rounded, so that near shapes count as one."""
     asks = [ask for ask in shape.asks if ask.lasting]
-    cpu, memory = (_rounded(shape.requests.get(name, 0) // max(len(asks), 1)) for name in ("cpu", "memory"))
+    cpu = _rounded(shape.requests.get("cpu", 0) // max(len(asks), 1))
+    memory = _rounded(shape.requests.get("memory", 0) // max(len(asks), 1))
     models = shape.selection.use_models, shape.selection.avoid_models, shape.selection.modes
     return [
         _Kind(a.resource, a.count, a.memory, a.percent, a.cores, a.minimum, cpu, memory, models) for a in asks

@@ -12,7 +12,7 @@ from extender.ledger.shapes import Shape, Shapes
 from extender.model.disruption import NO_OBJECTION, Disruption, read_disruption
 from extender.model.errors import InvalidInputError
 from extender.model.membership import Membership, read_membership
-from extender.model.objects import Metadata, Pod
+from extender.model.objects import Pod
 from extender.model.sharing import shared
 from extender.model.timing import NO_TIMING, Timing, parse_time, read_timing
 
@@ -162,7 +162,7 @@ def read_pod(pod: Pod, shapes: Shapes, placing: bool = False) -> PodRecord:
         scheduler=shared(spec.scheduler_name or "default-scheduler"),
         created=parse_time(meta.creation_timestamp) or 0,
         packed_labels=shared(_pack(meta.labels)),
-        controller=_controller(meta),
+        controller=shared((owner.kind, owner.name)) if (owner := meta.controller) else None,
         deleted=meta.deletion_timestamp,
         state=_read_state(pod, has_cards, gang is not None),
         static="kubernetes.io/config.mirror" in meta.annotations
@@ -197,13 +197,6 @@ def _read_state(pod: Pod, has_cards: bool, in_gang: bool) -> PodState:
 @lru_cache(maxsize=4096)
 def _unpack(labels: bytes) -> dict[str, str]:
     return msgspec.msgpack.decode(labels, type=dict[str, str])
-
-
-def _controller(meta: Metadata) -> tuple[str, str] | None:
-    for owner in meta.owner_references:
-        if owner.controller:
-            return shared((owner.kind, owner.name))
-    return None
 
 
 def _inits_done(pod: Pod) -> bool:

@@ -27,6 +27,7 @@ class GpuTotal(NamedTuple):
 NO_GPU = GpuTotal()
 # Not `shared`, which cannot tell a Use from any other four numbers.
 _kept_once = lru_cache(maxsize=4096)(Use)
+_total_once = lru_cache(maxsize=4096)(GpuTotal)
 
 
 class Charge(Struct, frozen=True, gc=False):
@@ -144,7 +145,7 @@ def tally(node: NodeRecord, charges: Mapping[str, Charge], sources: Sources) -> 
             for use in uses if len(uses) == 1 else _really_held(pod, uses, resources):
                 # Of a card of unknown size, a pod has at least what it says that it needs.
                 memory, cores = memory + (use[0] or _least_named(pod, resources)), cores + use[1]
-            namespaces[key] = GpuTotal(memory, cores)
+            namespaces[key] = _total_once(memory, cores)
     if node.unified and (on_host := _memory_on_host(node, charges)):
         requested["memory"] = requested.get("memory", 0) + on_host
     return Tally(requested, tuple(sorted(ports)), cards, namespaces)

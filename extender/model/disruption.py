@@ -57,7 +57,7 @@ NO_OBJECTION = Disruption()
 
 def read_disruption(pod: Pod) -> Disruption:
     meta = pod.metadata
-    controller = next((each.kind for each in meta.owner_references if each.controller), "")
+    controller = owner.kind if (owner := meta.controller) else ""
     # Most pods say nothing of it, and this runs on each event.
     if _READ.isdisjoint(meta.annotations) and _READ.isdisjoint(meta.labels):
         return _unspoken(controller, any(map(_is_local, pod.spec.volumes)))

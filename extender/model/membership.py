@@ -116,7 +116,7 @@ def _controller(meta: Metadata) -> str:
     # A leader and its workers have different StatefulSets, and all leaders have the same.
     if _LWS_NAME in meta.labels and _LWS_REPLICA in meta.labels:
         return f"LeaderWorkerSet/{meta.labels[_LWS_NAME]}-{meta.labels[_LWS_REPLICA]}"
-    return next((f"{each.kind}/{each.name}" for each in meta.owner_references if each.controller), "")
+    return f"{owner.kind}/{owner.name}" if (owner := meta.controller) else ""
 
 
 def _membership(form: Format, name: str, meta: Metadata, size_key: str = "") -> Membership:

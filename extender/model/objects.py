@@ -30,6 +30,13 @@ class Metadata(Shaped, frozen=True):
     finalizers: tuple[str, ...] = ()
     owner_references: tuple[OwnerReference, ...] = ()
 
+    @property
+    def controller(self) -> OwnerReference | None:
+        for owner in self.owner_references:
+            if owner.controller:
+                return owner
+        return None
+
 
 class Named(Shaped, frozen=True):
     """Any object, read for its identity alone."""

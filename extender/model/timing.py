@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -68,6 +69,8 @@ def parse_duration(text: str) -> float | None:
     return sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text))
 
 
+# The pods of a workload are made, and listed, together. They then share one number too.
+@lru_cache(maxsize=256)
 def parse_time(stamp: str | None) -> float | None:
     try:
         return datetime.fromisoformat(stamp or "").timestamp()
@@ -82,6 +85,9 @@ def _after_waiting(pod: Pod) -> Timing:
 
 def started_at(pod: Pod) -> float | None:
     """Until the kubelet reports a start, the time of the Binding stands in."""
-    bound = [each.last_transition_time for each in pod.status.conditions if each.type == "PodScheduled"]
-    stamps = (pod.status.start_time, *bound, pod.metadata.creation_timestamp)
-    return parse_time(next(filter(None, stamps), None))
+    if pod.status.start_time:
+        return parse_time(pod.status.start_time)
+    for each in pod.status.conditions:
+        if each.type == "PodScheduled" and each.last_transition_time:
+            return parse_time(each.last_transition_time)
+    return parse_time(pod.metadata.creation_timestamp)

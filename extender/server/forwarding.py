@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 import aiohttp
@@ -12,7 +13,9 @@ from yarl import URL
 from extender.cluster.transport import AbruptConnector
 from extender.core.leadership import Leadership
 from extender.model.errors import UnavailableError
-from extender.server.tls.certificates import Certificates
+
+if TYPE_CHECKING:
+    from extender.server.tls.certificates import Certificates
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +27,7 @@ _LOOK_SECONDS = 0.5
 
 
 class Forwarder:
-    def __init__(self, leadership: Leadership, certificates: Certificates) -> None:
+    def __init__(self, leadership: Leadership, certificates: "Certificates") -> None:
         self._leadership = leadership
         self._certificates = certificates
         self._complaint = ""

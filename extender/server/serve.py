@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from extender.core.core import Core
 from extender.core.permissions import report_missing
@@ -20,9 +21,10 @@ from extender.server.app import make_app
 from extender.server.forwarding import Forwarder
 from extender.server.front import Front
 from extender.server.listeners import Server, open_loopback, open_socket, url_of
-from extender.server.tls.certificates import Certificates
-from extender.server.tls.own_certificate import OwnCertificate
 from extender.settings import Settings
+
+if TYPE_CHECKING:
+    from extender.server.tls.certificates import Certificates
 
 
 async def serve(runtime: Runtime, announce: Callable[[str, str], None]) -> None:
@@ -86,7 +88,11 @@ def _check(settings: Settings, live: bool) -> None:
         raise InvalidInputError("leadership.lease needs server.tlsListen, for calls between replicas")
 
 
-def _certificates(runtime: Runtime) -> Certificates:
+def _certificates(runtime: Runtime) -> "Certificates":
+    # A server without TLS is spared the 8 MB that their library takes.
+    from extender.server.tls.certificates import Certificates
+    from extender.server.tls.own_certificate import OwnCertificate
+
     core, certificates = runtime.core, Certificates()
     if folder := core.settings.server.cert_dir:
         certificates.read(Path(folder))

@@ -43,7 +43,7 @@ def read_device_string(annotations: Mapping[str, str], key: str, node: str) -> A
             if match is None:
                 return ()
             if match[1]:
-                shares.append(Share(shared(match[1]), int(match[2]), int(match[3])))
+                shares.append(Share(shared(match[1]), shared(int(match[2])), int(match[3])))
         if shares:
             containers.append(tuple(shares))
     return tuple(containers)

@@ -68,7 +68,7 @@ def registered_cards(annotations: Mapping[str, str], resource: str, plugin_runni
             id=shared(entry.id),
             resource=resource,
             model=shared(entry.type),
-            memory=entry.devmem,
+            memory=shared(entry.devmem),
             cores=entry.devcore,
             slots=entry.count,
             numa=entry.numa,
