@@ -1,5 +1,6 @@
 """How many cards each namespace has now, from the ledger's cards and charges."""
 
+from array import array
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -57,7 +58,9 @@ class _Count(NamedTuple):
 
     node: NodeRecord
     bound: tuple[Charge, ...]
-    sizes: tuple[tuple[Source, int], ...]
+    sources: tuple[Source, ...]
+    # Beside the sources. Pairs would take four times the memory.
+    sizes: "array[int]"
 
 
 class Meter:
@@ -86,7 +89,8 @@ class Meter:
     def _update(self, name: str) -> None:
         ledger = self._ledger
         node, charges = ledger.nodes[name], ledger.charges(name)
-        bound = tuple(charge for owner, charge in charges.items() if ledger.holds.get(owner) is None)
+        with_cards = {owner: charge for owner, charge in charges.items() if charge.pod.shape.asks}
+        bound = tuple(charge for owner, charge in with_cards.items() if ledger.holds.get(owner) is None)
         known = self._counts.get(name)
         if known is None or (known.node, known.bound) != (node, bound):
             self._forget(name)
@@ -94,14 +98,14 @@ class Meter:
             for each in holdings(ledger, name):
                 sizes[shared(each.source)] += each.size
             self._totals.update(sizes)
-            self._counts[name] = _Count(node, bound, tuple(sizes.items()))
-        if len(bound) == len(charges):
+            self._counts[name] = _Count(node, bound, tuple(sizes), array("q", sizes.values()))
+        if len(bound) == len(with_cards):
             self._versions[name] = ledger.version(name)
 
     def _forget(self, name: str) -> None:
         self._versions.pop(name, None)
         if known := self._counts.pop(name, None):
-            for source, size in known.sizes:
+            for source, size in zip(known.sources, known.sizes, strict=True):
                 self._totals[source] -= size
                 if not self._totals[source]:
                     del self._totals[source]
