@@ -6,6 +6,7 @@ and `&nodes=1` makes the kubelets report too.
 
 import asyncio
 import itertools
+import re
 import sys
 import time
 from collections import defaultdict
@@ -20,7 +21,9 @@ from bench import clusters
 _BULK = bytes(clusters.MANAGED_FIELDS)
 # Stands for the bulk while a pod is stored.
 _MARK = b"\0"
-_FIRST_VERSION = b'"resourceVersion":"1"'
+_VERSION = re.compile(rb'"resourceVersion":"[0-9]+"')
+# Later than that of any object in the first list.
+_LIST_VERSION = 200_000_000
 # A kubelet with no news reports this often.
 _REPORT_SECONDS = 300
 
@@ -63,7 +66,7 @@ class StandIn:
         return web.Response(body=b'{"metadata":{%s%s},"items":[%s]}' % (self._version(), more, items))
 
     def _version(self):
-        return b'"resourceVersion":"%d"' % (1 + self.sent)
+        return b'"resourceVersion":"%d"' % (_LIST_VERSION + self.sent)
 
     async def _watch(self, request, plural):
         response, events = web.StreamResponse(), asyncio.Queue()
@@ -87,7 +90,7 @@ class StandIn:
                 while due[plural] >= 1:
                     due[plural] -= 1
                     self.sent += 1
-                    event = next(self._events[plural]).replace(_FIRST_VERSION, self._version())
+                    event = _VERSION.sub(self._version(), next(self._events[plural]), count=1)
                     for watcher in self._watchers[plural]:
                         watcher.put_nowait(event)
 

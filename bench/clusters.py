@@ -2,6 +2,7 @@
 
 import json
 import random
+from datetime import datetime, timedelta
 
 import msgspec
 
@@ -24,6 +25,7 @@ MODELS = [
 NAMESPACES = [f"team-{number:02}" for number in range(40)]
 SHARES_MIB = [2048, 3000, 4096, 6144, 8192, 10240, 12288, 16384, 20000, 24576, 40960]
 
+_FIRST_MADE = datetime(2026, 1, 2, 3, 4, 5)
 _encode = msgspec.json.encode
 # Fields that fastfit skips, but must read past: they are most of a real pod's 5 kB.
 MANAGED_FIELDS = msgspec.Raw(
@@ -155,7 +157,7 @@ def pod(name, namespace, cpu, memory, gpu=None, version="1"):
     }
 
 
-def pods_on(index, count=30, gpu_pods=10, version="1"):
+def pods_on(index, count=30, gpu_pods=10):
     """One node's running pods. Its cards are 70% full on average, and unevenly so."""
     rng = random.Random(index)
     memory = MODELS[index % len(MODELS)][1]
@@ -164,6 +166,7 @@ def pods_on(index, count=30, gpu_pods=10, version="1"):
         # Each app has some 50 replicas.
         app = (index // 50) * count + slot
         name, namespace = f"app{app}-{index:05}", NAMESPACES[app % len(NAMESPACES)]
+        version = str(100_000_000 + index * count + slot)
         if slot < gpu_pods:
             card = slot % CARDS
             sharers = len(range(card, gpu_pods, CARDS))
@@ -180,6 +183,9 @@ def pods_on(index, count=30, gpu_pods=10, version="1"):
             }
         else:
             running = pod(name, namespace, f"{250 * (1 + app % 6)}m", f"{1 + app % 8}Gi", None, version)
+        # An app's pods were made over a few seconds.
+        made = _FIRST_MADE - timedelta(seconds=60 * app + index % 5)
+        running["metadata"]["creationTimestamp"] = f"{made:%Y-%m-%dT%H:%M:%SZ}"
         running["spec"]["nodeName"] = node_name(index)
         running["status"] = {"phase": "Running", "conditions": _CONDITIONS, "podIP": "10.1.2.3"}
         yield running
