@@ -22,7 +22,7 @@ cdef enum:
     MILLICORES_PER_CARD = 16000
     # A card's key is its added waste, above its place on the node.
     PLACE_BITS = 20
-    ASKS_KEPT = 64
+    ASKS_KEPT = 32
     # A node's cost by its links and its cost by the policy share one number, in either order.
     LINK_BITS = 22
     WORST_LINKS = (1 << LINK_BITS) - 1

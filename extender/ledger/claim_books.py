@@ -172,7 +172,7 @@ class ClaimBooks:
                 uid=_owner(key),
                 namespace=claim.namespace,
                 name=f"claim:{claim.name}",
-                version="",
+                packed_version="",
                 shape=self.shapes.of(_NOTHING, Claims(tuple(_wants("", claim, requests, shares)), node=node)),
                 node=node,
                 cards=shares,

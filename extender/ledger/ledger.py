@@ -256,7 +256,7 @@ class Ledger:
         if not pod.metadata.name:
             raise InvalidInputError("a pod has no metadata.name")
         old = self.pods.get(pod.uid)
-        if old is not None and old.version and old.version == pod.metadata.resource_version:
+        if old is not None and old.packed_version and old.version == pod.metadata.resource_version:
             return False
         new = read_pod(pod, self._shapes)
         namesake = self.pods_in(new.namespace).get(new.name)

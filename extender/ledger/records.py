@@ -61,7 +61,8 @@ class PodRecord(Struct, frozen=True, gc=False):
     uid: str
     namespace: str
     name: str
-    version: str
+    # Its resourceVersion. A number takes half the memory of its digits.
+    packed_version: int | str
     shape: Shape
     node: str = ""
     cards: Assignment = ()
@@ -88,6 +89,10 @@ class PodRecord(Struct, frozen=True, gc=False):
     @property
     def full_name(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def version(self) -> str:
+        return str(self.packed_version)
 
     @property
     def labels(self) -> dict[str, str]:
@@ -152,7 +157,7 @@ def read_pod(pod: Pod, shapes: Shapes, placing: bool = False) -> PodRecord:
         uid=pod.uid,
         namespace=shared(pod.namespace),
         name=meta.name,
-        version=meta.resource_version,
+        packed_version=_packed(meta.resource_version),
         shape=shape,
         node=node,
         cards=shapes.sources.read_assignment(shape.asks, meta.annotations, node) if has_cards else (),
@@ -192,6 +197,12 @@ def _read_state(pod: Pod, has_cards: bool, in_gang: bool) -> PodState:
             preempted=in_gang and any((each.reason, each.status) == _PREEMPTED for each in status.conditions),
         )
     )
+
+
+def _packed(version: str) -> int | str:
+    """The API calls versions opaque, so any that would not come back the same stays text."""
+    is_plain = len(version) < 20 and version.isascii() and version.isdecimal() and version[0] != "0"
+    return int(version) if is_plain else version
 
 
 @lru_cache(maxsize=4096)

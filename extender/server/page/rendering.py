@@ -2,14 +2,17 @@
 
 import asyncio
 from functools import cache
+from typing import TYPE_CHECKING
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.responses import Response
 
 from extender.cluster.pacing import Pacer
 from extender.model.wording import counted, mebibytes
 from extender.reports.nodes import short_number
 from extender.server.page.wording import for_the_box
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -33,8 +36,10 @@ async def render(template: str, status: int = 200, **values: object) -> Response
 
 
 @cache
-def _templates() -> Environment:
+def _templates() -> "Environment":
     """Compiles them all at its first call, which is too long a step for the event loop."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
     environment = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
