@@ -13,7 +13,7 @@ from extender.cluster.pacing import Pacer
 from extender.model.decoding import decode
 from extender.model.errors import InvalidInputError
 from extender.model.labels import selects
-from extender.model.objects import Condition, Metadata, Shaped
+from extender.model.objects import Condition, Metadata, Shaped, job_finished
 
 
 class _Status(Shaped, frozen=True):
@@ -36,9 +36,7 @@ class Found(NamedTuple):
 
     @property
     def finished(self) -> bool:
-        return any(
-            c.type in ("Complete", "Failed") and c.status == "True" for c in self.live.status.conditions
-        )
+        return job_finished(self.live.status.conditions)
 
     @property
     def active(self) -> bool:

@@ -1,5 +1,7 @@
 """The fields of Kubernetes objects that fastfit reads. Decoding skips all others."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct, field
 
 from extender.model.quantity import Quantity
@@ -209,6 +211,10 @@ class Condition(Shaped, frozen=True):
     reason: str = ""
     message: str = ""
     last_transition_time: str | None = None
+
+
+def job_finished(conditions: Iterable[Condition]) -> bool:
+    return any(each.type in ("Complete", "Failed") and each.status == "True" for each in conditions)
 
 
 class Termination(Shaped, frozen=True):

@@ -20,7 +20,7 @@ from extender.ledger.shapes import Shapes
 from extender.model.decoding import Json, convert, decode
 from extender.model.dra import ClaimStatus, DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from extender.model.errors import InvalidInputError
-from extender.model.objects import Condition, Metadata, Named, Node, Pod, ResourceQuota, Shaped
+from extender.model.objects import Condition, Metadata, Named, Node, Pod, ResourceQuota, Shaped, job_finished
 from extender.reports.dry_run import NEVER_FITS, DryRun
 from extender.scheduling.mutation import Object, PodRefusedError, routed_schedulers
 from extender.settings import Settings
@@ -135,10 +135,7 @@ class _Survey:
         else:
             workload = decode(raw, _Workload, kind.name)
             template = workload.spec.template or workload.spec.job_template.spec.template
-            ended = any(
-                c.type in ("Complete", "Failed") and c.status == "True" for c in workload.status.conditions
-            )
-            if template is not None and not ended:
+            if template is not None and not job_finished(workload.status.conditions):
                 yield from self._template(kind, workload.metadata, template)
 
     def refused(self) -> Iterator[Finding]:
