@@ -68,6 +68,18 @@ def tile(page, name):
     return page.locator("article").filter(has=page.get_by_role("heading", name=name, level=3))
 
 
+def broken_words(page):
+    return page.locator("th, td, .totals dd").evaluate_all(
+        r"""(cells) => cells.flatMap(({ firstChild: text }) =>
+          [...(text?.data ?? "").matchAll(/[\w,\u00a0]+/g)].filter((word) => {
+            const range = new Range();
+            range.setStart(text, word.index);
+            range.setEnd(text, word.index + word[0].length);
+            return range.getClientRects().length > 1;
+          }).map(String))"""
+    )
+
+
 def style(locator, name):
     return locator.evaluate("(element, name) => getComputedStyle(element)[name]", name)
 
@@ -202,14 +214,17 @@ def test_on_a_phone_a_search_hit_comes_first_and_tables_break_no_word(demo, visi
     page.get_by_role("link", name="Show everything").click()
     expect(tile(page, "research")).to_be_visible()
     expect(ask(page, deployment(1, 1))).to_contain_text("It fits")
-    lines_of_each_word = """(cells) => cells.flatMap(({ firstChild: text }) =>
-      [...(text.data ?? "").matchAll(/\\w+/g)].map((word) => {
-        const range = new Range();
-        range.setStart(text, word.index);
-        range.setEnd(text, word.index + word[0].length);
-        return range.getClientRects().length;
-      }))"""
-    assert set(page.locator("tbody th, td").evaluate_all(lines_of_each_word)) == {1}
+    assert not broken_words(page)
+
+
+def test_no_figure_and_no_word_of_a_table_is_broken_at_any_width(demo, visit):
+    page = visit(demo, frozen=True)
+    # As for 5,000 nodes.
+    page.locator(".totals dd").first.evaluate(r"(figure) => figure.textContent = '3,276,800,000\u00a0MiB'")
+    for width in (360, 620, 910, 1280, 1920):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert not broken_words(page), width
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
 def test_refreshing_can_be_paused(demo, visit):
