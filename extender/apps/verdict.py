@@ -15,6 +15,7 @@ from extender.cluster.pacing import Pacer
 from extender.ledger.question import make_offer
 from extender.ledger.records import PodRecord
 from extender.model.visibility import Sees
+from extender.placement.refusals import nearest_reasons
 from extender.placement.statement import Statement
 
 _REASONS_SHOWN = 3
@@ -117,8 +118,7 @@ class Verdict:
         if key not in self._misfits and not pod.shape.problem:
             question = self._soon.question(pod)
             verdicts = question.scan(make_offer(ledger))
-            commonest = question.reasons(verdicts).most_common(_REASONS_SHOWN)
-            why = ", ".join(f"{nodes} {reason.text}" for reason, nodes in commonest)
+            why = nearest_reasons(question.reasons(verdicts), _REASONS_SHOWN)
             self._misfits[key] = "" if verdicts.fitting else why or "the cluster has none"
         return pod.shape.problem or self._misfits[key]
 

@@ -186,7 +186,7 @@ def _headline(answer: Explanation) -> Line:
 def _show(answer: Explanation, stored: bool) -> None:
     say(_headline(answer))
     if answer.queue:
-        say(f"It is {answer.queue.remark}.")
+        say(f"It is {answer.queue.remark(answer.obstacle)}.")
     if answer.autoscaling and answer.autoscaling.reason != "Fits":
         say(f"Autoscaling: {answer.autoscaling.message}.")
     if answer.sharing:
@@ -204,11 +204,10 @@ def _show(answer: Explanation, stored: bool) -> None:
     ]
     say_list("The smallest change that would let it run", changes[:1])
     say_list("Or else", changes[1:])
-    if answer.groups:
+    if groups := answer.all_groups:
         say("", ("The other nodes" if answer.fits else "Node by node", terminal.STRONG))
         rows: list[list[Line]] = [
-            [counted(g.count, "node"), g.message, (some(g.nodes, 3, g.count), terminal.FAINT)]
-            for g in answer.groups
+            [counted(g.count, "node"), g.message, (some(g.nodes, 3, g.count), terminal.FAINT)] for g in groups
         ]
         say_table(rows, indent=2)
     say_list("Other near misses", (m.message for m in answer.nearest_misses if m.message != answer.obstacle))

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 STARTING = "Starting"
+MOVING = "Moving"
 NO_ROOM_FOR_POD = "NoRoom"
 NEVER_FITS = "NeverFits"
 ROOM_KEPT_FOR_OTHER = "RoomKeptForOther"
@@ -31,11 +32,12 @@ class Standing(Struct, rename="camel", kw_only=True, frozen=True):
     def summary(self) -> str:
         return self._worded(f": {self.message}")
 
-    @property
-    def remark(self) -> str:
-        """The summary, for a reader who has just been told why no node has room."""
-        told = self.reason in (NO_ROOM_FOR_POD, NEVER_FITS) and not (self.gang or self.preemption_would_help)
-        return self._worded("") if told else self.summary
+    def remark(self, obstacle: str) -> str:
+        """The summary, for a reader who has just been told the pod's obstacle."""
+        no_room = self.reason in (NO_ROOM_FOR_POD, NEVER_FITS) and not (
+            self.gang or self.preemption_would_help
+        )
+        return self._worded("") if no_room or self.message in obstacle else self.summary
 
     def _worded(self, why: str) -> str:
         ahead = f", behind {', '.join(self.ahead)}" if self.ahead else ""

@@ -22,6 +22,7 @@ from extender.model.quantity import MIB
 from extender.model.requests import is_extended
 from extender.model.visibility import Sees
 from extender.placement.probes import ANY_TAINT, nodes_allowing, weightless
+from extender.placement.refusals import nearest_reasons
 from extender.placement.statement import ChargeKey, Statement
 from extender.placement.trial import FitError
 
@@ -184,7 +185,7 @@ def _describe_fit_error(plan: Plan, step: RolloutStep, error: FitError, sees: Se
     group = plan.groups[error.demand.kind]
     wanted = [demand.kind for demand in step.demands].count(error.demand.kind)
     ranked = error.reasons.most_common()
-    why = ", ".join(f"{count} {reason.text}" for reason, count in ranked[:_REASONS_SHOWN]) or "there is none"
+    why = nearest_reasons(error.reasons, _REASONS_SHOWN) or "there is none"
     if error.demand.nodes is not None:
         tie = "it must run on" if group.member.kind == "DaemonSet" else "its volume ties it to"
         nodes = sorted(error.demand.nodes)[:3]

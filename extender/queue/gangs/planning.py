@@ -15,7 +15,7 @@ from extender.ledger.records import PodRecord
 from extender.model.errors import InvalidInputError
 from extender.model.objects import NodeSelector, NodeTerm, Requirement
 from extender.placement.domains import Domain, domains_to_try, room_by_node
-from extender.placement.refusals import commonest
+from extender.placement.refusals import nearest_reasons
 from extender.placement.reservations import Reservations
 from extender.placement.slots import Slot
 from extender.placement.statement import ChargeKey, Statement
@@ -155,5 +155,5 @@ def nodes_taken(ledger: Ledger, gang: Gang) -> list[str]:
 
 
 def _describe(error: FitError, wanted: str) -> str:
-    why = commonest(error.reasons, _REASONS_SHOWN) or "the cluster has no nodes"
+    why = nearest_reasons(error.reasons, _REASONS_SHOWN) or "the cluster has no nodes"
     return f"only {error.placed} of {wanted} fit ({why})"

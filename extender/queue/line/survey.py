@@ -14,10 +14,17 @@ from extender.devices.static_mig import is_instance
 from extender.ledger.loans import assured
 from extender.ledger.question import Question, make_offer
 from extender.ledger.records import PodRecord
-from extender.model.standing import NEVER_FITS, NO_ROOM_FOR_POD, ROOM_KEPT_FOR_OTHER, STARTING, Standing
+from extender.model.standing import (
+    MOVING,
+    NEVER_FITS,
+    NO_ROOM_FOR_POD,
+    ROOM_KEPT_FOR_OTHER,
+    STARTING,
+    Standing,
+)
 from extender.model.visibility import Sees
 from extender.model.wording import some, timestamp
-from extender.placement.refusals import commonest
+from extender.placement.refusals import nearest_reasons
 from extender.placement.statement import ChargeKey, Statement
 from extender.queue.gangs.gang import NO_ROOM, Gang, key_of, problem_of
 from extender.queue.gangs.gangs import Gangs
@@ -44,6 +51,7 @@ class _Finding(NamedTuple):
 
 _HAS_ROOM = _Finding(STARTING, "there is room for it")
 _ROOM_TAKEN = _Finding(NO_ROOM.name, "the free room goes to the work that is ahead of it")
+_MOVING = _Finding(MOVING, "other pods are being moved to make room for it")
 _UNEXAMINED = _Finding(NO_ROOM_FOR_POD, "it waits for its turn")
 
 
@@ -193,6 +201,8 @@ class Survey:
         first = next(waiting, None)
         if first is None or self._kept is not None or self._findings[first.key].aside:
             return
+        if self._findings[first.key] is _MOVING:
+            return
         plan = await self._queue.planner.plan(first, self._queue.offers.reach(first), self._pacer)
         if plan is not None:
             self._findings[first.key] = self._findings[first.key]._replace(start=plan.forecast.start)
@@ -201,6 +211,8 @@ class Survey:
         await self._pacer.breathe()
         if obstacle := self._obstacle(work):
             return obstacle
+        if self._queue.is_making_room(work):
+            return _MOVING
         finding, kept = await self._judge(work), self._kept
         if kept is None or kept.work.key != work.key or finding.reason == STARTING:
             return finding
@@ -248,7 +260,7 @@ class Survey:
         if self._ledger.loans.covers(work.namespace) and (lending := await self._lending(work)):
             return lending
         if work.gang is None and reasons:
-            found += f" ({commonest(reasons, _NAMED)})"
+            found += f" ({nearest_reasons(reasons, _NAMED)})"
         nodes = curable_nodes(self._ledger, work)
         if len(nodes) <= nodes_examined(work) and not await self._fits_when_empty(work, nodes):
             return _Finding(

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from extender.cluster.pacing import Pacer
 from extender.ledger.records import PodRecord
 from extender.placement.imagined import ImaginedCluster
-from extender.placement.refusals import commonest
+from extender.placement.refusals import nearest_reasons
 from extender.placement.together import Wanted, common_nodes, place_together
 from extender.placement.topology import attracting_terms
 from extender.placement.trial import FitError
@@ -158,7 +158,11 @@ def _precedence(group: Group) -> tuple[int, ...]:
 
 
 def _why(group: Group, error: FitError | None) -> tuple[str, str]:
-    nodes = commonest(error.reasons, _REASONS_SHOWN) if error and error.reasons else "no node is left for it"
+    nodes = (
+        nearest_reasons(error.reasons, _REASONS_SHOWN)
+        if error and error.reasons
+        else "no node is left for it"
+    )
     if not group.gang:
         return UNSCHEDULABLE, nodes
     where = f" within one {group.label}" if group.label else ""

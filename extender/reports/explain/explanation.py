@@ -1,6 +1,7 @@
 """Why a pod does or does not fit, with numbers. It charges nothing."""
 
 from collections.abc import Hashable, Sequence
+from heapq import nsmallest
 from typing import Literal
 
 from msgspec import Struct, field
@@ -9,7 +10,7 @@ from extender.cluster.pacing import Pacer
 from extender.ledger.ledger import Ledger
 from extender.ledger.nodes import NodeRecord
 from extender.ledger.question import Question, make_offer
-from extender.ledger.reasons import PASSING, Reason
+from extender.ledger.reasons import Reason
 from extender.ledger.records import PodRecord
 from extender.ledger.shapes import Shape
 from extender.model.balance import TeamSharing
@@ -17,6 +18,7 @@ from extender.model.growth import Prospect
 from extender.model.standing import Standing
 from extender.model.visibility import Sees, sees_all
 from extender.placement.probes import without_quota
+from extender.placement.refusals import distance
 from extender.placement.reservations import Reservations
 from extender.placement.statement import Statement
 from extender.reports.explain.causes import (
@@ -66,6 +68,8 @@ class Explanation(Struct, rename="camel", kw_only=True):
     node: str = ""
     cards: list[str] = field(default_factory=list)
     fitting_nodes: int = 0
+    # The first few of those, by name.
+    fitting_node_names: list[str] = field(default_factory=list)
     total_nodes: int = 0
     causes: list[Cause] = field(default_factory=list)
     # Nearest first, like the next two.
@@ -84,6 +88,14 @@ class Explanation(Struct, rename="camel", kw_only=True):
     autoscaling: Prospect | None = None
     # For a GPU pod of a team that shares.
     sharing: TeamSharing | None = None
+
+    @property
+    def all_groups(self) -> list[Group]:
+        """With the nodes that would take the pod, if only its gang or the queue keeps it from them."""
+        if self.fits or not self.fitting_node_names:
+            return self.groups
+        alone = Group("Fits", "room for this pod alone", self.fitting_nodes, self.fitting_node_names)
+        return [alone, *self.groups]
 
 
 async def explain(
@@ -110,6 +122,7 @@ async def explain(
     placed, failed = await _judge(ledger, reservations, pod, pacer)
     result.groups = [Group(r.name, r.text, len(nodes), nodes[:_LISTED]) for r, nodes in failed.items()]
     result.fitting_nodes = max(result.total_nodes - sum(group.count for group in result.groups), 0)
+    result.fitting_node_names = nsmallest(_LISTED, set(ledger.nodes).difference(*failed.values()))
     result.condition = condition
     if condition and placed and result.left_to_kube_scheduler and not result.causes:
         result.causes.append(Cause(REFUSED_BY_SCHEDULER, f"its scheduler last said: {condition}"))
@@ -140,7 +153,7 @@ async def _judge(
     failed: dict[Reason, list[str]] = {}
     for node, verdict in codes.items():
         failed.setdefault(reasons[verdict], []).append(node)
-    ordered = sorted(failed, key=lambda reason: (_distance(reason), -len(failed[reason]), reason.text))
+    ordered = sorted(failed, key=lambda reason: (distance(reason), -len(failed[reason]), reason.text))
     return placed if isinstance(placed, PodRecord) else None, {each: sorted(failed[each]) for each in ordered}
 
 
@@ -154,7 +167,9 @@ async def _explain_failure(
 ) -> str:
     shortfalls = Shortfalls(Statement.without(ledger, pod), pod, sees, pacer)
     nearest = {r: await shortfalls.nearest(r, shortfalls.near(r, nodes)) for r, nodes in failed.items()}
-    result.nearest_misses = [miss for each in nearest.values() for miss in each]
+    result.nearest_misses = [
+        miss for reason, each in nearest.items() for miss in each if not _has_none(reason, miss)
+    ]
     passing = [reason for reason in failed if reason.passes]
     near = [miss.node for reason in passing for miss in nearest[reason]]
     near += [node for reason in passing for node in failed[reason]]
@@ -174,17 +189,32 @@ async def _explain_failure(
         return opening
     # When waiting cannot help, the cause is not a shortage that would pass, but what lies behind it.
     if lasting and not possible:
-        first = min(lasting, key=_distance)
+        first = min(lasting, key=distance)
         numbers = await Shortfalls(empty, pod, sees, pacer).nearest(first, lasting[first])
     else:
         hopeful = [reason for reason in passing if shortfalls.near(reason, failed[reason])]
-        first = next(iter(hopeful or failed))
+        first = hopeful[0] if hopeful else _main_reason(ledger, failed)
         numbers = nearest[first]
         if not shortfalls.near(first, failed[first]):
             result.obstacle = f"{first.text}, and none of those nodes has a card with room for the pod either"
             return f"{opening}: {result.obstacle}"
     result.obstacle = numbers[0].message if numbers else first.text
     return f"{opening}: {result.obstacle}"
+
+
+def _main_reason(ledger: Ledger, failed: dict[Reason, list[str]]) -> Reason:
+    """The nearest. But if those nodes have no GPU at all, it is what keeps the pod from the nodes that do."""
+    first = next(iter(failed))
+    for reason, names in failed.items():
+        nodes = filter(None, map(ledger.nodes.get, names))
+        if reason.name != "NodeAffinity" and any(node.allocatable.get(first.resource) for node in nodes):
+            return reason
+    return first
+
+
+def _has_none(reason: Reason, miss: Shortfall) -> bool:
+    """A node that lacks a resource altogether is not near to having enough."""
+    return bool(reason.resource) and not reason.resolvable and miss.available == "0"
 
 
 async def _when_empty(
@@ -232,13 +262,3 @@ def _build(node: NodeRecord, shape: Shape) -> Hashable:
         return node.name
     amounts = [min(node.allocatable.get(name, -1), amount) for name, amount in shape.requests.items()]
     return tuple(cards), tuple(amounts), node.unified and node.allocatable.get("memory"), node.problem
-
-
-def _distance(reason: Reason) -> int:
-    if reason.name in PASSING:
-        return PASSING.index(reason.name)
-    if reason.resolvable:
-        return len(PASSING)
-    if reason.about_cards:
-        return len(PASSING) + 1
-    return len(PASSING) + (2 if reason.resource else 3)
