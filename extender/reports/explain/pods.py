@@ -21,6 +21,8 @@ from extender.reports.explain.moves import FindMoves, with_moves
 from extender.reports.explain.standing import FindStanding, with_standing
 from extender.scheduling.routing import foreign_shares
 
+FindSharing = Callable[[PodRecord, Sees], Awaitable[TeamSharing | None]]
+
 
 class Created(NamedTuple):
     """A manifest as the API server would store it, unless one of `causes` has it refused."""
@@ -38,7 +40,7 @@ async def explain_pod(
     find_standing: FindStanding,
     find_prospect: Callable[[PodRecord], Awaitable[Prospect | None]],
     find_moves: FindMoves,
-    find_sharing: Callable[[PodRecord, Sees], Awaitable[TeamSharing | None]],
+    find_sharing: FindSharing,
 ) -> Explanation:
     """Raise InvalidInputError for a pod that makes no sense. One without a UID is first put to `create`."""
     core.gate.check_ready()
@@ -68,6 +70,18 @@ async def explain_pod(
     if pod.finished:
         return result
     result = with_standing(result, await find_standing(record, sees))
+    return await with_remedies(core, result, record, sees, find_moves, find_sharing)
+
+
+async def with_remedies(
+    core: Core,
+    result: Explanation,
+    record: PodRecord,
+    sees: Sees,
+    find_moves: FindMoves,
+    find_sharing: FindSharing,
+) -> Explanation:
+    """Add what fastfit itself could do for the pod: take back lent cards, or move other pods."""
     result.sharing = await find_sharing(record, sees)
     if result.sharing and result.sharing.reclaim and result.sharing.reclaim.reason == RECLAIMING:
         # It will run as it is.

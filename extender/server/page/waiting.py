@@ -4,9 +4,14 @@ from collections.abc import Hashable
 from functools import partial
 from typing import NamedTuple
 
+from msgspec import structs
+
 from extender.cluster.pacing import Pacer
 from extender.ledger.records import PodRecord
+from extender.model.standing import Standing
+from extender.model.visibility import Sees
 from extender.reports.explain.explanation import Explanation, explain
+from extender.reports.explain.pods import with_remedies
 from extender.reports.explain.standing import with_standing
 from extender.runtime.runtime import Runtime
 from extender.server.page.cache import AnswerCache
@@ -64,9 +69,17 @@ async def list_waiting(
             continue
         why = None
         if not shown.shape.problem:
-            work_out = partial(explain, ledger, core.reservations, core.settings, shown)
-            why = await cache.get((uid, shown.version), view.sees, work_out)
-            why = with_standing(why, await survey.of_pod(shown, view.sees))
+            standing = await survey.of_pod(shown, view.sees)
+            # A kept answer outlasts a change of position, but not one of what the pod waits for.
+            asked = uid, shown.version, standing and standing.message
+            why = await cache.get(asked, view.sees, partial(_explain, runtime, shown, standing))
+            why = structs.replace(why, queue=standing)
         rows.append(WaitingRow(shown, others, why))
         await pacer.breathe()
     return WaitingPods(count, groups, rows)
+
+
+async def _explain(runtime: Runtime, pod: PodRecord, standing: Standing | None, sees: Sees) -> Explanation:
+    core, waiting = runtime.core, runtime.waiting
+    why = with_standing(await explain(core.ledger, core.reservations, core.settings, pod, sees), standing)
+    return await with_remedies(core, why, pod, sees, waiting.moves.remedy, waiting.sharing)
