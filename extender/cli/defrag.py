@@ -14,7 +14,7 @@ from extender.server.moves import DefragRequest
 
 _POLL_SECONDS = 0.5
 _NEXT = {
-    "Planned": "Nothing was changed. Add --apply and --server to make these moves.",
+    "Planned": "Nothing was changed. In a live cluster, --apply with --server makes these moves.",
     "Underway": "The server goes on by itself. --wait follows it, and --stop ends it.",
 }
 
@@ -49,9 +49,9 @@ async def stop(source: Source, output: Format | None) -> bool:
 
 async def _followed(client: Client, answer: Defrag) -> Defrag:
     work = answer.work
-    with terminal.progress("Moving") as show:
+    with terminal.lasting_progress("Moving") as show:
         while answer.reason == "Underway":
-            show(f"Moving: {answer.message}")
+            show(f"Moving pods for {work}: {answer.message}")
             await asyncio.sleep(_POLL_SECONDS)
             answer = await client.get("/v1/moves", Defrag)
     if answer.work != work:

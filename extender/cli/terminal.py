@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -87,6 +88,16 @@ def progress(message: str) -> Iterator[Callable[[str], None]]:
         return
     with Console(stderr=True).status(_text(message)) as status:
         yield lambda news: status.update(_text(news))
+
+
+@contextmanager
+def lasting_progress(message: str) -> Iterator[Callable[[str], None]]:
+    """For a wait of minutes, which would look like a hang in a pipe. There, each change is a note."""
+    if not sys.stderr.isatty():
+        yield lru_cache(maxsize=1)(note)
+        return
+    with progress(message) as show:
+        yield show
 
 
 def with_progress_bar(items: Iterable[_T], total: int, title: str) -> Iterable[_T]:

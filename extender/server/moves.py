@@ -14,6 +14,10 @@ from extender.server.replies import Refusal, read_body, refusal, reply, runtime_
 from extender.server.reviews import READ, Right
 
 _EVICT = Right("create", "pods", "", "eviction")
+_NOT_LIVE = (
+    "this server has a demo or a snapshot, where no controller would replace an evicted pod and no "
+    "kube-scheduler would place it; moves can be planned here, but made only in a live cluster"
+)
 
 
 class DefragRequest(Struct, forbid_unknown_fields=True):
@@ -38,6 +42,8 @@ async def defrag(request: Request) -> Response:
     if args.pod and pod is None:
         message = f"namespace {quoted(namespace)} has no unfinished pod {quoted(args.pod, 260)}"
         return refusal(404, "NotFound", message)
+    if args.apply and not runtime.core.cluster.live:
+        return refusal(409, "NotMoved", _NOT_LIVE)
     try:
         return reply(await runtime.waiting.moves.defrag(pod, args.namespace, args.apply))
     except BusyError as error:

@@ -1,5 +1,6 @@
 import re
 
+from extender.cli import terminal
 from tests.moves.support import MoveWorld, two_halves
 from tests.page.test_routes import ReadsOnly, call
 
@@ -33,6 +34,23 @@ def test_a_plan_is_for_those_who_may_read_every_pod_and_its_moves_for_those_who_
 
 def test_a_misspelt_field_and_a_plan_beyond_the_cap_are_refused():
     world = MoveWorld(*two_halves(), moves={"maxPerHour": 0})
+    world.core.cluster.live = True
     assert "aply" in call(world, "/v1/defrag", {"aply": True}).json()["message"]
     answer = call(world, "/v1/defrag", {"apply": True})
     assert (answer.status_code, "maxPerHour" in answer.text, world.held()) == (409, True, [])
+
+
+def test_the_queue_and_the_page_tell_of_moves_under_way():
+    world = MoveWorld(*two_halves())
+    world.defrag(apply=True)
+    (entry,) = call(world, "/v1/queue").json()["waiting"]
+    assert (entry["reason"], entry["expectedStart"]) == ("Moving", None)
+    page = call(world).text
+    assert "other pods are being moved" in page and "Smallest change" not in page
+
+
+def test_a_pipe_is_told_each_step_of_a_wait_once(capsys):
+    with terminal.lasting_progress("Moving") as show:
+        for made in (0, 0, 1, 1):
+            show(f"{made} made")
+    assert capsys.readouterr() == ("", "note: 0 made\nnote: 1 made\n")
