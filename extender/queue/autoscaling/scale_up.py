@@ -196,7 +196,10 @@ class _Planner:
         if any(reason.name in OVER_QUOTA for reason in packer.refusals):
             return "ResourceQuotaNotFit", "it waits for its namespace's GPU quota"
         if not types:
-            return "NoNodeType", "no type of node is known; see autoscaling.groupLabels and nodeTypes"
+            return "NoNodeType", (
+                "no type of node is known; in the settings, add the label that names your groups of GPU "
+                "nodes to autoscaling.groupLabels, or describe a node in autoscaling.nodeTypes"
+            )
         return "NoNodeType", f"no known type of node could take it{await self._on_empty_nodes(order, types)}"
 
     async def _on_empty_nodes(self, order: Order, types: tuple[NodeType, ...]) -> str:
