@@ -97,7 +97,7 @@ class AppCommand:
 
     async def _until(self, client: Client, ended: Callable[[AppStatus], bool]) -> AppStatus:
         deadline = time.monotonic() + (self._patience or 0)
-        with terminal.progress(self._title) as show:
+        with terminal.lasting_progress(self._title) as show:
             while not ended(status := await client.get(self._path, AppStatus)):
                 if time.monotonic() >= deadline:
                     if self._patience is not None:
