@@ -180,7 +180,7 @@ def test_without_the_right_to_read_groups_members_are_single_pods(api, start):
 def test_a_gang_survives_a_failover_in_mid_start(api, start, plugin):
     leader, follower = Replicas(api, start, lease_seconds=4).roles()
     start_scheduler(start, follower)
-    stuck = leader.proxy.fail("(PATCH|POST) .*/pods/a-[12]", 503, times=float("inf"))
+    stuck = leader.proxy.fail("POST .*/pods/a-[12]/binding", 503, times=float("inf"))
     api.create_all([*nodes(3), *members("a", 3)])
     wait_until(lambda: stuck.hits and bound(api) == ["a-0"], "one member to be bound")
     leader.kill()
