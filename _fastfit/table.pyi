@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
 from _fastfit.names import NameIndex
@@ -40,6 +40,6 @@ class Table:
         name: str,
         used: dict[str, int],
         ports: tuple[tuple[str, int, str], ...],
-        card_use: dict[str, tuple[int, int, int, int]],
+        card_use: Mapping[str, tuple[int, int, int, int]],
     ) -> Load: ...
     def set_load(self, load: Load) -> None: ...

@@ -12,7 +12,7 @@ from extender.devices.cards import Card
 from extender.devices.instances import use_with_instances
 from extender.devices.sources import NVIDIA_METER, Sources
 from extender.devices.static_mig import is_instance
-from extender.devices.usage import Use, claimed_use, shared_use
+from extender.devices.usage import UNUSED, Use, claimed_use, shared_use
 from extender.ledger.nodes import NodeRecord
 from extender.ledger.records import PodRecord
 from extender.model.quantity import MIB
@@ -39,13 +39,13 @@ class Charge(Struct, frozen=True, gc=False):
 class Tally(NamedTuple):
     requested: dict[str, int]
     ports: tuple[HostPort, ...]
-    # By card id: MiB, cores, slots, and what is held exclusively, as in a Use.
-    cards: dict[str, tuple[int, int, int, int]]
+    # By card id.
+    cards: dict[str, Use]
     # What counts against each namespace's GPU quotas, by the keys that `metered` makes.
     namespaces: dict[str, GpuTotal]
 
     def use(self, card: Card) -> Use:
-        return Use(*self.cards.get(card.id, ()))
+        return self.cards.get(card.id, UNUSED)
 
 
 def metered(namespace: str, meter: str) -> str:
@@ -122,7 +122,7 @@ def tally(node: NodeRecord, charges: Mapping[str, Charge], sources: Sources) -> 
         ports += shape.ports
         for resource, amount in shape.requests.items():
             requested[resource] = requested.get(resource, 0) + amount
-    cards: dict[str, tuple[int, int, int, int]] = {}
+    cards: dict[str, Use] = {}
     # By meter, and then by owner.
     by_meter: dict[str, dict[str, list[Use]]] = {}
     under_quota = {
@@ -131,8 +131,10 @@ def tally(node: NodeRecord, charges: Mapping[str, Charge], sources: Sources) -> 
         if card.resource in meter_of
     }
     for owner, card, use in card_users(node, charges):
-        was = cards.get(card)
-        cards[card] = (was[0] + use[0], was[1] + use[1], was[2] + use[2], was[3] | use[3]) if was else use
+        if was := cards.get(card):
+            cards[card] = _kept_once(was[0] + use[0], was[1] + use[1], was[2] + use[2], was[3] | use[3])
+        else:
+            cards[card] = use
         if card in under_quota:
             under_quota[card].setdefault(owner, []).append(use)
     namespaces: dict[str, GpuTotal] = {}

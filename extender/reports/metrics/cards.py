@@ -3,7 +3,7 @@
 A large cluster has hundreds of thousands, whose text outweighs the ledger. So it is written as it is sent.
 """
 
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -131,7 +131,7 @@ class _Node(NamedTuple):
 
     name: str
     cards: tuple[Card, ...]
-    used: dict[str, tuple[int, int, int, int]]
+    used: Mapping[str, tuple[int, int, int, int]]
     pods: list[PodRecord]
 
 
