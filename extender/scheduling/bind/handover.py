@@ -144,7 +144,11 @@ class Handover:
 
     def _pod_changed(self, old: PodRecord | None, new: PodRecord | None) -> None:
         pod = new or old
-        if pod is None or not (pod.node and pod.shape.asks and self._calls_plugin(pod)):
+        if pod is None or not (pod.node and pod.shape.asks):
+            return
+        # Most nodes have only such pods, and then need no state.
+        uneventful = pod.state.admitted and pod.cards and pod.node not in self._nodes
+        if uneventful or not self._calls_plugin(pod):
             return
         if new is not None:
             self._seen(self._state(pod.node), new, arrived=old is None or not old.node)
