@@ -166,6 +166,14 @@ def test_the_server_moves_only_for_work_that_has_waited():
     assert world.moves._serve_forever not in world.core.tasks
 
 
+@pytest.mark.parametrize("live", [False, True])
+def test_the_server_moves_by_itself_only_where_a_controller_would_replace_the_pod(live):
+    world = MoveWorld(*two_halves(), moves={"afterSeconds": 0})
+    world.cluster.live = live
+    world.restart()
+    assert (world.moves._serve_forever in world.core.tasks) == live
+
+
 @pytest.mark.parametrize(("cap", "evicted"), [(2, []), (4, ["x"])])
 def test_the_server_keeps_half_of_the_cap_for_short_plans(cap, evicted):
     world = two_moves(moves={"maxPerHour": cap})

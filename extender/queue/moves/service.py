@@ -49,7 +49,8 @@ class Moves:
         # Until when the work of each key is passed over.
         self._resting: dict[Hashable, float] = {}
         core.sliced_metrics.append(self._chunks)
-        if core.settings.moves.after_seconds is not None:
+        # In a demo or a snapshot, nothing would replace the evicted pod.
+        if core.settings.moves.after_seconds is not None and core.cluster.live:
             core.tasks.append(self._serve_forever)
 
     async def defrag(self, pod: PodRecord | None, namespace: str = "", apply: bool = False) -> Defrag:
