@@ -1,6 +1,10 @@
+import asyncio
 import re
 
 from extender.cli import terminal
+from extender.server.page import cache
+from extender.server.page.overview import Overview
+from extender.server.page.view import View
 from tests.moves.support import MoveWorld, two_halves
 from tests.page.test_routes import ReadsOnly, call
 
@@ -47,6 +51,16 @@ def test_the_queue_and_the_page_tell_of_moves_under_way():
     assert (entry["reason"], entry["expectedStart"]) == ("Moving", None)
     page = call(world).text
     assert "other pods are being moved" in page and "Smallest change" not in page
+
+
+def test_an_open_page_plans_a_move_once_in_a_while_and_not_at_each_refresh(monkeypatch):
+    runtime, now, plans = MoveWorld(*two_halves()).runtime, [0], []
+    overview, remedy = Overview(runtime), runtime.waiting.moves.remedy
+    monkeypatch.setattr(cache, "monotonic", lambda: now[0])
+    monkeypatch.setattr(runtime.waiting.moves, "remedy", lambda pod: plans.append(now[0]) or remedy(pod))
+    for now[0] in (0, 3, 18, 21):
+        assert b"fastfit defrag" in asyncio.run(overview.draw(View({}, lambda namespace: True))).body
+    assert plans == [0, 21]
 
 
 def test_a_pipe_is_told_each_step_of_a_wait_once(capsys):

@@ -24,6 +24,8 @@ def with_moves(ledger: Ledger, result: Explanation, remedy: MoveRemedy | None, s
         cause = Cause("Moving", f"room on {remedy.node} is held while other pods are moved out of it")
         return structs.replace(result, causes=[*result.causes, cause], changes=[], smallest_change=None)
     movers = [ledger.pods[uid] for uid in remedy.pods if uid in ledger.pods]
+    if len(movers) < len(remedy.pods):
+        return result  # The plan is out of date.
     message = f"move {name_pods(movers, sees)} elsewhere, with `fastfit defrag {result.pod}`"
     if any(pod.disruption.unknown for pod in movers):
         message += ", unless something that the snapshot does not record forbids it"

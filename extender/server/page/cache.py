@@ -22,7 +22,9 @@ class _Entry(NamedTuple, Generic[T]):
 
 
 class AnswerCache(Generic[T]):
-    def __init__(self) -> None:
+    def __init__(self, least_seconds: float = 0) -> None:
+        """With `least_seconds`, even a quick answer is kept that long."""
+        self._least_seconds = least_seconds
         self._entries: dict[Hashable, _Entry[T]] = {}
 
     def age(self) -> int:
@@ -39,7 +41,8 @@ class AnswerCache(Generic[T]):
             return known.value
         seen: dict[str, bool] = {}
         value = await work_out(lambda namespace: seen.setdefault(namespace, sees(namespace)))
-        if (took := monotonic() - began) >= _SLOW_SECONDS:
-            until = monotonic() + min(took * _KEEP_FACTOR, _LONGEST_KEEP_SECONDS)
-            self._entries[key] = _Entry(value, began, until, seen)
+        took = monotonic() - began
+        earned = min(took * _KEEP_FACTOR, _LONGEST_KEEP_SECONDS) if took >= _SLOW_SECONDS else 0
+        if seconds := max(earned, self._least_seconds):
+            self._entries[key] = _Entry(value, began, monotonic() + seconds, seen)
         return value

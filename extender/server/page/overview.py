@@ -5,6 +5,7 @@ import asyncio
 from starlette.responses import Response
 
 from extender.cluster.pacing import Pacer
+from extender.model.remedy import MoveRemedy
 from extender.reports.explain.explanation import Explanation
 from extender.reports.summary import Summary
 from extender.reports.usage.holders import Holders
@@ -18,6 +19,8 @@ from extender.server.page.view import View
 from extender.server.page.waiting import list_waiting
 
 _HOLDERS_PER_PAGE = 20
+# Planning moves reads from the API server, which an open page should not do for each row at each refresh.
+_MOVES_KEPT_SECONDS = 20
 
 
 class Overview:
@@ -26,6 +29,7 @@ class Overview:
         self._turn = asyncio.Lock()
         self._totals = AnswerCache[Summary]()
         self._reasons = AnswerCache[Explanation]()
+        self._moves = AnswerCache[MoveRemedy | None](_MOVES_KEPT_SECONDS)
         self._holders = AnswerCache[Holders]()
         self._plot = UsagePlot(runtime)
 
@@ -50,7 +54,7 @@ class Overview:
                 plot=await self._plot.draw(view, cards.colours, pacer),
                 measured=measured,
                 holders=view.page(holders, "holders", _HOLDERS_PER_PAGE),
-                waiting=await list_waiting(self._runtime, view, self._reasons, pacer),
+                waiting=await list_waiting(self._runtime, view, self._reasons, self._moves, pacer),
                 queues=await list_queues(self._runtime.pools, view, pacer),
                 age=max(self._totals.age(), self._reasons.age()),
             )

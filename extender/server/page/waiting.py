@@ -8,6 +8,7 @@ from msgspec import structs
 
 from extender.cluster.pacing import Pacer
 from extender.ledger.records import PodRecord
+from extender.model.remedy import MoveRemedy
 from extender.model.standing import Standing
 from extender.model.visibility import Sees
 from extender.reports.explain.explanation import Explanation, explain
@@ -35,7 +36,11 @@ class WaitingPods(NamedTuple):
 
 
 async def list_waiting(
-    runtime: Runtime, view: View, cache: AnswerCache[Explanation], pacer: Pacer
+    runtime: Runtime,
+    view: View,
+    cache: AnswerCache[Explanation],
+    moves: AnswerCache[MoveRemedy | None],
+    pacer: Pacer,
 ) -> WaitingPods:
     core, ledger, count = runtime.core, runtime.core.ledger, 0
     survey = await runtime.waiting.glance()
@@ -72,14 +77,25 @@ async def list_waiting(
             standing = await survey.of_pod(shown, view.sees)
             # A kept answer outlasts a change of position, but not one of what the pod waits for.
             asked = uid, shown.version, standing and standing.message
-            why = await cache.get(asked, view.sees, partial(_explain, runtime, shown, standing))
+            why = await cache.get(asked, view.sees, partial(_explain, runtime, moves, asked, shown, standing))
             why = structs.replace(why, queue=standing)
         rows.append(WaitingRow(shown, others, why))
         await pacer.breathe()
     return WaitingPods(count, groups, rows)
 
 
-async def _explain(runtime: Runtime, pod: PodRecord, standing: Standing | None, sees: Sees) -> Explanation:
+async def _explain(
+    runtime: Runtime,
+    moves: AnswerCache[MoveRemedy | None],
+    asked: Hashable,
+    pod: PodRecord,
+    standing: Standing | None,
+    sees: Sees,
+) -> Explanation:
     core, waiting = runtime.core, runtime.waiting
+
+    async def find_moves(record: PodRecord) -> MoveRemedy | None:
+        return await moves.get(asked, sees, lambda _: waiting.moves.remedy(record))
+
     why = with_standing(await explain(core.ledger, core.reservations, core.settings, pod, sees), standing)
-    return await with_remedies(core, why, pod, sees, waiting.moves.remedy, waiting.sharing)
+    return await with_remedies(core, why, pod, sees, find_moves, waiting.sharing)
