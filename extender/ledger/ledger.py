@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from extender.devices.sources import NVIDIA_METER, device_sources
 from extender.devices.static_mig import is_instance
 from extender.ledger.books import Books
-from extender.ledger.claims import Dra
-from extender.ledger.dra import DRA_LABEL, served_by_dra, with_dra_cards
+from extender.ledger.dra.claims import Dra
+from extender.ledger.dra.nodes import DRA_LABEL, served_by_dra, with_dra_cards
 from extender.ledger.holds import Holds
 from extender.ledger.loans import Loans
 from extender.ledger.mix import Mix

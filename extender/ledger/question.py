@@ -12,7 +12,7 @@ from _fastfit.table import Load
 from _fastfit.verdicts import Verdicts as Verdicts
 from extender.devices.cards import Assignment, share_of
 from extender.ledger.arranging import Arranger
-from extender.ledger.claim_shapes import reworded
+from extender.ledger.dra.shapes import reworded
 from extender.ledger.ledger import Ledger
 from extender.ledger.overlay import Overlay
 from extender.ledger.queries import NOWHERE, build_query

@@ -11,7 +11,7 @@ from extender.cluster.interface import ApiError, Cluster
 from extender.cluster.kinds import Kind
 from extender.cluster.pacing import Pacer
 from extender.devices.dra.claims import references
-from extender.ledger.claims import CLAIM_SPECS
+from extender.ledger.dra.claims import CLAIM_SPECS
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.model.decoding import decode

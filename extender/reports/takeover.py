@@ -13,7 +13,7 @@ from extender.devices.dra.claims import pack_spec, read_claim
 from extender.devices.hami import mig, unsupported
 from extender.devices.hami.links import read_links
 from extender.devices.instances import instance_named
-from extender.ledger.dra import DRA_LABEL, unadvertised_cards
+from extender.ledger.dra.nodes import DRA_LABEL, unadvertised_cards
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord, read_pod
 from extender.ledger.shapes import Shapes

@@ -26,7 +26,7 @@ class Tenant(NamedTuple):
     reviews: Reviews
 
 
-class Doorkeeper:
+class Authorizer:
     """Lets a request into the TLS port, or raises. Make it before `Core.run`."""
 
     def __init__(self, core: Core) -> None:

@@ -16,7 +16,7 @@ from extender.cluster.pacing import aside, is_large
 from extender.model.errors import InvalidInputError, UnavailableError
 from extender.runtime.runtime import Runtime
 from extender.server import heap, limits, wire
-from extender.server.access import Doorkeeper
+from extender.server.access import Authorizer
 from extender.server.forwarding import FORWARDED, Forwarder
 from extender.server.guard import check_loopback
 from extender.server.openapi import VERB_PATHS
@@ -32,22 +32,22 @@ _WITH_ERROR_FIELD = frozenset({"/filter", "/place", "/bind"})
 
 
 class Front:
-    """With a doorkeeper it is the TLS port's; without one, the loopback port's."""
+    """With an authorizer it is the TLS port's; without one, the loopback port's."""
 
     def __init__(
         self,
         app: ASGIApp,
         runtime: Runtime,
         forwarder: Forwarder | None = None,
-        doorkeeper: Doorkeeper | None = None,
+        authorizer: Authorizer | None = None,
     ) -> None:
         self._app = app
         self._leadership = runtime.leadership
         self._metrics = runtime.monitoring.metrics
         self._timers = {path: self._metrics.verb_seconds.labels(path[1:]).observe for path in VERB_PATHS}
         self._forwarder = forwarder
-        self._doorkeeper = doorkeeper
-        self._intake = limits.Intake()
+        self._authorizer = authorizer
+        self._bodies = limits.BodyReader()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began, path, headers = perf_counter(), scope["path"], dict(scope["headers"])
@@ -56,10 +56,10 @@ class Front:
             # The router takes "/bind\n" for "/bind", and the checks here would not.
             if not path.isprintable():
                 raise InvalidInputError("the path has a control character")
-            if self._doorkeeper is None:
+            if self._authorizer is None:
                 check_loopback(scope, headers)
             else:
-                await self._doorkeeper.admit(scope)
+                await self._authorizer.admit(scope)
             limit = limits.VERB_BYTES if timer else _limit_for(path)
             if int(headers.get(b"content-length", 0)) > limit:
                 raise limits.too_large(limit)
@@ -69,7 +69,7 @@ class Front:
                 await self._app(scope, receive, send)
                 timer(perf_counter() - began)
                 return
-            body = await self._intake.read(receive, limit)
+            body = await self._bodies.read(receive, limit)
             if not timer:
                 await aside(body, lambda: limits.check_shape(body))
             ask = self._review_elsewhere if path in (POD_WEBHOOK, BYPASS_WEBHOOK) else self._elsewhere

@@ -32,7 +32,7 @@ def too_large(limit: int) -> TooLargeError:
     return TooLargeError(f"the request is larger than {limit // MIB} MiB")
 
 
-class Intake:
+class BodyReader:
     def __init__(self) -> None:
         self._arriving = 0
 

@@ -16,7 +16,7 @@ from extender.core.permissions import report_missing
 from extender.model.errors import InvalidInputError
 from extender.runtime.runtime import Runtime
 from extender.server import heap
-from extender.server.access import Doorkeeper
+from extender.server.access import Authorizer
 from extender.server.app import make_app
 from extender.server.forwarding import Forwarder
 from extender.server.front import Front
@@ -43,7 +43,7 @@ async def serve(runtime: Runtime, announce: Callable[[str, str], None]) -> None:
                 runtime.leadership.url = _peer_url(tls, core.settings.leadership.advertise)
                 forwarder = Forwarder(runtime.leadership, certificates)
                 stack.push_async_callback(forwarder.close)
-            servers[Server(Front(app, runtime, forwarder, Doorkeeper(core)), certificates)] = tls
+            servers[Server(Front(app, runtime, forwarder, Authorizer(core)), certificates)] = tls
         servers[Server(Front(app, runtime, forwarder))] = plain
         if core.cluster.live:
             core.tasks.append(partial(report_missing, core))

@@ -17,7 +17,7 @@ from extender.apps.messages import AdmitApp, Admitted
 from extender.cluster.interface import ApiError
 from extender.cluster.kinds import APP, EVENT, POD, RESOURCE_CLAIM, RESOURCE_SLICE
 from extender.cluster.pacing import run_now, until
-from extender.ledger.claim_books import ClaimBooks
+from extender.ledger.dra.books import ClaimBooks
 from extender.model.decoding import convert
 from extender.model.errors import UnavailableError
 from tests.apps.support import workload

@@ -6,7 +6,7 @@ import msgspec
 
 from extender.apps.admission.lister import Lister
 from extender.devices.dra.claims import pack_spec, references
-from extender.ledger.claims import CLAIM_SPECS
+from extender.ledger.dra.claims import CLAIM_SPECS
 from extender.ledger.ledger import Ledger
 from extender.ledger.records import PodRecord
 from extender.model.objects import Pod

@@ -17,7 +17,7 @@ from extender.devices.dra.claims import Claim, Given, Key, Reference
 from extender.devices.dra.devices import Device, DeviceKey
 from extender.devices.dra.wants import Claims, Filter, Want, read_wants
 from extender.devices.selection import Selection
-from extender.ledger.claim_shapes import ClaimShapes
+from extender.ledger.dra.shapes import ClaimShapes
 from extender.ledger.records import PodRecord, PodState
 from extender.ledger.shapes import Shape
 from extender.model.disruption import Disruption

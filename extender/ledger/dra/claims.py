@@ -1,4 +1,4 @@
-"""Dynamic Resource Allocation in the ledger: slices, classes and claims, and the pods that have them."""
+"""Slices, classes and claims, and the pods that have them."""
 
 import dataclasses
 from collections.abc import Container, Iterable, Mapping
@@ -11,9 +11,9 @@ from extender.devices.dra.catalogue import Catalogue, Match
 from extender.devices.dra.claims import Claim, Key, Reference, plain_claim_of, references, unpack_spec
 from extender.devices.dra.plain import can_be_claimed
 from extender.devices.dra.wants import ANY_WAY, Claims, Filter, Refusal, filters_of, unsupported
-from extender.ledger.claim_books import ClaimBooks, User
-from extender.ledger.claim_shapes import Narrowed, Need, asks_for_cards, narrowed, read_claims, with_copies
-from extender.ledger.dra import with_devices
+from extender.ledger.dra.books import ClaimBooks, User
+from extender.ledger.dra.nodes import with_devices
+from extender.ledger.dra.shapes import Narrowed, Need, asks_for_cards, narrowed, read_claims, with_copies
 from extender.ledger.nodes import NodeRecord
 from extender.ledger.records import PodRecord
 from extender.ledger.shapes import Shape

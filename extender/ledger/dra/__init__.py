@@ -1,0 +1,1 @@
+"""Dynamic Resource Allocation in the ledger."""
