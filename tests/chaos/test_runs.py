@@ -65,7 +65,7 @@ def test_a_seed_gives_the_same_history_each_time():
 
 
 @pytest.mark.parametrize(
-    "faults", [pytest.param(200, id="short"), pytest.param(2000, id="long", marks=pytest.mark.slow)]
+    "faults", [pytest.param(400, id="short"), pytest.param(2000, id="long", marks=pytest.mark.slow)]
 )
 def test_no_rule_of_moves_is_broken(faults):
     report = run(faults, "--moves")
