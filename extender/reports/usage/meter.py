@@ -45,9 +45,9 @@ class Holding(NamedTuple):
 
 def holdings(ledger: Ledger, node: str) -> Iterator[Holding]:
     """Room that is only held for a pod to come is nobody's use."""
-    if node not in ledger.nodes or not ledger.nodes[node].cards:
-        return
     charges = ledger.charges(node)
+    if not (charges and node in ledger.nodes and ledger.nodes[node].cards):
+        return
     for owner, card, use in cards_held(ledger.nodes[node], charges):
         if ledger.holds.get(owner) is None:
             yield Holding(charges[owner].pod, card, use)
@@ -92,7 +92,9 @@ class Meter:
         with_cards = {owner: charge for owner, charge in charges.items() if charge.pod.shape.asks}
         bound = tuple(charge for owner, charge in with_cards.items() if ledger.holds.get(owner) is None)
         known = self._counts.get(name)
-        if known is None or (known.node, known.bound) != (node, bound):
+        if not bound:
+            self._forget(name)
+        elif known is None or (known.node, known.bound) != (node, bound):
             self._forget(name)
             sizes: Counter[Source] = Counter()
             for each in holdings(ledger, name):
