@@ -11,7 +11,8 @@ from tests.e2e.builders import namespace
 from tests.e2e.processes import _running, wait_until
 
 BACKLOG = 300
-ROUNDS = 3
+# A round lasts about a second, and swings by a fifth.
+ROUNDS = 7
 _MILLISECONDS_PER_TICK = 10
 
 

@@ -1,6 +1,7 @@
 """Pods that wait on a large cluster: what explain, retries and preemption take, and what others lose."""
 
 import asyncio
+import gc
 import statistics
 import time
 
@@ -30,7 +31,12 @@ TURNED_AWAY = {"conditions": [{"type": "PodScheduled", "status": "False"}]}
 
 @pytest.fixture(scope="module")
 def runtime():
-    return clusters.loaded_runtime(NODES, settings=Settings(preemption=PreemptionSettings(enabled=True)))
+    loaded = clusters.loaded_runtime(NODES, settings=Settings(preemption=PreemptionSettings(enabled=True)))
+    # As `fastfit serve` does once it has started.
+    gc.collect()
+    gc.freeze()
+    yield loaded
+    gc.unfreeze()
 
 
 def asking(name, mib, cards=1):
