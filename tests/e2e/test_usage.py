@@ -15,6 +15,8 @@ from tests.e2e.test_install import HOME, Release, accepted
 from tests.reports.test_usage import pool
 
 HOUR = 3600
+# Each hour is stored to a tenth of a GPU-second. A failover that was counted twice would add 2.
+ROUNDING = 0.3
 
 
 def stored_until(api, home: str) -> float:
@@ -47,7 +49,7 @@ def test_usage_across_a_failover(api, start):
         # The pod that ended is known only from the record, and the one that lasts has no gap.
         least = 0.5 * (killed - began) + 0.25 * (started - began)
         most = 0.5 * (time.time() - began) + 0.25 * (killed - began)
-        assert least <= row["gpuHours"] * HOUR <= most
+        assert least - ROUNDING <= row["gpuHours"] * HOUR <= most + ROUNDING
 
 
 @pytest.mark.slow
