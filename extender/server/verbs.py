@@ -113,11 +113,18 @@ async def bind(request: Request) -> Response:
         return reply(wire.ErrorReply(str(error)), 400)
     if not (args.pod_name and args.node):
         return reply(wire.ErrorReply(f"the request has no {'Node' if args.pod_name else 'PodName'}"))
-    binder = runtime_of(request).core.binder
+    runtime = runtime_of(request)
     try:
-        await binder.bind(args.pod_namespace or "default", args.pod_name, args.pod_uid, args.node, hang_up)
+        await runtime.core.binder.bind(
+            args.pod_namespace or "default", args.pod_name, args.pod_uid, args.node, hang_up
+        )
     except BindError as error:
         return reply(wire.ErrorReply(str(error)))
+    except asyncio.CancelledError:
+        # uvicorn cancels the binds that outlast the drain, such as those in line for a node's lock.
+        if not runtime.leadership.draining:
+            raise
+        return reply(wire.ErrorReply(runtime.leadership.why_not_serving()))
     return reply(wire.ErrorReply())
 
 

@@ -1,5 +1,6 @@
 """The guard on the loopback port, and the limits."""
 
+import asyncio
 import json
 
 import pytest
@@ -118,6 +119,19 @@ def test_five_thousand_whole_nodes_pass(server):
     body = f'{{"Pod": {json.dumps(pod("p", 1024))}, "Nodes": {{"items": [{items}]}}}}'
     assert len(body) > 64 * limits.MIB
     assert server.call("POST", "/filter", content=body).text.count('"kind": "Node"') == 5000
+
+
+def test_a_bind_that_outlasts_the_drain_tells_kube_scheduler_why(server):
+    async def shut_down(_):
+        server.runtime.leadership.draining = True
+        asyncio.current_task().cancel()
+        await asyncio.Event().wait()
+
+    server.call("POST", "/place", content=PLACE)
+    server.runtime.core.binder.permits.append(shut_down)
+    answer = server.call("POST", "/bind", json={"PodName": "p", "Node": "n"})
+    assert answer.json() == {"Error": "fastfit is shutting down"}
+    assert len(server.runtime.core.ledger.holds) == 0
 
 
 def test_a_replica_that_drains_tells_kube_scheduler_why(server):
