@@ -185,6 +185,8 @@ class Faults:
         if not self._world.replicas.sound_term() or time.time() <= self._world.checker.team_grew + 0.5:
             self._hit_quota()
         self._api.remove(CLAIM, claim)
+        # The quota follows within a tick, and a yes may come between that write and the watch that shows it.
+        self._quota_falls_until = max(self._quota_falls_until, time.time() + 0.75)
         await self._a_while()
         return self._world.add_claim()
 
