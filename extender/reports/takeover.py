@@ -286,7 +286,7 @@ class _Survey:
 
 def _owner_of(pod: Pod) -> str:
     meta = pod.metadata
-    owner = next((each for each in meta.owner_references if each.controller), None)
+    owner = meta.controller
     if owner is None:
         return _subject("Pod", meta)
     suffix = f"-{meta.labels.get('pod-template-hash')}"
